@@ -1,0 +1,1 @@
+"""Samples, policies, and their files."""

@@ -1,0 +1,16 @@
+"""Errors that are the user's to mend."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class InputError(ValueError):
+    """Bad input. The command line prints the message alone and exits with status 2."""
+
+
+def nearest(word: str, choices: Iterable[str]) -> str:
+    """A sentence that offers the valid choice closest to `word`, or else all of them."""
+    choices = sorted(choices)
+    if close := get_close_matches(word.lower(), choices, n=1):
+        return f"Did you mean '{close[0]}'?"
+    return f"Choose from: {', '.join(choices)}."

@@ -1,0 +1,19 @@
+"""The largest inputs that are accepted. Each is checked before anything is allocated."""
+
+from .errors import InputError
+
+WEIGHTS = 20_000  # A is then 3.2 GB.
+SAMPLES = 100_000_000  # Per sample set.
+ROLLOUTS = 10_000_000  # Per policy.
+STATES = 5_000  # Of a problem that is solved exactly.
+CELLS = 5_000_000  # Per suite.
+SUITE_BYTES = 2**20
+POLICY_BYTES = 2**28
+LOG_BYTES = 2**35
+
+
+def check(count: float, limit: int, what: str, remedy: str) -> None:
+    """Refuse `count` of `what` if it is past `limit`. `remedy` names the setting to change."""
+    if count > limit:
+        shown = f"{count:,.0f}" if count < 1e15 else "more than 1e15"
+        raise InputError(f"{shown} {what} is past the limit of {limit:,}. {remedy}")

@@ -1,0 +1,54 @@
+"""Counter-based random numbers: a draw is a pure function of a key and its position.
+
+So a result cannot depend on the lanes, workers or other cells that it was computed beside.
+"""
+
+from enum import IntEnum
+from typing import Any
+
+import numpy as np
+
+from .errors import InputError
+
+Seed = int | np.random.SeedSequence
+
+
+class Purpose(IntEnum):
+    """The independent uses of one seed."""
+
+    SAMPLING = 0
+    LEARNING = 1
+    EVALUATION = 2
+    PROBLEM = 3
+
+
+def stream(root: int, *identity: int) -> np.random.SeedSequence:
+    """The stream that `identity` names. As entropy, [7, 1] and [7, 1, 0] would be the same."""
+    return np.random.SeedSequence(root, spawn_key=tuple(map(int, identity)))
+
+
+def keys(seed: Seed, purpose: Purpose, count: int) -> np.ndarray:
+    """One key for each of `count` episodes. Fewer keys are a prefix of more.
+
+    A plain number stands for seed 0 of a suite with that root seed.
+    """
+    if not isinstance(seed, np.random.SeedSequence):
+        if not isinstance(seed, int | np.integer) or seed < 0:
+            raise InputError(f"seed must be a whole number, 0 or more, not {seed!r}.")
+        seed = stream(seed, 0, purpose)
+    return _mix(seed.generate_state(1, np.uint64), np.arange(count, dtype=np.uint64))
+
+
+def _mix(key: Any, counter: Any) -> Any:
+    """SplitMix64 (Steele, Lea and Flood 2014), on unsigned 64-bit scalars or arrays."""
+    z = key + (counter + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
+    z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return z ^ (z >> np.uint64(31))
+
+
+def uniform(key: np.uint64, counter: int) -> float:
+    """Draw number `counter` of the stream `key`, in [0, 1). For use in kernels."""
+    # Setting the mantissa of a number in [1, 2) needs no conversion, which AVX2 lacks.
+    bits = _mix(key, np.uint64(counter)) >> np.uint64(12) | np.uint64(0x3FF0000000000000)
+    return np.uint64(bits).view(np.float64) - 1.0
