@@ -1,0 +1,14 @@
+"""Kinds of experiment. Each is a `Study` in a module of its own, imported when a suite names it."""
+
+STUDIES = {
+    name: f"{__name__}.{name.replace('-', '_')}:{name.title().replace('-', '')}"
+    for name in (
+        "control",
+        "chain",
+        "two-state",
+        "random-chain",
+        "garnet-projection",
+        "garnet-iteration",
+        "prediction",
+    )
+}
