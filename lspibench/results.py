@@ -1,0 +1,157 @@
+"""A run directory as it is read back: results.csv, tables/ and run.json."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from pydantic import BaseModel, Field, ValidationError
+
+from .errors import InputError
+from .metrics import Metric
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+FORMAT = 1
+
+_FORMULA_STARTS = ("=", "+", "-", "@", "'", "\t", "\r")
+
+
+def escape_cell(text: str) -> str:
+    """Text as a CSV holds it: an apostrophe keeps a spreadsheet from running it as a formula."""
+    return f"'{text}" if text.startswith(_FORMULA_STARTS) else text
+
+
+def setting_text(value: Any) -> str:
+    """A setting as its column spells it, before escaping: text as it is, the rest as JSON."""
+    return value if isinstance(value, str) else json.dumps(value, sort_keys=True)
+
+
+class Curve(BaseModel):
+    """A series at one point of its sweep."""
+
+    series: str
+    sweep: dict[str, Any] = {}
+    seeds: int
+    sizes: list[int]
+    settings: dict[str, Any] = {}
+    code: str = ""
+
+
+class Record(BaseModel):
+    """The contents of run.json."""
+
+    format: int
+    name: str
+    command: str = ""
+    suite: dict[str, Any]
+    curves: list[Curve] = Field(min_length=1)
+    size_column: str
+    keys: list[str]
+    metrics: dict[str, Metric]
+    tables: list[str] = []
+    cells: dict[str, int]
+    failures: list[dict[str, Any]] = []
+    versions: dict[str, str] = {}
+    cpu: str = ""
+    workers: int | str | None = None
+    blas_threads: int | None = None
+    started: str = ""
+    seconds: float = 0.0
+
+    @property
+    def series(self) -> list[str]:
+        """The names of the series, in the suite's order."""
+        return list(dict.fromkeys(curve.series for curve in self.curves))
+
+    @property
+    def swept(self) -> list[str]:
+        """The settings that any series sweeps."""
+        return list(dict.fromkeys(path for curve in self.curves for path in curve.sweep))
+
+    @property
+    def missing(self) -> int:
+        """How many cells have no result."""
+        return self.cells.get("expected", 0) - self.cells.get("done", 0)
+
+
+@dataclass(frozen=True)
+class Results:
+    """A run directory: `frame` is results.csv, `tables` is tables/, and `record` is run.json."""
+
+    directory: Path
+    record: Record
+    frame: "pd.DataFrame"
+    tables: Mapping[str, "pd.DataFrame"]
+
+
+def read_run(directory: str | Path) -> Results:
+    """Read a run directory, without its store. Raises `InputError` if it is not one."""
+    directory = Path(directory)
+    record = _read_record(directory / "run.json")
+    frame = _read_table(directory / "results.csv", record)
+    if strays := [name for name in record.tables if Path(name).name != name]:
+        raise InputError(f"{directory / 'run.json'}: {strays[0]!r} is not the name of a table.")
+    tables = {
+        name: _read_table(directory / "tables" / f"{name}.csv", record) for name in record.tables
+    }
+    return Results(directory, record, frame, tables)
+
+
+def _read_record(path: Path) -> Record:
+    if not path.is_file():
+        raise InputError(
+            f"{path.parent} is not a run directory: it has no run.json. "
+            "`lspibench run SUITE --out DIR` makes one."
+        )
+    try:
+        content = json.loads(path.read_bytes())
+    except (OSError, ValueError, RecursionError) as error:
+        raise InputError(f"{path} cannot be read: {error}") from None
+    version = content.get("format") if isinstance(content, dict) else None
+    if isinstance(version, int) and version > FORMAT:
+        raise InputError(
+            f"{path} has format {version}, and this release reads up to {FORMAT}. "
+            "Upgrade lspibench."
+        )
+    try:
+        return Record.model_validate(content)
+    except ValidationError as error:
+        first = error.errors()[0]
+        key = ".".join(map(str, first["loc"]))
+        raise InputError(f"{path} is not the record of a run: {key}: {first['msg']}.") from None
+
+
+def _read_table(path: Path, record: Record) -> "pd.DataFrame":
+    import pandas as pd
+
+    # A series called "1" or "nan" is still a name, and so is a swept "true".
+    text = {"series"} | {
+        name
+        for curve in record.curves
+        for name, value in curve.sweep.items()
+        if type(value) not in (int, float)
+    }
+    try:
+        columns = pd.read_csv(path, nrows=0).columns
+        frame = pd.read_csv(
+            path,
+            dtype=dict.fromkeys(text, "str"),
+            keep_default_na=False,
+            na_values={name: [""] if name in text else ["", "nan", "NaN"] for name in columns},
+            float_precision="round_trip",
+            low_memory=False,
+        )
+    except (OSError, ValueError) as error:
+        raise InputError(f"{path} cannot be read: {error}") from None
+    frame.columns = frame.columns.str.removeprefix("'")
+    for name in ("series", record.size_column, "seed"):
+        if name not in frame:
+            raise InputError(f"{path} has no column '{name}'. Run the suite again to restore it.")
+    for name in frame.select_dtypes("str"):
+        if name in (*record.metrics, "seed") and name not in text:
+            raise InputError(f"{path}: column '{name}' holds text where numbers belong.")
+        frame[name] = frame[name].str.removeprefix("'")
+    return frame
