@@ -1,0 +1,84 @@
+"""A finite Markov decision process, and its exact solution (Lagoudakis and Parr 2003, 2 and 3)."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..errors import InputError
+from .checks import as_array, as_distributions, as_share
+
+_TIE = 1e-12  # Values that differ by less than this share of the largest differ by rounding.
+
+
+@dataclass(frozen=True, eq=False)
+class MDP:
+    """`transitions[s, a, s']`, and the expected `rewards[s, a]`.
+
+    `states[s]` is state `s` as its `Domain` spells it. By default that is `(s,)`.
+    """
+
+    transitions: np.ndarray
+    rewards: np.ndarray
+    states: np.ndarray = None  # type: ignore[assignment]
+
+    def __post_init__(self) -> None:
+        rewards = as_array("rewards", self.rewards)
+        if rewards.ndim != 2:
+            raise InputError(f"rewards has shape {rewards.shape}, not (states, actions).")
+        n = len(rewards)
+        states = np.arange(n) if self.states is None else self.states
+        vars(self).update(
+            transitions=as_distributions("transitions", self.transitions, (*rewards.shape, n)),
+            rewards=rewards,
+            states=as_array("states", states).reshape(n, -1),
+        )
+
+    def chain(self, policy: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+        """P and r under a policy: one action for each state, or probabilities [s, a]."""
+        policy = np.asarray(policy)
+        if policy.ndim == 1:
+            chosen = np.arange(len(self.rewards)), policy
+            return self.transitions[chosen], self.rewards[chosen]
+        return np.einsum("sa,sat->st", policy, self.transitions), (policy * self.rewards).sum(1)
+
+    def values(self, policy: ArrayLike, discount: float) -> np.ndarray:
+        """Exact policy evaluation: V of the policy."""
+        P, r = self.chain(policy)
+        return np.linalg.solve(np.eye(len(r)) - as_share("discount", discount, below_one=True) * P, r)
+
+    def q(self, values: np.ndarray, discount: float) -> np.ndarray:
+        """Q[s, a], one step ahead of `values`."""
+        return self.rewards + discount * self.transitions @ values
+
+    def solve(self, discount: float) -> tuple[np.ndarray, np.ndarray]:
+        """Exact policy iteration: an optimal policy, and its values."""
+        policy, seen = np.zeros(len(self.rewards), int), set()
+        while policy.tobytes() not in seen:
+            seen.add(policy.tobytes())
+            values = self.values(policy, discount)
+            policy = greedy(self.q(values, discount))
+        return policy, values
+
+    def index(self, states: np.ndarray) -> np.ndarray:
+        """The number of each row of `states`."""
+        distinct, inverse = np.unique(states, axis=0, return_inverse=True)
+        numbers = {tuple(state): s for s, state in enumerate(self.states.tolist())}
+        try:
+            return np.array([numbers[tuple(state)] for state in distinct.tolist()])[inverse]
+        except KeyError as error:
+            raise InputError(f"The model has no state {error}.") from None
+
+
+def greedy(q: np.ndarray) -> np.ndarray:
+    """The best action of each row. Of those that tie to within rounding, the lowest."""
+    return np.argmax(q >= q.max(axis=-1, keepdims=True) - _TIE * np.abs(q).max(), axis=-1)
+
+
+def stationary(P: np.ndarray) -> np.ndarray:
+    """The distribution mu with mu P = mu, for a chain that has only one."""
+    system = np.vstack([P.T - np.eye(len(P)), np.ones(len(P))])
+    mu, _, rank, _ = np.linalg.lstsq(system, np.eye(len(system))[-1])
+    if rank < len(P):
+        raise InputError("The chain has several closed classes, so no one stationary distribution.")
+    return np.maximum(mu, 0) / np.maximum(mu, 0).sum()

@@ -1,0 +1,219 @@
+"""Hashes of live code, so that neither compiled kernels nor stored results can go stale.
+
+A fingerprint covers a function's bytecode, constants, defaults and closure, and whatever it names
+in its module or in other modules, as they are now. Comments, line numbers and paths do not count.
+"""
+
+import dis
+import functools
+import hashlib
+import importlib
+import re
+import site
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+from types import CodeType, FunctionType, MethodType, ModuleType
+from typing import Any
+
+import numpy as np
+
+_STACK = {"llvmlite", "numba", "numpy", "scipy"}
+_INSTALLED = (*site.getsitepackages(), site.getusersitepackages())
+_settled: dict[FunctionType, str] = {}
+
+
+def fingerprint(value: object) -> str:
+    """A hash of `value` and of all the code it reaches. It is the same in every process."""
+    return digest(_Walk(compiled=False).describe(value, frozenset()))
+
+
+def kernel_fingerprint(value: object) -> str:
+    """As `fingerprint`, but it also enters installed packages, whose code a kernel inlines."""
+    return digest(_Walk(compiled=True).describe(value, frozenset()))
+
+
+def digest(description: object) -> str:
+    return hashlib.sha256(repr(description).encode()).hexdigest()[:20]
+
+
+def package_of(value: object) -> str:
+    """The top-level package that defines a module, function or class."""
+    name = value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", "")
+    return (name or "").partition(".")[0]
+
+
+def in_runtime(value: object) -> bool:
+    """Whether `value` belongs to Python or the numerical stack, which their versions identify."""
+    package = package_of(value)
+    if package in sys.stdlib_module_names:
+        # A user's own statistics.py or code.py is not the standard library's.
+        file = getattr(sys.modules.get(package), "__file__", None)
+        return file is None or file.startswith(sys.base_prefix)
+    return package in _STACK or isinstance(value, np.ufunc)
+
+
+def plain(value: Any) -> Any:
+    """The Python function behind a user's own `@njit`."""
+    return (
+        value.py_func if package_of(type(value)) == "numba" and hasattr(value, "py_func") else value
+    )
+
+
+@functools.lru_cache(4096)
+def names_in(code: CodeType) -> frozenset[str]:
+    """The globals and attributes that `code` may read."""
+    return frozenset(code.co_names).union(*map(names_in, _nested(code)))
+
+
+def members(namespace: Mapping[str, Any], names: frozenset[str]) -> dict[str, Any]:
+    return {name: namespace[name] for name in sorted(names) if name in namespace}
+
+
+def globals_of(function: FunctionType) -> dict[str, Any]:
+    """The globals that `function` reads, which are also those that survive pickling."""
+    return members(function.__globals__, _operands(function.__code__, "LOAD_GLOBAL"))
+
+
+def _is_fixed(value: object) -> bool:
+    """This package's top-level functions do not change while it runs, so each is hashed once."""
+    own = isinstance(value, FunctionType) and package_of(value) == "lspibench"
+    return own and "<locals>" not in getattr(value, "__qualname__", "")
+
+
+def _nested(code: CodeType) -> Iterator[CodeType]:
+    return (constant for constant in code.co_consts if isinstance(constant, CodeType))
+
+
+@functools.lru_cache(4096)
+def _code(code: CodeType) -> str:
+    constants = [
+        _code(c) if isinstance(c, CodeType) else sorted(map(repr, c)) if type(c) is frozenset else c
+        for c in code.co_consts
+    ]
+    return digest((code.co_code, code.co_names, code.co_varnames, code.co_freevars, constants))
+
+
+@functools.lru_cache(4096)
+def _operands(code: CodeType, operation: str) -> frozenset[str]:
+    own = frozenset(op.argval for op in dis.get_instructions(code) if op.opname == operation)
+    return own.union(*(_operands(inner, operation) for inner in _nested(code)))
+
+
+def _installed(value: object) -> tuple[Path, ...]:
+    """The file of an installed module that defines `value`, if there is one."""
+    module = value if isinstance(value, ModuleType) else sys.modules.get(value.__module__)
+    file = getattr(module, "__file__", None) or ""
+    return (Path(file),) if file.startswith(_INSTALLED) else ()
+
+
+@functools.cache
+def _library(package: str) -> str:
+    """Identify an installed package by its version, or by its sources if it states none."""
+    module = sys.modules[package]
+    if version := getattr(module, "__version__", None):
+        return str(version)
+    folders = [Path(folder) for folder in getattr(module, "__path__", ())]
+    files = [file for folder in folders for file in sorted(folder.rglob("*.py"))]
+    return digest([file.read_bytes() for file in files or _installed(module)])
+
+
+class _Walk:
+    """Reduces a value to nested builtins with a stable repr."""
+
+    def __init__(self, compiled: bool) -> None:
+        self.compiled = compiled
+        # Holding each value keeps its id from being used again.
+        self.seen: dict[tuple[int, frozenset[str]], tuple[object, str]] = {}
+
+    def describe(self, value: Any, names: frozenset[str]) -> object:
+        value = plain(value)
+        match value:
+            case None | bool() | int() | float() | complex() | str() | bytes() | np.generic():
+                return value
+            case np.ndarray() if not value.dtype.hasobject:
+                return value.dtype.str, value.shape, hashlib.sha256(value.tobytes()).hexdigest()
+            case FunctionType() if self.compiled and value in _settled:
+                return _settled[value]
+        key = id(value), frozenset() if isinstance(value, FunctionType | type) else names
+        if key not in self.seen:
+            self.seen[key] = value, "recursion"
+            self.seen[key] = value, digest(self.open(value, names))
+            if self.compiled and _is_fixed(value):
+                _settled[value] = self.seen[key][1]
+        return self.seen[key][1]
+
+    def open(self, value: Any, names: frozenset[str]) -> object:
+        def each(*items: object) -> list[object]:
+            return [self.describe(item, names) for item in items]
+
+        match value:
+            case tuple() | list():
+                return type(value).__name__, getattr(value, "_fields", ()), each(*value)
+            case Mapping():
+                return each(*value.keys(), *value.values())
+            case set() | frozenset():
+                return sorted(map(repr, each(*value)))
+            case np.ndarray():
+                return each(value.tolist())
+            case MethodType():
+                return each(value.__func__, value.__self__)
+            case functools.partial():
+                return each(value.func, value.args, value.keywords)
+            case property():
+                return each(value.fget)
+            case functools.cached_property():
+                return each(value.func)
+            case FunctionType():
+                return self.function(value)
+            case ModuleType() | type():
+                if label := self.label(value):
+                    return label
+                if isinstance(value, ModuleType):
+                    return each(members(vars(value), names))
+                own = vars(value).items()
+                wanted = {k: v for k, v in own if k[:1] != "_" or isinstance(v, FunctionType)}
+                return each(value.__bases__, wanted)
+        if hasattr(value, "__wrapped__"):
+            return each(value.__wrapped__)
+        kind = each(type(value))
+        if hasattr(value, "__array__") and hasattr(value, "shape"):
+            return kind, each(np.asarray(value))
+        if hasattr(value, "__dict__") and (
+            package_of(type(value)) in ("lspibench", "types") or not self.label(type(value))
+        ):
+            return kind, each(vars(value))
+        if slots := getattr(value, "__slots__", ()) if not self.label(type(value)) else ():
+            return kind, each(*(getattr(value, slot, None) for slot in slots))
+        return kind, re.sub(r" at 0x[0-9a-fA-F]+", "", repr(value))
+
+    def label(self, value: Any) -> object:
+        """What stands for a library's function, class or module; nothing for the user's own."""
+        package, name = package_of(value), getattr(value, "__qualname__", value.__name__)
+        if in_runtime(value):
+            return package, name
+        if self.compiled and not isinstance(value, type):
+            return None
+        if package == "lspibench":  # The runner hashes this package as a whole.
+            return package, name
+        if files := _installed(value):
+            return package, name, _library(package), digest(files[0].read_bytes())
+        return None
+
+    def function(self, function: FunctionType) -> object:
+        code = function.__code__
+        names = names_in(code)
+        cells = []
+        for cell in function.__closure__ or ():
+            with suppress(ValueError):  # A variable that was never assigned.
+                cells.append(cell.cell_contents)
+        if label := self.label(function):
+            return label, None if in_runtime(function) else self.describe(cells, names)
+        modules = []
+        for name in sorted(_operands(code, "IMPORT_NAME")):
+            with suppress(ImportError, ValueError):  # An optional import, or a relative one.
+                modules.append(importlib.import_module(name))
+        used = globals_of(function)
+        reached = function.__defaults__, function.__kwdefaults__, cells, used, modules
+        return _code(code), self.describe(reached, names)

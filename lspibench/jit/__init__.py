@@ -1,0 +1,40 @@
+"""Compiles plain functions into vectorised, disk-cached kernels.
+
+This is the only package that imports Numba, and it does so when a kernel is first called.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from ..fingerprint import kernel_fingerprint
+
+__all__ = ["Kernel", "kernel"]
+
+
+class Kernel:
+    """A function that is compiled, with all that it calls, for each signature it is called with.
+
+    It keeps the code as it was at the first call: make a new one to see a plug-in's edits.
+    """
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.__wrapped__ = function
+        self.__doc__ = function.__doc__
+        self._code = ""
+
+    def __call__(self, *args: Any) -> Any:
+        from .compiler import dispatcher
+
+        self._code = self._code or kernel_fingerprint(self.__wrapped__)
+        return dispatcher(self.__wrapped__, self._code, args)(args)
+
+    def assembly(self, *args: Any) -> str:
+        """The machine code for these arguments, compiled afresh."""
+        from .compiler import assembly
+
+        return assembly(self.__wrapped__, args)
+
+
+def kernel(function: Callable[..., Any]) -> Kernel:
+    """Compile `function` on its first call. The functions that it calls need no decorator."""
+    return Kernel(function)

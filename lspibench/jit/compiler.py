@@ -1,0 +1,195 @@
+"""Clones a function and its callees into one kernel, and names its cache entry after them.
+
+Numba's own cache key covers only a function's file and pickled closure, so it serves stale code
+when a callee changes, and its index can be raced by two writers. A name that is unique to the
+code, signature and processor leaves one entry per index, which cures both.
+"""
+
+import functools
+import logging
+import re
+import warnings
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from types import CellType, FunctionType, ModuleType
+from typing import Any
+
+import llvmlite.binding as llvm
+import numba
+import numpy as np
+from numba.core import caching
+from numba.core.errors import NumbaError, NumbaWarning, UnsupportedBytecodeError
+
+from ..errors import InputError, is_plugin, place
+from ..fingerprint import (
+    digest,
+    globals_of,
+    in_runtime,
+    kernel_fingerprint,
+    members,
+    names_in,
+    plain,
+)
+from ..math import REPLACEMENTS
+from . import Kernel, intrinsics, pack_intrinsics
+from .lowering import Pipeline
+
+# Python's error model puts a raising branch before every division, which stops vectorisation.
+# There is no fastmath, so that vector and scalar code round alike and NaN is seen.
+_OPTIONS = {
+    "error_model": "numpy",
+    "nogil": True,
+    "no_cfunc_wrapper": True,
+    "pipeline_class": Pipeline,
+}
+_INTRINSICS = intrinsics.INTRINSICS | pack_intrinsics.INTRINSICS
+_dispatchers: dict[Any, Any] = {}
+_callees: dict[Any, Any] = {}
+
+
+def dispatcher(function: Callable[..., Any], code: str, args: tuple[Any, ...]) -> Any:
+    """The compiled form of `function`, whose fingerprint is `code`. It takes `args` as a tuple."""
+    key = code, *map(_kind, args)
+    if key not in _dispatchers:
+        entry = _entry_point(function, digest((code, str(numba.typeof(args)), _toolchain())))
+        try:
+            entry._cache = _Cache(entry.py_func)
+        except RuntimeError:
+            _report_no_cache()
+        _dispatchers[key] = _compile(entry, args)
+    return _dispatchers[key]
+
+
+def assembly(function: Callable[..., Any], args: tuple[Any, ...]) -> str:
+    entry = _compile(_entry_point(function, "assembly"), args)
+    return str(entry.inspect_asm(entry.signatures[0]))
+
+
+def _kind(value: Any) -> Any:
+    """Tells Numba's types apart, many times faster than `numba.typeof`."""
+    if isinstance(value, np.ndarray):
+        return value.dtype, value.ndim, value.flags.num & ~4  # Not whether it owns its data.
+    return (type(value), *map(_kind, value)) if isinstance(value, tuple) else type(value)
+
+
+@functools.cache
+def _toolchain() -> str:
+    """Everything but the kernel itself that shapes its machine code."""
+    config, here = numba.config, Path(__file__).parent
+    cpu = config.CPU_NAME or llvm.get_host_cpu_name()
+    features = config.CPU_FEATURES or llvm.get_host_cpu_features().flatten()
+    sources = [file.read_bytes() for file in (*sorted(here.glob("*.py")), here.parent / "math.py")]
+    return digest((numba.__version__, config.BOUNDSCHECK, config.OPT, cpu, features, sources))
+
+
+class _Cache(caching.FunctionCache):
+    """A damaged entry or a full disk costs a compilation, never the run."""
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        try:
+            return super().load_overload(sig, target_context)
+        except Exception:  # Unpickling a damaged file can raise anything.
+            with suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with suppress(OSError):
+            super().save_overload(sig, data)
+
+
+@functools.cache
+def _report_no_cache() -> None:
+    logging.getLogger("lspibench").warning(
+        "No cache folder is writable, so kernels are compiled anew. Set NUMBA_CACHE_DIR to one."
+    )
+
+
+def _entry(args: tuple[Any, ...]) -> Any:
+    return _body(*args)  # type: ignore[name-defined]  # noqa: F821 (bound by _entry_point)
+
+
+def _entry_point(function: Callable[..., Any], tag: str) -> Any:
+    entry = FunctionType(_entry.__code__, {"__name__": __name__, "_body": _clone(function)})
+    entry.__qualname__ = f"{function.__name__}_{tag}"
+    return numba.njit(entry, **_OPTIONS)
+
+
+def _compile(entry: Any, args: tuple[Any, ...]) -> Any:
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", NumbaWarning)
+            entry.compile((numba.typeof(args),))
+    except (NumbaError, UnsupportedBytecodeError) as error:
+        raise _explained(error) from None
+    return entry
+
+
+def _explained(error: Exception) -> Exception:
+    """Cut Numba's page of typing errors down to the cause and the plug-in's line."""
+    text = re.sub(r"\x1b\[[\d;]*m", "", str(error))
+    places = [p for p in re.findall(r'File "(.+?)", line (\d+)', text) if is_plugin(p[0])]
+    if not places:
+        return error
+    noise = "Failed in", "Internal error at", "During:"
+    cause = next(line for line in text.splitlines() if line.strip() and not line.startswith(noise))
+    cause = re.sub(r" at 0x[0-9a-f]+| found for signature:", "", cause.strip())[:200].rstrip(".")
+    return InputError(
+        f"{place(places[0][0], int(places[0][1]))}: this cannot be compiled: {cause}. "
+        "Keep to numbers, tuples, NumPy arrays, `math` and other plain functions."
+    )
+
+
+def _clone(value: Any, names: frozenset[str] = frozenset(), callers: tuple[Any, ...] = ()) -> Any:
+    """Copy `value`, with every function it reaches swapped for its compiled form or inlined."""
+    value = value.__wrapped__ if isinstance(value, Kernel) else plain(value)
+    if isinstance(value, ModuleType):
+        if value in callers:
+            return value
+        module = ModuleType(value.__name__)
+        vars(module).update(vars(value))
+        for name, member in members(vars(value), names).items():
+            if not (isinstance(member, ModuleType) and in_runtime(member) and in_runtime(value)):
+                setattr(module, name, _clone(member, names, (*callers, value)))
+        return module
+    if isinstance(value, list):  # Numba freezes tuples and arrays, but refuses a list.
+        return tuple(_clone(item, names, callers) for item in value)
+    if not callable(value) or not isinstance(value, FunctionType | type(abs) | np.ufunc):
+        return value
+    if value in _INTRINSICS:
+        return _INTRINSICS[value]
+    if value in REPLACEMENTS:
+        return _replacement(value)
+    if not isinstance(value, FunctionType) or in_runtime(value):
+        return value
+    return _inlined(value, tuple(c for c in callers if not isinstance(c, ModuleType)))
+
+
+@functools.cache
+def _replacement(original: Any) -> Any:
+    return intrinsics.for_scalars(_clone(REPLACEMENTS[original]), original)
+
+
+def _inlined(function: FunctionType, callers: tuple[Any, ...]) -> Any:
+    code = function.__code__
+    if function in callers:
+        where = place(code.co_filename, code.co_firstlineno)
+        raise InputError(f"{where}: a recursive function cannot be compiled. Use a loop.")
+    tag = kernel_fingerprint(function)
+    key = tag, code.co_filename, code.co_firstlineno
+    if key not in _callees:
+        visit = functools.partial(_clone, names=names_in(code), callers=(*callers, function))
+        used = globals_of(function)
+        namespace = {name: visit(member) for name, member in used.items()} | {"__name__": __name__}
+        cells = tuple(CellType(visit(cell.cell_contents)) for cell in function.__closure__ or ())
+        clone = FunctionType(code, namespace, None, function.__defaults__, cells)
+        clone.__qualname__ = f"{function.__name__}_{tag}"
+        _callees[key] = numba.njit(
+            clone,
+            forceinline=True,
+            no_cpython_wrapper=True,
+            boundscheck=is_plugin(code.co_filename),
+            **_OPTIONS,
+        )
+    return _callees[key]

@@ -1,0 +1,141 @@
+"""The compiled form of `primitives`."""
+
+import math
+from typing import Any
+
+from llvmlite import ir
+from numba import float64, int64, intp, types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from . import primitives
+from .lowering import hint_loop
+
+
+@intrinsic
+def _fma(typing_context: Any, a: Any, b: Any, c: Any) -> Any:
+    def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.fma(*args)
+
+    return float64(float64, float64, float64), codegen
+
+
+@intrinsic
+def _horner(typing_context: Any, x: Any, coefficients: Any) -> Any:
+    def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        total, *rest = cgutils.unpack_tuple(builder, args[1])
+        for coefficient in rest:
+            total = builder.fma(total, args[0], coefficient)
+        return total
+
+    return float64(float64, types.UniTuple(float64, len(coefficients))), codegen
+
+
+def _bitcast(source: Any, target: Any) -> Any:
+    def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.bitcast(args[0], context.get_value_type(target))
+
+    return intrinsic(lambda typing_context, x: (target(source), codegen))
+
+
+@intrinsic(prefer_literal=True)
+def _table(typing_context: Any, rows: Any, columns: Any) -> Any:
+    shape = rows.literal_value, columns.literal_value
+    kind = float64[:, ::1]
+
+    def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        with builder.goto_entry_block():  # Numba's own helper would also clear the slot.
+            slot = builder.alloca(ir.ArrayType(ir.DoubleType(), math.prod(shape)))
+        slot.align = 64
+        array = context.make_array(kind)(context, builder)
+        context.populate_array(
+            array,
+            data=builder.bitcast(slot, array.data.type),
+            shape=[cgutils.intp_t(n) for n in shape],
+            strides=[cgutils.intp_t(n) for n in (8 * shape[1], 8)],
+            itemsize=8,
+            meminfo=None,
+        )
+        return array._getvalue()
+
+    return kind(rows, columns), codegen
+
+
+def _pointers(context: Any, builder: Any, kind: Any, array: Any, count: int) -> list[Any]:
+    view = context.make_array(kind)(context, builder, array)
+    indices = ([cgutils.intp_t(i)] for i in range(count))
+    return [cgutils.get_item_pointer(context, builder, kind, view, i) for i in indices]
+
+
+@intrinsic(prefer_literal=True)
+def _load(typing_context: Any, array: Any, count: Any) -> Any:
+    result = types.Tuple([array.dtype] * count.literal_value)
+
+    def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        pointers = _pointers(context, builder, array, args[0], len(result))
+        return context.make_tuple(builder, result, [builder.load(p) for p in pointers])
+
+    return result(array, count), codegen
+
+
+@intrinsic
+def _store(typing_context: Any, array: Any, values: Any) -> Any:
+    def codegen(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        pointers = _pointers(context, builder, array, args[0], len(values))
+        items = cgutils.unpack_tuple(builder, args[1])
+        for pointer, item, kind in zip(pointers, items, values, strict=True):
+            builder.store(context.cast(builder, item, kind, array.dtype), pointer)
+
+    return (types.void(array, values), codegen) if isinstance(values, types.BaseTuple) else None
+
+
+@intrinsic
+def _each_lane(typing_context: Any, body: Any, count: Any, args: Any) -> Any:
+    call = typing_context.resolve_function_type(body, (intp, *args), {})
+
+    def codegen(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        # A constant trip count shows LLVM that rows never overlap. Without that proof it ignores
+        # the interleave hint.
+        block = cgutils.intp_t(primitives.BLOCK)
+        with (
+            cgutils.for_range_slice(builder, cgutils.intp_t(0), values[1], block) as (base, _),
+            cgutils.for_range(builder, block) as loop,
+        ):
+            lane = builder.add(base, loop.index, flags=["nuw", "nsw"])
+            rest = cgutils.unpack_tuple(builder, values[2])
+            context.get_function(body, call)(builder, (lane, *rest))
+            latch = builder.block
+        hint_loop([latch], ("interleave.count", cgutils.int32_t(2)), ("unroll.disable",))
+
+    return types.void(body, intp, args), codegen
+
+
+def for_scalars(ours: Any, original: Any) -> Any:
+    """A function that is `ours` for real numbers, and `original` for anything else."""
+
+    def definition(typing_context: Any, *args: Any) -> Any:
+        real = all(isinstance(a, types.Float | types.Integer) for a in args)
+        function = typing_context.resolve_value_type(ours if real else original)
+        wanted = (float64,) * len(args) if real else args
+        call = typing_context.resolve_function_type(function, wanted, {})
+
+        def codegen(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            given = zip(cgutils.unpack_tuple(builder, values[0]), args, call.args, strict=True)
+            cast = [context.cast(builder, *each) for each in given]
+            return context.get_function(function, call)(builder, cast)
+
+        return call.return_type(types.StarArgTuple.from_types(args)), codegen
+
+    return intrinsic(definition)
+
+
+INTRINSICS: dict[Any, Any] = {
+    primitives.fma: _fma,
+    primitives.horner: _horner,
+    primitives.to_bits: _bitcast(float64, int64),
+    primitives.from_bits: _bitcast(int64, float64),
+    primitives.table: _table,
+    primitives.load: _load,
+    primitives.store: _store,
+    primitives.each_lane: _each_lane,
+}

@@ -1,0 +1,77 @@
+"""Eight numbers side by side, for kernels whose vectors LLVM would not find by itself.
+
+A pack is a NumPy array here, and one vector register (two on AVX2) when compiled. Packs add,
+subtract, multiply and divide with each other and with numbers. Indices are not checked.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from . import primitives
+
+WIDTH = 8
+Pack = Any
+
+
+def padded(count: int) -> int:
+    """`count`, rounded up to whole packs."""
+    return -(-count // WIDTH) * WIDTH
+
+
+def zeros(*shape: int) -> np.ndarray:
+    """An array that starts on a cache line. Make it outside kernels."""
+    raw = np.zeros(math.prod(shape) + WIDTH)
+    skip = -raw.ctypes.data // 8 % WIDTH
+    return raw[skip : skip + raw.size - WIDTH].reshape(shape)
+
+
+def load(array: np.ndarray, index: int) -> Pack:
+    """Items `index` onwards of a contiguous array, counted as if it were flat."""
+    return array.reshape(-1)[index : index + WIDTH].copy()
+
+
+def store(array: np.ndarray, index: int, pack: Pack) -> None:
+    array.reshape(-1)[index : index + WIDTH] = pack
+
+
+def splat(x: float) -> Pack:
+    return np.full(WIDTH, float(x))
+
+
+def fma(a: Pack, b: Pack, c: Pack) -> Pack:
+    return np.vectorize(primitives.fma)(a, b, c)
+
+
+def sqrt(a: Pack) -> Pack:
+    return np.sqrt(a)
+
+
+def abs(a: Pack) -> Pack:
+    return np.abs(a)
+
+
+def select_less(a: Pack, b: Pack, x: Pack, y: Pack) -> Pack:
+    """`x` where a < b, and `y` elsewhere, which includes NaN."""
+    return np.where(a < b, x, y)
+
+
+def maximum(a: Pack, b: Pack) -> Pack:
+    return select_less(b, a, a, b)
+
+
+def minimum(a: Pack, b: Pack) -> Pack:
+    return select_less(a, b, a, b)
+
+
+def total(a: Pack) -> float:
+    """The sum, always taken in the same order: half against half."""
+    while len(a) > 1:
+        a = a[: len(a) // 2] + a[len(a) // 2 :]
+    return float(a[0])
+
+
+def largest(a: Pack) -> float:
+    """The largest of numbers that are not NaN."""
+    return float(a.max())

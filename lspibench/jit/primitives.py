@@ -1,0 +1,60 @@
+"""Building blocks of kernels. Each is plain Python here, and straight-line code when compiled."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+BLOCK = 16  # Lanes per pass of a lane loop: two 512-bit vectors, which hide each other's latency.
+UNROLL = 64  # A loop with a constant length up to this is unrolled.
+
+
+def fma(a: float, b: float, c: float) -> float:
+    """a * b + c with one rounding. Kernels fuse only this, so their bits never depend on LLVM."""
+    rough = a * b + c
+    if not math.isfinite(rough) or a == 0 or b == 0:
+        return rough
+    (p, q), (r, s), (m, n) = (float(x).as_integer_ratio() for x in (a, b, c))
+    return (p * r * n + m * q * s) / (q * s * n)  # The division of integers rounds correctly.
+
+
+def horner(x: float, coefficients: Sequence[float]) -> float:
+    """A polynomial, highest power first."""
+    total = coefficients[0]
+    for coefficient in coefficients[1:]:
+        total = fma(total, x, coefficient)
+    return total
+
+
+def to_bits(x: float) -> int:
+    return int(np.float64(x).view(np.int64))
+
+
+def from_bits(n: int) -> float:
+    return float(np.uint64(int(n) % 2**64).view(np.float64))
+
+
+def table(rows: int, columns: int) -> np.ndarray:
+    """Uninitialised scratch of constant shape, which must not outlive the calling function.
+
+    Compiled, it is an aligned stack slot: LLVM keeps a small one in registers, and knows that the
+    rows of a large one overlap nothing.
+    """
+    return np.empty((rows, columns))
+
+
+def load(array: np.ndarray, count: int) -> tuple[float, ...]:
+    """The first `count` items as a tuple. Numba's own conversion is a loop, which stays scalar."""
+    return tuple(array[:count].tolist())
+
+
+def store(array: np.ndarray, values: Sequence[float]) -> None:
+    """Write a tuple of numbers to the start of `array`."""
+    array[: len(values)] = values
+
+
+def each_lane(body: Callable[..., None], count: int, args: tuple[Any, ...]) -> None:
+    """Call `body(lane, *args)` for `count` lanes, rounded up to whole blocks, as vector code."""
+    for lane in range(-(-count // BLOCK) * BLOCK):
+        body(lane, *args)
