@@ -76,6 +76,15 @@ class Record(BaseModel):
         """How many cells have no result."""
         return self.cells.get("expected", 0) - self.cells.get("done", 0)
 
+    def settings(self) -> dict[str, dict[str, str]]:
+        """Each series' settings and grid as text, by dotted path. A swept one lists its values."""
+        found: dict[str, dict[str, dict[str, None]]] = {name: {} for name in self.series}
+        for curve in self.curves:
+            grid = {"grid": {"seeds": curve.seeds, "sizes": curve.sizes}}
+            for path, value in _flatten(curve.settings | grid).items():
+                found[curve.series].setdefault(path, {})[value] = None
+        return {name: {k: "; ".join(v) for k, v in paths.items()} for name, paths in found.items()}
+
 
 @dataclass(frozen=True)
 class Results:
@@ -98,6 +107,17 @@ def read_run(directory: str | Path) -> Results:
         name: _read_table(directory / "tables" / f"{name}.csv", record) for name in record.tables
     }
     return Results(directory, record, frame, tables)
+
+
+def _flatten(settings: Mapping[str, Any], prefix: str = "") -> dict[str, str]:
+    """Nested settings by their dotted paths, as text."""
+    flat = {}
+    for name, value in settings.items():
+        if isinstance(value, dict):
+            flat |= _flatten(value, f"{prefix}{name}.")
+        elif value is not None:
+            flat[f"{prefix}{name}"] = setting_text(value)
+    return flat
 
 
 def _read_record(path: Path) -> Record:
@@ -141,7 +161,6 @@ def _read_table(path: Path, record: Record) -> "pd.DataFrame":
             dtype=dict.fromkeys(text, "str"),
             keep_default_na=False,
             na_values={name: [""] if name in text else ["", "nan", "NaN"] for name in columns},
-            float_precision="round_trip",
             low_memory=False,
         )
     except (OSError, ValueError) as error:

@@ -23,7 +23,7 @@ ABOUT = 0.1  # "About v" is within this share of v.
 
 Names = Annotated[list[str], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)]
 Value = bool | int | float | str
-# `wins` needs `versus`: the share of seeds on which the selection is the better, ties counting half.
+# `wins` needs `versus`: the share of seeds on which the selection is better, ties counting half.
 Statistic = Literal["mean", "median", "iqm", "min", "max", "wins"]
 
 
@@ -154,7 +154,8 @@ class Table(Selection):
     """One of `[[report.tables]]`.
 
     It has a row for each value of the `rows` columns (default: series, swept settings and size),
-    and a column for each of `metrics` (default: the headline), `statistics` and values of `columns`.
+    and a column for each of `metrics` (default: the headline), of `statistics`, and of the values
+    of `columns`.
     """
 
     title: str = ""
@@ -197,7 +198,7 @@ class Finding(Selection, Range):
 
 
 class Claim(Finding):
-    """One of `[[claims]]`: a finding that a `source` asserts. `expected` words the source's value."""
+    """One of `[[claims]]`: a finding that a `source` asserts, with its value as `expected`."""
 
     source: str = ""
     expected: str = ""

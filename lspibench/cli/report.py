@@ -1,0 +1,48 @@
+"""The `report` and `compare` commands."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from rich.console import Console
+from rich.text import Text
+
+
+def report(
+    directory: Annotated[
+        Path, typer.Argument(metavar="DIR", help="A run directory, or a folder of them.")
+    ],
+    pdf: Annotated[bool, typer.Option("--pdf", help="Also save the figures as PDF.")] = False,
+    latex: Annotated[bool, typer.Option("--latex", help="Also save the tables as LaTeX.")] = False,
+) -> None:
+    """Rebuild a run's report, without simulating. A folder of runs also gets an index."""
+    from ..report import summary, write_index, write_report
+    from ..report.text import plain
+
+    runs = sorted(path.parent for path in directory.glob("*/run.json"))
+    if runs and not (directory / "run.json").exists():
+        for run in runs:
+            typer.echo(plain(write_report(run, pdf=pdf, latex=latex)[-1]), err=True)
+        page = write_index(directory, runs)[-1]
+    else:
+        page = write_report(directory, pdf=pdf, latex=latex)[-1]
+        Console().print(summary(directory))
+    typer.echo(f"Report: {plain(page)}", err=True)
+
+
+def compare(
+    old: Annotated[Path, typer.Argument(metavar="OLD", help="The run directory to compare with.")],
+    new: Annotated[Path, typer.Argument(metavar="NEW", help="The run directory to judge.")],
+) -> None:
+    """Compare two runs. Exit with 1 if NEW is worse by more than chance explains."""
+    from ..report import comparison
+    from ..report.terminal import show
+    from ..report.text import plain
+
+    outcome = comparison.compare(old, new)
+    console = Console()
+    for grid in outcome.grids:
+        console.print(show(grid), "")
+    for note in outcome.notes:
+        console.print(Text(plain(note)))
+    raise typer.Exit(int(outcome.regressed))

@@ -1,0 +1,88 @@
+"""Heat maps of a statistic over two columns."""
+
+from collections.abc import Sequence
+from textwrap import fill
+
+import numpy as np
+import pandas as pd
+import seaborn as sns
+from matplotlib.axes import Axes
+from matplotlib.collections import QuadMesh
+from matplotlib.colors import CenteredNorm, Colormap, LogNorm, Normalize
+from matplotlib.figure import Figure as Canvas
+from matplotlib.ticker import FuncFormatter, MaxNLocator
+
+from . import text
+from .look import (
+    HUGE,
+    INK,
+    quantity,
+    tick,
+    title_axes,
+)
+from .measures import Measures, split, summarise
+from .spec import Figure
+
+
+def draw_heatmaps(
+    measures: Measures,
+    figure: Figure,
+    canvas: Canvas,
+    data: pd.DataFrame,
+    parts: Sequence[tuple[Axes, pd.DataFrame]],
+) -> None:
+    """Heat maps, with one colour scale for each metric."""
+    scales: dict[str, dict[Axes, pd.DataFrame]] = {}
+    for axes, rows in parts:
+        metric = measures.metric(name := rows["metric"].iloc[0], figure)
+        cells = {
+            key: summarise(cell, figure.statistic, metric, interval=False).value
+            for key, cell in split(rows, [*figure.y, "_x"])
+        }
+        ys, xs = ([key for (key,), _ in split(data, [c])] for c in (*figure.y, "_x"))
+        scales.setdefault(name, {})[axes] = pd.Series(cells).unstack().reindex(ys, columns=xs)
+    for name, maps in scales.items():
+        values = np.concatenate([cells.to_numpy().ravel() for cells in maps.values()])
+        usable = values[(np.abs(values) <= HUGE) & ((values > 0) | (not figure.log_value))]
+        norm = LogNorm() if figure.log_value else Normalize()
+        if figure.centre is not None and not figure.log_value:
+            norm = CenteredNorm(figure.centre)
+        norm.autoscale(usable if len(usable) else np.ones(1))
+        if figure.centre is not None and figure.log_value and len(usable):
+            reach = np.exp(np.abs(np.log(usable / figure.centre)).max())
+            norm = LogNorm(figure.centre / reach, figure.centre * reach)
+        colours = sns.color_palette("viridis" if figure.centre is None else "vlag", as_cmap=True)
+        colours = colours.with_extremes(over=INK)
+        for axes, cells in maps.items():
+            mesh = _heatmap(axes, measures, cells, colours, norm)
+        extend = "max" if (values > HUGE).any() else "neither"
+        bar = canvas.colorbar(mesh, ax=list(maps), extend=extend, format=FuncFormatter(tick))
+        bar.set_label(fill(quantity(measures, figure, [name]), 40))
+        bar.outline.set_visible(False)
+    grid = [axes for axes, _ in parts]
+    title_axes(canvas, grid, "x", [measures.label(figure.x or measures.size)])
+    title_axes(canvas, grid, "y", [measures.label(figure.y[0])])
+
+
+def _heatmap(
+    axes: Axes, measures: Measures, cells: pd.DataFrame, colours: Colormap, norm: Normalize
+) -> QuadMesh:
+    """A matrix of values, with its first row at the bottom. A small one shows its numbers."""
+    values = cells.to_numpy(dtype=float)
+    edges = [np.arange(count + 1) - 0.5 for count in reversed(values.shape)]
+    mesh = axes.pcolormesh(*edges, values.clip(-HUGE, HUGE), cmap=colours, norm=norm)
+    axes.grid(False)
+    for axis, index in ((axes.xaxis, cells.columns), (axes.yaxis, cells.index)):
+        shown = np.arange(len(index))
+        if len(index) > 8 and pd.api.types.is_numeric_dtype(index):
+            ticks = MaxNLocator(6, steps=[1, 2, 5, 10]).tick_values(index.min(), index.max())
+            round_ones = shown[index.isin(ticks)]
+            shown = round_ones if len(round_ones) > 2 else shown[:: len(index) // 5]
+        axis.set_ticks(shown, [measures.word(value) for value in index[shown]])
+    if max(values.shape) <= 8:
+        for row, column in np.argwhere(~np.isnan(values)):
+            value = values[row, column]
+            dark = np.dot(colours(norm(np.clip(value, -HUGE, HUGE)))[:3], (0.3, 0.59, 0.11)) < 0.5
+            style: dict = {"ha": "center", "va": "center", "color": "white" if dark else INK}
+            axes.text(column, row, text.number(value), size=8, **style)
+    return mesh

@@ -1,0 +1,95 @@
+"""The one look of all figures: style, colours, layout, axis titles and ticks."""
+
+from collections.abc import Sequence
+from io import BytesIO
+from math import ceil, log10
+from textwrap import fill
+from typing import Any
+
+import pandas as pd
+import seaborn as sns
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure as Canvas
+from PIL import Image
+
+from . import text
+from .measures import Measures
+from .spec import Figure
+
+WIDTH = 6.75  # Inches: the text width of a two-column paper.
+INK = "#22272e"
+HUGE = 1e100  # Matplotlib's axes overflow not far above this.
+STYLE = sns.axes_style("whitegrid") | {
+    "font.family": "DejaVu Sans",  # It ships with Matplotlib, so every machine draws the same.
+    "font.size": 9.5,
+    "axes.titlesize": 9.5,
+    "figure.labelsize": 9.5,
+    "xtick.labelsize": 8.5,
+    "ytick.labelsize": 8.5,
+    "legend.fontsize": 9,
+    "legend.frameon": False,
+    "lines.linewidth": 1.7,
+    "grid.color": "#e6e8eb",
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "text.parse_math": False,  # A $ in a name is a dollar.
+    "pdf.fonttype": 42,  # Publishers refuse Type 3.
+}
+# Seaborn's colour-blind palette, with the colours that are hardest to tell apart last.
+PALETTE = [sns.color_palette("colorblind")[i] for i in (0, 1, 2, 4, 3, 9, 5, 7, 6, 8)]
+
+
+def numeric(column: pd.Series) -> bool:
+    return pd.api.types.is_numeric_dtype(column)
+
+
+def columns_for(count: int) -> int:
+    return {1: 1, 2: 2, 4: 2}.get(count, 3)
+
+
+def blank(figure: Figure, data: pd.DataFrame, count: int) -> tuple[Canvas, list[Axes]]:
+    columns = columns_for(count)
+    rows = ceil(count / columns)
+    height = {1: 3.0, 2: 2.3, 3: 1.65}[columns]
+    if figure.kind == "curve" and not numeric(data["_x"]):
+        height = 0.3 + 0.33 * min(data["_x"].nunique(), 60)
+    canvas = Canvas(figsize=(WIDTH, rows * height + 0.6), dpi=150, layout="constrained")
+    return canvas, [canvas.add_subplot(rows, columns, i + 1) for i in range(count)]
+
+
+def quantity(measures: Measures, figure: Figure, metrics: Sequence[str]) -> str:
+    """The title of the axis or colour bar that shows `metrics`."""
+    if figure.y_label is not None:
+        return text.plain(figure.y_label)
+    label = ", ".join(measures.metric(name, figure).label for name in metrics)
+    if figure.statistic == "wins":
+        return f"{label}: probability of improvement"
+    return label if figure.versus is None else f"{label}: difference"
+
+
+def title_axes(canvas: Canvas, grid: Sequence[Axes], axis: str, labels: Sequence[str]) -> None:
+    """Title an axis of each panel, or of all at once if the titles agree."""
+    inches = WIDTH if axis == "x" else canvas.get_figheight() - 0.6
+    if len(grid) > 1 and len(set(labels)) == 1:
+        getattr(canvas, f"sup{axis}label")(fill(labels[0], int(13 * inches)))
+        return
+    columns = columns_for(len(grid))
+    inches /= columns if axis == "x" else ceil(len(grid) / columns)
+    for axes, label in zip(grid, labels, strict=True):
+        axes.set(**{f"{axis}label": fill(label, int(12 * inches) + 1)})
+
+
+def tick(value: float, _: Any) -> str:
+    if value and not 1e-3 <= abs(value) < 1e6 and log10(abs(value)) % 1 == 0:
+        power = str(round(log10(abs(value)))).translate(str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹"))
+        return f"{'-' * int(value < 0)}10{power}"
+    return f"{value:z,.6g}"
+
+
+def png(canvas: Canvas) -> bytes:
+    """The picture with a palette, which is a third of the size and looks the same."""
+    canvas.savefig(raw := BytesIO(), format="tiff")
+    image = Image.open(raw).convert("RGB")
+    image = image.quantize(96, Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE)
+    image.save(packed := BytesIO(), format="png", optimize=True)
+    return packed.getvalue()
