@@ -5,7 +5,7 @@ That formula squares the condition number of Phi, so the work is done in coordin
 sqrt(xi), where the xi-norm is Euclidean, and in a basis that QR has made orthonormal.
 """
 
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -130,6 +130,6 @@ def orthonormalise(
     return Q, factors.R
 
 
-def td_wins(td: np.ndarray, br: np.ndarray) -> np.ndarray:
+def td_wins(td: Any, br: Any) -> Any:
     """Where TD's error, or bound, is below BR's by more than rounding."""
     return td < br * (1 - TIE)

@@ -1,0 +1,95 @@
+"""Approximate policy iteration with a model: project the policy's values, then act greedily."""
+
+from collections.abc import Callable
+from typing import Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..errors import InputError
+from .checks import as_array
+from .mdp import MDP, greedy
+from .projection import Projection, project
+
+# Fixed weights, or a function of the current policy's transition matrix, such as `stationary`.
+Weighting = ArrayLike | Callable[[np.ndarray], np.ndarray]
+
+
+class Iteration(NamedTuple):
+    """`weights[i]` approximate `policies[i]`, and `policies[i + 1]` is greedy for them.
+
+    The last policy repeats the one `period` before it. The period is 0 if none repeated.
+    """
+
+    policies: list[np.ndarray]
+    weights: list[np.ndarray]
+    period: int
+    status: Literal["converged", "cycling", "capped", "singular"]
+
+
+def iterate(
+    mdp: MDP,
+    features: ArrayLike,
+    weighting: Weighting,
+    first: ArrayLike,
+    discount: float,
+    method: str = "td",
+    lam: float = 0.0,
+    iterations: int = 200,
+) -> Iteration:
+    """Iterate from the policy `first` until a policy repeats. See `project_policy` for shapes."""
+    features, policy = as_array("features", features), np.asarray(first)
+    policies, weights, seen = [policy], [], {policy.astype(int).tobytes(): 0}
+    for count in range(1, iterations + 1):
+        fit = project_policy(mdp, policy, features, weighting, discount, method, lam)
+        if fit.status == "singular":
+            return Iteration(policies, weights, 0, "singular")
+        policy = greedy(fit.values if features.ndim == 3 else mdp.q(fit.values, discount))
+        policies.append(policy)
+        weights.append(fit.weights)
+        if period := count - seen.setdefault(policy.astype(int).tobytes(), count):
+            return Iteration(policies, weights, period, "converged" if period == 1 else "cycling")
+    return Iteration(policies, weights, 0, "capped")
+
+
+def project_policy(
+    mdp: MDP,
+    policy: ArrayLike,
+    features: ArrayLike,
+    weighting: Weighting,
+    discount: float,
+    method: str = "td",
+    lam: float = 0.0,
+) -> Projection:
+    """Project a policy's state values on `features[s, k]`, or its Q on `features[s, a, k]`.
+
+    `policy` has one action per state. For Q, weights are [s, a], or [s] for all actions alike.
+    """
+    features, shape = as_array("features", features), mdp.rewards.shape
+    policy = np.asarray(policy)
+    if policy.shape != shape[:1] or not np.isin(policy, range(shape[1])).all():
+        raise InputError(
+            f"A policy has one action, 0 to {shape[1] - 1}, for each of {shape[0]} states."
+        )
+    policy = policy.astype(int)
+    P, r = mdp.chain(policy)
+    xi = as_array("weighting", weighting(P) if callable(weighting) else weighting)
+    if features.ndim != 3:
+        return project(P, r, features, xi, discount, method, lam)
+    if features.shape[:2] != shape or xi.shape not in (shape, shape[:1]):
+        raise InputError(
+            f"Features of shape {features.shape} and weights of shape {xi.shape} "
+            f"do not suit {shape[0]} states and {shape[1]} actions."
+        )
+    # Q is the value function of the chain whose states are the pairs (s, a).
+    pairs, xi = mdp.rewards.size, np.broadcast_to(xi.T, shape[::-1]).T
+    P = (mdp.transitions[..., None] * np.eye(shape[1])[policy]).reshape(pairs, pairs)
+    Phi = features.reshape(pairs, -1)
+    fit = project(P, mdp.rewards.ravel(), Phi, xi.ravel(), discount, method, lam)
+    return fit._replace(values=fit.values.reshape(shape))
+
+
+def per_action(features: ArrayLike, actions: int) -> np.ndarray:
+    """Features [s, a, k] of Q that give each action its own copy of `features[s, k]`."""
+    blocks = np.einsum("sk,ab->sabk", features, np.eye(actions))
+    return blocks.reshape(len(blocks), actions, -1)

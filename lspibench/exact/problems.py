@@ -1,0 +1,166 @@
+"""Policy evaluation problems for the sample-based methods, and what their models say exactly."""
+
+from dataclasses import KW_ONLY, dataclass
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+
+from ..errors import InputError
+from ..learners.solvers import solve
+from .checks import as_array, as_distributions, as_features, as_share
+from .mdp import MDP, stationary
+from .random_problems import check_garnet, garnet, random_features
+
+Objective = Literal["td", "br", "tde"]
+
+
+@dataclass(eq=False)
+class Problem:
+    """A policy to evaluate from another's samples. The features may be dependent.
+
+    Parameters
+    ----------
+    features : (states, k). Those of a terminal state count as zero.
+    discount : in [0, 1]. A discount of 1 needs terminal states.
+    target, behaviour : probabilities [s, a]. By default uniform, and the same as `target`.
+    terminal : the states that end an episode
+    start : where episodes start, as probabilities. By default uniform over the other states.
+    first_weights : where incremental methods start. By default zero.
+    """
+
+    mdp: MDP
+    features: np.ndarray
+    discount: float
+    _: KW_ONLY
+    target: Any = None
+    behaviour: Any = None
+    terminal: Any = ()
+    start: Any = None
+    first_weights: Any = None
+
+    def __post_init__(self) -> None:
+        shape = states, actions = self.mdp.rewards.shape
+        if not set(self.terminal) < set(range(states)):
+            raise InputError(f"terminal must list some, not all, of the states 0 to {states - 1}.")
+        self.live = ~np.isin(np.arange(states), list(self.terminal))
+        self.features = as_features(self.features, states) * self.live[:, None]
+        self.discount = as_share("discount", self.discount, below_one=bool(self.live.all()))
+        uniform, zeros = np.full(shape, 1 / actions), np.zeros(self.features.shape[1])
+        self.target = as_distributions("target", _or(self.target, uniform), shape)
+        self.behaviour = as_distributions("behaviour", _or(self.behaviour, self.target), shape)
+        self.start = as_distributions(
+            "start", _or(self.start, self.live / self.live.sum()), shape[:1]
+        )
+        self.first_weights = as_array("first_weights", _or(self.first_weights, zeros), zeros.shape)
+        if (self.target > 0)[self.behaviour == 0].any():
+            raise InputError("behaviour must sometimes take every action that target takes.")
+        if self.start[~self.live].any():
+            raise InputError("start gives weight to a terminal state.")
+        P, r = self.mdp.chain(self.target)
+        self.P, self.r = P * np.outer(self.live, self.live), r * self.live
+        self.L = np.eye(states) - self.discount * self.P
+        if self.discount == 1 and np.linalg.matrix_rank(self.L) < states:
+            raise InputError("With discount 1, target must reach a terminal state from everywhere.")
+
+    @cached_property
+    def xi(self) -> np.ndarray:
+        """The long-run share of samples that leave each state."""
+        P = self.mdp.chain(self.behaviour)[0]
+        restarting = P * self.live + np.outer(P @ ~self.live, self.start)
+        restarting[~self.live] = self.start
+        return stationary(restarting)
+
+    @cached_property
+    def values(self) -> np.ndarray:
+        """The true values of the target policy."""
+        return np.linalg.solve(self.L, self.r)
+
+    def norm(self, values: np.ndarray) -> float:
+        """The xi-norm."""
+        return float(np.sqrt(self.xi @ values**2))
+
+    def errors(self, weights: np.ndarray) -> dict[str, float]:
+        """The root mean squares of the error, the Bellman residual, and its projection."""
+        Phi, weighted = self.features, self.xi[:, None] * self.features
+        residual = self.r - self.L @ (Phi @ weights)
+        projected = Phi @ self._solve(weighted.T @ Phi, weighted.T @ residual)
+        return {
+            "rmse": self.norm(Phi @ weights - self.values),
+            "rmsbe": self.norm(residual),
+            "rmspbe": self.norm(projected),
+        }
+
+    def limit(self, objective: Objective, lam: float = 0.0) -> np.ndarray:
+        """The weights at TD(lam)'s fixed point, or of least Bellman residual or TD error."""
+        Phi, xi, expected = self.features, self.xi[:, None], self.L @ self.features
+        if objective == "td":
+            X = np.linalg.solve(np.eye(len(Phi)) - lam * self.discount * self.P.T, xi * Phi)
+        else:
+            X = xi * expected
+        A, b = X.T @ expected, X.T @ self.r
+        if objective == "tde":
+            # One successor in both factors of the square adds its covariance to each moment.
+            following = self.P @ Phi
+            A += self.discount**2 * (
+                (self.xi @ self.P * Phi.T) @ Phi - following.T @ (xi * following)
+            )
+            surprise = xi * self.target * (self.mdp.rewards - self.r[:, None])
+            b -= self.discount * np.einsum("sa,sat->t", surprise, self.mdp.transitions) @ Phi
+        return self._solve(A, b)
+
+    def _solve(self, A: np.ndarray, b: np.ndarray) -> np.ndarray:
+        return solve(A, b, np.sqrt(self.xi @ self.features**2))[0]
+
+
+def _or(value: Any, default: np.ndarray) -> Any:
+    return default if value is None else value
+
+
+def boyan(rng: np.random.Generator | None = None) -> Problem:
+    """Boyan's chain: 13 states, undiscounted episodes, and values that four hats represent."""
+    states = np.arange(13)
+    steps = (np.eye(13)[np.maximum(states - 1, 0)] + np.eye(13)[np.maximum(states - 2, 0)]) / 2
+    rewards = np.array([0.0, -2.0] + [-3.0] * 11)
+    hats = np.maximum(0, 1 - np.abs(states[:, None] - [12, 8, 4, 0]) / 4)
+    return Problem(
+        MDP(steps[:, None], rewards[:, None]), hats, 1.0, terminal=[0], start=np.eye(13)[12]
+    )
+
+
+def baird(rng: np.random.Generator | None = None, discount: float = 0.99) -> Problem:
+    """Baird's star: 7 states, 8 features and no reward. Off-policy TD(0) diverges on it."""
+    transitions = np.zeros((7, 2, 7))
+    transitions[:, 0, :6], transitions[:, 1, 6] = 1 / 6, 1
+    features = np.column_stack([2 * np.eye(7), np.ones(7)])
+    features[6, 6:] = 1, 2
+    return Problem(
+        MDP(transitions, np.zeros((7, 2))),
+        features,
+        discount,
+        target=np.tile([0, 1], (7, 1)),
+        behaviour=np.tile([6 / 7, 1 / 7], (7, 1)),
+        first_weights=[1, 1, 1, 1, 1, 1, 10, 1],
+    )
+
+
+def garnet_problem(
+    rng: np.random.Generator,
+    states: int = 30,
+    actions: int = 4,
+    branching: int = 3,
+    features: int = 8,
+    constant: bool = False,
+    discount: float = 0.9,
+    on_policy: bool = False,
+) -> Problem:
+    """A random Garnet problem and target policy. Off policy, the behaviour is uniform."""
+    check_garnet(states, actions, branching, features)
+    mdp = garnet(rng, states, actions, branching, connected=True)
+    target = rng.dirichlet(np.ones(actions), states)
+    behaviour = target if on_policy else np.full(target.shape, 1 / actions)
+    Phi = random_features(rng, states, features, constant)
+    return Problem(mdp, Phi, discount, target=target, behaviour=behaviour)
+
+
+CATALOGUE = {"boyan": boyan, "baird": baird, "garnet": garnet_problem}

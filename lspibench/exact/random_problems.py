@@ -1,0 +1,61 @@
+"""Garnet problems: random MDPs with few successors."""
+
+import numpy as np
+from scipy.sparse.csgraph import connected_components
+
+from .. import limits
+from ..errors import InputError
+from .mdp import MDP
+
+_ATTEMPTS = 1000
+
+
+def garnet(
+    rng: np.random.Generator, states: int, actions: int, branching: int, *, connected: bool = False
+) -> MDP:
+    """Each state and action has `branching` successors, and a reward from U(-1, 1).
+
+    With `connected`, draw until random actions lead from every state to every other.
+    """
+    check_garnet(states, actions, branching)
+    for _ in range(_ATTEMPTS):
+        transitions = np.zeros((states, actions, states))
+        successors = rng.random(transitions.shape).argsort()[..., :branching]
+        shares = rng.dirichlet(np.ones(branching), (states, actions))
+        np.put_along_axis(transitions, successors, shares, axis=-1)
+        if not connected or irreducible(transitions.sum(axis=1)):
+            return MDP(transitions, rng.uniform(-1, 1, (states, actions)))
+    raise InputError(
+        f"None of {_ATTEMPTS} Garnet problems with {states} states and branching {branching} "
+        "was connected. Raise branching."
+    )
+
+
+def check_garnet(states: int, actions: int, branching: int, features: int = 1) -> None:
+    """Refuse sizes that make no problem, or too large a one."""
+    limits.check(states * actions, limits.STATES, "states x actions", "Lower either.")
+    if actions < 1:
+        raise InputError(f"actions must be 1 or more, not {actions}.")
+    for name, count in (("branching", branching), ("features", features)):
+        if not 1 <= count <= states:
+            raise InputError(f"{name} must be from 1 to the {states} states, not {count}.")
+
+
+def random_features(rng: np.random.Generator, states: int, size: int, constant: bool) -> np.ndarray:
+    """Entries from U(-1, 1), but for a first column of ones if `constant`."""
+    features = rng.uniform(-1, 1, (states, size))
+    if constant:
+        features[:, 0] = 1
+    return features
+
+
+def skewed_weights(rng: np.random.Generator, states: int, concentration: float) -> np.ndarray:
+    """Positive Dirichlet weights, the more uneven the lower their `concentration`."""
+    weights = rng.dirichlet(np.full(states, concentration)) + 1e-8
+    return weights / weights.sum()
+
+
+def irreducible(P: np.ndarray) -> bool:
+    """Whether every state leads to every other."""
+    # Most sparse draws have a state that nothing enters, which is far quicker to see.
+    return bool(P.any(axis=0).all() and connected_components(P > 0, connection="strong")[0] == 1)

@@ -1,0 +1,98 @@
+"""Learning curves of the sample-based policy evaluation methods."""
+
+from typing import Annotated, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from ..errors import InputError
+from ..exact import problems
+from ..exact.problems import Problem
+from ..learners import prediction
+from ..learners.prediction import Estimate, Positive
+from ..learners.prediction_walk import Walk, check_steps, walk
+from ..metrics import Metric
+from ..parts import Part, Use
+from ..streams import Purpose
+from .study import Cell, Outcome, Study
+
+_LIMITS = {"td": "TD({lam:g})", "br": "BR", "tde": "TD error (not BR)"}
+
+
+class Prediction(Study):
+    """A learner's errors after `size` samples. A random problem is drawn anew for each seed.
+
+    If `tune` lists step sizes, a learner that has a `step` takes the one that ends nearest to its
+    own limit on `tuning_walks` other walks of the same size.
+    """
+
+    problem: Annotated[Part, Use(problems.CATALOGUE, supplied=1)]
+    learner: Annotated[Part, Use(prediction.CATALOGUE, supplied=1)]
+    tune: list[Positive] = Field(default=[], max_length=100)
+    tuning_walks: int = Field(default=3, ge=1, le=100)
+
+    @model_validator(mode="after")
+    def _has_a_problem(self) -> Self:
+        if not isinstance(self.problem(np.random.default_rng(0)), Problem):
+            raise InputError(f"{self.problem.name} must return a lspibench.exact.problems.Problem.")
+        return self
+
+    def run(self, cell: Cell) -> Outcome:
+        problem = self.problem(np.random.default_rng(cell.stream(Purpose.PROBLEM)))
+
+        def samples(index: int) -> Walk:
+            key = ("walk", self.problem, index)
+            if key not in cell.scratch:
+                cell.scratch[key] = walk(problem, cell.size, cell.stream(Purpose.SAMPLING, index))
+            return cell.scratch[key]
+
+        def miss(step: float) -> float:
+            walks = map(samples, range(1, self.tuning_walks + 1))
+            return sum(_distance(problem, self.learner(each, step=step)) for each in walks)
+
+        tuned = {}
+        if self.tune and "step" in self.learner.settings:
+            tuned["step"] = min(self.tune, key=miss)
+        estimate = self.learner(samples(0), **tuned)
+        row = {
+            **problem.errors(estimate.weights),
+            "distance": _distance(problem, estimate),
+            **tuned,
+            "limit": _LIMITS[estimate.objective].format(lam=estimate.lam),
+            "diverged": int(estimate.status == "diverged"),
+            "status": estimate.status,
+        }
+        return Outcome([row], arrays={"weights": estimate.weights})
+
+    def metrics(self) -> dict[str, Metric]:
+        return {
+            "size": Metric("Samples"),
+            "rmse": Metric("Value error (RMSE)", better="lower"),
+            "rmsbe": Metric("Bellman residual (RMSBE)", better="lower"),
+            "rmspbe": Metric("Projected residual (RMSPBE)", better="lower"),
+            "distance": Metric("Share of the way left to its own limit", better="lower"),
+            "step": Metric("Tuned step size"),
+            "diverged": Metric("Share of runs that diverged", (0, 1), "lower"),
+        }
+
+    def check(self, size: int) -> None:
+        check_steps(size)
+
+    def memory(self, size: int) -> int:
+        return 60 * size * (1 + self.tuning_walks * bool(self.tune))
+
+    def plugins(self) -> object:
+        return [part.function for part in (self.problem, self.learner) if not part.built_in]
+
+    def warm(self) -> None:
+        self.run(Cell(0, 10, 0))
+
+
+def _distance(problem: Problem, estimate: Estimate) -> float:
+    """How far the values are from their method's limit, as a share of how far they started."""
+    limit = problem.limit(estimate.objective, estimate.lam)
+    left, whole = (
+        problem.norm(problem.features @ (weights - limit))
+        for weights in (estimate.weights, problem.first_weights)
+    )
+    return left / whole if whole else left

@@ -1,0 +1,51 @@
+"""Summaries of many trials of TD against the Bellman residual."""
+
+from typing import Annotated, TypeVar
+
+import numpy as np
+from pydantic import AfterValidator, Field
+
+from ..exact.projection import td_wins
+from ..metrics import Metric
+
+Discount = Annotated[float, Field(ge=0, lt=1)]
+Share = Annotated[float, Field(ge=0, le=1)]
+_T = TypeVar("_T")
+# Values that become row keys, so none may repeat.
+Several = Annotated[
+    tuple[_T, ...], Field(min_length=1), AfterValidator(lambda values: tuple(dict.fromkeys(values)))
+]
+
+METRICS = {
+    "td_win_ratio": Metric("TD win ratio", (0, 1)),
+    "ties": Metric("Ties"),
+    "singular": Metric("Singular TD systems"),
+    "td_br": Metric("TD error / BR error, geometric mean"),
+    "td_median": Metric("TD error / best, median", better="lower"),
+    "br_median": Metric("BR error / best, median", better="lower"),
+    "td_p99": Metric("TD error / best, 99th percentile", better="lower"),
+    "br_p99": Metric("BR error / best, 99th percentile", better="lower"),
+}
+
+
+def summarise(td: np.ndarray, br: np.ndarray) -> dict[str, float]:
+    """The columns of `METRICS`, from each trial's errors over the best.
+
+    A singular trial has an infinite error, so it is a loss, and only the geometric mean leaves it
+    out. TD's ratio has too heavy a tail to have an arithmetic mean. The ratios are rounded well
+    inside their sampling error, which halves the size of results.csv.
+    """
+    wins, losses, solved = td_wins(td, br), td_wins(br, td), np.isfinite(td)
+    logs = np.log(td[solved] / br[solved])
+    row = {
+        "td_win_ratio": np.count_nonzero(wins) / len(td),
+        "ties": int(np.count_nonzero(~wins & ~losses)),
+        "singular": int(np.count_nonzero(~solved)),
+        "td_br": float(f"{np.exp(logs.mean()):.5g}") if len(logs) else np.inf,
+    }
+    # Order statistics, because interpolating between infinities gives NaN.
+    td, br = np.sort(td), np.sort(br)
+    for name, percent in (("median", 50), ("p99", 99)):
+        rank = (len(td) * percent - 1) // 100
+        row |= {f"td_{name}": float(f"{td[rank]:.4g}"), f"br_{name}": float(f"{br[rank]:.4g}")}
+    return row

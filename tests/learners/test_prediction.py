@@ -1,0 +1,184 @@
+import functools
+
+import numpy as np
+import pytest
+
+import lspibench as lb
+from lspibench.exact import MDP, problems
+from lspibench.learners import prediction
+from lspibench.learners.prediction_walk import walk
+
+FOUR_STATES = MDP(
+    np.array(
+        [
+            [[2, 2, 0, 0], [0, 0, 2, 2]],
+            [[0, 1, 3, 0], [2, 0, 0, 2]],
+            [[0, 0, 1, 3], [3, 1, 0, 0]],
+            [[2, 0, 0, 2], [0, 2, 2, 0]],
+        ]
+    )
+    / 4,
+    [[1, 0], [0, -1], [2, 0], [-1, 1]],
+)
+FEATURES = np.array([[1, 0], [1, 1], [0, 1], [-1, 0.5]])
+TARGET = np.tile([0.75, 0.25], (4, 1))
+PROBLEMS = {
+    "on": problems.Problem(FOUR_STATES, FEATURES, 0.9, target=TARGET),
+    "off": problems.Problem(
+        FOUR_STATES, FEATURES, 0.9, target=TARGET, behaviour=np.full((4, 2), 0.5)
+    ),
+    "boyan": problems.boyan(),
+}
+# From the normal equations, and for the TD error from a sum over all transitions.
+LIMITS = {
+    ("td", 0): {
+        "on": [0.694429, 0.930568],
+        "off": [0.705155, 0.997941],
+        "boyan": [-24, -16, -8, 0],
+    },
+    ("td", 0.5): {
+        "on": [0.796675, 1.622692],
+        "off": [0.803843, 1.658149],
+        "boyan": [-24, -16, -8, 0],
+    },
+    ("br", 0): {
+        "on": [0.557431, 0.335022],
+        "off": [0.571389, 0.421026],
+        "boyan": [-24, -16, -8, 0],
+    },
+    ("tde", 0): {
+        "on": [0.275853, -0.208450],
+        "off": [0.299312, -0.137775],
+        "boyan": [-21.668139, -14.348157, -7.147806, 0.074100],
+    },
+}
+INCREMENTAL = [
+    ("td", {}, ("td", 0)),
+    ("td", {"lam": 0.5}, ("td", 0.5)),
+    ("gtd2", {}, ("td", 0)),
+    ("tdc", {}, ("td", 0)),
+    ("residual_gradient", {}, ("br", 0)),
+    ("residual_gradient", {"double": False}, ("tde", 0)),
+]
+LEAST_SQUARES = [
+    ("lstd", {}, ("td", 0)),
+    ("lstd", {"lam": 0.5}, ("td", 0.5)),
+    ("lspe", {"lam": 0.5}, ("td", 0.5)),
+    ("brm", {}, ("br", 0)),
+    ("brm", {"double": False}, ("tde", 0)),
+]
+
+
+@functools.lru_cache(1)
+def long_walk(name):
+    return walk(PROBLEMS[name], 10**6)
+
+
+@pytest.mark.parametrize("name", PROBLEMS)
+@pytest.mark.parametrize("limit", LIMITS)
+def test_limits_from_the_model(name, limit):
+    assert PROBLEMS[name].limit(*limit) == pytest.approx(LIMITS[limit][name], abs=1e-6)
+
+
+@pytest.mark.parametrize(("learner", "settings", "limit"), INCREMENTAL + LEAST_SQUARES)
+@pytest.mark.parametrize("name", PROBLEMS)
+def test_each_method_reaches_its_own_limit(name, learner, settings, limit):
+    incremental = (learner, settings, limit) in INCREMENTAL
+    tolerance = 0.06 if incremental else 0.03
+    if name == "boyan":
+        tolerance = 0.7 if incremental else 0.05
+        settings = settings | ({"step": 0.5, "decay": 1e4} if incremental else {})
+    estimate = prediction.CATALOGUE[learner](long_walk(name), **settings)
+    assert (estimate.objective, estimate.lam, estimate.status) == (*limit, "ok")
+    assert estimate.weights == pytest.approx(LIMITS[limit][name], abs=tolerance)
+
+
+@pytest.mark.parametrize("learner", ["td", "gtd2", "tdc", "residual_gradient"])
+def test_updates_are_the_published_rules(learner):
+    samples, w, h, z = walk(PROBLEMS["off"], 50), np.zeros(2), np.zeros(2), np.zeros(2)
+    for t, (s, r, s1, rho, s2, rho2) in enumerate(zip(*samples[3:], strict=True)):
+        phi, phi1, phi2, fall = FEATURES[s], FEATURES[s1], FEATURES[s2], 20 / (20 + t)
+        delta, z = r + 0.9 * phi1 @ w - phi @ w, rho * (0.9 * 0.6 * z + phi)
+        change = {
+            "td": delta * z,
+            "gtd2": rho * (phi - 0.9 * phi1) * (phi @ h),
+            "tdc": rho * (delta * phi - 0.9 * (phi @ h) * phi1),
+            "residual_gradient": rho * delta * (phi - 0.9 * rho2 * phi2),
+        }[learner]
+        w, h = w + 0.1 * fall * change, h + 0.2 * fall ** (2 / 3) * (rho * delta - phi @ h) * phi
+    settings = {"td": {"lam": 0.6}, "residual_gradient": {}}.get(learner, {"aux_ratio": 2})
+    estimate = prediction.CATALOGUE[learner](samples, step=0.1, decay=20, **settings)
+    assert estimate.weights == pytest.approx(w, rel=1e-10)
+
+
+def test_error_measures():
+    errors = PROBLEMS["on"].errors(np.array(LIMITS["br", 0]["on"]))
+    assert np.square([*errors.values()]) == pytest.approx([10.762008, 0.563149, 0.028367], abs=1e-5)
+    star = problems.baird()
+    assert [*star.errors(star.first_weights).values()] == pytest.approx(
+        [5.318432, 8.221408, 8.221408]
+    )
+
+
+def test_boyans_episodes_restart_and_clear_the_trace():
+    samples = long_walk("boyan")
+    ends = samples.next_states[:-1] == 0
+    assert (samples.states[1:] == np.where(ends, 12, samples.next_states[:-1])).all()
+    assert 1 / ends.mean() == pytest.approx(8.222168, abs=0.02)
+    assert np.bincount(samples.states) / 10**6 == pytest.approx(PROBLEMS["boyan"].xi, abs=1e-3)
+    # On whole episodes, LSTD(1) is regression on the returns.
+    whole = walk(PROBLEMS["boyan"], np.flatnonzero(ends)[9] + 1)
+    episodes = np.split(whole.rewards, np.flatnonzero(ends)[:9] + 1)
+    returns = np.concatenate([rewards[::-1].cumsum()[::-1] for rewards in episodes])
+    expected = np.linalg.lstsq(whole.features[whole.states], returns)[0]
+    assert prediction.lstd(whole, lam=1).weights == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_bairds_star(seed):
+    star = problems.baird()
+    samples = walk(star, 10**5, seed)
+    diverged = prediction.td(samples, step=0.01, decay=0)
+    assert diverged.status == "diverged"
+    assert 1e6 < star.errors(diverged.weights)["rmse"] < np.inf
+    for estimate, most in [
+        (prediction.gtd2(samples, step=0.005, aux_ratio=10, decay=0), 0.01),
+        (prediction.residual_gradient(samples, double=False, step=0.005, decay=0), 0.01),
+        (prediction.lspe(samples, step=0.1), 1e-6),
+        (prediction.lstd(samples), 1e-12),
+        (prediction.brm(samples), 1e-12),
+    ]:
+        assert estimate.status == "ok"
+        assert star.errors(estimate.weights)["rmspbe"] < most
+
+
+def test_dependent_features_give_the_same_values():
+    doubled = problems.Problem(FOUR_STATES, FEATURES[:, [0, 1, 1]], 0.9, target=TARGET)
+    for learner in (prediction.lstd, prediction.brm):
+        expected = FEATURES @ learner(walk(PROBLEMS["on"], 500)).weights
+        assert doubled.features @ learner(walk(doubled, 500)).weights == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ({"discount": 1}, "discount"),
+        ({"terminal": [4]}, "terminal"),
+        ({"target": np.ones((4, 2))}, "sum of target"),
+        ({"behaviour": np.tile([1, 0], (4, 1))}, "every action"),
+        ({"terminal": [0], "start": [1, 0, 0, 0]}, "start"),
+        ({"first_weights": [1]}, "first_weights"),
+        (
+            {"mdp": MDP(np.eye(4)[:, None], np.ones((4, 1))), "terminal": [0], "discount": 1},
+            "reach",
+        ),
+    ],
+)
+def test_a_bad_problem_names_its_cause(settings, cause):
+    with pytest.raises(lb.InputError, match=cause):
+        problems.Problem(**{"mdp": FOUR_STATES, "features": FEATURES, "discount": 0.9} | settings)
+
+
+def test_a_bad_setting_is_named():
+    with pytest.raises(ValueError, match="step"):
+        prediction.td(walk(PROBLEMS["on"], 5), step=-1)
