@@ -1,7 +1,9 @@
 """Loading the user's code, named as `file.py:name` or `package.module:name`."""
 
 import runpy
+import site
 import sys
+import sysconfig
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,7 +11,7 @@ from importlib import import_module, invalidate_caches
 from pathlib import Path
 from typing import Any
 
-from .errors import InputError, nearest
+from .errors import InputError, nearest, place
 
 
 def load(reference: str, folder: Path, loaded: dict[str, Any] | None = None) -> Any:
@@ -36,14 +38,25 @@ def _namespace(source: str, folder: Path) -> dict[str, Any]:
         with _neighbours(path.parent):
             return runpy.run_path(str(path))
     except (Exception, SystemExit) as error:
-        own = [
-            f" ({frame.filename}, line {frame.lineno})"
-            for frame in traceback.extract_tb(error.__traceback__)
-            if Path(frame.filename).parent == path.parent
-        ]
-        raise InputError(
-            f"Cannot load {source}: {type(error).__name__}: {error}{own[-1] if own else ''}"
-        ) from error
+        raise InputError(f"Cannot load {source}: {describe(error)}") from error
+
+
+def describe(error: BaseException) -> str:
+    """An exception in one line, with the last line of the user's own code that it passed."""
+    own = [
+        f", at {place(frame.filename, frame.lineno or 0)}"
+        for frame in traceback.extract_tb(error.__traceback__)
+        if is_own(frame.filename)
+    ]
+    return f"{type(error).__name__}: {error}{own[-1] if own else ''}"
+
+
+def is_own(filename: str) -> bool:
+    """Whether a source file is the user's: not installed, and not part of this package."""
+    installed = (str(Path(__file__).parent), sysconfig.get_path("stdlib"), *site.getsitepackages())
+    folders = (*installed, site.getusersitepackages())
+    inside = any(Path(filename).is_relative_to(folder) for folder in folders)
+    return not inside and not filename.startswith("<frozen")
 
 
 @contextmanager
@@ -71,5 +84,5 @@ def _neighbours(folder: Path) -> Iterator[None]:
 
 
 def _is_in(module: Any, folder: Path) -> bool:
-    places = [*vars(module).get("__path__", ()), vars(module).get("__file__")]
-    return any(place and Path(place).parent == folder for place in places)
+    paths = [*vars(module).get("__path__", ()), vars(module).get("__file__")]
+    return any(path and Path(path).parent == folder for path in paths)

@@ -1,0 +1,150 @@
+"""The commands `run` and `export`."""
+
+import os
+import signal
+import socket
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from ..errors import InputError
+
+_INTERRUPTED = "\nInterrupted. Finished cells are kept: run the same command again to go on."
+_GRACE_SECONDS = 2
+
+
+def run(
+    suite: Annotated[
+        str, Argument(metavar="SUITE", help="A suite file, or a shipped suite's name.")
+    ],
+    out: Annotated[
+        Path | None, Option(metavar="DIR", help="The run directory.", show_default="runs/<suite>")
+    ] = None,
+    jobs: Annotated[
+        int | None, Option(metavar="N", help="Workers.", show_default="the usable cores")
+    ] = None,
+    seeds: Annotated[int | None, Option(metavar="N", help="Replace the number of seeds.")] = None,
+    sizes: Annotated[str | None, Option(metavar="500,5000", help="Replace the sizes.")] = None,
+    only: Annotated[
+        list[str] | None, Option(metavar="SERIES", help="Run this series alone. Repeatable.")
+    ] = None,
+    settings: Annotated[
+        list[str] | None,
+        Option("--set", metavar="KEY=VALUE", help="Override a setting by its path. Repeatable."),
+    ] = None,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="Validate the suite, and count the cells done and to do.")
+    ] = False,
+    scheduler: Annotated[
+        str | None, Option(metavar="ADDRESS", help="Run on this Dask cluster.")
+    ] = None,
+    report: Annotated[bool, Option(help="Write the report after results.csv.")] = True,
+) -> None:
+    """Compute a suite's missing cells, then write its report."""
+    with _interruptible():
+        from rich.console import Console
+
+        from .. import report as reports
+        from .. import running
+        from ..running.source import assignment
+
+        result = running.run(
+            suite,
+            out,
+            jobs,
+            seeds=seeds,
+            sizes=None if sizes is None else _sizes(sizes),
+            only=only or (),
+            settings=dict(map(assignment, settings or ())),
+            scheduler=scheduler,
+            dry_run=dry_run,
+            report=report,
+        )
+        if dry_run:
+            left = result.expected - result.done
+            print(f"{result.expected:,} cells: {result.done:,} done, {left:,} to do")
+            return
+        if report and result.done:
+            Console().print(reports.summary(result.directory))
+            print(f"Report: {result.directory / 'report.html'}", file=sys.stderr)
+    if result.done < result.expected:
+        raise typer.Exit(1)
+
+
+def export(
+    directory: Annotated[Path, Argument(metavar="DIR", help="A run directory.")],
+    series: Annotated[str | None, Option(help="Needed if the run has several.")] = None,
+    size: Annotated[int | None, Option(help="The cell's size.", show_default="the largest")] = None,
+    seed: Annotated[int, Option(help="The cell's seed.")] = 0,
+    at: Annotated[
+        list[str] | None, Option(metavar="KEY=VALUE", help="A swept setting's value. Repeatable.")
+    ] = None,
+    policy: Annotated[Path | None, Option(metavar="FILE", help="Write the policy here.")] = None,
+    samples: Annotated[
+        Path | None, Option(metavar="FILE", help="Write the samples here, as a log.")
+    ] = None,
+) -> None:
+    """Write one cell's policy or samples to a file."""
+    from .. import running
+    from ..logs import write_samples
+    from ..running.source import assignment
+
+    if not (policy or samples):
+        raise InputError("Say what to write: --policy FILE, --samples FILE, or both.")
+    learnt, data = running.export(directory, series, size, seed, at=dict(map(assignment, at or ())))
+    if samples:
+        write_samples(data, samples)
+        print(f"Wrote {len(data):,} transitions to {samples}")
+    if policy:
+        learnt.save(policy)
+        print(f"Wrote the policy to {policy}")
+
+
+def _sizes(text: str) -> list[int]:
+    try:
+        return [int(size) for size in text.split(",")]
+    except ValueError:
+        raise InputError(f"--sizes must be whole numbers such as 500,5000, not {text!r}.") from None
+
+
+@contextmanager
+def _interruptible() -> Iterator[None]:
+    """End with status 130 soon after Ctrl-C or SIGTERM.
+
+    Python handles a signal only between bytecodes, and a kernel may run for minutes. So a thread
+    also hears of it, and ends the process outright. The store is safe against that.
+    """
+    heard, wakeup = socket.socketpair()
+
+    @cache
+    def tell_user() -> None:
+        cursor = "\x1b[?25h" if os.isatty(2) else ""  # The progress bar had hidden it.
+        os.write(2, f"{cursor}{_INTERRUPTED}\n".encode())
+
+    def listen() -> None:
+        while number := heard.recv(1):
+            if number[0] in (signal.SIGINT, signal.SIGTERM):
+                time.sleep(_GRACE_SECONDS)
+                tell_user()
+                os._exit(130)
+
+    wakeup.setblocking(False)
+    signal.set_wakeup_fd(wakeup.fileno())
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    threading.Thread(target=listen, daemon=True).start()
+    try:
+        yield
+    except KeyboardInterrupt:
+        tell_user()
+        raise typer.Exit(130) from None
+    finally:
+        signal.set_wakeup_fd(-1)
+        wakeup.close()

@@ -1,0 +1,103 @@
+"""Running tasks on a Dask cluster, whose workers need share no disk with this process."""
+
+import sys
+from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import cloudpickle
+from joblib import ParallelBackendBase
+
+from ..errors import InputError
+from ..plugins import describe, is_own
+from .pools import Pool
+
+_CONNECT_SECONDS = 5
+
+
+@contextmanager
+def cluster(scheduler: Any) -> Iterator[Pool]:
+    """The workers of a scheduler's address, or of a `distributed.Client`, which is left open."""
+    try:
+        from distributed import Client, KilledWorker
+    except ImportError:
+        raise InputError("--scheduler needs Dask: pip install 'lspibench[dask]'") from None
+    with ExitStack() as stack:
+        client = scheduler
+        if not isinstance(scheduler, Client):
+            # Anything but an address would make Dask start a cluster of its own, and open ports.
+            if not isinstance(scheduler, str) or not scheduler.strip():
+                raise InputError(f"scheduler must be an address or a Client, not {scheduler!r}.")
+            try:
+                client = stack.enter_context(
+                    Client(scheduler, timeout=_CONNECT_SECONDS, set_as_default=False)
+                )
+            except (OSError, ValueError) as error:
+                raise InputError(
+                    f"Cannot reach a Dask scheduler at {scheduler}: {error}. Check the address "
+                    "that `dask scheduler` printed."
+                ) from None
+        stack.enter_context(_own_modules_by_value())
+        workers = sum(client.nthreads().values())
+        # The queue is long enough to feed workers that join later.
+        options = {"backend": _Backend(client, KilledWorker), "pre_dispatch": 2 * workers + 64}
+        yield Pool(workers, options, KilledWorker)
+
+
+class _Backend(ParallelBackendBase):
+    """Joblib's own Dask backend waits forever for a task that the scheduler has given up."""
+
+    supports_retrieve_callback = True
+
+    def __init__(self, client: Any, death: type[Exception]) -> None:
+        super().__init__(nesting_level=0)
+        self._client, self._death = client, death
+        self._futures: set[Any] = set()
+
+    def effective_n_jobs(self, n_jobs: int | None) -> int:
+        return 2  # With 1, joblib would run the tasks itself. `pre_dispatch` sets the pace.
+
+    def submit(self, func: Callable[[], Any], callback: Any = None) -> Any:
+        future = self._client.submit(func, pure=False)
+        self._futures.add(future)
+        future.add_done_callback(callback)
+        return future
+
+    def retrieve_result_callback(self, future: Any) -> Any:
+        self._futures.discard(future)
+        try:
+            return future.result()
+        except (InputError, self._death):
+            raise
+        except (Exception, CancelledError) as error:
+            raise InputError(
+                f"The Dask cluster failed: {describe(error)}\nIts scheduler and workers must be "
+                "up, with lspibench installed. Finished cells are kept."
+            ) from error
+
+    def abort_everything(self, ensure_ready: bool = True) -> None:
+        while self._futures:
+            self._futures.pop().release()
+
+
+@contextmanager
+def _own_modules_by_value() -> Iterator[None]:
+    """Send along the modules that a script or a notebook imported from the user's own folders."""
+    registered = cloudpickle.list_registry_pickle_by_value()
+    modules = [
+        module
+        for name, module in list(sys.modules.items())
+        if (file := getattr(module, "__dict__", {}).get("__file__"))
+        and file.endswith(".py")
+        and module.__name__ == name
+        and name not in registered
+        and is_own(file)
+    ]
+    for module in modules:
+        cloudpickle.register_pickle_by_value(module)
+    try:
+        yield
+    finally:
+        for module in modules:
+            cloudpickle.unregister_pickle_by_value(module)

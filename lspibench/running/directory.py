@@ -1,0 +1,123 @@
+"""Claiming a run directory, and writing its results."""
+
+import csv
+import json
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from ..errors import InputError
+from ..files import write_atomically
+from ..results import FORMAT, escape_cell
+from . import store
+from .suite import Curve
+
+_FOLDERS = ("tables", "figures", "latex")
+_OUTPUTS = ("results.csv", "run.json", "claims.csv", "report.md", "report.html", *_FOLDERS)
+
+
+@contextmanager
+def claim(directory: Path) -> Iterator[None]:
+    """Hold a directory for one run. The system frees the lock however the run ends."""
+    if previous(directory).get("format", FORMAT) > FORMAT:
+        raise InputError(f"{directory} is from a later release. Upgrade, or choose another --out.")
+    if not (directory / store.NAME).exists() and not previous(directory):
+        for name in _OUTPUTS:
+            if (directory / name).exists():
+                raise InputError(
+                    f"{directory / name} was not written by a run, and would be overwritten. "
+                    "Choose another --out."
+                )
+    try:
+        directory.mkdir(parents=True, exist_ok=True)
+        with FileLock(directory / ".lspibench.lock", blocking=False):
+            for folder in ("", *_FOLDERS):
+                for draft in (directory / folder).glob(
+                    ".*.[0-9]*.draft"
+                ):  # Left by a run that was killed.
+                    draft.unlink()
+            yield
+    except Timeout:
+        raise InputError(
+            f"Another run is using {directory}. Wait for it, or choose another --out."
+        ) from None
+    except OSError as error:
+        raise InputError(
+            f"Cannot write to {directory}: {error}. Any finished cells are kept."
+        ) from error
+
+
+def previous(directory: Path) -> dict[str, Any]:
+    """The run.json that an earlier run wrote, or nothing."""
+    with suppress(OSError, ValueError):
+        match json.loads((directory / "run.json").read_bytes()):
+            case {"format": int(), "curves": list()} as record:
+                return record
+    return {}
+
+
+def write_results(
+    directory: Path, curves: Sequence[Curve], keys: Sequence[str], cells: store.Store
+) -> list[str]:
+    """Write results.csv and tables/ from the store, and return the tables' names."""
+    study = curves[0].study
+    leading = ["series", *swept(curves)]
+    results = _Sheet([*leading, *study.row_keys, study.size_column, "seed"])
+    tables: dict[str, _Sheet] = defaultdict(lambda: _Sheet([*leading, study.size_column, "seed"]))
+    for curve, key in zip(curves, keys, strict=True):
+        for size in curve.sizes:
+            for seed, found in cells.results(key, size, curve.seeds):
+                cell = {
+                    "series": curve.series,
+                    **curve.sweep,
+                    study.size_column: size,
+                    "seed": seed,
+                }
+                for row in found["rows"]:
+                    results.add(row | cell)
+                for name, rows in found["tables"].items():
+                    for row in rows:
+                        tables[name].add(row | cell)
+    write_atomically(directory / "results.csv", results.text())
+    for name, sheet in tables.items():
+        (directory / "tables").mkdir(exist_ok=True)
+        write_atomically(directory / "tables" / f"{name}.csv", sheet.text())
+    for path in (directory / "tables").glob("*.csv"):
+        if path.stem not in tables and path.stem in previous(directory).get("tables", ()):
+            path.unlink()
+    return sorted(tables)
+
+
+def swept(curves: Sequence[Curve]) -> list[str]:
+    return list(dict.fromkeys(path for curve in curves for path in curve.sweep))
+
+
+class _Sheet:
+    """A CSV file whose columns grow as rows bring new ones. Rows are held as compact text."""
+
+    def __init__(self, columns: Sequence[str]) -> None:
+        self._columns = dict.fromkeys(columns)
+        self._lines: list[str] = []
+        self._widths: list[int] = []
+        self._writer = csv.writer(SimpleNamespace(write=self._lines.append))
+
+    def add(self, row: Mapping[str, Any]) -> None:
+        self._columns.update(dict.fromkeys(row))
+        self._write(map(row.get, self._columns))
+
+    def text(self) -> str:
+        self._write(self._columns)
+        lines = [
+            line.removesuffix("\r\n") + "," * (len(self._columns) - width)
+            for line, width in zip(self._lines, self._widths, strict=True)
+        ]
+        return "\n".join([lines.pop(), *lines, ""])
+
+    def _write(self, values: Any) -> None:
+        self._writer.writerow([escape_cell(v) if isinstance(v, str) else v for v in values])
+        self._widths.append(len(self._columns))

@@ -1,0 +1,89 @@
+"""One cell's policy and samples, from a run directory."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ..errors import InputError, nearest
+from ..studies.study import Cell, Study
+from . import identity
+from .directory import previous
+from .store import NAME, open_store
+from .suite import blaming, label, study_class, title
+from .validation import validate
+
+if TYPE_CHECKING:
+    from ..data.policy import Policy
+    from ..data.samples import Samples
+
+
+def export(
+    directory: str | Path,
+    series: str | None = None,
+    size: int | None = None,
+    seed: int = 0,
+    *,
+    at: Mapping[str, Any] | None = None,
+    studies: Mapping[str, Study] | None = None,
+) -> "tuple[Policy, Samples]":
+    """The policy that one cell learnt, and the samples that it learnt from.
+
+    Parameters
+    ----------
+    series : may be left out if the run has only one
+    size : by default the largest
+    at : the swept settings' values by dotted path, if the series has a sweep
+    studies : live studies by key, for plug-ins that run.json cannot name
+    """
+    directory = Path(directory)
+    if not (record := previous(directory)) or not (directory / NAME).exists():
+        raise InputError(f"{directory} is not a run directory with its run.json and {NAME}.")
+    curve = _choose(record["curves"], series, at or {})
+    root, size = record["suite"]["seed"], max(curve["sizes"]) if size is None else size
+    study = (studies or {}).get(curve["key"]) or _rebuild(directory, record, curve)
+    if not hasattr(study, "export"):
+        raise InputError(f"A {record['suite']['study']} study has no policy or samples to export.")
+    with open_store(directory) as store:
+        inside = size in curve["sizes"] and 0 <= seed < curve["seeds"]
+        arrays = store.arrays(curve["key"], size, seed) if inside else None
+    if arrays is None:
+        raise InputError(
+            f"{title(curve['series'], curve['sweep'])} has no result for size {size}, seed {seed}. "
+            f"Its sizes are {', '.join(map(str, curve['sizes']))}, "
+            f"and its seeds 0 to {curve['seeds'] - 1}."
+        )
+    return study.export(Cell(root, size, seed), arrays)
+
+
+def _choose(curves: list[dict[str, Any]], series: str | None, at: Mapping[str, Any]) -> Any:
+    names = list(dict.fromkeys(curve["series"] for curve in curves))
+    if series is None and len(names) > 1:
+        raise InputError(f"Say which --series. {nearest('', names)}")
+    if series is not None and series not in names:
+        raise InputError(f"There is no series '{series}'. {nearest(series, names)}")
+    curves = [curve for curve in curves if series in (None, curve["series"])]
+    for path, value in at.items():
+        if path not in (sweep := curves[0]["sweep"]):
+            raise InputError(f"'{path}' is not swept. {nearest(path, sweep) if sweep else ''}")
+        values = {str(curve["sweep"][path]) for curve in curves}
+        if not (curves := [curve for curve in curves if curve["sweep"][path] == label(value)]):
+            raise InputError(f"{path} was never {value}. {nearest('', values)}")
+    if len(curves) > 1:
+        options = (f"--at {path}={v}" for path, v in curves[0]["sweep"].items() if path not in at)
+        raise InputError(f"The series is swept. Say which curve, as in: {' '.join(options)}")
+    return curves[0]
+
+
+def _rebuild(directory: Path, record: dict[str, Any], curve: dict[str, Any]) -> Study:
+    context = {"folder": (directory / record["folder"]).resolve(), "loaded": {}}
+    with blaming(
+        f"Cannot rebuild the suite of {directory}. Its plug-in files must be where they were, and "
+        "a suite that holds Python objects is exported by lb.run(suite).export()"
+    ):
+        study = validate(study_class(record["suite"]["study"], context), curve["given"], context)
+    if identity.key(study, record["suite"]["seed"], identity.code(study)) != curve["key"]:
+        raise InputError(
+            f"lspibench, its libraries or a plug-in changed after {directory} was computed, so "
+            "the cell could come out differently. Run the suite again first."
+        )
+    return study

@@ -1,0 +1,72 @@
+"""run.json: what was run, on what, and how it went."""
+
+import os
+import platform
+import sys
+from contextlib import suppress
+from datetime import UTC, datetime
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from ..parts import plain
+from ..results import FORMAT
+from . import identity
+from .compute import Plan
+from .directory import swept
+from .suite import metrics
+
+
+def describe(
+    plan: Plan, directory: Path, command: str, tables: list[str], workers: int, started: datetime
+) -> dict[str, Any]:
+    suite, study = plan.suite, plan.suite.curves[0].study
+    header = suite.header.model_dump(mode="json", exclude={"series", "study"}, by_alias=True)
+    return {
+        "format": FORMAT,
+        "name": suite.name,
+        "command": command,
+        "folder": _relative(suite.folder, directory),
+        "suite": header | {"study": plain(suite.header.study)},
+        "curves": [
+            {
+                "series": curve.series,
+                "sweep": curve.sweep,
+                "seeds": curve.seeds,
+                "sizes": curve.sizes,
+                "settings": identity.settings(curve.study),
+                "given": plain(curve.table),
+                "code": plan.jobs[key].code,
+                "key": key,
+            }
+            for curve, key in zip(suite.curves, plan.keys, strict=True)
+        ],
+        "size_column": study.size_column,
+        "keys": list(dict.fromkeys([*swept(suite.curves), *study.row_keys])),
+        "metrics": {name: metric._asdict() for name, metric in metrics(suite.curves).items()},
+        "tables": tables,
+        "cells": {"expected": plan.expected, "done": sum(plan.done())},
+        "failures": plan.failures(),
+        "versions": {"python": platform.python_version()}
+        | {name: version(name) for name in ("lspibench", *identity.LIBRARIES, "joblib")},
+        "cpu": _cpu(),
+        "workers": workers,
+        "blas_threads": 1,
+        "started": started.isoformat(timespec="seconds"),
+        "seconds": round((datetime.now(UTC) - started).total_seconds(), 2),
+    }
+
+
+def _relative(folder: Path, directory: Path) -> str:
+    """Where plug-ins are, as seen from the run, so that the two can be moved together."""
+    with suppress(ValueError):  # On another Windows drive.
+        return Path(os.path.relpath(folder, directory.resolve())).as_posix()
+    return str(folder)
+
+
+def _cpu() -> str:
+    if sys.platform == "linux":  # Where `platform.processor` gives only the architecture.
+        for line in Path("/proc/cpuinfo").read_text().splitlines():
+            if line.startswith("model name"):
+                return line.partition(":")[2].strip()
+    return platform.processor() or platform.machine()

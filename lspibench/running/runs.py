@@ -1,0 +1,195 @@
+"""A run from start to end, and what it leaves."""
+
+import html
+import json
+import shlex
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from rich.console import Console
+
+from .. import report as reports
+from ..errors import InputError
+from ..files import write_atomically
+from ..parts import plain
+from ..results import read_run
+from ..terminal import printable
+from . import pools
+from .compute import Plan, compute, plan
+from .directory import claim, write_results
+from .exporting import export
+from .record import describe
+from .store import open_store
+from .suite import Suite, load, title
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from ..data.policy import Policy
+    from ..data.samples import Samples
+
+
+@dataclass(frozen=True, repr=False)
+class Run:
+    """A run directory, and how many of the suite's cells it has. `computed` of them are new."""
+
+    directory: Path
+    expected: int
+    done: int
+    computed: int
+    failures: list[dict[str, Any]]
+    plan: Plan
+
+    @cached_property
+    def frame(self) -> "pd.DataFrame":
+        """results.csv."""
+        return read_run(self.directory).frame
+
+    def export(
+        self,
+        series: str | None = None,
+        size: int | None = None,
+        seed: int = 0,
+        *,
+        at: Mapping[str, Any] | None = None,
+    ) -> "tuple[Policy, Samples]":
+        """One cell's policy and samples: see `lspibench.running.export`."""
+        studies = {key: job.study for key, job in self.plan.jobs.items()}
+        return export(self.directory, series, size, seed, at=at, studies=studies)
+
+    def __repr__(self) -> str:
+        failed = f", {len(self.failures):,} failed" if self.failures else ""
+        return f"Run({str(self.directory)!r}: {self.done:,} of {self.expected:,} cells{failed})"
+
+    def _repr_html_(self) -> str:
+        console = Console(width=110, color_system=None, force_jupyter=False)
+        with console.capture() as table:
+            if self.done and (self.directory / "run.json").exists():
+                console.print(reports.summary(self.directory))
+        return f"<pre>{html.escape(repr(self))}\n{html.escape(table.get())}</pre>"
+
+
+def run(
+    suite: str | Path | Mapping[str, Any],
+    out: str | Path | None = None,
+    jobs: int | None = None,
+    *,
+    seeds: int | None = None,
+    sizes: Sequence[int] | None = None,
+    only: str | Sequence[str] = (),
+    settings: Mapping[str, Any] | None = None,
+    scheduler: Any = None,
+    dry_run: bool = False,
+    report: bool = True,
+    quiet: bool = False,
+) -> Run:
+    """Compute the cells of a suite that are missing, then write its results and its report.
+
+    Parameters
+    ----------
+    suite : a path, the name of a shipped suite, or a dictionary laid out as a suite file is
+    out : the run directory; by default runs/<suite name>
+    jobs : workers; by default as many as this process has cores and memory for
+    seeds, sizes : replace the suite's grid
+    only : the series to run
+    settings : overrides by dotted path, such as {"evaluation.rollouts": 16}
+    scheduler : the address of a Dask scheduler, or a `distributed.Client`
+    dry_run : only validate the suite and count its cells
+    report : whether to write the report
+    quiet : show no progress. Failed cells are still reported.
+    """
+    started = datetime.now(UTC)
+    if jobs is not None and (not isinstance(jobs, int) or jobs < 1):
+        raise InputError(f"--jobs must be 1 or more, not {jobs!r}.")
+    grid = {"grid.seeds": seeds, "grid.sizes": sizes}
+    overrides = {**(settings or {}), **{key: v for key, v in grid.items() if v is not None}}
+    only = [only] if isinstance(only, str) else only
+    loaded = load(suite, overrides, only)
+    if scheduler is None:
+        _check_memory(loaded)
+    directory = Path("runs", loaded.name) if out is None else Path(out)
+    if dry_run:
+        with open_store(directory, create=False) as store:
+            work = plan(loaded, store)
+        return Run(directory, work.expected, sum(work.done()), 0, [], work)
+
+    console = Console(stderr=True, quiet=quiet, markup=False, highlight=False, force_jupyter=False)
+    with claim(directory):
+        with open_store(directory) as store:
+            work = plan(loaded, store)
+            reused = sum(work.done())
+            console.print(
+                f"{work.expected:,} cells: {reused:,} reused, {work.expected - reused:,} to do"
+            )
+            workers = compute(work, store, jobs, scheduler, console)
+            tables = write_results(directory, loaded.curves, work.keys, store)
+        record = describe(
+            work, directory, _command(suite, overrides, only), tables, workers, started
+        )
+        write_atomically(directory / "run.json", json.dumps(record, indent=1) + "\n")
+        done = record["cells"]["done"]
+        result = Run(directory, work.expected, done, done - reused, record["failures"], work)
+        if done < work.expected:
+            console.quiet = False
+            console.out(printable(_account(result)), highlight=False)
+        if report:
+            with console.status("Writing the report"):
+                reports.write_report(directory)
+    return result
+
+
+def _check_memory(suite: Suite) -> None:
+    memory = pools.memory()
+    for curve in suite.curves:
+        if (needed := curve.study.memory(curve.sizes[-1])) > memory:
+            raise InputError(
+                f"{title(curve.series, curve.sweep)}: A cell of size {curve.sizes[-1]:,} needs "
+                f"about {needed / 1e9:,.1f} GB, and this machine has {memory / 1e9:,.1f} GB. "
+                "Lower grid.sizes, or use fewer features."
+            )
+
+
+def _command(suite: Any, overrides: Mapping[str, Any], only: Sequence[str]) -> str:
+    """The command that gives the same results. Where and how they were computed is left out."""
+    if isinstance(suite, Mapping):
+        return ""
+    words = ["lspibench", "run", str(suite)]
+    for key, value in plain(overrides).items():
+        if key == "grid.sizes":
+            words += ["--sizes", ",".join(map(str, value))]
+        elif key == "grid.seeds":
+            words += ["--seeds", str(value)]
+        else:
+            words += ["--set", f"{key}={_toml(value)}"]
+    return shlex.join([*words, *(word for series in only for word in ("--only", series))])
+
+
+def _toml(value: Any) -> str:
+    if isinstance(value, dict):
+        return "{" + ",".join(f"{json.dumps(k)}={_toml(v)}" for k, v in value.items()) + "}"
+    return f"[{','.join(map(_toml, value))}]" if isinstance(value, list) else json.dumps(value)
+
+
+def _account(result: Run) -> str:
+    """The first few distinct errors, each with the first cell that raised it."""
+    alike = defaultdict(list)
+    for failure in result.failures:
+        alike[failure["series"], failure["error"]].append(failure)
+    lines = []
+    for first, *others in list(alike.values())[:3]:
+        place = (
+            f"{title(first['series'], first['sweep'])}, size {first['size']}, seed {first['seed']}"
+        )
+        more = f" (and {len(others):,} more alike)" if others else ""
+        lines.append(f"Failed: {place}{more}\n{first['error']}\n")
+    untried = result.expected - result.done - len(result.failures)
+    return "\n".join(lines) + (
+        f"\n{len(result.failures):,} of {result.expected:,} cells failed"
+        f"{f', and {untried:,} were not tried' if untried else ''}; run.json lists the errors. "
+        "The rest are kept, and the same command tries these again."
+    )

@@ -1,0 +1,114 @@
+"""Handing the missing cells to a pool, and trying again when a worker dies."""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from joblib import Parallel, delayed
+
+from ..studies.study import Study
+from .pools import Pool
+from .worker import Done, Parcel, Point, work
+
+_TASK_SECONDS = 0.25  # Tiny cells are grouped, so that messages and commits cost little.
+_TASK_CELLS = 2000
+_FATAL_CELLS = 3
+_KILLED = "Its worker died each time, also when it ran alone. It crashes, or needs too much memory."
+
+
+@dataclass
+class Job:
+    """The cells of all curves that have the same key, and which of them are dealt with."""
+
+    study: Study
+    code: str
+    seeds: dict[int, int] = field(default_factory=dict)  # How many, by size.
+    settled: set[tuple[int, int]] = field(default_factory=set)
+
+    @property
+    def missing(self) -> int:
+        return sum(self.seeds.values()) - len(self.settled)
+
+
+class Schedule:
+    """Iterating computes the missing cells of `jobs`, and yields them as their tasks finish."""
+
+    def __init__(
+        self, root: int, jobs: Mapping[str, Job], studies: Mapping[str, Study | Parcel], pool: Pool
+    ) -> None:
+        self._root, self._jobs, self._studies, self._pool = root, jobs, studies, pool
+        self._seconds: dict[Any, float] = {}  # The latest time, by curve and by (curve, size).
+        self._finished = 0
+        self._sent: set[tuple[str, int, int]] = set()
+
+    def __iter__(self) -> Iterator[list[Done]]:
+        suspects: set[tuple[str, int, int]] = set()
+        fatal = 0
+        while not (yield from self._attempt(self._tasks())):
+            # A death takes every task under way with it. A cell that has seen two runs alone.
+            twice, suspects = self._sent & suspects, suspects | self._sent
+            for curve, size, seed in sorted(twice):
+                alone = [[Point(size, seed, (curve,))]]
+                if not (yield from self._attempt(alone)) and not (yield from self._attempt(alone)):
+                    yield self._settle([Done(curve, size, seed, math.inf, _KILLED)])
+                    if (fatal := fatal + 1) == _FATAL_CELLS:
+                        return
+
+    def _attempt(self, tasks: Iterable[list[Point]]) -> Any:
+        """Yield the tasks' results, and return whether every worker survived."""
+        self._sent = set()
+        parallel = Parallel(return_as="generator_unordered", batch_size=1, **self._pool.options)
+        try:
+            for done in parallel(map(self._call, tasks)):
+                yield self._settle(done)
+        except self._pool.death:
+            return False
+        return True
+
+    def _call(self, points: list[Point]) -> Any:
+        cells = [(curve, size, seed) for size, seed, curves in points for curve in curves]
+        self._sent.update(cells)
+        return delayed(work)(self._root, {key: self._studies[key] for key, *_ in cells}, points)
+
+    def _settle(self, done: list[Done]) -> list[Done]:
+        for curve, size, seed, seconds, _ in done:
+            self._jobs[curve].settled.add((size, seed))
+            self._sent.discard((curve, size, seed))
+            self._seconds[curve] = self._seconds[curve, size] = seconds
+        self._finished += len(done)
+        return done
+
+    def _tasks(self) -> Iterator[list[Point]]:
+        """Joblib draws these as workers fall free, so each is sized by the times seen so far."""
+        task, cells, seconds = [], 0, 0.0
+        for point in self._points():
+            task.append(point)
+            cells += len(point.curves)
+            for curve in point.curves:
+                seconds += self._seconds.get(
+                    (curve, point.size), self._seconds.get(curve, math.inf)
+                )
+            if seconds >= _TASK_SECONDS or cells >= min(self._finished / 2, _TASK_CELLS):
+                yield task
+                task, cells, seconds = [], 0, 0.0
+        if task:
+            yield task
+
+    def _points(self) -> Iterator[Point]:
+        """Seed by seed, so that the pace so far foretells the time left; largest size first."""
+        jobs = {key: job for key, job in self._jobs.items() if job.missing}
+        active = [(size, key) for key, job in jobs.items() for size in job.seeds]
+        active.sort(key=lambda pair: -pair[0])
+        # The curves of a point are parted only when there would be too few tasks to go round.
+        most = max(1, sum(job.missing for job in jobs.values()) // (4 * self._pool.workers or 1))
+        seed = 0
+        while active := [(size, key) for size, key in active if seed < jobs[key].seeds[size]]:
+            curves: dict[int, list[str]] = {}
+            for size, key in active:
+                if (size, seed) not in jobs[key].settled:
+                    curves.setdefault(size, []).append(key)
+            for size, keys in curves.items():
+                for start in range(0, len(keys), most):
+                    yield Point(size, seed, tuple(keys[start : start + most]))
+            seed += 1

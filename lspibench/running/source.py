@@ -1,0 +1,82 @@
+"""Finding a suite, reading it, and laying one of its tables over another."""
+
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from .. import limits
+from ..errors import InputError, nearest
+
+
+def shipped() -> dict[str, Path]:
+    """The shipped suites, which are inside the package in a wheel and beside it in a checkout."""
+    package = Path(__file__).parents[1]
+    folder = package / "suites" if (package / "suites").is_dir() else package.parent / "suites"
+    return {path.stem: path for path in sorted(folder.glob("*.toml"))}
+
+
+def find(source: str | Path) -> Path:
+    """The file that `source` names, as a path or as the name of a shipped suite."""
+    path, suites = Path(source), shipped()
+    if path.is_file():
+        return path
+    if str(source) in suites:
+        return suites[str(source)]
+    choices = [*suites, *map(str, path.parent.glob("*.toml"))]
+    raise InputError(f"No such suite file. {nearest(str(source), choices) if choices else ''}")
+
+
+def read(path: Path) -> dict[str, Any]:
+    try:
+        limits.check(path.stat().st_size, limits.SUITE_BYTES, "bytes", "Is this file a suite?")
+        return tomllib.loads(path.read_text("utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"Cannot read it: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise InputError("It is not UTF-8 text, as TOML must be. Save it as UTF-8.") from None
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise InputError(f"It is not valid TOML: {error}.") from None
+
+
+def assignment(text: str) -> tuple[str, Any]:
+    """Split `KEY=VALUE`. The value is read as TOML, or else as text, which so needs no quotes."""
+    key, equals, value = (piece.strip() for piece in text.partition("="))
+    if not key or not equals:
+        raise InputError(f"'{text}' must be KEY=VALUE, such as evaluation.rollouts=16.")
+    try:
+        return key, tomllib.loads(f"value = {value}")["value"]
+    except tomllib.TOMLDecodeError:
+        return key, value
+
+
+def nest(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Values by dotted path, as tables within tables."""
+    table: dict[str, Any] = {}
+    for path, value in settings.items():
+        for key in reversed(path.split(".")):
+            value = {key.strip("\"'"): value}
+        table = merge(table, value)
+    return table
+
+
+def flatten(table: Mapping[str, Any]) -> dict[str, Any]:
+    """The inverse of `nest`."""
+    flat: dict[str, Any] = {}
+    for key, value in table.items():
+        if isinstance(value, Mapping):
+            flat |= {f"{key}.{path}": item for path, item in flatten(value).items()}
+        else:
+            flat[key] = value
+    return flat
+
+
+def merge(base: Any, over: Any) -> Any:
+    """`over` laid on `base`, key by key. Another `use` takes other settings, so it starts anew."""
+    if isinstance(over, Mapping) and (isinstance(base, str) or callable(base)):
+        base = {"use": base}
+    if not (isinstance(base, Mapping) and isinstance(over, Mapping)):
+        return over
+    if "use" in base and "use" in over and base["use"] != over["use"]:
+        return over
+    return {**base, **{key: merge(base.get(key), value) for key, value in over.items()}}

@@ -1,0 +1,120 @@
+"""Finished cells, in one SQLite file that only the parent process writes."""
+
+import io
+import json
+import sqlite3
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..errors import InputError
+from ..studies.study import Outcome
+
+NAME = "store.sqlite"
+FORMAT = 1
+_APPLICATION = int.from_bytes(b"LSPI")
+_SCHEMA = f"""
+    BEGIN;
+    PRAGMA application_id = {_APPLICATION};
+    PRAGMA user_version = {FORMAT};
+    CREATE TABLE cells (
+        curve TEXT, size INTEGER, seed INTEGER, checksum INTEGER, results BLOB, arrays BLOB,
+        PRIMARY KEY (curve, size, seed)
+    );
+    COMMIT;
+"""
+
+Record = tuple[str, int, int, int, bytes, bytes]
+
+
+def record(curve: str, size: int, seed: int, outcome: Outcome) -> Record:
+    """A cell as it is stored. Rows are JSON, since SQLite would turn a NaN into NULL."""
+    results = json.dumps({"rows": outcome.rows, "tables": outcome.tables}, default=_scalar).encode()
+    file = io.BytesIO()
+    if outcome.arrays:
+        np.savez(file, allow_pickle=False, **outcome.arrays)
+    arrays = file.getvalue()
+    return curve, size, seed, _checksum(curve, size, seed, results), results, arrays
+
+
+class Store:
+    """Cells by curve, size and seed. None is ever changed or removed."""
+
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self._connection = connection
+
+    def add(self, records: Iterable[Record]) -> None:
+        with self._connection:
+            self._connection.executemany("INSERT INTO cells VALUES (?, ?, ?, ?, ?, ?)", records)
+
+    def done(self, curve: str, sizes: Iterable[int], seeds: int) -> set[tuple[int, int]]:
+        """The (size, seed) of each stored cell of a grid."""
+        wanted = set(sizes)
+        query = "SELECT size, seed FROM cells WHERE curve = ? AND seed < ?"
+        cells = self._connection.execute(query, (curve, seeds))
+        return {cell for cell in cells if cell[0] in wanted}
+
+    def results(self, curve: str, size: int, seeds: int) -> Iterator[tuple[int, dict[str, Any]]]:
+        """Each stored seed of one size, in order, with its rows and tables."""
+        query = """SELECT seed, checksum, CAST(results AS BLOB) FROM cells
+            WHERE curve = ? AND size = ? AND seed < ? ORDER BY seed"""
+        for seed, checksum, results in self._connection.execute(query, (curve, size, seeds)):
+            # SQLite notices damage to its structure, but not to a value.
+            if checksum != _checksum(curve, size, seed, results or b""):
+                raise sqlite3.DatabaseError(f"size {size}, seed {seed} fails its checksum")
+            yield seed, json.loads(results)
+
+    def arrays(self, curve: str, size: int, seed: int) -> dict[str, np.ndarray] | None:
+        """A cell's arrays, or None if it is not stored."""
+        query = "SELECT arrays FROM cells WHERE curve = ? AND size = ? AND seed = ?"
+        if (found := self._connection.execute(query, (curve, size, seed)).fetchone()) is None:
+            return None
+        try:
+            return dict(np.load(io.BytesIO(found[0]))) if found[0] else {}
+        except Exception as error:  # The archive has checksums of its own.
+            raise sqlite3.DatabaseError(f"size {size}, seed {seed}: {error}") from error
+
+
+@contextmanager
+def open_store(directory: Path, *, create: bool = True) -> Iterator[Store]:
+    """The store of a run directory. Without `create`, a missing one reads as empty."""
+    path = directory / NAME
+    try:
+        with closing(sqlite3.connect(path if create or path.exists() else ":memory:")) as database:
+            application, version, used = database.execute(
+                """SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema)
+                FROM pragma_application_id, pragma_user_version"""
+            ).fetchone()
+            if not used:
+                # With a write-ahead log, a commit survives a kill without waiting for the disk.
+                database.executescript(f"PRAGMA journal_mode = WAL; {_SCHEMA}")
+            elif application != _APPLICATION:
+                raise InputError(f"{path} is another program's database. Choose another --out.")
+            elif version > FORMAT:
+                raise InputError(f"{path} has format {version}. Upgrade lspibench to read it.")
+            database.execute("PRAGMA synchronous = NORMAL")
+            yield Store(database)
+    except sqlite3.OperationalError as error:
+        raise InputError(
+            f"Cannot use {path}: {error}. Is the disk full or read-only? "
+            "The stored cells are kept: mend that, and run the same command again."
+        ) from None
+    except sqlite3.DatabaseError as error:
+        raise InputError(
+            f"{path} is damaged ({error}). Restore it from a copy, or move it away and run the "
+            "same command to compute its cells again."
+        ) from None
+
+
+def _checksum(curve: str, size: int, seed: int, results: bytes) -> int:
+    return zlib.crc32(results, zlib.crc32(f"{curve} {size} {seed}".encode()))
+
+
+def _scalar(value: Any) -> Any:
+    if not isinstance(value, np.generic):
+        raise TypeError(f"A row holds numbers and text, not {type(value).__name__}.")
+    return value.item()

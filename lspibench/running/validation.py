@@ -1,0 +1,64 @@
+"""Validating a table of a suite, with messages that name the key and the nearest valid choice."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeVar, get_args
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+
+from ..errors import InputError, nearest
+
+Model = TypeVar("Model", bound=BaseModel)
+Location = Sequence[str | int]
+
+
+def dotted(location: Location) -> str:
+    """A key as a suite spells it. Pydantic's labels for the members of a union are left out."""
+    keys = [key for key in location if not re.search(r"\[|^constrained-", str(key))]
+    return "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in keys).lstrip(".")
+
+
+def validate(
+    model: type[Model], table: Any, context: Any = None, name: Callable[[Location], str] = dotted
+) -> Model:
+    """`table` as a `model`, or an `InputError` that lists its first few faults."""
+    try:
+        return model.model_validate(table, context=context)
+    except ValidationError as error:
+        # A misspelt key also leaves one missing, and the misspelling is the cause.
+        faults = sorted(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
+        lines = [": ".join(filter(None, [name(f["loc"]), _explain(model, f)])) for f in faults]
+        raise InputError("\n".join(list(dict.fromkeys(lines))[:3])) from None
+
+
+def _explain(model: type[BaseModel], fault: ErrorDetails) -> str:
+    match fault["type"]:
+        case "extra_forbidden":
+            choices = _keys(model, fault["loc"][:-1])
+            return f"Unknown key. {nearest(str(fault['loc'][-1]), choices) if choices else ''}"
+        case "missing":
+            return "Missing."
+        case "value_error":
+            return str(fault["ctx"]["error"])
+        case "literal_error" if values := re.findall("'(.*?)'", fault["ctx"]["expected"]):
+            return f"Unknown value {fault['input']!r}. {nearest(str(fault['input']), values)}"
+        case "model_type" | "dict_type":
+            return f"Must be a table, not {fault['input']!r:.60}."
+    return f"{fault['msg'].replace('Input should', 'Must')}, not {fault['input']!r:.60}."
+
+
+def _keys(model: type[BaseModel], location: Location) -> set[str]:
+    """The keys of the table at `location`."""
+    models = [model]
+    for key in location:
+        if fields := [m.model_fields[str(key)] for m in models if key in m.model_fields]:
+            models = [inner for field in fields for inner in _models(field.annotation)]
+    return {field.alias or key for m in models for key, field in m.model_fields.items()}
+
+
+def _models(annotation: Any) -> Iterator[type[BaseModel]]:
+    for argument in get_args(annotation):
+        yield from _models(argument)
+    if hasattr(annotation, "model_fields"):
+        yield annotation
