@@ -31,6 +31,7 @@ class Samples:
     action_labels : what each action is called. Its length is the number of actions.
     state_names : what each column of a state is called
     symmetry : the `Symmetry` of the domain that the samples came from
+    reading : sentences that say how a log was read, and which of its rows could not be used
     """
 
     states: np.ndarray
@@ -46,6 +47,7 @@ class Samples:
     action_labels: Sequence[Any] = field(default=())
     state_names: Sequence[str] = field(default=())
     symmetry: Any = None
+    reading: Sequence[str] = field(default=())
 
     def __post_init__(self) -> None:
         for name, values in self._columns().items():

@@ -1,0 +1,44 @@
+"""Logs of transitions: reading them as people keep them, and writing them."""
+
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from ..data.samples import Samples
+from ..errors import InputError
+from .options import LogOptions, checked
+
+__all__ = ["LogOptions", "read_samples", "write_samples"]
+
+
+def read_samples(source: Any, time_limit: int | None = None, **options: Any) -> Samples:
+    """Read a log of transitions.
+
+    Parameters
+    ----------
+    source : a CSV, Parquet, JSON Lines or NPZ file, the folder of a Minari data set, or a DataFrame
+    time_limit : the steps after which an episode was cut off. Shorter ones then ended in a
+        terminal state. It is needed only if the log has no `terminated` flag.
+    options : the other fields of `LogOptions`
+
+    Returns
+    -------
+    Samples. Their `.reading` says how the log was read, and which rows could not be used.
+    """
+    # Workers validate `LogOptions`, and must not pay for pandas.
+    from .formats import read_table
+    from .transitions import transitions
+
+    valid = checked({"time_limit": time_limit, **options})
+    try:
+        return transitions(read_table(source, valid), valid)
+    except InputError as error:
+        name = source if isinstance(source, str | PathLike) else type(source).__name__
+        raise InputError(f"{name}: {error}") from None
+
+
+def write_samples(samples: Samples, path: str | PathLike[str]) -> None:
+    """Write a log that `read_samples` reads back exactly: .csv, .parquet, .jsonl or .npz."""
+    from .writing import write_log
+
+    write_log(samples, Path(path))

@@ -1,0 +1,64 @@
+"""What a user can say about a log that the log does not say itself."""
+
+import re
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from ..errors import InputError, nearest
+
+
+def _items(value: Any) -> Any:
+    """A list may be written 'x,y'."""
+    if isinstance(value, str):
+        return [item.strip() for item in value.split(",")]
+    return [value] if isinstance(value, int) else value
+
+
+def _columns(value: Any) -> Any:
+    """A list of columns may be written '0-3'."""
+    if isinstance(value, str) and (span := re.fullmatch(r"(\d{1,5})-(\d{1,5})", value)):
+        return list(range(int(span[1]), int(span[2]) + 1))
+    return _items(value)
+
+
+Columns = Annotated[tuple[str, ...], BeforeValidator(_columns)]
+
+
+class LogOptions(BaseModel):
+    """The options of `read_samples`. A column is given by its name, or its position from 0."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
+
+    time_limit: int | None = Field(default=None, ge=1, lt=2**62)
+    episode_end: Literal["terminal", "truncated"] | None = None
+    state: Columns = ()
+    next_state: Columns = ()
+    action: str | None = None
+    reward: str | None = None
+    terminated: str | None = None
+    truncated: str | None = None
+    done: str | None = None
+    episode: str | None = None
+    step: str | None = None
+    weight: str | None = None
+    ignore: Columns = ()
+    actions: Annotated[tuple[str, ...], BeforeValidator(_items)] = ()
+    delimiter: str | None = Field(default=None, pattern=r'^[^\w"\r\n]$')
+    decimal: Literal[".", ","] | None = None
+    encoding: str = "utf-8-sig"
+
+
+def checked(options: dict[str, Any]) -> LogOptions:
+    """Validate the options, or raise `InputError`."""
+    try:
+        valid = LogOptions(**options)
+    except ValidationError as error:
+        first = error.errors()[0]
+        key = str(first["loc"][0])
+        known = key in LogOptions.model_fields
+        cause = f"{first['msg']}." if known else nearest(key, LogOptions.model_fields)
+        raise InputError(f"{key} = {options[key]!r} is not a valid option. {cause}") from None
+    if valid.time_limit and valid.episode_end:
+        raise InputError("Give --time-limit or --episode-end, not both.")
+    return valid
