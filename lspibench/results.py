@@ -111,7 +111,7 @@ def read_run(directory: str | Path) -> Results:
 
 def _flatten(settings: Mapping[str, Any], prefix: str = "") -> dict[str, str]:
     """Nested settings by their dotted paths, as text."""
-    flat = {}
+    flat: dict[str, str] = {}
     for name, value in settings.items():
         if isinstance(value, dict):
             flat |= _flatten(value, f"{prefix}{name}.")

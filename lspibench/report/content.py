@@ -60,7 +60,7 @@ def _claims(measures: Measures, judgements: Sequence[Judgement]) -> Grid:
     rows = [
         [
             Cell(claim.text, claim.source),
-            Cell(claim.expected, f"test: {rule(claim)}"),
+            Cell(claim.expected, f"test: {rule(claim)}") if claim.expected else Cell(rule(claim)),
             Cell(judged.measured, judged.basis),
             Cell(judged.verdict, tone=TONES[judged.verdict]),
         ]

@@ -24,7 +24,6 @@ from .statistics import difference
 
 MARKERS = "os^Dv<P>"
 DASHES = ["-", (0, (3, 1.5)), (0, (1, 1.2)), "-."]
-GOLDEN = 0.6180339887498949  # Its multiples spread seeds evenly, with no randomness.
 
 
 def draw_curves(
@@ -55,7 +54,8 @@ def draw_curves(
         rows = rows.assign(_x=rows["_x"].astype(object).map(places)) if across else rows
         coloured = list(split(rows, figure.colour))
         for i, (colour, part) in enumerate(coloured):
-            slot = 0 if figure.colour == [x] else 0.6 * ((i + 0.5) / len(coloured) - 0.5)
+            width = 0.75 / len(coloured) if figure.colour != [x] else 0.75
+            slot = (width * (i + 0.5) - 0.375 if figure.colour != [x] else 0, 0.9 * width)
             for dash, line in split(part, dashed):
                 look = looks[colour] | dashes[dash]
                 if figure.kind == "lines":
@@ -95,7 +95,7 @@ def draw_curves(
     if legend := {name: look for name, look in legend.items() if name}:
         columns = max(1, min(len(legend), 84 // (max(map(len, legend)) + 7)))
         lines = ceil(len(legend) / columns)
-        handles = [Line2D([], [], **{"ms": 4.5} | look) for look in legend.values()]
+        handles = [Line2D([], [], **look) for look in legend.values()]
         names = [fill(name, 80) for name in legend]
         canvas.legend(handles, names, loc="outside upper center", ncols=ceil(len(names) / lines))
         canvas.set_figheight(canvas.get_figheight() + 0.22 * lines)
@@ -139,10 +139,11 @@ def _curve(
     scores: pd.DataFrame,
     metric: Metric,
     look: dict,
-    slot: float,
+    room: tuple[float, float],
     across: bool,
 ) -> bool:
-    """One curve over the column `_x`, its seeds shifted by `slot`. True if it leaves the scale."""
+    """One curve, with its seeds in `room` (offset, width). True if it leaves the scale."""
+    slot, width = room
     groups = [(x, rows) for (x,), rows in split(scores, ["_x"])]
     x = np.array([x for x, _ in groups], dtype=float)
     value, low, high, _ = np.array([summarise(r, figure.statistic, metric) for _, r in groups]).T
@@ -157,9 +158,9 @@ def _curve(
     if figure.seeds:
         scale = np.log if figure.log_x else np.asarray
         gap = np.diff(scale(x)).min() if len(x) > 1 else 1.0
-        shift = gap * (slot + 0.3 * (scores["seed"].to_numpy() * GOLDEN % 1 - 0.5))
+        shift = gap * (slot + width * _swarm(scores["_x"], seeds, figure.log_y))
         spread = scores["_x"] * np.exp(shift) if figure.log_x else scores["_x"] + shift
-        plot(spread, seeds, color=colour, ls="", marker="o", ms=2.6, mew=0, alpha=0.35, zorder=2)
+        plot(spread, seeds, color=colour, ls="", marker="o", ms=2.6, mew=0, alpha=0.45, zorder=2)
     if figure.extremes:
         ends = pd.Series(seeds).groupby(scores["_x"].to_numpy()).agg(["min", "max"]).to_numpy()
         plot(x, ends, color=colour, lw=0.9, ls=(0, (1, 1.5)))
@@ -180,14 +181,24 @@ def _curve(
     return bool(off.any())
 
 
+def _swarm(x: pd.Series, values: np.ndarray, log: bool) -> np.ndarray:
+    """Offsets within a half either way that set close values side by side, so crowds look wide."""
+    with np.errstate(all="ignore"):
+        heights = pd.Series(_drawable(np.log(values) if log else values))
+    bins = (50 * (heights - heights.min()) / (heights.max() - heights.min())).fillna(0).round()
+    crowds = bins.groupby([x.to_numpy(), bins])
+    sizes = crowds.transform("size").to_numpy()
+    return (crowds.cumcount().to_numpy() - (sizes - 1) / 2) / max(sizes.max(), 10)
+
+
 def _lines(axes: Axes, rows: pd.DataFrame, look: dict, keys: list[str]) -> bool:
     """The rows in their order, a line for each value of `keys`. True if one leaves the scale."""
     for _, line in split(rows, keys):
         points = _drawable(line["_x"]), _drawable(line["_value"])
-        axes.plot(*points, **look | {"ms": 4 if len(line) <= 12 else 0, "lw": 1.4})
+        axes.plot(*points, **look, ms=4 if len(line) <= 12 else 0, lw=1.4)
     off = rows[rows["_value"].abs() > HUGE]
     if len(off):
-        place = {"transform": axes.get_xaxis_transform(), "clip_on": False}
+        place: dict = {"transform": axes.get_xaxis_transform(), "clip_on": False}
         axes.plot(off["_x"], (off["_value"] > 0) * 1.0, "X", color=look["color"], **place)
     return bool(len(off))
 

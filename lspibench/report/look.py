@@ -21,14 +21,17 @@ INK = "#22272e"
 HUGE = 1e100  # Matplotlib's axes overflow not far above this.
 STYLE = sns.axes_style("whitegrid") | {
     "font.family": "DejaVu Sans",  # It ships with Matplotlib, so every machine draws the same.
-    "font.size": 9.5,
-    "axes.titlesize": 9.5,
-    "figure.labelsize": 9.5,
-    "xtick.labelsize": 8.5,
-    "ytick.labelsize": 8.5,
+    "font.size": 10,
+    "axes.titlesize": 10,
+    "figure.labelsize": 10,
+    "xtick.labelsize": 9,
+    "ytick.labelsize": 9,
     "legend.fontsize": 9,
     "legend.frameon": False,
     "lines.linewidth": 1.7,
+    "lines.markersize": 5,
+    "xtick.major.size": 0,
+    "ytick.major.size": 0,
     "grid.color": "#e6e8eb",
     "axes.spines.top": False,
     "axes.spines.right": False,
@@ -90,6 +93,6 @@ def png(canvas: Canvas) -> bytes:
     """The picture with a palette, which is a third of the size and looks the same."""
     canvas.savefig(raw := BytesIO(), format="tiff")
     image = Image.open(raw).convert("RGB")
-    image = image.quantize(96, Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE)
+    image = image.quantize(192, Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE)
     image.save(packed := BytesIO(), format="png", optimize=True)
     return packed.getvalue()

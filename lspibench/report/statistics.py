@@ -1,5 +1,6 @@
 """Estimates over seeds, with 95% intervals. docs/reports.md says which kind is used where."""
 
+import warnings
 from collections.abc import Callable
 from math import hypot, nan
 from typing import NamedTuple
@@ -44,8 +45,8 @@ def estimate(
     if statistic == "wins":
         wins = (1 + np.sign(-scores if metric.better == "lower" else scores)) / 2
         return Estimate(wins.mean(), *(_binomial(wins) if count > 1 else (nan, nan)), count)
-    # Diverged seeds overflow, and a mean of both infinities is undefined: both are results.
-    with np.errstate(all="ignore"):
+    # Diverged seeds overflow, and BCa then has no answer: those are results, not faults.
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
         value = float(_POINTS[statistic](scores))
         if not interval or count == 1 or statistic in ("min", "max"):
             return Estimate(value, seeds=count)

@@ -23,12 +23,15 @@ def tabulate(measures: Measures, table: Table) -> Grid:
     metrics = table.metrics or measures.headline
     by = [*keys, *table.columns]
     scores = {name: measures.per_seed(table, name, by) for name in metrics}
-    caption = f"{table.caption} {measures.pooled(table, by)}"
-    return _grid(measures, table, keys, scores)._replace(caption=caption.strip())
+    return _grid(measures, table, keys, scores, measures.pooled(table, by))
 
 
 def _grid(
-    measures: Measures, table: Table, keys: Sequence[str], scores: dict[str, pd.DataFrame]
+    measures: Measures,
+    table: Table,
+    keys: Sequence[str],
+    scores: dict[str, pd.DataFrame],
+    pooled: str,
 ) -> Grid:
     if not scores:
         raise NoData("the study has no metrics")
@@ -41,22 +44,28 @@ def _grid(
             title = (
                 measures.name(table.columns, across),
                 metric.label if len(scores) > 1 or len(table.statistics) == 1 else "",
-                _statistic(statistic, metric, table) if table.statistics != ["mean"] else "",
+                _statistic(statistic, metric, table).capitalize()
+                if table.statistics != ["mean"]
+                else "",
             )
             columns[title] = {
-                key: _cell(rows, statistic, metric, seeds.get(key, 0))
+                key: _cell(rows, statistic, metric, max(seeds.values()))
                 for key, rows in split(part, keys)
             }
-    header = [", ".join(filter(None, title)) for title in columns]
+    header = [": ".join(filter(None, title)) for title in columns]
     if table.columns and len(scores) == len(table.statistics) == 1:
         header = [title[0] for title in columns]
     names, cells = _keys(measures, keys, list(seeds))
     rows = [
-        [*named, *(column.get(key, Cell("")) for column in columns.values()), Cell(f"{count:,}")]
-        for named, (key, count) in zip(cells, seeds.items(), strict=True)
+        [*named, *(column.get(key, Cell("")) for column in columns.values())]
+        for named, key in zip(cells, seeds, strict=True)
     ]
-    header = [*names, *(title[:1].upper() + title[1:] for title in header), "Seeds"]
-    return Grid(table.title, table.caption, header, rows, len(names), folded=len(rows) > LONG)
+    header = [*names, *header]
+    most = max(seeds.values())
+    method = "Means over" if table.statistics == ["mean"] else "Over"
+    method += f" {most:,} seeds, with 95% intervals."
+    caption = " ".join(filter(None, [table.caption, method if most > 1 else "", pooled]))
+    return Grid(table.title, caption, header, rows, len(names), folded=len(rows) > LONG)
 
 
 def _statistic(statistic: Statistic, metric: Metric, selection: Selection) -> str:
@@ -102,8 +111,9 @@ def opening(measures: Measures) -> Grid:
     for name, rows in scores.items():
         largest = rows.groupby(measures.curve_keys, dropna=False)[measures.size].transform("max")
         scores[name] = rows[rows[measures.size] == largest]
-    caption = f"Means over seeds, with 95% intervals. {measures.pooled(Selection(), by)}"
-    return _grid(measures, Table(caption=caption.strip()), by, scores)._replace(folded=False)
+    return _grid(measures, Table(), by, scores, measures.pooled(Selection(), by))._replace(
+        folded=False
+    )
 
 
 def defaults(measures: Measures) -> Iterator[Table]:

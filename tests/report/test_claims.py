@@ -1,0 +1,105 @@
+import numpy as np
+import pytest
+from pydantic import ValidationError
+from synthetic_runs import scores, write_run
+
+from lspibench.errors import InputError
+from lspibench.report.claims import judge
+from lspibench.report.measures import Measures
+from lspibench.report.spec import Claim, ReportSpec, check_names
+from lspibench.results import read_run
+
+NEAR_TEN = np.linspace(9, 11, 20)
+
+
+@pytest.fixture
+def judged(tmp_path):
+    def judged(rows, run=None, **claim):
+        measures = Measures(read_run(write_run(tmp_path, rows, **run or {})))
+        return judge(measures, Claim(**{"text": "It is so.", "metric": "error"} | claim))
+
+    return judged
+
+
+@pytest.mark.parametrize(
+    ("claim", "verdict"),
+    [
+        ({"about": 10}, "reproduced"),
+        ({"about": 11}, "inconclusive"),
+        ({"about": 12}, "not reproduced"),
+        ({"at_least": 9.5}, "reproduced"),
+        ({"at_least": 10}, "inconclusive"),
+        ({"at_most": 9.5}, "not reproduced"),
+        ({"above": 5, "below": 9}, "not reproduced"),
+        ({"statistic": "min", "at_least": 9, "seeds": 20}, "reproduced"),
+        ({"statistic": "min", "above": 9, "seeds": 20}, "not reproduced"),
+        ({"statistic": "min", "at_least": 9, "seeds": 100}, "inconclusive"),
+        ({"statistic": "min", "at_least": 10, "seeds": 100}, "not reproduced"),
+        ({"statistic": "max", "at_least": 11, "seeds": 100}, "reproduced"),
+        ({"statistic": "max", "at_least": 12, "seeds": 100}, "inconclusive"),
+        ({"share": {"at_least": 9.1}, "above": 0.5}, "reproduced"),
+        ({"share": {"at_least": 9.1}, "above": 0.9}, "inconclusive"),
+        ({"about": 10, "where": {"size": 5000}}, "not run"),
+        ({"about": 10, "where": {"size": [100, 5000]}}, "not run"),
+        ({"about": 10, "where": {"size": {"at_least": 100}}}, "reproduced"),
+        ({"about": 10, "where": {"series": "other"}}, "not run"),
+        ({"about": 10, "where": {"sise": 100}}, "not run"),
+        ({"about": 10, "table": "paths"}, "not run"),
+    ],
+)
+def test_verdicts(judged, claim, verdict):
+    assert judged(scores(NEAR_TEN), **claim).verdict == verdict
+
+
+def test_one_seed_decides_only_an_exact_claim(judged):
+    assert judged(scores([10]), about=10).verdict == "inconclusive"
+    assert judged(scores([10]), about=10, exact=True).verdict == "reproduced"
+    assert judged(scores([10]), about=20, exact=True).verdict == "not reproduced"
+
+
+def test_pairing_finds_what_the_spread_between_seeds_hides(judged):
+    rows = scores(100 * NEAR_TEN) + scores((100 * NEAR_TEN + NEAR_TEN / 10), "br")[::-1]
+    found = judged(rows, where={"series": "br"}, versus={"series": "lspi"}, about=1)
+    assert (found.verdict, found.measured[:4]) == ("reproduced", "1.00")
+
+
+def test_a_baseline_without_the_sweep_stands_for_each_of_its_values(judged):
+    rows = scores(NEAR_TEN - 1, lam=0.1) + scores(NEAR_TEN - 3, lam=0.9) + scores(NEAR_TEN, "br")
+    claim = {"run": {"swept": ["lam"]}, "versus": {"series": "br"}}
+    assert judged(rows, **claim, where={"lam": 0.9}, about=-3).verdict == "reproduced"
+    found = judged(rows, **claim, where={"series": "lspi"}, each="lam", below=-2)
+    assert found.verdict == "not reproduced"
+    assert "lam = 0.1" in found.basis
+
+
+def test_rows_are_pooled_within_a_seed_first(judged):
+    """Fifty rows of each of three seeds are three observations."""
+    rows = [row for k in range(50) for row in scores([1 + k, 2 + k, 6 + k], k=k)]
+    found = judged(rows, {"row_keys": ["k"]}, pool="min", above=0)
+    assert found == ("inconclusive", "3.00 [-3.57, 9.57]", "mean over 3 seeds")
+
+
+def test_a_seed_that_lacks_some_of_its_cells_is_not_pooled(judged):
+    rows = scores([1] * 10, size=100) + scores([3] * 6, size=200)
+    assert judged(rows, {"missing": 4}, about=2) == ("reproduced", "2", "mean over 6 seeds")
+
+
+def test_a_diverged_row_counts_and_an_undefined_one_is_declared(judged):
+    rows = scores(NEAR_TEN, status="converged")
+    rows[0]["error"] = np.nan
+    assert judged(rows, about=10).basis == "mean over 19 seeds; undefined for 1 more"
+    rows[0]["status"] = "diverged"
+    assert judged(rows, about=10)[:2] == ("not reproduced", "∞")
+
+
+def test_a_claim_must_be_able_to_fail():
+    with pytest.raises(ValidationError, match="at_least"):
+        Claim(text="It is so.", metric="error")
+
+
+def test_misspelt_names_are_found_before_the_run():
+    claim = Claim(text="", metric="steps", about=1, where={"series": "lpsi"})
+    with pytest.raises(InputError, match=r"claims: .* series 'lpsi'. Did you mean 'lspi'"):
+        check_names(ReportSpec(), [claim], ["steps"], ["lspi"])
+    with pytest.raises(InputError, match=r"report.headline: .* Did you mean 'steps'"):
+        check_names(ReportSpec(headline="stpes"), [], ["steps"], ["lspi"])

@@ -1,0 +1,161 @@
+import csv
+import json
+import re
+import subprocess
+import sys
+from html.parser import HTMLParser
+
+import numpy as np
+import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
+from markdown_it import MarkdownIt
+from rich.console import Console
+from synthetic_runs import learning, scores, write_run
+from typer.testing import CliRunner
+
+from lspibench.cli import app
+from lspibench.errors import InputError
+from lspibench.report import summary, text, write_report
+from lspibench.results import read_run
+
+NAMES = ["<script>", "a|b", "$x_1", "50% & more", "=1+1", "[red]../../x", "_y $\\z$", "nan"]
+MARKDOWN = MarkdownIt().enable(["table", "strikethrough"])
+
+
+class Parsed(HTMLParser):
+    def __init__(self, html):
+        super().__init__()
+        self.tags, self.texts = set(), []
+        self.feed(html)
+
+    def handle_starttag(self, tag, attrs):
+        self.tags.add(tag)
+
+    def handle_data(self, data):
+        self.texts.append(data.strip())
+
+
+def contents(directory):
+    return {p.relative_to(directory): p.read_bytes() for p in directory.rglob("*") if p.is_file()}
+
+
+@pytest.fixture(scope="module")
+def odd(tmp_path_factory):
+    """A run in which every piece of text is markup in some format."""
+    claims = [
+        {"text": name, "source": name, "metric": "steps", "about": 1, "where": {"series": name}}
+        for name in NAMES
+    ]
+    report = {"headline": "steps", "pairs": [NAMES[:2]]}
+    rows = learning(NAMES, sizes=(400, 800), seeds=3)
+    directory = tmp_path_factory.mktemp("odd") / "run"
+    write_run(directory, rows, title="<script>\x1b[2J", claims=claims, report=report)
+    write_report(directory, pdf=True, latex=True)
+    return directory
+
+
+def test_names_stay_text_in_html_and_markdown(odd):
+    pages = [(odd / "report.html").read_text(), MARKDOWN.render((odd / "report.md").read_text())]
+    for page in map(Parsed, pages):
+        assert set(NAMES) <= set(page.texts)
+        assert not page.tags & {"script", "em"}
+
+
+def test_names_stay_text_in_latex_csv_paths_and_the_terminal(odd):
+    table = (odd / "latex/table-1.tex").read_text()
+    for name in (r"\textless{}script", r"a\textbar{}b &", r"\$x\_1 &", r"50\% \& more &", "{[}red"):
+        assert f"\n{name}" in table
+    with (odd / "claims.csv").open() as file:
+        claims = [row["claim"] for row in csv.DictReader(file)]
+    assert claims == [name.replace("=", "'=") for name in NAMES]
+    assert list(read_run(odd).frame["series"].unique()) == NAMES
+    assert all(re.fullmatch(r"run/[a-z/]+(-\d+)?\.\w+", p.as_posix()) for p in contents(odd.parent))
+    with (console := Console(width=100)).capture() as printed:
+        console.print(summary(odd))
+    assert all(name in printed.get() for name in NAMES)
+    assert "\x1b" not in printed.get()
+
+
+@given(st.text("\\`*_[]()<>|$&~#!-+=.:1a; \n", max_size=12))
+@example("1. a")
+@example("---")
+@example("&amp;")
+def test_markdown_shows_any_text_as_it_is(words):
+    page = Parsed(MARKDOWN.render(text.markdown(words)))
+    assert page.tags <= {"p"}
+    assert "".join(page.texts) == " ".join(words.split())
+
+
+def test_a_fresh_process_writes_the_same_bytes_without_numba(odd):
+    before = contents(odd)
+    for path in before:
+        if path.name not in ("run.json", "results.csv"):
+            (odd / path).unlink()
+    script = (
+        "import sys; from lspibench.report import write_report;"
+        "write_report(sys.argv[1], pdf=True, latex=True); assert 'numba' not in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", script, odd], check=True)
+    assert contents(odd) == before
+
+
+def test_old_figures_go_and_other_files_stay(tmp_path):
+    write_report(write_run(tmp_path, learning(seeds=2)), pdf=True)
+    (tmp_path / "figures/my-own.png").touch()
+    write_report(write_run(tmp_path, learning(seeds=2), report={"headline": "steps"}))
+    names = {path.name for path in (tmp_path / "figures").iterdir()}
+    assert names == {"figure-1.png", "figure-1.pdf", "my-own.png"}
+
+
+def test_an_unfinished_run_says_what_is_missing(tmp_path):
+    rows = [
+        r for r in learning(seeds=5) if (r["series"], r["size"], r["seed"]) != ("other", 400, 2)
+    ]
+    write_report(write_run(tmp_path, rows, missing=1, report={"figures": []}))
+    page = (tmp_path / "report.md").read_text()
+    assert "unfinished: 1 of 30 cells missing" in page
+    assert "| other | 400 | 4 of 5 |" in page
+
+
+def test_a_run_with_no_results_gets_a_report(tmp_path):
+    write_run(tmp_path, learning(seeds=5), missing=30)
+    (tmp_path / "results.csv").write_text("series,size,seed\n")
+    write_report(tmp_path)
+    assert "| lspi | 100 | 0 of 5 |" in (tmp_path / "report.md").read_text()
+
+
+def test_tables_count_diverged_rows_and_find_levels(tmp_path):
+    rows = scores([9, 9, np.inf], status="diverged") + scores([1, 2, 3], size=200, status="ok")
+    report = {"headline": "error", "levels": {"error": 2}, "figures": []}
+    write_report(write_run(tmp_path, rows, report=report))
+    page = (tmp_path / "report.md").read_text()
+    assert "| lspi | 100 | ∞ (1 infinite) | 9 (1 infinite) |" in page
+    assert "| lspi | Error at most 2 | 200 | never |" in page
+    assert "| Series | diverged | ok |\n|---|--:|--:|\n| lspi | 3 | 3 |" in page
+
+
+def test_what_is_not_a_run_is_refused(tmp_path):
+    with pytest.raises(InputError, match="not a run directory"):
+        write_report(tmp_path)
+    record = json.loads((write_run(tmp_path, scores([1, 2])) / "run.json").read_text())
+    for content, message in [
+        ("{", "cannot be read"),
+        ("[1]", "not the record of a run"),
+        (json.dumps({"format": 2}), "format 2.* Upgrade"),
+        (json.dumps(record | {"tables": ["../results"]}), "not the name of a table"),
+        (json.dumps(record | {"tables": ["paths"]}), r"paths\.csv cannot be read"),
+    ]:
+        (tmp_path / "run.json").write_text(content)
+        with pytest.raises(InputError, match=message):
+            write_report(tmp_path)
+
+
+def test_a_folder_of_runs_gets_an_index(tmp_path):
+    claims = [{"text": "Small.", "metric": "error", "below": 0}]
+    write_run(tmp_path / "a (b)", scores(range(9, 19)), claims=claims, report={"figures": []})
+    assert CliRunner().invoke(app, ["report", str(tmp_path)]).exit_code == 0
+    index = (tmp_path / "index.md").read_text()
+    assert "[Made up](a%20%28b%29/report.md)" in index
+    assert "1 claim: 1 not reproduced" in index
+    assert (tmp_path / "a (b)/report.html").exists()
