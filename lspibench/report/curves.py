@@ -13,11 +13,11 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure as Canvas
 from matplotlib.lines import Line2D
-from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
+from matplotlib.ticker import MaxNLocator
 
 from ..metrics import Metric
 from . import text
-from .look import HUGE, INK, PALETTE, columns_for, numeric, quantity, tick, title_axes
+from .look import HUGE, INK, PALETTE, columns_for, format_ticks, numeric, quantity, title_axes
 from .measures import Measures, NoData, select, split, summarise
 from .spec import Figure, Mark
 from .statistics import difference
@@ -65,7 +65,7 @@ def draw_curves(
                     metric = measures.metric(line["metric"].iloc[0], figure)
                     off = _curve(axes, figure, line, metric, look, slot, across)
                 if off:
-                    legend["infinite (diverged)"] = {"color": "0.3", "ls": "", "marker": "X"}
+                    legend["infinite or diverged"] = {"color": "0.3", "ls": "", "marker": "X"}
         for mark in figure.marks:
             with suppress(NoData):
                 select(rows, mark.where)
@@ -118,15 +118,9 @@ def _looks(measures: Measures, figure: Figure, data: pd.DataFrame) -> dict[tuple
 
 def _scale(axes: Axes, figure: Figure, rows: pd.DataFrame, across: bool) -> None:
     for axis in (axes.xaxis, axes.yaxis):
-        axis.set_major_formatter(FuncFormatter(tick))
-        axis.set_minor_formatter(NullFormatter())
-        if axis.get_scale() == "log":
-            low, high = axis.get_data_interval()
-            narrow = 0 < low <= high < 40 * low
-            axis.set_major_locator(LogLocator(subs=(1, 2, 5) if narrow else (1,)))
-        else:
-            whole = axis is axes.xaxis and not across and (rows["_x"] % 1 == 0).all()
-            axis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], integer=bool(whole)))
+        whole = axis is axes.xaxis and not across and (rows["_x"] % 1 == 0).all()
+        axis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], integer=bool(whole)))
+        format_ticks(axis)
     if figure.x_limits and not across:
         axes.set_xlim(figure.x_limits)
     if figure.equal:
@@ -147,6 +141,7 @@ def _curve(
     groups = [(x, rows) for (x,), rows in split(scores, ["_x"])]
     x = np.array([x for x, _ in groups], dtype=float)
     value, low, high, _ = np.array([summarise(r, figure.statistic, metric) for _, r in groups]).T
+    value = np.where(figure.log_y & (value <= 0), np.nan, value)
     colour = look["color"]
     seeds = scores["_value"].to_numpy()
     if "_baseline" in scores:

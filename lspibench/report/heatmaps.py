@@ -10,14 +10,14 @@ from matplotlib.axes import Axes
 from matplotlib.collections import QuadMesh
 from matplotlib.colors import CenteredNorm, Colormap, LogNorm, Normalize
 from matplotlib.figure import Figure as Canvas
-from matplotlib.ticker import FuncFormatter, MaxNLocator
+from matplotlib.ticker import MaxNLocator
 
 from . import text
 from .look import (
     HUGE,
     INK,
+    format_ticks,
     quantity,
-    tick,
     title_axes,
 )
 from .measures import Measures, split, summarise
@@ -31,7 +31,7 @@ def draw_heatmaps(
     data: pd.DataFrame,
     parts: Sequence[tuple[Axes, pd.DataFrame]],
 ) -> None:
-    """Heat maps, with one colour scale for each metric."""
+    """Heat maps, with a colour scale for each metric, or one for all that `y_label` names."""
     scales: dict[str, dict[Axes, pd.DataFrame]] = {}
     for axes, rows in parts:
         metric = measures.metric(name := rows["metric"].iloc[0], figure)
@@ -40,7 +40,9 @@ def draw_heatmaps(
             for key, cell in split(rows, [*figure.y, "_x"])
         }
         ys, xs = ([key for (key,), _ in split(data, [c])] for c in (*figure.y, "_x"))
-        scales.setdefault(name, {})[axes] = pd.Series(cells).unstack().reindex(ys, columns=xs)
+        scales.setdefault(figure.y_label or name, {})[axes] = (
+            pd.Series(cells).unstack().reindex(ys, columns=xs)
+        )
     for name, maps in scales.items():
         values = np.concatenate([cells.to_numpy().ravel() for cells in maps.values()])
         usable = values[(np.abs(values) <= HUGE) & ((values > 0) | (not figure.log_value))]
@@ -56,8 +58,10 @@ def draw_heatmaps(
         for axes, cells in maps.items():
             mesh = _heatmap(axes, measures, cells, colours, norm)
         extend = "max" if (values > HUGE).any() else "neither"
-        bar = canvas.colorbar(mesh, ax=list(maps), extend=extend, format=FuncFormatter(tick))
-        bar.set_label(fill(quantity(measures, figure, [name]), 40))
+        bar = canvas.colorbar(mesh, ax=list(maps), extend=extend, aspect=30)
+        format_ticks(bar.ax.yaxis)
+        if len(scales) == 1:  # Otherwise the panels' titles name the metrics.
+            bar.set_label(fill(quantity(measures, figure, [name]), 40))
         bar.outline.set_visible(False)
     grid = [axes for axes, _ in parts]
     title_axes(canvas, grid, "x", [measures.label(figure.x or measures.size)])

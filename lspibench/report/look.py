@@ -6,10 +6,13 @@ from math import ceil, log10
 from textwrap import fill
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import seaborn as sns
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.figure import Figure as Canvas
+from matplotlib.ticker import LogLocator, NullLocator
 from PIL import Image
 
 from . import text
@@ -53,7 +56,7 @@ def columns_for(count: int) -> int:
 def blank(figure: Figure, data: pd.DataFrame, count: int) -> tuple[Canvas, list[Axes]]:
     columns = columns_for(count)
     rows = ceil(count / columns)
-    height = {1: 3.0, 2: 2.3, 3: 1.65}[columns]
+    height = {1: 3.0, 2: 2.3, 3: 1.6 if rows > 1 else 2.1}[columns]
     if figure.kind == "curve" and not numeric(data["_x"]):
         height = 0.3 + 0.33 * min(data["_x"].nunique(), 60)
     canvas = Canvas(figsize=(WIDTH, rows * height + 0.6), dpi=150, layout="constrained")
@@ -82,17 +85,30 @@ def title_axes(canvas: Canvas, grid: Sequence[Axes], axis: str, labels: Sequence
         axes.set(**{f"{axis}label": fill(label, int(12 * inches) + 1)})
 
 
-def tick(value: float, _: Any) -> str:
-    if value and not 1e-3 <= abs(value) < 1e6 and log10(abs(value)) % 1 == 0:
-        power = str(round(log10(abs(value)))).translate(str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹"))
-        return f"{'-' * int(value < 0)}10{power}"
-    return f"{value:z,.6g}"
+def format_ticks(axis: Axis) -> None:
+    """Round numbers in plain text, since mathtext is off."""
+    log = axis.get_scale() == "log"
+
+    def tick(value: float, _: Any) -> str:
+        if log and value > 0 and not 1e-3 < value < 1e4 and (power := log10(value)) % 1 == 0:
+            return "10" + f"{power:.0f}".translate(str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹"))
+        return f"{value:z,.6g}"
+
+    axis.set_major_formatter(tick)
+    axis.set_minor_locator(NullLocator())
+    if log:
+        low, high = sorted(axis.get_view_interval())
+        axis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 50 * low else (1,)))
 
 
 def png(canvas: Canvas) -> bytes:
     """The picture with a palette, which is a third of the size and looks the same."""
     canvas.savefig(raw := BytesIO(), format="tiff")
-    image = Image.open(raw).convert("RGB")
-    image = image.quantize(192, Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE)
+    pixels = Image.open(raw).convert("RGB")
+    image = pixels.quantize(128, Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE)
+    # Pillow picks each entry from the rim of its cluster, which tints grey. Use the mean instead.
+    entries, colours = np.ravel(image), np.reshape(pixels, (-1, 3))
+    means = [np.bincount(entries, band) / np.bincount(entries).clip(1) for band in colours.T]
+    image.putpalette(np.round(means).T.astype(np.uint8).tobytes())
     image.save(packed := BytesIO(), format="png", optimize=True)
     return packed.getvalue()

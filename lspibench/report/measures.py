@@ -159,7 +159,8 @@ class Measures:
         hidden = [k for k in self.keys if k in rows and groups[k].nunique().max() > 1]
         if not hidden:
             return ""
-        return f"Each seed counts as its {selection.pool} over {', '.join(hidden)}."
+        pool = {"geometric": "geometric mean"}.get(selection.pool, selection.pool)
+        return f"Each seed is first reduced to its {pool} over {', '.join(hidden)}."
 
 
 def summarise(

@@ -132,7 +132,7 @@ class Figure(Selection):
     log_value: bool = False
     x_limits: tuple[float, float] | None = None
     y_limits: tuple[float, float] | None = None
-    y_label: str | None = None
+    y_label: str | None = None  # For a heatmap, it titles one colour scale for all metrics.
     same_y: bool = True  # Whether panels of one metric have one y axis.
     equal: bool = False
     centre: float | None = None

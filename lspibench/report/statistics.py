@@ -13,7 +13,7 @@ from .spec import Statistic
 
 CONFIDENCE = 0.95
 RESAMPLES = 2000
-NEAR = 0.05  # A score within this share of its range from a bound is "all" or "nothing".
+NEAR = 0.02  # A score within this share of its range from a bound is "all" or "nothing".
 # The fewest seeds whose extremes enclose the median with that confidence: 2 / 2**6 < 0.05.
 FEWEST = 6
 MANY = 1000  # Past this many seeds, resampling adds nothing to Student's interval but time.

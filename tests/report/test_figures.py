@@ -82,4 +82,4 @@ def test_default_figures_show_every_swept_setting(tmp_path):
     found = list(figures.defaults(measures))
     assert [(f.kind, f.x) for f in found] == [("curve", "series"), ("curve", "a"), ("heatmap", "a")]
     for figure in found:
-        assert "counts as" not in figures.draw(measures, figure, 1, pdf=False).caption
+        assert "reduced to" not in figures.draw(measures, figure, 1, pdf=False).caption
