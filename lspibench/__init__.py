@@ -8,6 +8,8 @@ _HOMES = {
     "Basis": "bases.basis",
     "Domain": "domains.domain",
     "InputError": "errors",
+    "MDP": "exact.mdp",
+    "Measure": "domains.domain",
     "Metric": "metrics",
     "Policy": "data.policy",
     "Samples": "data.samples",

@@ -49,8 +49,9 @@ def in_runtime(value: object) -> bool:
     package = package_of(value)
     if package in sys.stdlib_module_names:
         # A user's own statistics.py or code.py is not the standard library's.
-        file = getattr(sys.modules.get(package), "__file__", None)
-        return file is None or file.startswith(sys.base_prefix)
+        source = getattr(value, "__code__", None) or sys.modules.get(package, value)
+        file = getattr(source, "co_filename", None) or getattr(source, "__file__", None)
+        return package in sys.modules if file is None else file.startswith((sys.base_prefix, "<"))
     return package in _STACK or isinstance(value, np.ufunc)
 
 
@@ -105,7 +106,9 @@ def _installed(value: object) -> tuple[Path, ...]:
     """The file of an installed module that defines `value`, if there is one."""
     module = value if isinstance(value, ModuleType) else sys.modules.get(value.__module__)
     file = getattr(module, "__file__", None) or ""
-    return (Path(file),) if file.startswith(_INSTALLED) else ()
+    # In a worker, the main module of a script's function is the worker's own installed program.
+    main = package_of(value) in ("__main__", "__mp_main__")
+    return (Path(file),) if file.startswith(_INSTALLED) and not main else ()
 
 
 @functools.cache
@@ -172,7 +175,7 @@ class _Walk:
                     return label
                 if isinstance(value, ModuleType):
                     return each(members(vars(value), names))
-                own = vars(value).items()
+                own = sorted(vars(value).items())
                 wanted = {k: v for k, v in own if k[:1] != "_" or isinstance(v, FunctionType)}
                 return each(value.__bases__, wanted)
         if hasattr(value, "__wrapped__"):

@@ -4,9 +4,13 @@ from .errors import InputError
 
 WEIGHTS = 20_000  # A is then 3.2 GB.
 SAMPLES = 100_000_000  # Per sample set.
+STORED_FEATURES = 2 * 10**9  # Numbers that Q-learning keeps for replay: 16 GB.
 ROLLOUTS = 10_000_000  # Per policy.
+DRAWS = 1_000  # Random numbers per step.
+HORIZON = 10**10  # Steps per rollout.
 STATES = 5_000  # Of a problem that is solved exactly.
 CELLS = 5_000_000  # Per suite.
+CURVES = 10_000  # Per suite: series times sweep points.
 SUITE_BYTES = 2**20
 POLICY_BYTES = 2**28
 LOG_BYTES = 2**35

@@ -30,7 +30,7 @@ class Samples:
     second_states, second_terminated : an independent second successor of each (s, a)
     action_labels : what each action is called. Its length is the number of actions.
     state_names : what each column of a state is called
-    symmetry : the `Symmetry` of the domain that the samples came from
+    symmetry, model : the `Symmetry` and the `MDP` of the samples' domain, if it declares them
     reading : sentences that say how a log was read, and which of its rows could not be used
     """
 
@@ -47,6 +47,7 @@ class Samples:
     action_labels: Sequence[Any] = field(default=())
     state_names: Sequence[str] = field(default=())
     symmetry: Any = None
+    model: Any = None
     reading: Sequence[str] = field(default=())
 
     def __post_init__(self) -> None:
@@ -84,6 +85,12 @@ class Samples:
             f"{self.states.shape[1]} state variables, {self.n_actions} actions)"
         )
 
+    def bounds(self) -> np.ndarray:
+        """The lowest and highest value of each state variable, one pair per row."""
+        both = self.states, self.next_states
+        low, high = np.minimum(*(s.min(0) for s in both)), np.maximum(*(s.max(0) for s in both))
+        return np.column_stack([low, high])
+
     def continues(self) -> np.ndarray:
         """For each row, whether it takes up where the row before it ended."""
         joined = (self.states[1:] == self.next_states[:-1]).all(axis=1) & ~self.terminated[:-1]
@@ -95,6 +102,9 @@ class Samples:
         """Each row's episode, counted from 0. Without `episodes`, an unbroken run is one."""
         if self.episodes is None:
             return np.cumsum(~self.continues()) - 1
+        steps = np.diff(self.episodes, prepend=self.episodes[0])
+        if steps.min() >= 0:  # In order, as they nearly always are: no sort is needed.
+            return np.cumsum(steps > 0)
         return np.unique(self.episodes, return_inverse=True)[1]
 
     def _columns(self) -> dict[str, Any]:

@@ -45,7 +45,9 @@ class MDP:
     def values(self, policy: ArrayLike, discount: float) -> np.ndarray:
         """Exact policy evaluation: V of the policy."""
         P, r = self.chain(policy)
-        return np.linalg.solve(np.eye(len(r)) - as_share("discount", discount, below_one=True) * P, r)
+        return np.linalg.solve(
+            np.eye(len(r)) - as_share("discount", discount, below_one=True) * P, r
+        )
 
     def q(self, values: np.ndarray, discount: float) -> np.ndarray:
         """Q[s, a], one step ahead of `values`."""

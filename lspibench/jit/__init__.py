@@ -6,6 +6,7 @@ This is the only package that imports Numba, and it does so when a kernel is fir
 from collections.abc import Callable
 from typing import Any
 
+from ..errors import InputError
 from ..fingerprint import kernel_fingerprint
 
 __all__ = ["Kernel", "kernel"]
@@ -26,7 +27,12 @@ class Kernel:
         from .compiler import dispatcher
 
         self._code = self._code or kernel_fingerprint(self.__wrapped__)
-        return dispatcher(self.__wrapped__, self._code, args)(args)
+        compiled = dispatcher(self.__wrapped__, self._code, args)
+        try:
+            return compiled(args)
+        except (ArithmeticError, AssertionError, LookupError, ValueError) as error:
+            # Our own kernels raise nothing else: this is a plug-in's, and names its line.
+            raise InputError(str(error)) from None
 
     def assembly(self, *args: Any) -> str:
         """The machine code for these arguments, compiled afresh."""

@@ -7,6 +7,7 @@ code, signature and processor leaves one entry per index, which cures both.
 
 import functools
 import logging
+import os
 import re
 import warnings
 from collections.abc import Callable
@@ -129,7 +130,8 @@ def _compile(entry: Any, args: tuple[Any, ...]) -> Any:
 def _explained(error: Exception) -> Exception:
     """Cut Numba's page of typing errors down to the cause and the plug-in's line."""
     text = re.sub(r"\x1b\[[\d;]*m", "", str(error))
-    places = [p for p in re.findall(r'File "(.+?)", line (\d+)', text) if is_plugin(p[0])]
+    named = re.findall(r'File "(.+?)", line ([1-9]\d*)', text)
+    places = [p for p in named if is_plugin(os.path.abspath(p[0]))]  # Numba's paths are relative.
     if not places:
         return error
     noise = "Failed in", "Internal error at", "During:"

@@ -102,6 +102,15 @@ def _load(typing_context: Any, array: Any, index: Any) -> Any:
 
 
 @intrinsic
+def _item(typing_context: Any, array: Any, index: Any) -> Any:
+    def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        data = context.make_array(array)(context, builder, args[0]).data
+        return builder.load(builder.gep(data, [args[1]], inbounds=True))
+
+    return (types.float64(array, types.intp), codegen) if _is_flat(array) else None
+
+
+@intrinsic
 def _store(typing_context: Any, array: Any, index: Any, pack: Any) -> Any:
     def codegen(context: Any, builder: Any, signature: Any, args: Any) -> None:
         builder.store(args[2], _address(context, builder, array, *args[:2]), align=8)
@@ -130,6 +139,7 @@ lower_builtin(operator.neg, PackType)(_lowered(ir.IRBuilder.fneg))
 
 INTRINSICS: dict[Any, Any] = {
     packs.load: _load,
+    packs.item: _item,
     packs.store: _store,
     packs.splat: _operation(lambda builder, a: a),
     packs.fma: _operation(_llvm("fma")),

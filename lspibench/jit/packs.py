@@ -32,6 +32,11 @@ def load(array: np.ndarray, index: int) -> Pack:
     return array.reshape(-1)[index : index + WIDTH].copy()
 
 
+def item(array: np.ndarray, index: int) -> float:
+    """One item, without Numba's test for an index that counts from the end."""
+    return float(array.reshape(-1)[index])
+
+
 def store(array: np.ndarray, index: int, pack: Pack) -> None:
     array.reshape(-1)[index : index + WIDTH] = pack
 

@@ -4,7 +4,6 @@ STUDIES = {
     name: f"{__name__}.{name.replace('-', '_')}:{name.title().replace('-', '')}"
     for name in (
         "control",
-        "chain",
         "two-state",
         "random-chain",
         "garnet-projection",

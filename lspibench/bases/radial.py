@@ -1,0 +1,79 @@
+"""Gaussian bumps (Lagoudakis and Parr 2003, 9.1 and 9.2)."""
+
+import math
+from collections.abc import Callable
+from itertools import product
+
+import numpy as np
+
+from ..arguments import Bounds, Count, Points, Positive
+from ..errors import InputError
+from ..jit.primitives import UNROLL, fma, table
+from .basis import Basis, built_in, check_size, extent, per_variable
+
+
+@built_in
+def radial(
+    centres: Points | None = None,
+    sigma: Positive = 1.0,
+    grid: Count | list[Count] | None = None,
+    bounds: Bounds | None = None,
+) -> Basis:
+    """A constant, then exp(-|s - c|^2 / (2 sigma^2)) for each centre c.
+
+    Give `centres`, one per row, or a `grid` of so many per variable that spans the `bounds`, the
+    last variable changing fastest. On a grid, `sigma` is in units of its spacing.
+    """
+    if (centres is None) == (grid is None):
+        raise InputError("radial needs either centres or grid.")
+    if grid is None:
+        check_size(len(centres or ()) + 1, "the number of centres")
+        points = np.array(centres)
+        widths = np.full(points.shape[1], sigma)
+    else:
+        low, width = extent(bounds)
+        counts = per_variable(grid, len(low), "grid")
+        check_size(math.prod(counts) + 1, "grid")
+        axes = [np.linspace(0, 1, n) if n > 1 else [0.5] for n in counts]
+        points = low + width * np.array(list(product(*axes)))
+        widths = sigma * width / np.maximum(np.array(counts) - 1, 1)
+    factors = sum(len(set(axis)) for axis in points.T)
+    make = _separable if factors < len(points) < UNROLL else _direct
+    return Basis(make(points, -0.5 / widths**2), len(points) + 1, dimension=points.shape[1])
+
+
+def _direct(points: np.ndarray, rates: np.ndarray) -> Callable[..., None]:
+    (count, dimension), axes = points.shape, points.T.copy()
+
+    def features(state: tuple[float, ...], out: np.ndarray) -> None:
+        out[0] = 1.0
+        for j in range(count):
+            exponent = 0.0
+            for d in range(dimension):
+                gap = state[d] - axes[d, j]
+                exponent = fma(gap * rates[d], gap, exponent)
+            out[j + 1] = math.exp(exponent)
+
+    return features
+
+
+def _separable(points: np.ndarray, rates: np.ndarray) -> Callable[..., None]:
+    """Centres that share coordinates, as on a grid, share exponentials: one per coordinate."""
+    count, dimension = points.shape
+    pairs = sorted({pair for point in points.tolist() for pair in enumerate(point)})
+    variable, coordinate = (np.array(column) for column in zip(*pairs, strict=True))
+    factor = np.array([[pairs.index(pair) for pair in enumerate(point)] for point in points])
+    n_factors = len(pairs)
+
+    def features(state: tuple[float, ...], out: np.ndarray) -> None:
+        bumps = table(1, n_factors)[0]
+        for f in range(n_factors):
+            gap = state[variable[f]] - coordinate[f]
+            bumps[f] = math.exp(gap * rates[variable[f]] * gap)
+        out[0] = 1.0
+        for j in range(count):
+            out[j + 1] = bumps[factor[j, 0]]
+            for d in range(1, dimension):
+                out[j + 1] *= bumps[factor[j, d]]
+
+    return features

@@ -1,0 +1,18 @@
+"""Control problems. Each is a function of its settings, written as a user's own would be."""
+
+from collections.abc import Callable
+from typing import Any
+
+from .acrobot import acrobot
+from .bicycle import bicycle
+from .cartpole import cartpole
+from .chain import chain
+from .environment import gymnasium
+from .mountain_car import mountain_car
+from .pendulum import pendulum
+
+CATALOGUE: dict[str, Callable[..., Any]] = {
+    f.__name__: f for f in (bicycle, pendulum, chain, cartpole, mountain_car, acrobot, gymnasium)
+}
+
+__all__ = ["acrobot", "bicycle", "cartpole", "chain", "gymnasium", "mountain_car", "pendulum"]

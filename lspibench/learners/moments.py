@@ -1,0 +1,186 @@
+"""Sums over samples of outer products of features, the matrices that least squares is made of.
+
+phi(s, a) is zero outside action a's block, so a sample touches one block of such a matrix.
+Features are made a chunk at a time, and never kept.
+"""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from ..bases.basis import Basis
+from ..bases.kernels import FeatureMap, contrasts
+from ..data.samples import Samples
+from ..errors import InputError
+from ..jit import kernel, packs
+
+_RUN = 64  # Samples whose products are summed in registers.
+_CHUNK_NUMBERS = 2**15  # Features per chunk, to stay in the second-level cache.
+
+
+class Side(NamedTuple):
+    """phi(states[i], actions[i]) for each sample i. It is zero where the action is -1."""
+
+    states: np.ndarray
+    actions: np.ndarray
+
+
+@kernel
+def accumulate(
+    out: np.ndarray, left: np.ndarray, right: np.ndarray, block: np.ndarray, weight: np.ndarray
+) -> None:
+    """out[block[i]] += weight[i] * outer(left[i], right[i]), over rows padded to whole packs."""
+    (blocks, height, width), pitch = out.shape, left.shape[1]
+    # A counting sort brings the samples of each block together.
+    ends, order = np.zeros(blocks + 1, np.int64), np.empty(block.size, np.int64)
+    for b in block:
+        ends[b + 1] += 1
+    for b in range(blocks):
+        ends[b + 1] += ends[b]
+    for i in range(block.size):
+        order[ends[block[i]]] = i
+        ends[block[i]] += 1
+    x, y, first = np.empty(_RUN * pitch), np.empty(_RUN * width), 0
+    for b in range(blocks):
+        for start in range(first, ends[b], _RUN):
+            count, filled = min(_RUN, ends[b] - start), packs.splat(0.0)
+            for n in range(count):
+                i = order[start + n]
+                for j in range(0, pitch, packs.WIDTH):
+                    pack = packs.load(left, i * pitch + j)
+                    filled += packs.select_less(0.0, packs.abs(pack), 1.0, 0.0)
+                    packs.store(x, n * pitch + j, pack * weight[i])
+                for j in range(0, width, packs.WIDTH):
+                    packs.store(y, n * width + j, packs.load(right, i * width + j))
+            if 4 * packs.total(filled) < count * height:
+                _add_sparse(out[b], x, y, count, pitch)
+            else:
+                _add_dense(out[b], x, y, count, pitch)
+        first = ends[b]
+
+
+def _add_dense(out: np.ndarray, x: np.ndarray, y: np.ndarray, count: int, pitch: int) -> None:
+    """A tile of four rows by one pack at a time."""
+    height, width = out.shape
+    for row in range(0, height, 4):
+        for column in range(0, width, packs.WIDTH):
+            a = b = c = d = packs.splat(0.0)
+            for n in range(count):
+                pack, at = packs.load(y, n * width + column), n * pitch + row
+                a = packs.fma(packs.item(x, at), pack, a)
+                b = packs.fma(packs.item(x, at + 1), pack, b)
+                c = packs.fma(packs.item(x, at + 2), pack, c)
+                d = packs.fma(packs.item(x, at + 3), pack, d)
+            at = row * width + column
+            _add(out, at, a)
+            _add(out, at + width, b)
+            _add(out, at + 2 * width, c)
+            _add(out, at + 3 * width, d)
+
+
+def _add_sparse(out: np.ndarray, x: np.ndarray, y: np.ndarray, count: int, pitch: int) -> None:
+    """Tables and tile codings are mostly zeros, whose rows need no work."""
+    height, width = out.shape
+    for n in range(count):
+        for row in range(height):
+            value = packs.item(x, n * pitch + row)
+            if value != 0:
+                for column in range(0, width, packs.WIDTH):
+                    _add(out, row * width + column, value * packs.load(y, n * width + column))
+
+
+def _add(out: np.ndarray, at: int, pack: packs.Pack) -> None:
+    packs.store(out, at, packs.load(out, at) + pack)
+
+
+class Design:
+    """Samples seen through a basis. Matrices are over the flattened weights."""
+
+    def __init__(self, samples: Samples, basis: Basis) -> None:
+        if not isinstance(samples, Samples) or not isinstance(basis, Basis):
+            raise InputError("A learner takes lb.Samples and then an lb.Basis.")
+        self.samples, self.basis = samples, basis
+        self.shape = basis.blocks(samples.n_actions), basis.size
+        self.size = self.shape[0] * basis.size
+        self.features = FeatureMap(basis, samples.states, samples.n_actions)
+        self.taken = Side(samples.states, samples.actions)
+        counts = np.bincount(samples.actions, samples.weights, samples.n_actions)
+        if not counts.any():
+            raise InputError("Every sample has weight 0.")
+        # With blocks, the zero weights of an action that was never tried mean nothing.
+        self.allowed = (counts > 0) | bool(basis.n_actions)
+        self.chunk = max(_CHUNK_NUMBERS // self.features.pitch, _RUN * self.shape[0] ** 2 // 4, 256)
+        self.chunk = min(self.chunk, 2**23 // self.features.pitch, len(samples))
+        self._left, self._right = (packs.zeros(self.chunk, self.features.pitch) for _ in range(2))
+
+    def greedy(self, weights: np.ndarray, second: bool = False) -> Side:
+        """The next states, or the second ones, with the greedy action in each."""
+        states, rows = self._second if second else self._next
+        w = contrasts(weights.reshape(self.shape), self.allowed, self.basis)
+        return Side(states, self.features.greedy(states, w, rows))
+
+    def outer(self, left: Side, right: Side, rows: np.ndarray | None = None) -> np.ndarray:
+        """The weighted sum of phi(left) phi(right)^T, over `rows` or all samples."""
+        if rows is None:
+            rows = np.flatnonzero((left.actions >= 0) & (right.actions >= 0))
+        blocks, size = self.shape
+        out = self._sums(blocks**2, self.features.pitch)
+        for part in self.chunks(rows):
+            x, block = self._phi(left, part, self._left)
+            y, column = (x, block) if right is left else self._phi(right, part, self._right)
+            accumulate(out, x, y, block * blocks + column, self._weights(part))
+        out = out[:, :size, :size].reshape(blocks, blocks, size, size)
+        return out.transpose(0, 2, 1, 3).reshape(self.size, self.size)
+
+    def with_rewards(self, side: Side) -> np.ndarray:
+        """The weighted sum of phi(side) r."""
+        out, rewards = self._sums(self.shape[0], packs.WIDTH), packs.zeros(self.chunk, packs.WIDTH)
+        for part in self.chunks(np.flatnonzero(side.actions >= 0)):
+            x, block = self._phi(side, part, self._left)
+            rewards[: len(part), 0] = self.samples.rewards[part]
+            accumulate(out, x, rewards, block, self._weights(part))
+        return out[:, : self.basis.size, 0].ravel()
+
+    def dense(self, side: Side, rows: np.ndarray) -> np.ndarray:
+        """phi(side) for one chunk of rows, with its zeros written out."""
+        out, live = np.zeros((len(rows), *self.shape)), np.flatnonzero(side.actions[rows] >= 0)
+        x, block = self._phi(side, rows[live], self._left)
+        out[live, block] = x[:, : self.basis.size]
+        return out.reshape(len(rows), -1)
+
+    def chunks(self, rows: np.ndarray) -> Iterator[np.ndarray]:
+        return (rows[start : start + self.chunk] for start in range(0, len(rows), self.chunk))
+
+    @cached_property
+    def gram(self) -> np.ndarray:
+        return self.outer(self.taken, self.taken)
+
+    @cached_property
+    def b(self) -> np.ndarray:
+        return self.with_rewards(self.taken)
+
+    @cached_property
+    def _next(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.samples.next_states, np.flatnonzero(~self.samples.terminated)
+
+    @cached_property
+    def _second(self) -> tuple[np.ndarray, np.ndarray]:
+        states, terminated = self.samples.second_states, self.samples.second_terminated
+        if states is None or terminated is None:
+            raise InputError(
+                'method "br" needs a second successor of each sample. Sample with doubled = true, '
+                'use the model, or accept the bias of method "br-single".'
+            )
+        return states, np.flatnonzero(~terminated)
+
+    def _sums(self, blocks: int, width: int) -> np.ndarray:
+        return packs.zeros(blocks, -(-self.basis.size // 4) * 4, width)
+
+    def _phi(self, side: Side, rows: np.ndarray, out: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        actions = side.actions[rows].astype(np.int64)
+        return self.features(side.states, actions, rows, out), actions * (self.shape[0] > 1)
+
+    def _weights(self, rows: np.ndarray) -> np.ndarray:
+        return np.ones(len(rows)) if self.samples.weights is None else self.samples.weights[rows]

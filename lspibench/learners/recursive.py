@@ -1,0 +1,71 @@
+"""LSTDQ by the Sherman-Morrison formula (Lagoudakis and Parr 2003, Figure 6)."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ..arguments import Positive, Share, checked
+from ..data.policy import Policy
+from ..data.samples import Samples
+from ..errors import InputError
+from ..jit import kernel
+from .moments import Design, Side
+from .systems import temporal_differences
+
+
+class Inverse:
+    """B, the inverse of A plus a ridge, and b, kept up to date one sample at a time."""
+
+    def __init__(self, size: int, ridge: float) -> None:
+        if not ridge > 0:
+            raise InputError("The recursive form starts from I / ridge, so it needs a ridge.")
+        self.B, self.b = np.eye(size) / ridge, np.zeros(size)
+
+    def add(self, design: Design, following: Side, discount: float) -> np.ndarray:
+        """Take in the samples, and return the weights."""
+        for rows in design.chunks(np.arange(len(design.samples))):
+            phi, difference = temporal_differences(design, following, discount, rows)
+            _update(self.B, phi, difference)
+            self.b += design.samples.rewards[rows] @ phi
+        return self.B @ self.b
+
+
+class RecursiveLSTDQ:
+    """Estimates Q of a fixed policy, in that policy's basis, from samples as they arrive."""
+
+    @checked
+    def __init__(self, policy: object, discount: Share, ridge: Positive) -> None:
+        if not isinstance(policy, Policy):
+            raise InputError(f"policy must be an lb.Policy, not {policy!r:.60}.")
+        self.policy, self.discount = policy, discount
+        self._inverse = Inverse(policy.weights.size, ridge)
+
+    def add(self, samples: Samples) -> np.ndarray:
+        """Take in more samples. Returns the weights for all so far, shaped as the policy's."""
+        policy = self.policy
+        design = Design(replace(samples, action_labels=policy.action_labels), policy.basis)
+        design.allowed = policy.allowed
+        weights = self._inverse.add(design, design.greedy(policy.weights), self.discount)
+        return weights.reshape(design.shape)
+
+
+@kernel
+def _update(B: np.ndarray, phi: np.ndarray, difference: np.ndarray) -> None:
+    size = len(B)
+    column, row = np.empty(size), np.empty(size)
+    for n in range(len(phi)):
+        column[:], row[:] = 0.0, 0.0
+        for i in range(size):
+            if phi[n, i] != 0:
+                for j in range(size):
+                    column[j] += B[j, i] * phi[n, i]
+            if difference[n, i] != 0:
+                for j in range(size):
+                    row[j] += difference[n, i] * B[i, j]
+        denominator = 1.0
+        for i in range(size):
+            denominator += difference[n, i] * column[i]
+        for i in range(size):
+            factor = column[i] / denominator
+            for j in range(size):
+                B[i, j] -= factor * row[j]

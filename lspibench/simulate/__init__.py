@@ -1,0 +1,1 @@
+"""Running a domain: collecting samples and scoring policies."""

@@ -1,0 +1,91 @@
+"""What a control study can tell of a policy besides the scores of its rollouts."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ..data.policy import Policy
+from ..data.samples import Samples
+from ..exact.mdp import MDP
+from ..metrics import Metric
+from ..simulate.sampling import collect
+from ..streams import Seed
+from .study import Row
+
+_WRONG = 1e-9  # On the 50-state chain, two actions differ by 1e-10 in the rewarded states.
+_PATH_POINTS = 150
+
+HELD_OUT = {
+    "bellman_error": Metric("RMS Bellman error on the other episodes", None, "lower"),
+    "start_value": Metric("Estimated value at the episodes' starts"),
+}
+
+
+def model_metrics(model: MDP) -> dict[str, Metric]:
+    return {
+        "optimal": Metric("Share of policies that are optimal", (0, 1), "higher"),
+        "wrong_actions": Metric("States with a wrong action", (0, len(model.states)), "lower"),
+        "loss": Metric("Mean loss of value against the optimum", None, "lower"),
+    }
+
+
+def against_model(model: MDP, policy: Policy, discount: float) -> Row:
+    """The policy's exact shortfall."""
+    actions, best = policy.act(model.states), model.solve(discount)[1]
+    wrong = int(np.sum(model.q(best, discount)[np.arange(len(best)), actions] < best - _WRONG))
+    loss = float(np.mean(best - model.values(actions, discount))) if wrong else 0.0
+    return {"optimal": int(not wrong), "wrong_actions": wrong, "loss": loss}
+
+
+def against_log(samples: Samples, used: np.ndarray, policy: Policy, discount: float) -> Row:
+    """What a log alone says of a policy that was fitted to its rows `used`."""
+    starts = np.unique(samples.episode_index(), return_index=True)[1]
+    row = {"start_value": float(policy.q(samples.states[starts]).max(axis=1).mean())}
+    held = ~used & policy.allowed[samples.actions]
+    errors = policy.bellman_errors(samples[held], discount) if held.any() else np.array([np.nan])
+    return row | {"bellman_error": float(np.sqrt(np.mean(errors**2)))}
+
+
+def values_by_iteration(model: MDP, policy: Policy, discount: float) -> Iterator[Row]:
+    """Each iteration's Q beside the exact Q of the policy that it evaluated.
+
+    The first policy is that of zero weights. `chosen` marks the action that is greedy for a kind.
+    """
+    evaluated = np.zeros(len(model.states), int)
+    for iteration, iterate in _iterates(policy):
+        exact = model.q(model.values(evaluated, discount), discount)
+        evaluated = iterate.act(model.states)
+        kinds = (
+            ("approximate", iterate.q(model.states), evaluated),
+            ("exact", exact, exact.argmax(1)),
+        )
+        for kind, q, chosen in kinds:
+            for (s, action), value in np.ndenumerate(q):
+                yield {
+                    "iteration": iteration,
+                    "state": float(model.states[s, 0]) if model.states.shape[1] == 1 else s,
+                    "action": action,
+                    "kind": kind,
+                    "value": float(f"{value:.5g}"),
+                    "chosen": int(chosen[s] == action),
+                }
+
+
+def paths_by_iteration(
+    domain: Any, policy: Policy, variables: Sequence[str], horizon: int, seed: Seed
+) -> Iterator[Row]:
+    """One greedy episode of each iteration's policy, thinned for drawing."""
+    for iteration, iterate in _iterates(policy):
+        ride = collect(domain, 1, horizon, seed, start="reset", behaviour=iterate, epsilon=0)
+        states = np.vstack([ride.states[:1], ride.next_states])
+        for step in np.unique(np.linspace(0, len(ride), _PATH_POINTS).astype(int)).tolist():
+            state = dict(zip(domain.state_names, states[step], strict=True))
+            shown = {name: float(f"{state[name]:.6g}") for name in variables}
+            yield {"iteration": iteration, "step": step, **shown}
+
+
+def _iterates(policy: Policy) -> Iterator[tuple[int, Policy]]:
+    for iteration, weights in enumerate(policy.history or [policy.weights], start=1):
+        yield iteration, replace(policy, weights=weights)
