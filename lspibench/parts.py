@@ -4,7 +4,7 @@ import inspect
 import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import partial
 from pathlib import Path
 from typing import Any, get_type_hints
 
@@ -145,7 +145,6 @@ def plain(value: Any) -> Any:
     return f"{getattr(value, '__name__', type(value).__name__)} {fingerprint(value)}"
 
 
-@lru_cache(256)
 def _adapter(function: Callable[..., Any], key: str) -> TypeAdapter[Any]:
     """The validator of one parameter. Types that a suite cannot spell are the function's affair."""
     try:

@@ -21,8 +21,6 @@ from ..studies.study import Study, Table
 from .source import find, flatten, merge, nest, read
 from .validation import Location, dotted, validate
 
-CURVES = 10_000
-
 
 class Header(Table):
     """The keys that hold for a whole suite."""
@@ -148,7 +146,7 @@ def _expand(
     grids = [plan.extent.grid.seeds * len(plan.extent.grid.sizes) for plan in plans]
     cells = sum(map(math.prod, zip(points, grids, strict=True)))
     limits.check(cells, limits.CELLS, "cells", "Lower grid.seeds, or shorten grid.sizes or sweep.")
-    limits.check(sum(points), CURVES, "curves", "Shorten sweep.")
+    limits.check(sum(points), limits.CURVES, "curves", "Shorten sweep.")
     curves = tuple(curve for plan in plans for curve in _curves(plan, kind, context))
     if not only:  # A series that is left out may have metrics of its own.
         check_names(header.report, header.claims, metrics(curves), every)

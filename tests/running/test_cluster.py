@@ -1,0 +1,75 @@
+"""A real Dask cluster on the loopback address, whose workers cannot import the plug-ins."""
+
+import importlib
+import runpy
+import socket
+
+import pytest
+
+import lspibench as lb
+from lspibench.running import identity
+
+distributed = pytest.importorskip("distributed")
+
+MODEL = """import os, constants
+def model(cell, marker: str):
+    if cell.seed == 5 and not os.path.exists(marker):
+        open(marker, "w").close()
+        os.kill(os.getpid(), 9)
+    return constants.LEVEL + cell.seed
+"""
+
+
+@pytest.fixture(scope="module")
+def client():
+    with (
+        distributed.LocalCluster(
+            host="127.0.0.1",
+            n_workers=2,
+            threads_per_worker=1,
+            dashboard_address="127.0.0.1:0",
+            scheduler_kwargs={"dashboard": False, "allowed_failures": 0},
+        ) as cluster,
+        distributed.Client(cluster, set_as_default=False) as client,
+    ):
+        yield client
+
+
+def test_a_cluster_that_loses_a_worker_gives_the_same_bytes(bench, client):
+    marker = bench.folder / "killed"
+    body = f"noise.scale = 1\nmodel = {{ use = 'mine.py:model', marker = '{marker}' }}"
+    bench.write(body, mine=MODEL, constants="LEVEL = 1")
+    assert bench.run("dask", seeds=10, scheduler=client.scheduler.address).computed == 20
+    assert marker.exists()
+    bench.run(seeds=10)
+    assert bench.csv("dask") == bench.csv()
+
+
+def test_a_scripts_own_modules_reach_the_workers(bench, client, monkeypatch):
+    bench.write(levels="LEVEL = 7\ndef model(cell): return LEVEL")
+    monkeypatch.syspath_prepend(bench.folder)
+    suite = {
+        "study": runpy.run_path(str(bench.folder / "toy.py"))["Toy"],
+        "model": importlib.import_module("levels").model,
+        "grid": {"seeds": 2, "sizes": [1]},
+    }
+    (bench.folder / "levels.py").unlink()
+    assert lb.run(suite, bench.out, scheduler=client, report=False).frame["value"].tolist() == [
+        7,
+        7,
+    ]
+
+
+def test_a_worker_with_other_code_is_rejected(bench, client, monkeypatch):
+    monkeypatch.setattr(identity, "package", lambda: "a later release")
+    with pytest.raises(lb.InputError, match="has other code"):
+        bench.write().run(scheduler=client)
+    assert bench.run(dry_run=True).done == 0
+
+
+def test_an_unreachable_scheduler_is_a_clear_error(bench, monkeypatch):
+    monkeypatch.setattr("lspibench.running.cluster._CONNECT_SECONDS", 0.5)
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        with pytest.raises(lb.InputError, match="Cannot reach a Dask scheduler"):
+            bench.write().run(scheduler=f"tcp://127.0.0.1:{deaf.getsockname()[1]}")

@@ -1,0 +1,53 @@
+import os
+import resource
+import sys
+
+import pytest
+
+from lspibench.cli import main
+
+
+def test_help_imports_neither_numba_nor_pandas(bench):
+    output, imports = bench.spawn("-X", "importtime", "-m", "lspibench", "--help").communicate()
+    assert all(command in output for command in ("run", "report", "compare", "fit", "list"))
+    assert "typer" in imports
+    assert "numba" not in imports
+    assert "pandas" not in imports
+
+
+def test_a_run_in_another_locale_reports_on_standard_output(bench):
+    bench.write('model = "line"\n[series."été [bold]"]').run("clean")
+    locale = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    done = bench.command("--jobs", 1, env=locale, errors="replace")
+    assert done.returncode == 0, done.stderr
+    assert "[bold]" in done.stdout
+    assert "6/6 cells" in done.stderr
+    assert bench.csv() == bench.csv("clean")
+    assert "été" in (bench.out / "report.html").read_text("utf-8")
+    assert bench.command("--dry-run", "--seeds", 4).stdout == "8 cells: 6 done, 2 to do\n"
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["--seeds", 10**9], "grid.seeds"),
+        (["--sizes", 10**12], "grid.sizes"),
+        (["--sizes", "1;2"], "--sizes must be"),
+        (["--set", "seed"], "KEY=VALUE"),
+    ],
+)
+def test_bad_input_is_one_line_and_status_2_within_2_gb(bench, words, message):
+    done = bench.write().command(
+        *words, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, (2**31, 2**31))
+    )
+    assert (done.returncode, len(done.stderr.splitlines())) == (2, 1)
+    assert message in done.stderr
+    assert not bench.out.exists()
+
+
+def test_list_shows_settings_and_defaults(monkeypatch, capsys):
+    monkeypatch.setattr(sys, "argv", ["lspibench", "list"])
+    with pytest.raises(SystemExit, match="0"):
+        main()
+    output = capsys.readouterr().out
+    assert all(text in output for text in ("td-vs-br", "pendulum", "fourier", "ridge=0.0"))

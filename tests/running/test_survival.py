@@ -1,0 +1,149 @@
+"""Failures, kills and signals, in real processes."""
+
+import os
+import random
+import resource
+import signal
+import time
+
+import psutil
+import pytest
+
+import lspibench as lb
+
+FAULTY = """import os, lspibench as lb
+def model(cell):
+    if (cell.size, cell.seed) == (2, 1) and not os.path.exists(os.environ["MENDED"]):
+        {}
+    return cell.seed
+"""
+# The third seed never ends, within one call that Python cannot interrupt.
+ENDLESS = """import hashlib, os, pathlib
+def model(cell):
+    if cell.seed == 2:
+        pathlib.Path(os.environ["MENDED"]).touch()
+        hashlib.pbkdf2_hmac("sha256", b"", b"", 2**31 - 1)
+    return cell.seed
+"""
+COMPILED = """from lspibench.jit import kernel
+def root(x):
+    return x ** 0.5
+def model(cell):
+    return kernel(root)(float(cell.size + cell.seed))
+"""
+
+
+@pytest.fixture(autouse=True)
+def mended(tmp_path, monkeypatch):
+    monkeypatch.setenv("MENDED", str(tmp_path / "mended"))
+    return tmp_path / "mended"
+
+
+def alive(folder):
+    """The processes that were started with this test's environment."""
+    return [
+        process
+        for process in psutil.process_iter(["environ", "status"])
+        if (process.info["environ"] or {}).get("MENDED") == str(folder)
+        and process.info["status"] != psutil.STATUS_ZOMBIE
+    ]
+
+
+def test_a_cell_that_raises_is_reported_and_tried_again(bench, mended):
+    bench.write("model = 'mine.py:model'", mine=FAULTY.format("1 / 0"))
+    done = bench.command("--jobs", 1, "--no-report")
+    assert done.returncode == 1
+    for text in ("series suite, size 2, seed 1", 'mine.py", line 4', "ZeroDivisionError"):
+        assert text in done.stderr
+    assert len(bench.csv().splitlines()) == 1 + 5
+    mended.touch()
+    assert bench.run().computed == 1
+
+
+def test_an_input_error_in_a_cell_is_its_message_alone(bench, capsys):
+    bench.write("model = 'mine.py:model'", mine=FAULTY.format("raise lb.InputError('Too \\x1b.')"))
+    assert [failure["error"] for failure in bench.run().failures] == ["Too \x1b."]
+    assert "seed 1\nToo \\x1b.\n" in capsys.readouterr().err
+
+
+def test_a_killed_workers_cells_are_retried(bench):
+    kill = "open(os.environ['MENDED'], 'w'); os.kill(os.getpid(), 9)"
+    run = bench.write("model = 'mine.py:model'", mine=FAULTY.format(kill)).run(jobs=2)
+    assert run.done == 6
+    bench.run("clean")
+    assert bench.csv() == bench.csv("clean")
+
+
+def test_a_cell_that_always_kills_its_worker_fails_alone(bench):
+    bench.write("model = 'mine.py:model'", mine=FAULTY.format("os.kill(os.getpid(), 9)"))
+    run = bench.run(jobs=2)
+    assert [(failure["size"], failure["seed"]) for failure in run.failures] == [(2, 1)]
+    assert run.done == 5
+
+
+@pytest.mark.parametrize(
+    ("number", "jobs"), [(signal.SIGINT, 1), (signal.SIGTERM, 2), (signal.SIGKILL, 2)]
+)
+def test_a_signal_stops_everything_and_keeps_finished_cells(bench, mended, number, jobs):
+    bench.write("model = 'mine.py:model'", mine=ENDLESS)
+    process = bench.start("--jobs", jobs)
+    stored = bench.until(lambda: mended.exists() and bench.run(dry_run=True).done)
+    with pytest.raises(lb.InputError, match="Another run is using"):
+        bench.run()
+    assert len(alive(mended)) >= jobs
+    process.send_signal(number)
+    errors = process.communicate(timeout=60)[1]
+    if number != signal.SIGKILL:
+        assert (process.returncode, errors.count("run the same command")) == (130, 1)
+        assert "Traceback" not in errors
+    bench.until(lambda: not alive(mended))
+    assert bench.run(seeds=2).computed <= 4 - stored
+
+
+def test_kills_at_random_moments_change_nothing(bench, mended, full, monkeypatch):
+    """Each kill falls anywhere in a whole run, from compiling to writing the report."""
+    bench.write("model = 'mine.py:model'\nnoise = { scale = 1, pause = 0.01 }", mine=COMPILED)
+    options = ["--jobs", 2, "--seeds", 100]
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(bench.folder / "clean cache"))
+    start = time.monotonic()
+    assert bench.command(*options, out="clean").returncode == 0
+    whole, rng = time.monotonic() - start, random.Random(0)
+    for attempt in range(8 if full else 1):
+        monkeypatch.setenv("NUMBA_CACHE_DIR", str(bench.folder / f"cache {attempt}"))
+        kills = 0
+        while kills < (3 if full else 2):
+            process = bench.start(*options, out=f"out {attempt}")
+            time.sleep(rng.uniform(0, whole if full else whole / 2))
+            process.kill()
+            process.communicate()
+            kills += process.returncode == -signal.SIGKILL
+        assert bench.command(*options, out=f"out {attempt}").returncode == 0
+        assert bench.csv(f"out {attempt}") == bench.csv("clean")
+        assert not list((bench.folder / f"out {attempt}").rglob("*.draft"))
+    bench.until(lambda: not alive(mended))
+
+
+def test_a_full_disk_is_a_clear_error_and_loses_nothing(bench):
+    bench.write().run()
+    before = bench.csv()
+
+    def cap():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
+
+    environment = os.environ | {"PYTHONDONTWRITEBYTECODE": "1"}
+    done = bench.command("--seeds", 5000, "--jobs", 1, preexec_fn=cap, env=environment)
+    assert done.returncode == 2
+    assert "Is the disk full" in done.stderr
+    assert bench.csv() == before
+    assert bench.run().computed == 0
+
+
+def test_four_runs_on_an_empty_compile_cache_agree(bench, full, monkeypatch):
+    bench.write("model = 'mine.py:model'", mine=COMPILED)
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(bench.folder / "cache"))
+    outs = "abcd" if full else "ab"
+    for process in [bench.start("--jobs", 1, "--no-report", out=out) for out in outs]:
+        process.communicate()
+        assert process.returncode == 0
+    assert len({bench.csv(out) for out in outs}) == 1
+    assert bench.csv("a").endswith(b"suite,2,2,2.0\n")
