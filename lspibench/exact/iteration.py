@@ -39,7 +39,8 @@ def iterate(
 ) -> Iteration:
     """Iterate from the policy `first` until a policy repeats. See `project_policy` for shapes."""
     features, policy = as_array("features", features), np.asarray(first)
-    policies, weights, seen = [policy], [], {policy.astype(int).tobytes(): 0}
+    policies, seen = [policy], {str(policy.tolist()): 0}
+    weights: list[np.ndarray] = []
     for count in range(1, iterations + 1):
         fit = project_policy(mdp, policy, features, weighting, discount, method, lam)
         if fit.status == "singular":
@@ -47,7 +48,7 @@ def iterate(
         policy = greedy(fit.values if features.ndim == 3 else mdp.q(fit.values, discount))
         policies.append(policy)
         weights.append(fit.weights)
-        if period := count - seen.setdefault(policy.astype(int).tobytes(), count):
+        if period := count - seen.setdefault(str(policy.tolist()), count):
             return Iteration(policies, weights, period, "converged" if period == 1 else "cycling")
     return Iteration(policies, weights, 0, "capped")
 
@@ -91,5 +92,5 @@ def project_policy(
 
 def per_action(features: ArrayLike, actions: int) -> np.ndarray:
     """Features [s, a, k] of Q that give each action its own copy of `features[s, k]`."""
-    blocks = np.einsum("sk,ab->sabk", features, np.eye(actions))
+    blocks = np.einsum("sk,ab->sabk", as_array("features", features), np.eye(actions))
     return blocks.reshape(len(blocks), actions, -1)

@@ -92,8 +92,8 @@ class GarnetIteration(Study):
             "problems": Metric("Problems per seed"),
             "loss": Metric("Policy loss (1 = random actions)", better="lower"),
             "oscillation": Metric("Oscillation rate", (0, 1), "lower"),
-            "capped": Metric("Share capped", (0, 1), "lower"),
-            "singular": Metric("Share singular", (0, 1), "lower"),
+            "capped": Metric("Share capped", better="lower"),
+            "singular": Metric("Share singular", better="lower"),
         }
 
     def check(self, size: int) -> None:

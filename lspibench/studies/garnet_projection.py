@@ -25,7 +25,7 @@ class GarnetProjection(Study):
     row_keys: ClassVar[tuple[str, ...]] = ("mix", "lam")
 
     states: int = 30
-    branching: int = 3
+    branching: int = Field(default=3, ge=2)
     features: int = 8
     constant: bool = False
     discount: Discount = 0.9

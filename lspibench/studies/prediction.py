@@ -1,5 +1,6 @@
 """Learning curves of the sample-based policy evaluation methods."""
 
+from dataclasses import replace
 from typing import Annotated, Self
 
 import numpy as np
@@ -20,14 +21,16 @@ _LIMITS = {"td": "TD({lam:g})", "br": "BR", "tde": "TD error (not BR)"}
 
 
 class Prediction(Study):
-    """A learner's errors after `size` samples. A random problem is drawn anew for each seed.
+    """A learner's errors after `size` samples.
 
+    A random problem is drawn anew for each seed, unless `same_problem` is set.
     If `tune` lists step sizes, a learner that has a `step` takes the one that ends nearest to its
     own limit on `tuning_walks` other walks of the same size.
     """
 
     problem: Annotated[Part, Use(problems.CATALOGUE, supplied=1)]
     learner: Annotated[Part, Use(prediction.CATALOGUE, supplied=1)]
+    same_problem: bool = False
     tune: list[Positive] = Field(default=[], max_length=100)
     tuning_walks: int = Field(default=3, ge=1, le=100)
 
@@ -38,10 +41,11 @@ class Prediction(Study):
         return self
 
     def run(self, cell: Cell) -> Outcome:
-        problem = self.problem(np.random.default_rng(cell.stream(Purpose.PROBLEM)))
+        source = replace(cell, seed=0) if self.same_problem else cell
+        problem = self.problem(np.random.default_rng(source.stream(Purpose.PROBLEM)))
 
         def samples(index: int) -> Walk:
-            key = ("walk", self.problem, index)
+            key = ("walk", self.problem, self.same_problem, index)
             if key not in cell.scratch:
                 cell.scratch[key] = walk(problem, cell.size, cell.stream(Purpose.SAMPLING, index))
             return cell.scratch[key]
@@ -54,9 +58,10 @@ class Prediction(Study):
         if self.tune and "step" in self.learner.settings:
             tuned["step"] = min(self.tune, key=miss)
         estimate = self.learner(samples(0), **tuned)
+        distance = _distance(problem, estimate)
         row = {
             **problem.errors(estimate.weights),
-            "distance": _distance(problem, estimate),
+            "distance": distance,
             **tuned,
             "limit": _LIMITS[estimate.objective].format(lam=estimate.lam),
             "diverged": int(estimate.status == "diverged"),
@@ -70,7 +75,7 @@ class Prediction(Study):
             "rmse": Metric("Value error (RMSE)", better="lower"),
             "rmsbe": Metric("Bellman residual (RMSBE)", better="lower"),
             "rmspbe": Metric("Projected residual (RMSPBE)", better="lower"),
-            "distance": Metric("Share of the way left to its own limit", better="lower"),
+            "distance": Metric("Relative distance to own limit", better="lower"),
             "step": Metric("Tuned step size"),
             "diverged": Metric("Share of runs that diverged", (0, 1), "lower"),
         }
@@ -90,6 +95,8 @@ class Prediction(Study):
 
 def _distance(problem: Problem, estimate: Estimate) -> float:
     """How far the values are from their method's limit, as a share of how far they started."""
+    if not isinstance(estimate, Estimate):
+        raise InputError("A learner must return a lspibench.learners.prediction.Estimate.")
     limit = problem.limit(estimate.objective, estimate.lam)
     left, whole = (
         problem.norm(problem.features @ (weights - limit))

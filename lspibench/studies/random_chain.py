@@ -35,7 +35,7 @@ class RandomChain(Study):
     weights: Literal["random", "uniform", "dirichlet"] = "random"
     advance: tuple[Share, Share] = (0, 1)
     rewards: tuple[float, float] = (-1, 1)
-    thresholds: Several[Annotated[float, Field(ge=1)]] = (2, 5, 10, 30, 100, 1000, 10000)
+    thresholds: Several[Annotated[float, Field(ge=1)]] = (2, 5, 10, 100, 1000, 10000)
 
     @model_validator(mode="after")
     def _random(self) -> Self:

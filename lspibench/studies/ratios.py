@@ -5,16 +5,22 @@ from typing import Annotated, TypeVar
 import numpy as np
 from pydantic import AfterValidator, Field
 
+from ..errors import InputError
 from ..exact.projection import td_wins
 from ..metrics import Metric
 
+_T = TypeVar("_T")
+
+
+def _row_keys(values: tuple[_T, ...]) -> tuple[_T, ...]:
+    if not values or len(set(values)) < len(values):
+        raise InputError("Must list at least one value, and none twice.")
+    return values
+
+
+Several = Annotated[tuple[_T, ...], AfterValidator(_row_keys)]
 Discount = Annotated[float, Field(ge=0, lt=1)]
 Share = Annotated[float, Field(ge=0, le=1)]
-_T = TypeVar("_T")
-# Values that become row keys, so none may repeat.
-Several = Annotated[
-    tuple[_T, ...], Field(min_length=1), AfterValidator(lambda values: tuple(dict.fromkeys(values)))
-]
 
 METRICS = {
     "td_win_ratio": Metric("TD win ratio", (0, 1)),
@@ -32,8 +38,8 @@ def summarise(td: np.ndarray, br: np.ndarray) -> dict[str, float]:
     """The columns of `METRICS`, from each trial's errors over the best.
 
     A singular trial has an infinite error, so it is a loss, and only the geometric mean leaves it
-    out. TD's ratio has too heavy a tail to have an arithmetic mean. The ratios are rounded well
-    inside their sampling error, which halves the size of results.csv.
+    out. TD's ratio has too heavy a tail to have an arithmetic mean. Five digits, which is well
+    inside the sampling error, halve the size of results.csv.
     """
     wins, losses, solved = td_wins(td, br), td_wins(br, td), np.isfinite(td)
     logs = np.log(td[solved] / br[solved])
@@ -47,5 +53,5 @@ def summarise(td: np.ndarray, br: np.ndarray) -> dict[str, float]:
     td, br = np.sort(td), np.sort(br)
     for name, percent in (("median", 50), ("p99", 99)):
         rank = (len(td) * percent - 1) // 100
-        row |= {f"td_{name}": float(f"{td[rank]:.4g}"), f"br_{name}": float(f"{br[rank]:.4g}")}
+        row |= {f"td_{name}": float(f"{td[rank]:.5g}"), f"br_{name}": float(f"{br[rank]:.5g}")}
     return row

@@ -138,6 +138,13 @@ def test_single_samples_are_labelled_as_missing_the_bellman_residual():
     assert row["distance"] < 0.01 < 1 < row["rmse"]
 
 
+@pytest.mark.parametrize("same", [True, False])
+def test_seeds_share_a_random_problem_only_on_request(same):
+    study = Prediction(problem="garnet", learner={"use": "td", "step": 1e-15}, same_problem=same)
+    first, second = (study.run(Cell(0, 5, seed)).rows[0]["rmse"] for seed in (0, 1))
+    assert (first == pytest.approx(second)) == same
+
+
 def test_tuning_picks_a_step_that_neither_stalls_nor_diverges():
     (row,) = rows(Prediction(problem="boyan", learner="td", tune=[1e-4, 100, 0.1]), 3000)
     assert (row["step"], row["status"]) == (0.1, "ok")
