@@ -52,7 +52,9 @@ def judge(measures: Measures, finding: Finding) -> Judgement:
     if estimate.seeds < seeds:
         basis.append(f"undefined for {seeds - estimate.seeds} more")
     if finding.versus is not None:
-        basis.append("paired with " + ", ".join(map(describe, finding.versus.values())))
+        basis.append(
+            "paired with " + ", ".join(f"{k} {describe(v)}" for k, v in finding.versus.items())
+        )
     if len(groups) > 1:
         basis.append(f"least favourable of {len(groups)}: {measures.name(finding.each, key)}")
     measured = " ".join(text.value_and_interval(estimate)).strip()

@@ -17,7 +17,7 @@ from matplotlib.ticker import MaxNLocator
 
 from ..metrics import Metric
 from . import text
-from .look import HUGE, INK, PALETTE, columns_for, format_ticks, numeric, quantity, title_axes
+from .look import HUGE, INK, PALETTE, columns_of, format_ticks, numeric, quantity, title_axes
 from .measures import Measures, NoData, select, split, summarise
 from .spec import Figure, Mark
 from .statistics import difference
@@ -38,7 +38,7 @@ def draw_curves(
     looks = _looks(measures, figure, data)
     dashes = {k: {"ls": DASHES[i % len(DASHES)]} for i, (k, _) in enumerate(split(data, dashed))}
     legend = {}
-    if len(looks) > 1 and figure.colour != [x]:
+    if len(looks) > 1 and not set(figure.colour) <= {x, *figure.panels}:
         legend = {measures.name(figure.colour, key): look for key, look in looks.items()}
     if len(dashes) > 1:
         legend |= {measures.name(dashed, key): {"color": "0.3"} | s for key, s in dashes.items()}
@@ -65,7 +65,7 @@ def draw_curves(
                     metric = measures.metric(line["metric"].iloc[0], figure)
                     off = _curve(axes, figure, line, metric, look, slot, across)
                 if off:
-                    legend["infinite or diverged"] = {"color": "0.3", "ls": "", "marker": "X"}
+                    legend["infinite"] = {"color": "0.3", "ls": "", "marker": "X"}
         for mark in figure.marks:
             with suppress(NoData):
                 select(rows, mark.where)
@@ -82,7 +82,7 @@ def draw_curves(
             names = [fill(measures.word(key), 32) for key in places]
             axes.set_yticks(range(len(places)), names)
             axes.set_ylim(len(places) - 0.5, -0.5)
-        if index % columns_for(len(parts)) and (across or (figure.same_y and len(figure.y) == 1)):
+        if index % columns_of(axes) and (across or (figure.same_y and len(figure.y) == 1)):
             axes.tick_params(labelleft=False)
     for axes, _ in parts:
         axes.autoscale(axis="x" if across else "y")
@@ -104,8 +104,8 @@ def draw_curves(
 def _looks(measures: Measures, figure: Figure, data: pd.DataFrame) -> dict[tuple, dict]:
     """The colour and marker of each value of `colour`. A series has its own in every figure."""
     keys = [key for key, _ in split(data, figure.colour)]
-    if len(figure.colour) == 1 and numeric(data[figure.colour[0]]) and len(keys) > 1:
-        shades = mpl.colormaps["viridis"](np.linspace(0.88, 0, len(keys)))
+    if len(figure.colour) == 1 and numeric(data[figure.colour[0]]) and len(keys) > 2:
+        shades = mpl.colormaps["viridis"](np.linspace(0.85, 0, len(keys)))
         return {k: {"color": tuple(c), "marker": "o"} for k, c in zip(keys, shades, strict=True)}
     places: Sequence[int] = range(len(keys))
     if figure.colour == ["series"]:
@@ -146,6 +146,8 @@ def _curve(
     seeds = scores["_value"].to_numpy()
     if "_baseline" in scores:
         seeds = difference(seeds, scores["_baseline"].to_numpy())
+    if figure.log_y:  # An end near zero would stretch the axis; zero itself runs off its foot.
+        low = np.where(low < seeds[seeds > 0].min(initial=np.inf) / 2, 0, low)
 
     def plot(x: Any, y: Any, **style: Any) -> None:
         axes.plot(*((_drawable(y), x) if across else (x, _drawable(y))), **style)

@@ -15,7 +15,7 @@ from .heatmaps import draw_heatmaps
 from .look import (
     STYLE,
     blank,
-    columns_for,
+    columns_of,
     numeric,
     png,
 )
@@ -74,7 +74,7 @@ def draw(measures: Measures, figure: Figure, number: int, pdf: bool) -> Picture:
             named = {
                 c: v for c, v in zip(facets, key, strict=True) if c != "metric" or figure.value
             }
-            axes.set_title(fill(measures.name(named, named.values()), 84 // columns_for(len(grid))))
+            axes.set_title(fill(measures.name(named, named.values()), 84 // columns_of(axes)))
         paint = draw_heatmaps if figure.kind == "heatmap" else draw_curves
         paint(measures, figure, canvas, data, list(zip(grid, (r for _, r in parts), strict=True)))
         files = {"png": png(canvas)}

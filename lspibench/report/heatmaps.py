@@ -31,7 +31,7 @@ def draw_heatmaps(
     data: pd.DataFrame,
     parts: Sequence[tuple[Axes, pd.DataFrame]],
 ) -> None:
-    """Heat maps, with a colour scale for each metric, or one for all that `y_label` names."""
+    """Heat maps, with a colour scale for each metric, or one for all if `y_label` names it."""
     scales: dict[str, dict[Axes, pd.DataFrame]] = {}
     for axes, rows in parts:
         metric = measures.metric(name := rows["metric"].iloc[0], figure)
@@ -54,12 +54,15 @@ def draw_heatmaps(
             reach = np.exp(np.abs(np.log(usable / figure.centre)).max())
             norm = LogNorm(figure.centre / reach, figure.centre * reach)
         colours = sns.color_palette("viridis" if figure.centre is None else "vlag", as_cmap=True)
-        colours = colours.with_extremes(over=INK)
+        binary = set(usable) == {0, 1} and figure.centre in (None, 0.5)
+        colours = (colours.resampled(2) if binary else colours).with_extremes(over=INK)
         for axes, cells in maps.items():
             mesh = _heatmap(axes, measures, cells, colours, norm)
         extend = "max" if (values > HUGE).any() else "neither"
         bar = canvas.colorbar(mesh, ax=list(maps), extend=extend, aspect=30)
         format_ticks(bar.ax.yaxis)
+        if binary:
+            bar.set_ticks([0.25, 0.75], labels=["0", "1"])
         if len(scales) == 1:  # Otherwise the panels' titles name the metrics.
             bar.set_label(fill(quantity(measures, figure, [name]), 40))
         bar.outline.set_visible(False)

@@ -41,24 +41,31 @@ STYLE = sns.axes_style("whitegrid") | {
     "text.parse_math": False,  # A $ in a name is a dollar.
     "pdf.fonttype": 42,  # Publishers refuse Type 3.
 }
-# Seaborn's colour-blind palette, with the colours that are hardest to tell apart last.
-PALETTE = [sns.color_palette("colorblind")[i] for i in (0, 1, 2, 4, 3, 9, 5, 7, 6, 8)]
+# Seaborn's colour-blind palette, with the colours that are hardest to tell apart last, and dark
+# ones in place of the two that vanish on white.
+PALETTE = [sns.color_palette("colorblind")[i] for i in (0, 1, 2, 4, 3, 9, 5, 7)]
+PALETTE += [sns.color_palette("dark")[i] for i in (0, 5)]
 
 
 def numeric(column: pd.Series) -> bool:
     return pd.api.types.is_numeric_dtype(column)
 
 
-def columns_for(count: int) -> int:
-    return {1: 1, 2: 2, 4: 2}.get(count, 3)
+def columns_of(axes: Any) -> int:
+    """How many panels stand side by side."""
+    return axes.get_gridspec().ncols
 
 
 def blank(figure: Figure, data: pd.DataFrame, count: int) -> tuple[Canvas, list[Axes]]:
-    columns = columns_for(count)
-    rows = ceil(count / columns)
-    height = {1: 3.0, 2: 2.3, 3: 1.6 if rows > 1 else 2.1}[columns]
+    """An empty canvas, and its `count` panels."""
+    rows = ceil(count / (figure.columns or 3))
+    columns = ceil(count / rows)
+    height = 3.0 if count == 1 else 2.2 if count <= 4 else 1.5
     if figure.kind == "curve" and not numeric(data["_x"]):
         height = 0.3 + 0.33 * min(data["_x"].nunique(), 60)
+    if figure.equal and (width := data["_x"].max() - data["_x"].min()) > 0:
+        shape = (data["_value"].max() - data["_value"].min()) / width
+        height = np.clip(0.9 * WIDTH / columns * np.nan_to_num(shape), 1.2, height)
     canvas = Canvas(figsize=(WIDTH, rows * height + 0.6), dpi=150, layout="constrained")
     return canvas, [canvas.add_subplot(rows, columns, i + 1) for i in range(count)]
 
@@ -75,11 +82,11 @@ def quantity(measures: Measures, figure: Figure, metrics: Sequence[str]) -> str:
 
 def title_axes(canvas: Canvas, grid: Sequence[Axes], axis: str, labels: Sequence[str]) -> None:
     """Title an axis of each panel, or of all at once if the titles agree."""
-    inches = WIDTH if axis == "x" else canvas.get_figheight() - 0.6
+    inches = 0.7 * WIDTH if axis == "x" else canvas.get_figheight() - 0.6
     if len(grid) > 1 and len(set(labels)) == 1:
         getattr(canvas, f"sup{axis}label")(fill(labels[0], int(13 * inches)))
         return
-    columns = columns_for(len(grid))
+    columns = columns_of(grid[0])
     inches /= columns if axis == "x" else ceil(len(grid) / columns)
     for axes, label in zip(grid, labels, strict=True):
         axes.set(**{f"{axis}label": fill(label, int(12 * inches) + 1)})

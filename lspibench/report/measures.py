@@ -70,7 +70,10 @@ class Measures:
         metric = metric._replace(label=text.plain(self.spec.labels.get(name, metric.label)))
         if selection and selection.share:
             return Metric(f"Share with {name} {describe(selection.share)}", (0, 1))
-        return metric._replace(bounds=None) if selection and selection.pool == "sum" else metric
+        if selection and selection.pool == "sum":
+            counts = metric.bounds and metric.bounds[0] >= 0
+            return metric._replace(bounds=(0, np.inf) if counts else None)
+        return metric
 
     def label(self, column: str) -> str:
         """The title of a column."""
@@ -89,8 +92,10 @@ class Measures:
             elif isinstance(value, str) and value not in ("true", "false"):
                 parts.append(self.word(value))
             elif word := self.word(value):
-                parts.append(f"{self.label(column)} = {word}")
-        return ", ".join(parts)
+                parts.append(
+                    self.spec.labels.get(f"{column} = {word}", f"{self.label(column)} = {word}")
+                )
+        return text.plain(", ".join(parts))
 
     def rows(self, table: str | None, where: Where, columns: Iterable[str] = ()) -> pd.DataFrame:
         """The rows that `where` selects. They must have `columns`."""

@@ -124,6 +124,7 @@ class Figure(Selection):
     colour: Names = ["series"]
     dashes: str | None = None
     panels: Names = []
+    columns: int | None = Field(default=None, ge=1, le=4)  # Of panels.
     seeds: bool = False
     extremes: bool = False
     marks: list[Mark] = []
@@ -223,7 +224,7 @@ class ReportSpec(_Table):
 
     `headline`  The metrics that open the report and that `compare` judges.
     `summary`   The opening table, also printed by `run`. Default: each curve at its largest size.
-    `labels`    Words to show for a column, a series or any other text value.
+    `labels`    Words to show for a column, a series, another text value, or "action = 0".
     `levels`    `{ steps = 2800 }` tabulates the smallest size at which each curve gets there.
     `pairs`     Series to compare seed by seed. Default: each against the first; `[]` for none.
     `figures`, `tables`  Replace the default ones.

@@ -68,7 +68,7 @@ def value_and_interval(estimate: Estimate) -> tuple[str, str]:
     resolution = None
     if isfinite(value) and any(isfinite(x) and x != round(x) for x in (value, low, high)):
         width = high - low
-        resolution = min(max(abs(value), width / 10) / 100, width / 5)
+        resolution = min(max(abs(value), width) / 100, width / 5)
         resolution = resolution if isfinite(resolution) else None
     return number(value, resolution), f"[{number(low, resolution)}, {number(high, resolution)}]"
 

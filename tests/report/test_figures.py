@@ -64,7 +64,7 @@ def test_divergence_is_marked(drawn):
     rows = scores([1, 2]) + scores([1, 1e300], size=200) + scores([1, np.inf], size=400)
     canvas = drawn(rows, y="error", log_y=True, seeds=True)
     assert list(canvas.axes[0].lines[-1].get_xdata()) == [200, 400]
-    assert "diverged" in canvas.legends[0].texts[-1].get_text()
+    assert "infinite" in canvas.legends[0].texts[-1].get_text()
 
 
 def test_a_sweep_leaves_out_the_series_that_lack_it(drawn):
