@@ -42,12 +42,12 @@ def fit(
     basis : a `Basis`, or a table such as `{"use": "fourier", "order": 3}`, whose bounds default to
         the data's range. By default one is chosen from the data.
     learner : a name, a function `(samples, basis, **settings)`, or a table such as `{"ridge": 0}`
-    seed : of the resampling in the account. The policy does not depend on it.
+    seed : of the resampling in the account, and of the learner if it takes one
     """
-    table = {"use": LEARNER} | (
-        dict(learner) if isinstance(learner, Mapping) else {"use": learner or LEARNER}
-    )
-    part = Use(learners.CATALOGUE, supplied=2, filled=("discount",)).resolve(table, {})
+    table = {"use": learner or LEARNER}
+    if isinstance(learner, Mapping):
+        table = {"use": LEARNER, **learner}
+    part = Use(learners.CATALOGUE, supplied=2, filled=("discount", "seed")).resolve(table, {})
     if "discount" in table:
         raise InputError("Give the discount to fit itself (--discount), not to its learner.")
     if isinstance(log, Samples) and options:
@@ -56,14 +56,15 @@ def fit(
     samples = log if isinstance(log, Samples) else read_samples(log, **options)
     _check_ranking(samples, discount)
 
-    settings = {"discount": discount} if "discount" in keywords(part.function, 2) else {}
+    wanted = keywords(part.function, 2).keys() - table.keys()
+    settings = {k: v for k, v in {"discount": discount, "seed": seed}.items() if k in wanted}
     if given:
         choices = [(bases.build(given.function, given.settings, samples.bounds()), 0.0, "as given")]
     else:
         choices = [*candidates(samples)]
     with threadpool_limits(1):  # As in a suite, so that the weights do not depend on the cores.
         for tried, (features, ridge, words) in enumerate(choices):
-            if not given and "ridge" in part.settings and "ridge" not in table:
+            if not given and "ridge" in wanted:
                 settings["ridge"] = ridge
             learn = partial(_learn, part, settings, features)
             policy = learn(samples)
