@@ -2,9 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 from synthetic_runs import learning, scores, write_run
-from typer.testing import CliRunner
 
-from lspibench.cli import app
 from lspibench.errors import InputError
 from lspibench.report import compare
 from lspibench.report.comparison import adjusted_p
@@ -33,14 +31,14 @@ def test_false_alarms_stay_rare_among_many_comparisons(tmp_path, full):
     ("change", "regressed"),
     [(1.0, True), (np.inf, True), (np.nan, True), (-1.0, False), (0.0, False), (1e-12, False)],
 )
-def test_only_a_change_for_the_worse_exits_with_1(tmp_path, change, regressed):
+def test_only_a_change_for_the_worse_exits_with_1(tmp_path, command, change, regressed):
     errors = 100 * np.arange(1.0, 9)
     old = write_run(tmp_path / "old", scores(errors))
     new = write_run(tmp_path / "new", scores(errors + change), seed=7)
-    result = CliRunner().invoke(app, ["compare", str(old), str(new)])
-    assert result.exit_code == regressed
-    assert ("No regression" in result.stdout) != regressed
-    assert ["seed", "0", "7"] in [line.split() for line in result.stdout.splitlines()]
+    status, printed = command("compare", old, new)
+    assert status == regressed
+    assert ("No regression" in printed) != regressed
+    assert ["seed", "0", "7"] in [line.split() for line in printed.splitlines()]
 
 
 def test_what_cannot_be_compared_is_said(tmp_path):

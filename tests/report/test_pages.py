@@ -12,9 +12,7 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 from rich.console import Console
 from synthetic_runs import learning, scores, write_run
-from typer.testing import CliRunner
 
-from lspibench.cli import app
 from lspibench.errors import InputError
 from lspibench.report import summary, text, write_report
 from lspibench.results import read_run
@@ -151,10 +149,10 @@ def test_what_is_not_a_run_is_refused(tmp_path):
             write_report(tmp_path)
 
 
-def test_a_folder_of_runs_gets_an_index(tmp_path):
+def test_a_folder_of_runs_gets_an_index(tmp_path, command):
     claims = [{"text": "Small.", "metric": "error", "below": 0}]
     write_run(tmp_path / "a (b)", scores(range(9, 19)), claims=claims, report={"figures": []})
-    assert CliRunner().invoke(app, ["report", str(tmp_path)]).exit_code == 0
+    assert command("report", tmp_path)[0] == 0
     index = (tmp_path / "index.md").read_text()
     assert "[Made up](a%20%28b%29/report.md)" in index
     assert "1 claim: 1 not reproduced" in index
