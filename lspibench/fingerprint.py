@@ -21,6 +21,7 @@ import numpy as np
 
 _STACK = {"llvmlite", "numba", "numpy", "scipy"}
 _INSTALLED = (*site.getsitepackages(), site.getusersitepackages())
+_BOOKKEEPING = re.compile(r"__\w+__$|_abc_|_\w+_$")  # What Python and enums add to a class.
 _settled: dict[FunctionType, str] = {}
 
 
@@ -176,7 +177,9 @@ class _Walk:
                 if isinstance(value, ModuleType):
                     return each(members(vars(value), names))
                 own = sorted(vars(value).items())
-                wanted = {k: v for k, v in own if k[:1] != "_" or isinstance(v, FunctionType)}
+                wanted = {
+                    k: v for k, v in own if isinstance(v, FunctionType) or not _BOOKKEEPING.match(k)
+                }
                 return each(value.__bases__, wanted)
         if hasattr(value, "__wrapped__"):
             return each(value.__wrapped__)

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from .jit.primitives import fma, from_bits, horner, to_bits
+from .jit.primitives import beyond, fma, from_bits, horner, to_bits
 
 # The pairs are a constant and its rounding error. The others, highest power first, interpolate
 # the rest of a Taylor series at the Chebyshev nodes of the reduced range.
@@ -47,7 +47,7 @@ _NEAR_LIMIT = 1.4
 
 
 def _turns() -> np.ndarray:
-    """For each exponent, the fraction of a turn that one unit in the last place makes, as a pair."""
+    """For each exponent, the fraction of a turn in one unit of the last place, as a pair."""
     one = 1 << 1300
 
     def arccot(n: int) -> int:
@@ -78,15 +78,19 @@ def sincos_fast(x: float) -> tuple[float, float]:
     return -s if quadrant & 2 else s, -c if (quadrant + 1) & 2 else c
 
 
-def sincos(x: float) -> tuple[float, float]:
-    """Sine and cosine."""
+def _reduced(x: float) -> float:
+    """A huge angle less its whole turns."""
     bits = to_bits(x)
     exponent = (bits >> 52) & 2047
     whole = math.copysign(from_bits(bits & _MANTISSA | 1075 << 52), x)
     high, low = _TURNS[exponent, 0], _TURNS[exponent, 1]
     turns = fma(whole, low, fma(whole, high, -np.rint(whole * high)))
-    reduced = math.tau * (turns - np.rint(turns)) + (x - x)  # NaN for an infinite angle.
-    return sincos_fast(x if abs(x) <= _FAST_LIMIT else float(reduced))
+    return float(math.tau * (turns - np.rint(turns)) + (x - x))  # NaN for an infinite angle.
+
+
+def sincos(x: float) -> tuple[float, float]:
+    """Sine and cosine."""
+    return sincos_fast(beyond(_FAST_LIMIT, x, _reduced))
 
 
 def sin(x: float) -> float:

@@ -88,6 +88,8 @@ class Basis:
             )
         if not trial.are_numbers(state):
             raise InputError(f"The state {state} is not finite.")
+        if self.recipe:  # Built-in features are tested already, and slow in plain Python.
+            return
         for action in [(a,) for a in range(self.n_actions or 0)] or [()]:
             out = np.full(self.size, _UNWRITTEN).view(float)
             trial.call(self.features, state, *action, out)

@@ -10,6 +10,7 @@ import numpy as np
 from .. import limits, trial
 from ..errors import InputError
 from ..exact.mdp import MDP
+from ..fingerprint import package_of
 from ..metrics import Metric
 
 State = tuple[float, ...]
@@ -124,6 +125,9 @@ class Domain(Problem):
     @cached_property
     def examples(self) -> list[State]:
         """A few states, met while trying every function and action in plain Python."""
+        functions = self.reset, self.step, self.track, self.sampling_reset or self.reset
+        if all(package_of(function) == "lspibench" for function in functions):
+            return [self.start()]  # Built-in ones are tested already, and slow in plain Python.
         rng, states = np.random.default_rng(0), []
 
         def noise() -> State:

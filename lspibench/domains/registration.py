@@ -16,7 +16,7 @@ class DomainEnv(gym.Env):
         self.domain = CATALOGUE[domain](**settings) if isinstance(domain, str) else domain
         self.action_space = gym.spaces.Discrete(self.domain.n_actions)
         # A domain's bounds only scale bases: a last state may lie outside them.
-        largest, shape = np.finfo(np.float32).max, (len(self.domain.state_names),)
+        largest, shape = float(np.finfo(np.float32).max), (len(self.domain.state_names),)
         self.observation_space = gym.spaces.Box(-largest, largest, shape, np.float64)
         self.state: State = ()
 

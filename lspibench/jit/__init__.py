@@ -16,6 +16,7 @@ class Kernel:
     """A function that is compiled, with all that it calls, for each signature it is called with.
 
     It keeps the code as it was at the first call: make a new one to see a plug-in's edits.
+    It only borrows the arrays passed to it, so it must not return a view of one.
     """
 
     def __init__(self, function: Callable[..., Any]) -> None:
@@ -30,8 +31,9 @@ class Kernel:
         compiled = dispatcher(self.__wrapped__, self._code, args)
         try:
             return compiled(args)
-        except (ArithmeticError, AssertionError, LookupError, ValueError) as error:
-            # Our own kernels raise nothing else: this is a plug-in's, and names its line.
+        except MemoryError:
+            raise
+        except Exception as error:  # Only domains and bases raise, and a plug-in's names its line.
             raise InputError(str(error)) from None
 
     def assembly(self, *args: Any) -> str:

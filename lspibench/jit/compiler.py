@@ -34,6 +34,7 @@ from ..fingerprint import (
 )
 from ..math import REPLACEMENTS
 from . import Kernel, intrinsics, pack_intrinsics
+from .intrinsics import borrowed
 from .lowering import Pipeline
 
 # Python's error model puts a raising branch before every division, which stops vectorisation.
@@ -108,11 +109,12 @@ def _report_no_cache() -> None:
 
 
 def _entry(args: tuple[Any, ...]) -> Any:
-    return _body(*args)  # type: ignore[name-defined]  # noqa: F821 (bound by _entry_point)
+    return _body(*borrowed(args))  # type: ignore[name-defined]  # noqa: F821 (_entry_point's)
 
 
 def _entry_point(function: Callable[..., Any], tag: str) -> Any:
-    entry = FunctionType(_entry.__code__, {"__name__": __name__, "_body": _clone(function)})
+    namespace = {"__name__": __name__, "_body": _clone(function), "borrowed": borrowed}
+    entry = FunctionType(_entry.__code__, namespace)
     entry.__qualname__ = f"{function.__name__}_{tag}"
     return numba.njit(entry, **_OPTIONS)
 

@@ -9,6 +9,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from . import primitives
+from .branching import beyond
 from .lowering import hint_loop
 
 
@@ -91,7 +92,8 @@ def _store(typing_context: Any, array: Any, values: Any) -> Any:
 
 @intrinsic
 def _each_lane(typing_context: Any, body: Any, count: Any, args: Any) -> Any:
-    call = typing_context.resolve_function_type(body, (intp, *args), {})
+    # An unsigned index never counts from the end, so LLVM can see that its addresses are regular.
+    call = typing_context.resolve_function_type(body, (types.uintp, *args), {})
 
     def codegen(context: Any, builder: Any, signature: Any, values: Any) -> None:
         # A constant trip count shows LLVM that rows never overlap. Without that proof it ignores
@@ -108,6 +110,28 @@ def _each_lane(typing_context: Any, body: Any, count: Any, args: Any) -> Any:
         hint_loop([latch], ("interleave.count", cgutils.int32_t(2)), ("unroll.disable",))
 
     return types.void(body, intp, args), codegen
+
+
+@intrinsic
+def borrowed(typing_context: Any, value: Any) -> Any:
+    """`value` with its arrays disowned, for as long as the caller keeps them alive.
+
+    Numba counts references to an array wherever it is passed, and one such call that is left in a
+    loop keeps it scalar. Those on an array without an owner are always removed.
+    """
+
+    def disown(context: Any, builder: Any, kind: Any, item: Any) -> Any:
+        if isinstance(kind, types.BaseTuple):
+            parts = zip(kind, cgutils.unpack_tuple(builder, item), strict=True)
+            return context.make_tuple(builder, kind, [disown(context, builder, *p) for p in parts])
+        if not isinstance(kind, types.Array):
+            context.nrt.incref(builder, kind, item)
+            return item
+        array = context.make_array(kind)(context, builder, item)
+        array.meminfo = array.meminfo.type(None)
+        return array._getvalue()
+
+    return value(value), lambda context, builder, _, args: disown(context, builder, value, args[0])
 
 
 def for_scalars(ours: Any, original: Any) -> Any:
@@ -134,6 +158,7 @@ INTRINSICS: dict[Any, Any] = {
     primitives.horner: _horner,
     primitives.to_bits: _bitcast(float64, int64),
     primitives.from_bits: _bitcast(int64, float64),
+    primitives.beyond: beyond,
     primitives.table: _table,
     primitives.load: _load,
     primitives.store: _store,

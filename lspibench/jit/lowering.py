@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import llvmlite.binding as llvm
 import numpy as np
 from llvmlite import ir
 from numba import types
@@ -92,10 +93,12 @@ def _naming_lines(lower: _Lower) -> Any:
     """A target context in which the errors of compiled code name the plug-in's line."""
 
     class Convention(callconv.CPUCallConv):
-        def return_user_exc(self, builder: Any, exc: Any, exc_args: Any = None, **rest: Any) -> Any:
+        def return_user_exc(
+            self, builder: Any, exc: Any, exc_args: Any = None, *rest: Any, **more: Any
+        ) -> Any:
             where = place(lower.loc.filename, lower.loc.line)
             message = f"{where}: {exc_args[0] if exc_args else exc.__name__}"
-            return super().return_user_exc(builder, exc, (message,), **rest)
+            return super().return_user_exc(builder, exc, (message,), *rest, **more)
 
     context = lower.context.subtarget()
     context.__class__ = type("Context", (type(context),), {"call_conv": property(Convention)})
@@ -110,6 +113,16 @@ class _InlinedLibrary(codegen.JITCodeLibrary):
 
     def _finalize_final_module(self) -> None:
         self._finalized = True
+
+
+class _KernelLibrary(codegen.JITCodeLibrary):
+    """Inlines once more after vectorising, for the calls that `branching` has LLVM make."""
+
+    def _optimize_final_module(self) -> None:
+        super()._optimize_final_module()
+        manager = llvm.create_new_module_pass_manager()
+        manager.add_always_inliner_pass()
+        manager.run(self._final_module, self._codegen._pass_builder())
 
 
 @compiler_machinery.register_pass(mutates_CFG=True, analysis_only=False)
@@ -128,6 +141,9 @@ class Pipeline(compiler.CompilerBase):
             state.targetctx = state.targetctx.subtarget()
             # Numba keeps the executable only as a key, but insists on a built-in function.
             state.targetctx.get_executable = lambda *_: object().__sizeof__
+        else:
+            state.library = _KernelLibrary(state.targetctx.codegen(), "kernel")
+            state.library.enable_object_caching()
         manager = compiler.DefaultPassBuilder.define_nopython_pipeline(state)
         manager.passes = [(_Lowering if p is NativeLowering else p, d) for p, d in manager.passes]
         manager.finalize()

@@ -35,6 +35,14 @@ def from_bits(n: int) -> float:
     return float(np.uint64(int(n) % 2**64).view(np.float64))
 
 
+def beyond(limit: float, x: float, function: Callable[[float], float]) -> float:
+    """`x`, or `function(x)` in the rare case that its magnitude is above `limit`.
+
+    Vector code computes both sides of an ordinary condition. This one is a real branch.
+    """
+    return function(x) if abs(x) > limit else x
+
+
 def table(rows: int, columns: int) -> np.ndarray:
     """Uninitialised scratch of constant shape, which must not outlive the calling function.
 

@@ -84,7 +84,7 @@ def make_rollouts(domain: Domain, policy: Policy) -> Callable[..., None]:
 
 def roll_out(domain: Domain, policy: Policy, keys: np.ndarray, horizon: int) -> np.ndarray:
     """The rows named above, with a column for each key."""
-    for state in domain.examples[:: len(domain.examples) // 2]:
+    for state in domain.examples[::4]:
         policy.basis.check(state)
     out = np.empty((STATE + len(domain.state_names) + len(domain.tracked), len(keys)))
     rollouts, w = kernel(make_rollouts(domain, policy)), policy.contrasts()

@@ -117,12 +117,16 @@ class Sampling(Table):
 
 
 def _for_domain(samples: Samples, domain: Any, listed: bool) -> Samples:
-    """A log's samples, with their actions numbered as the simulator numbers them."""
+    """A log's samples, with their state variables and actions in the simulator's order."""
     if (logged := samples.states.shape[1]) != len(domain.state_names):
         raise InputError(
             f"The log's states have {logged} variables, but the domain's have "
             f"{len(domain.state_names)}. Choose the columns with sampling.read.state."
         )
+    if sorted(samples.state_names) == sorted(domain.state_names):
+        order = [samples.state_names.index(name) for name in domain.state_names]
+        moved = {name: getattr(samples, name)[:, order] for name in ("states", "next_states")}
+        samples = replace(samples, **moved, state_names=domain.state_names)
     labels, known = samples.action_labels, {str(a): a for a in range(domain.n_actions)}
     if listed and len(labels) == domain.n_actions:
         actions = samples.actions
