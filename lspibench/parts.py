@@ -85,7 +85,8 @@ class Use:
         elif isinstance(use, str) and ":" in use:
             function = plugins.load(use, Path(context.get("folder", ".")), context.get("loaded"))
         elif isinstance(use, str):
-            hint = f'Write "{use}:FUNCTION".' if "." in use else nearest(use, self.catalogue)
+            dotted = "." in use.strip(".")
+            hint = f'Write "{use}:FUNCTION".' if dotted else nearest(use, self.catalogue)
             raise InputError(f"Unknown name '{use}'. {hint}")
         if not callable(function):
             raise InputError(f"'use' must name a function, but {use!r} is not one.")

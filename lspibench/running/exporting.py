@@ -43,14 +43,19 @@ def export(
     study = (studies or {}).get(curve["key"]) or _rebuild(directory, record, curve)
     if not hasattr(study, "export"):
         raise InputError(f"A {record['suite']['study']} study has no policy or samples to export.")
+    if identity.key(study, root, identity.code(study)) != curve["key"]:
+        raise InputError(
+            f"lspibench, its libraries or a plug-in changed after {directory} was computed, so "
+            "the cell could come out differently. Run the suite again first."
+        )
     with open_store(directory) as store:
         inside = size in curve["sizes"] and 0 <= seed < curve["seeds"]
         arrays = store.arrays(curve["key"], size, seed) if inside else None
     if arrays is None:
+        grid = f"Its sizes are {curve['sizes']}, and its seeds 0 to {curve['seeds'] - 1}."
         raise InputError(
             f"{title(curve['series'], curve['sweep'])} has no result for size {size}, seed {seed}. "
-            f"Its sizes are {', '.join(map(str, curve['sizes']))}, "
-            f"and its seeds 0 to {curve['seeds'] - 1}."
+            + ("That cell failed: see run.json." if inside else grid)
         )
     return study.export(Cell(root, size, seed), arrays)
 
@@ -80,10 +85,4 @@ def _rebuild(directory: Path, record: dict[str, Any], curve: dict[str, Any]) -> 
         f"Cannot rebuild the suite of {directory}. Its plug-in files must be where they were, and "
         "a suite that holds Python objects is exported by lb.run(suite).export()"
     ):
-        study = validate(study_class(record["suite"]["study"], context), curve["given"], context)
-    if identity.key(study, record["suite"]["seed"], identity.code(study)) != curve["key"]:
-        raise InputError(
-            f"lspibench, its libraries or a plug-in changed after {directory} was computed, so "
-            "the cell could come out differently. Run the suite again first."
-        )
-    return study
+        return validate(study_class(record["suite"]["study"], context), curve["given"], context)

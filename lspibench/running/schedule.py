@@ -1,6 +1,7 @@
 """Handing the missing cells to a pool, and trying again when a worker dies."""
 
 import math
+import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -60,10 +61,15 @@ class Schedule:
         self._sent = set()
         parallel = Parallel(return_as="generator_unordered", batch_size=1, **self._pool.options)
         try:
-            for done in parallel(map(self._call, tasks)):
+            results = parallel(map(self._call, tasks))
+            for done in results:
                 yield self._settle(done)
         except self._pool.death:
             return False
+        except GeneratorExit:  # The caller has met an error. Joblib would warn of the lost tasks.
+            with warnings.catch_warnings(action="ignore"):
+                results.close()
+            raise
         return True
 
     def _call(self, points: list[Point]) -> Any:

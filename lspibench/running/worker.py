@@ -15,7 +15,7 @@ from typing import NamedTuple
 from threadpoolctl import threadpool_limits
 
 from ..errors import InputError
-from ..plugins import describe
+from ..plugins import describe, is_own
 from ..studies.study import Cell, Study
 from . import identity
 from .store import Record, record
@@ -62,8 +62,7 @@ def work(root: int, studies: Mapping[str, Study | Parcel], points: Sequence[Poin
             except InputError as error:
                 result = str(error)
             except (Exception, SystemExit) as error:
-                frames = error.__traceback__ and error.__traceback__.tb_next
-                result = "".join(traceback.format_exception(type(error), error, frames)).strip()
+                result = _traceback(error)
             done.append(Done(curve, size, seed, time.perf_counter() - start, result))
     return done
 
@@ -84,6 +83,14 @@ def follow(parent: int) -> None:
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=watch, daemon=True).start()
+
+
+def _traceback(error: BaseException) -> str:
+    """The user's own frames and the last few. Those of a compiler run into hundreds."""
+    trace = traceback.TracebackException.from_exception(error)
+    last = trace.stack[1:][-4:]
+    trace.stack[:] = [frame for frame in trace.stack[:-4] if is_own(frame.filename)] + last
+    return "".join(trace.format(chain=False)).strip()
 
 
 @lru_cache(256)

@@ -2,8 +2,10 @@ import os
 import resource
 import sys
 
+import numpy as np
 import pytest
 
+import lspibench as lb
 from lspibench.cli import main
 
 
@@ -51,3 +53,22 @@ def test_list_shows_settings_and_defaults(monkeypatch, capsys):
         main()
     output = capsys.readouterr().out
     assert all(text in output for text in ("td-vs-br", "pendulum", "fourier", "ridge=0.0"))
+
+
+def test_exported_samples_give_the_exported_policy(bench, monkeypatch):
+    bench.write(
+        """domain = "pendulum"
+        basis = { use = "fourier", order = 2 }
+        learner = { use = "lspi", discount = 0.9 }
+        evaluation = { rollouts = 2, horizon = 10 }""",
+        head="grid = { seeds = 2, sizes = [30, 60] }\n",
+    )
+    row = bench.run().frame.query("size == 30 and seed == 1").iloc[0]
+    monkeypatch.chdir(bench.folder)
+    words = "lspibench export out --size 30 --seed 1 --policy p.json --samples s.csv"
+    monkeypatch.setattr(sys, "argv", words.split())
+    with pytest.raises(SystemExit, match="0"):
+        main()
+    policy, samples = lb.load_policy("p.json"), lb.read_samples("s.csv")
+    assert len(samples) == row["samples"]
+    np.testing.assert_allclose(lb.lspi(samples, policy.basis, 0.9).weights, policy.weights)

@@ -44,8 +44,11 @@ def test_a_suite_built_in_a_notebook(bench):
         "grid": {"seeds": 2, "sizes": np.array([1, 2])},
         "series": {"<i>": {}},
     }
-    assert set(lb.run(suite, bench.out, 2, report=False).frame["value"]) == {6}
+    run = lb.run(suite, bench.out, 2, report=False)
+    assert set(run.frame["value"]) == {6}
     notebook["LEVEL"] = 4
+    with pytest.raises(lb.InputError, match="changed after"):
+        run.export()
     run = lb.run(suite, bench.out, 1, report=False)
     assert set(run.frame["value"]) == set(run.export()[0]) == {8}
     assert "4 of 4 cells" in repr(run)

@@ -101,26 +101,32 @@ def test_a_signal_stops_everything_and_keeps_finished_cells(bench, mended, numbe
 
 
 def test_kills_at_random_moments_change_nothing(bench, mended, full, monkeypatch):
-    """Each kill falls anywhere in a whole run, from compiling to writing the report."""
     bench.write("model = 'mine.py:model'\nnoise = { scale = 1, pause = 0.01 }", mine=COMPILED)
-    options = ["--jobs", 2, "--seeds", 100]
-    monkeypatch.setenv("NUMBA_CACHE_DIR", str(bench.folder / "clean cache"))
-    start = time.monotonic()
-    assert bench.command(*options, out="clean").returncode == 0
-    whole, rng = time.monotonic() - start, random.Random(0)
-    for attempt in range(8 if full else 1):
-        monkeypatch.setenv("NUMBA_CACHE_DIR", str(bench.folder / f"cache {attempt}"))
-        kills = 0
-        while kills < (3 if full else 2):
-            process = bench.start(*options, out=f"out {attempt}")
-            time.sleep(rng.uniform(0, whole if full else whole / 2))
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(bench.folder / "cache"))
+    seeds, rng = 800 if full else 60, random.Random(0)
+
+    def stored():
+        return bench.run(seeds=seeds, dry_run=True).done
+
+    def recorded():
+        return [path.stat().st_mtime_ns for path in bench.out.glob("run.json")]
+
+    # Each phase starts with a sign, and lasts for longer than the delay before the kill.
+    for sign, delay in [(None, 1.0), (stored, 0.2), (recorded, 1.0)]:
+        for _ in range(7 if full else 1):
+            before = sign and sign()
+            process = bench.start("--jobs", 2, "--seeds", seeds)
+            assert "to do" in process.stderr.readline()  # Compiling comes next.
+            bench.until(lambda: not sign or sign() != before)  # noqa: B023
+            time.sleep(rng.uniform(0, delay))
             process.kill()
             process.communicate()
-            kills += process.returncode == -signal.SIGKILL
-        assert bench.command(*options, out=f"out {attempt}").returncode == 0
-        assert bench.csv(f"out {attempt}") == bench.csv("clean")
-        assert not list((bench.folder / f"out {attempt}").rglob("*.draft"))
+            assert process.returncode == -signal.SIGKILL
     bench.until(lambda: not alive(mended))
+    assert bench.run(seeds=seeds, report=full).computed == 0
+    bench.run("clean", seeds=seeds, settings={"noise.pause": 0})
+    assert bench.csv() == bench.csv("clean")
+    assert not list(bench.out.rglob("*.draft"))
 
 
 def test_a_full_disk_is_a_clear_error_and_loses_nothing(bench):
@@ -138,7 +144,7 @@ def test_a_full_disk_is_a_clear_error_and_loses_nothing(bench):
     assert bench.run().computed == 0
 
 
-def test_four_runs_on_an_empty_compile_cache_agree(bench, full, monkeypatch):
+def test_simultaneous_runs_on_an_empty_compile_cache_agree(bench, full, monkeypatch):
     bench.write("model = 'mine.py:model'", mine=COMPILED)
     monkeypatch.setenv("NUMBA_CACHE_DIR", str(bench.folder / "cache"))
     outs = "abcd" if full else "ab"
