@@ -45,6 +45,8 @@ def draw_curves(
     if figure.extremes:
         legend["worst and best seed"] = {"color": "0.3", "lw": 0.9, "ls": (0, (1, 1.5))}
     across = not numeric(data["_x"])
+    logs = {"log_x": not across, "log_y": data["_value"].between(0, HUGE, "right").any()}
+    figure = figure.model_copy(update={k: False for k, possible in logs.items() if not possible})
     places = {key: i for i, ((key,), _) in enumerate(split(data, ["_x"]))} if across else {}
     firsts: dict[tuple, Axes] = {}
     labels = []

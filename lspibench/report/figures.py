@@ -12,13 +12,7 @@ import pandas as pd
 from .blocks import Picture
 from .curves import draw_curves
 from .heatmaps import draw_heatmaps
-from .look import (
-    STYLE,
-    blank,
-    columns_of,
-    numeric,
-    png,
-)
+from .look import STYLE, blank, columns_of, numeric, png
 from .measures import STATISTICS, Measures, NoData, split
 from .spec import Figure
 

@@ -13,13 +13,7 @@ from matplotlib.figure import Figure as Canvas
 from matplotlib.ticker import MaxNLocator
 
 from . import text
-from .look import (
-    HUGE,
-    INK,
-    format_ticks,
-    quantity,
-    title_axes,
-)
+from .look import HUGE, INK, format_ticks, quantity, title_axes
 from .measures import Measures, split, summarise
 from .spec import Figure
 
@@ -45,12 +39,12 @@ def draw_heatmaps(
         )
     for name, maps in scales.items():
         values = np.concatenate([cells.to_numpy().ravel() for cells in maps.values()])
-        usable = values[(np.abs(values) <= HUGE) & ((values > 0) | (not figure.log_value))]
+        usable = values[(np.abs(values) <= HUGE) & ((values > 1 / HUGE) | (not figure.log_value))]
         norm = LogNorm() if figure.log_value else Normalize()
         if figure.centre is not None and not figure.log_value:
             norm = CenteredNorm(figure.centre)
         norm.autoscale(usable if len(usable) else np.ones(1))
-        if figure.centre is not None and figure.log_value and len(usable):
+        if figure.log_value and figure.centre and figure.centre > 0 and len(usable):
             reach = np.exp(np.abs(np.log(usable / figure.centre)).max())
             norm = LogNorm(figure.centre / reach, figure.centre * reach)
         colours = sns.color_palette("viridis" if figure.centre is None else "vlag", as_cmap=True)
@@ -89,7 +83,8 @@ def _heatmap(
     if max(values.shape) <= 8:
         for row, column in np.argwhere(~np.isnan(values)):
             value = values[row, column]
-            dark = np.dot(colours(norm(np.clip(value, -HUGE, HUGE)))[:3], (0.3, 0.59, 0.11)) < 0.5
+            *rgb, opacity = colours(norm(np.clip([value], -HUGE, HUGE)))[0]
+            dark = opacity and np.dot(rgb, (0.3, 0.59, 0.11)) < 0.5
             style: dict = {"ha": "center", "va": "center", "color": "white" if dark else INK}
             axes.text(column, row, text.number(value), size=8, **style)
     return mesh

@@ -114,7 +114,7 @@ def png(canvas: Canvas) -> bytes:
     pixels = Image.open(raw).convert("RGB")
     image = pixels.quantize(128, Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE)
     # Pillow picks each entry from the rim of its cluster, which tints grey. Use the mean instead.
-    entries, colours = np.ravel(image), np.reshape(pixels, (-1, 3))
+    entries, colours = np.asarray(image).ravel(), np.asarray(pixels).reshape(-1, 3)
     means = [np.bincount(entries, band) / np.bincount(entries).clip(1) for band in colours.T]
     image.putpalette(np.round(means).T.astype(np.uint8).tobytes())
     image.save(packed := BytesIO(), format="png", optimize=True)

@@ -46,7 +46,7 @@ def estimate(
         wins = (1 + np.sign(-scores if metric.better == "lower" else scores)) / 2
         return Estimate(wins.mean(), *(_binomial(wins) if count > 1 else (nan, nan)), count)
     # Diverged seeds overflow, and BCa then has no answer: those are results, not faults.
-    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+    with warnings.catch_warnings(action="ignore"):
         value = float(_POINTS[statistic](scores))
         if not interval or count == 1 or statistic in ("min", "max"):
             return Estimate(value, seeds=count)
