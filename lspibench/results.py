@@ -38,6 +38,7 @@ class Curve(BaseModel):
     sizes: list[int]
     settings: dict[str, Any] = {}
     code: str = ""
+    bounds: dict[str, tuple[float, float]] = {}  # Of metrics: a horizon may differ between curves.
 
 
 class Record(BaseModel):

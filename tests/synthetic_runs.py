@@ -14,7 +14,9 @@ METRICS = {
 }
 
 
-def write_run(directory, rows, *, tables=None, swept=(), row_keys=(), missing=0, **suite):
+def write_run(
+    directory, rows, *, tables=None, swept=(), row_keys=(), missing=0, bounds=None, **suite
+):
     """A run directory that holds `rows`, with `suite` as its title, report, claims and so on."""
     frame = pd.DataFrame(rows)
     curves = []
@@ -22,6 +24,7 @@ def write_run(directory, rows, *, tables=None, swept=(), row_keys=(), missing=0,
         sweep = {path: value for path, value in zip(swept, point, strict=True) if value == value}
         seeds, sizes = int(part["seed"].max()) + 1, sorted(set(part["size"]))
         curves.append({"series": series, "sweep": sweep, "seeds": seeds, "sizes": sizes})
+        curves[-1]["bounds"] = (bounds or {}).get(series, {})
     done = len(frame.drop_duplicates(["series", *swept, "size", "seed"]))
     record = {
         "format": 1,

@@ -47,8 +47,8 @@ def judge(measures: Measures, finding: Finding) -> Judgement:
 
     key, estimate, seeds = min(groups, key=favour)
     basis = [f"{STATISTICS[finding.statistic]} over {text.count(estimate.seeds, 'seed')}"]
-    if finding.exact and seeds == 1:
-        basis = ["exact"]
+    if finding.exact:
+        basis, estimate = ["exact"], Estimate(estimate.value, seeds=estimate.seeds)
     if estimate.seeds < seeds:
         basis.append(f"undefined for {seeds - estimate.seeds} more")
     if finding.versus is not None:

@@ -140,6 +140,7 @@ def _curve(
 ) -> bool:
     """One curve, with its seeds in `room` (offset, width). True if it leaves the scale."""
     slot, width = room
+    shade = min(0.18, 0.7 * width)  # Many bands together must not hide the lines.
     groups = [(x, rows) for (x,), rows in split(scores, ["_x"])]
     x = np.array([x for x, _ in groups], dtype=float)
     value, low, high, _ = np.array([summarise(r, figure.statistic, metric) for _, r in groups]).T
@@ -168,7 +169,7 @@ def _curve(
         plot(x + slot, value, **look | {"ls": "", "ms": 7, "mec": "white", "zorder": 4})
     else:
         if len(x) > 1:
-            axes.fill_between(x, _drawable(low), _drawable(high), color=colour, alpha=0.18, lw=0)
+            axes.fill_between(x, _drawable(low), _drawable(high), color=colour, alpha=shade, lw=0)
         else:
             axes.vlines(x, _drawable(low), _drawable(high), color=colour)
         plot(x, value, **look | {"ms": 4 if len(x) <= 25 else 0, "zorder": 3})

@@ -119,7 +119,9 @@ class Measures:
         free = {*selection.versus, *(c for c in self.record.swept if rows[c].isna().all())}
         rows = select(rows, {k: v for k, v in selection.where.items() if k not in free})
         common = [column for column in by if column not in free]
-        baseline = self._pool(rows, selection, metric, common)
+        baseline = self._pool(rows, selection, metric, common)[
+            [*dict.fromkeys([*common, "seed"]), "_value"]
+        ]
         paired = scores.merge(baseline.rename(columns={"_value": "_baseline"}))
         if paired.empty:
             raise NoData("the two selections have no seed in common")
@@ -138,6 +140,8 @@ class Measures:
             else:
                 pooled = values.groupby(keys, dropna=False).agg(selection.pool)
         scores = pooled.rename("_value").reset_index()
+        if not selection.share and selection.pool != "sum":
+            scores = scores.assign(**self._bounds(rows, metric, keys))
         if self.record.missing:
             # A seed that lacks some of its cells would be an average of something else.
             cells = rows.groupby([*self.curve_keys, self.size], dropna=False).ngroup()
@@ -145,6 +149,21 @@ class Measures:
             most = done.groupby(list(by) or np.zeros(len(done)), dropna=False)["_done"]
             scores = scores[done["_done"] == most.transform("max")]
         return scores
+
+    def _bounds(self, rows: pd.DataFrame, metric: str, keys: list[pd.Series]) -> dict[str, Any]:
+        """Each group's own bounds as the columns `_floor` and `_ceiling`, if they are recorded."""
+        curves = [curve for curve in self.record.curves if metric in curve.bounds]
+        ends = pd.DataFrame([c.bounds[metric] for c in curves], [c.series for c in curves], [0, 1])
+        return {
+            name: rows["series"]
+            .astype(str)
+            .map(ends[side].groupby(level=0).agg(outermost))
+            .groupby(keys, dropna=False)
+            .agg(outermost)
+            .to_numpy()
+            for side, (name, outermost) in enumerate([("_floor", "min"), ("_ceiling", "max")])
+            if curves
+        }
 
     def values(self, rows: pd.DataFrame, metric: str) -> pd.Series:
         """A column of numbers, in which a diverged row without one has the worst."""
@@ -172,6 +191,8 @@ def summarise(
     scores: pd.DataFrame, statistic: Statistic, metric: Metric, *, interval: bool = True
 ) -> Estimate:
     """A statistic of one group of `Measures.per_seed`."""
+    if "_floor" in scores:
+        metric = metric._replace(bounds=(scores["_floor"].min(), scores["_ceiling"].max()))
     baseline = scores["_baseline"].to_numpy() if "_baseline" in scores else None
     return estimate(scores["_value"].to_numpy(), statistic, metric, baseline, interval=interval)
 

@@ -76,7 +76,7 @@ def test_rows_are_pooled_within_a_seed_first(judged):
     """Fifty rows of each of three seeds are three observations."""
     rows = [row for k in range(50) for row in scores([1 + k, 2 + k, 6 + k], k=k)]
     found = judged(rows, {"row_keys": ["k"]}, pool="min", above=0)
-    assert found == ("inconclusive", "3.00 [-3.57, 9.57]", "mean over 3 seeds")
+    assert found == ("inconclusive", "3.0 [-3.6, 9.6]", "mean over 3 seeds")
 
 
 def test_a_seed_that_lacks_some_of_its_cells_is_not_pooled(judged):
@@ -90,6 +90,14 @@ def test_a_diverged_row_counts_and_an_undefined_one_is_declared(judged):
     assert judged(rows, about=10).basis == "mean over 19 seeds; undefined for 1 more"
     rows[0]["status"] = "diverged"
     assert judged(rows, about=10)[:2] == ("not reproduced", "∞")
+
+
+def test_each_series_has_its_own_bounds(judged):
+    """Twenty rollouts that all last a short horizon are twenty successes, and no more."""
+    rows = scores([100] * 20, "short", metric="steps") + scores([9] * 20, metric="steps")
+    run = {"bounds": {"short": {"steps": [0, 100]}, "lspi": {"steps": [0, 3000]}}}
+    found = judged(rows, run, metric="steps", where={"series": "short"}, about=100)
+    assert found[:2] == ("inconclusive", "100 [83, 100]")
 
 
 def test_a_claim_must_be_able_to_fail():
