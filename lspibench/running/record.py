@@ -36,6 +36,7 @@ def describe(
                 "sizes": curve.sizes,
                 "settings": identity.settings(curve.study),
                 "given": plain(curve.table),
+                "bounds": {name: m.bounds for name, m in metrics([curve]).items() if m.bounds},
                 "code": plan.jobs[key].code,
                 "key": key,
             }

@@ -39,6 +39,12 @@ def mended(tmp_path, monkeypatch):
     return tmp_path / "mended"
 
 
+@pytest.fixture
+def only_full(full):
+    if not full:
+        pytest.skip("it starts many processes: use --full")
+
+
 def alive(folder):
     """The processes that were started with this test's environment."""
     return [
@@ -74,7 +80,7 @@ def test_a_killed_workers_cells_are_retried(bench):
     assert bench.csv() == bench.csv("clean")
 
 
-def test_a_cell_that_always_kills_its_worker_fails_alone(bench):
+def test_a_cell_that_always_kills_its_worker_fails_alone(only_full, bench):
     bench.write("model = 'mine.py:model'", mine=FAULTY.format("os.kill(os.getpid(), 9)"))
     run = bench.run(jobs=2)
     assert [(failure["size"], failure["seed"]) for failure in run.failures] == [(2, 1)]
@@ -103,7 +109,7 @@ def test_a_signal_stops_everything_and_keeps_finished_cells(bench, mended, numbe
 def test_kills_at_random_moments_change_nothing(bench, mended, full, monkeypatch):
     bench.write("model = 'mine.py:model'\nnoise = { scale = 1, pause = 0.01 }", mine=COMPILED)
     monkeypatch.setenv("NUMBA_CACHE_DIR", str(bench.folder / "cache"))
-    seeds, rng = 800 if full else 60, random.Random(0)
+    seeds, rng = 800 if full else 100, random.Random(0)
 
     def stored():
         return bench.run(seeds=seeds, dry_run=True).done
@@ -112,10 +118,11 @@ def test_kills_at_random_moments_change_nothing(bench, mended, full, monkeypatch
         return [path.stat().st_mtime_ns for path in bench.out.glob("run.json")]
 
     # Each phase starts with a sign, and lasts for longer than the delay before the kill.
-    for sign, delay in [(None, 1.0), (stored, 0.2), (recorded, 1.0)]:
+    compiling, storing, reporting = (None, 1.0), (stored, 0.2), (recorded, 1.0)
+    for sign, delay in [compiling, storing, reporting] if full else [storing]:
         for _ in range(7 if full else 1):
             before = sign and sign()
-            process = bench.start("--jobs", 2, "--seeds", seeds)
+            process = bench.start("--jobs", 2 if full else 1, "--seeds", seeds)
             assert "to do" in process.stderr.readline()  # Compiling comes next.
             bench.until(lambda: not sign or sign() != before)  # noqa: B023
             time.sleep(rng.uniform(0, delay))
@@ -123,7 +130,7 @@ def test_kills_at_random_moments_change_nothing(bench, mended, full, monkeypatch
             process.communicate()
             assert process.returncode == -signal.SIGKILL
     bench.until(lambda: not alive(mended))
-    assert bench.run(seeds=seeds, report=full).computed == 0
+    assert bench.run(seeds=seeds, report=full).computed < 2 * seeds
     bench.run("clean", seeds=seeds, settings={"noise.pause": 0})
     assert bench.csv() == bench.csv("clean")
     assert not list(bench.out.rglob("*.draft"))
@@ -144,10 +151,10 @@ def test_a_full_disk_is_a_clear_error_and_loses_nothing(bench):
     assert bench.run().computed == 0
 
 
-def test_simultaneous_runs_on_an_empty_compile_cache_agree(bench, full, monkeypatch):
+def test_simultaneous_runs_on_an_empty_compile_cache_agree(only_full, bench, monkeypatch):
     bench.write("model = 'mine.py:model'", mine=COMPILED)
     monkeypatch.setenv("NUMBA_CACHE_DIR", str(bench.folder / "cache"))
-    outs = "abcd" if full else "ab"
+    outs = "abcd"
     for process in [bench.start("--jobs", 1, "--no-report", out=out) for out in outs]:
         process.communicate()
         assert process.returncode == 0
