@@ -130,7 +130,7 @@ class Table:
         """Each cell's index, or -1 for a blank, in the labels: those `listed`, or else sorted."""
         cells = self.frame[name]
         codes, distinct = pd.factorize(cells if cells.dtype.kind in "biuf" else _text(cells))
-        found = [_label(str(cell), self.decimal) for cell in distinct]
+        found = [_label(str(cell), self.decimal) for cell in distinct.to_numpy()]
         labels = sorted(set(found) - {None}, key=lambda label: (isinstance(label, str), label))
         if listed:
             labels = list(dict.fromkeys(_label(label, ".") for label in listed))

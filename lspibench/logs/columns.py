@@ -12,8 +12,8 @@ from .options import LogOptions
 
 # Names are compared by their letters and digits alone, in lower case.
 _NAMES = {
-    "action": "actions?|acts?|a|actiontaken",
-    "reward": "rewards?|rews?|r",
+    "action": "actions?|acts?|at?|actiontaken",
+    "reward": "rewards?|rews?|rt?",
     "terminated": "(is)?(terminateds?|terminals?|terminations?|absorb(ing)?)",
     "truncated": "(is|(infos?)?timelimit)?(truncateds?|truncations?|timeouts?)",
     "done": "(is|episode)?dones?",
@@ -21,10 +21,11 @@ _NAMES = {
     "step": "(time|episode)?steps?(id|idx|index)?|t|(sequence|transition)number",
     "weight": "sampleweights?",
     "order": "actionindex",
+    "agent": "(env|agent|worker)(id|idx|index)?",
     "mask": "(possible|legal|valid|available)actions|actionmasks?",
 }
 _STATE = ("state", "states", "obs", "observation", "observations", "s")
-_NEXT = {"next", "new", "prime", "tp1"}
+_NEXT = {"next", "new", "prime"}
 
 
 class Layout(NamedTuple):
@@ -38,7 +39,7 @@ class Layout(NamedTuple):
 def _words(name: str) -> tuple[list[str], bool]:
     """The words of a name, less those that mean 'next', and whether there were any."""
     name = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()
-    name = re.sub(r"^(next|new)(?=state|obs)|'|t\+1", " next ", name)
+    name = re.sub(r"^(next|new)(?=state|obs)|'|(?<=t)(\+1|p1)$", " next ", name)
     words = re.findall(r"[^\W\d_]+|\d+", name)
     if words[:1] in (["sp"], ["ns"]):
         words[:1] = ["next", "s"]
@@ -90,7 +91,7 @@ def find_layout(frame: pd.DataFrame, options: LogOptions) -> Layout:
         found = [name for name in free if role_of(name, options) == role]
         # Beside 'reward', 'r' is something else, and so is 't' beside 'next_t'.
         short = [name for name in found if role != "step" or _key(name) not in following]
-        if found := [name for name in found if len(name) > 1] or short:
+        if found := [name for name in found if len(name) > 2] or short:
             roles[role] = _one(role, found)
     for role in ("action", "reward"):
         if role not in roles:
@@ -103,6 +104,19 @@ def find_layout(frame: pd.DataFrame, options: LogOptions) -> Layout:
     next_state = next_state or _successors(state, later, chosen=bool(options.state))
     if twice := [name for name in (*state, *next_state, *roles.values()) if names.count(name) > 1]:
         raise InputError(f"two columns are called {twice[0]!r}. Rename one.")
+    unused = [name for name in free if name not in state and name not in next_state]
+    for name in unused:
+        if not next_state and not options.state and set(_words(name)[0]) & set(_STATE[:-1]):
+            raise InputError(
+                f"column {name!r} may hold the state before or after the step. "
+                "Name the columns with --state and --next-state, or --ignore it."
+            )
+        told = {"terminated", "done"} & set(roles) or options.time_limit or options.episode_end
+        if not told and frame[name].dtype.kind in "biuf" and set(frame[name].dropna()) == {0, 1}:
+            raise InputError(
+                f"column {name!r} may mark where episodes end. "
+                "If it is true there, name it with --terminated or --done. If not, --ignore it."
+            )
     return Layout(state, next_state, roles)
 
 

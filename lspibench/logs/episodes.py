@@ -34,6 +34,10 @@ def put_in_order(table: Table, roles: dict[str, str]) -> None:
         steps = table.numbers(roles["step"])
         # A closing row may leave its step blank, which sorts last.
         order = np.lexsort([steps, ids])
+        if len(roles["step"]) == 1 and np.mean(np.diff(steps[order]) == 1) < 0.5:
+            back = np.r_[False, (np.diff(ids) == 0) & (np.diff(steps) < 0)]
+            cause = "goes back. Sort the log if this is the time, or else --ignore the column."
+            table.refuse(roles["step"], back, cause)
     else:
         order = np.argsort(ids, kind="stable")
         # Environments that run side by side take turns. An id that is used again does not.
@@ -78,9 +82,12 @@ def find_episodes(
 
     flags = {role: table.flags(roles[role], ~closing) for role in _FLAGS if role in roles}
     for role, flag in flags.items():
-        again = flag & np.r_[flag[1:], False] & ~(last | closed | broken) & has_ids
+        early = flag & ~(last | closed | broken) & has_ids
         cause = "is set again in the next row. If it describes whole episodes, --ignore it."
-        table.refuse(roles[role], again, f"{cause} {_ASK}")
+        table.refuse(roles[role], early & np.r_[flag[1:], False], f"{cause} {_ASK}")
+        if next_states is None and not options.episode:
+            cause = "ends an episode, whose id goes on. If the rows are in order, pass --episode."
+            table.refuse(roles[role], early, cause)
         flag[:-1] |= flag[1:] & closed[:-1]  # A closing row's flag describes the step into it.
         flag &= ~closing
     for flag in flags.values():
@@ -110,6 +117,10 @@ def find_episodes(
             ends = never
         terminated, rule = _judge(table, ends, _count(last, counter), options)
     followed = ~last if counter is None else ~last & ~(np.diff(counter, append=0) > 1)
+    if "agent" in roles and next_states is None:
+        other = np.diff(_ids(table, roles["agent"]), append=0) != 0
+        cause = "changes in the next row. If runs take turns, name this column with --episode."
+        table.refuse(roles["agent"], followed & other, cause)
     number = np.cumsum(last) - last if has_ids or next_states is None else None
     return Episodes(number, terminated, followed, rule)
 
@@ -167,18 +178,19 @@ def _judge(
     if options.episode_end:
         return ends & (options.episode_end == "terminal"), f"every end is {options.episode_end}"
     longest, limit = int(steps[ends].max()), options.time_limit
+    cut = ends & (steps == longest)
+    lengths = f"The longest episodes, {cut.sum():,} of them, take {longest:,} steps"
     if limit is None:
         raise InputError(
             "nothing says whether an episode ends in a terminal state or at a time limit, as a "
             f"'terminated' column would. The first of {ends.sum():,} ends is in row "
-            f"{table.frame.index[ends.argmax()]}. The longest episodes, "
-            f"{(ends & (steps == longest)).sum():,} of them, take {longest:,} steps. {_ASK}"
+            f"{table.frame.index[ends.argmax()]}. {lengths}. {_ASK}"
         )
     if longest > limit:
-        row = table.frame.index[(ends & (steps == longest)).argmax()]
         raise InputError(
-            f"the episode that ends in row {row} takes {longest:,} steps, "
-            f"more than --time-limit {limit}."
+            f"the episode that ends in row {table.frame.index[cut.argmax()]} takes "
+            f"{longest:,} steps, more than --time-limit {limit}."
         )
-    cut = ends & (steps == limit)
+    if longest < limit:
+        return ends, f"no episode reaches the time limit of {limit:,}. {lengths}"
     return ends & ~cut, f"ends before step {limit:,}; {cut.sum():,} more reach that time limit"

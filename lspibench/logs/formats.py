@@ -30,8 +30,7 @@ _FORMATS = "Logs are CSV, Parquet, JSON Lines or NPZ files, Minari folders or Da
 def read_table(source: Any, options: LogOptions) -> Table:
     """The cells of a log, under its own column names."""
     if isinstance(source, pd.DataFrame):
-        frame = source.reset_index(drop=not any(source.index.names))
-        return Table(frame, "a DataFrame (rows count from 0)", options.decimal or ".")
+        return _from_frame(source, "a DataFrame", options)
     if not isinstance(source, str | PathLike):
         raise InputError(f"this is not a log. {_FORMATS}")
     path = Path(source).expanduser()
@@ -65,14 +64,12 @@ def _csv(path: Path, options: LogOptions) -> Table:
         raise InputError("it is empty.")
     # The header is the line that names most parts of a transition, whatever stands above it.
     named = [len({role_of(cell, options) for cell in cells} - {None}) for _, cells in top]
-    if max(named) < 2:
-        named = [len(cells) * any(cells) for _, cells in top]
-    start = int(np.argmax(named))
+    start = int(np.argmax(named if max(named) > 1 else [len(c) * any(c) for _, c in top]))
     delimiter, names = top[start]
     positions = [str(i) for i in range(len(names))]
-    numeric = [name for name in names if re.fullmatch(NUMBER, name.replace(",", "."))]
+    numeric = any(re.fullmatch(NUMBER, name.replace(",", ".")) for name in names)
     # A DataFrame with no column names is saved under the header 0, 1, 2, ...
-    if numeric and numeric != positions[: len(numeric)]:
+    if numeric and max(named) < 2 and names not in (positions, ["", *positions[:-1]]):
         names, header = positions, "no header"
     else:
         start += 1
@@ -155,8 +152,14 @@ def _record(row: int, line: str) -> dict[str, Any]:
 
 def _parquet(path: Path, options: LogOptions) -> Table:
     frame = pd.read_parquet(path, to_pandas_kwargs={"split_blocks": True, "self_destruct": True})
-    frame = frame.reset_index(drop=not any(frame.index.names))
-    return Table(frame, "Parquet (rows count from 0)", options.decimal or ".")
+    return _from_frame(frame, "Parquet", options)
+
+
+def _from_frame(frame: pd.DataFrame, kind: str, options: LogOptions) -> Table:
+    """A named index, such as episode and step, counts among the columns."""
+    levels = [name for name in frame.index.names if name and name not in frame]
+    frame = (frame.reset_index(levels) if levels else frame).reset_index(drop=True)
+    return Table(frame, f"{kind} (rows count from 0)", options.decimal or ".")
 
 
 def _npz(path: Path, options: LogOptions) -> Table:

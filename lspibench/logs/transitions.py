@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 
@@ -121,7 +122,8 @@ def _actions(
             return np.r_[np.argsort(ranking), -1][actions], [labels[i] for i in ranking]
     counts = np.bincount(actions + 1)[1:]
     text = np.array([isinstance(label, str) for label in labels], bool)
-    folded = Counter(str(label).casefold() for label in labels)
+    folded = [re.sub(r"\s|\.$", "", normalize("NFKC", str(x)).casefold()) for x in labels]
+    spellings = Counter(folded)
     fraction = re.compile(r"\w*[\[(].*\.\d*[1-9]|[-+]?\d+,\d+$")  # As in [0.3, 1] or 0,3.
     discrete = "looks like a continuous action, and LSPI needs a few discrete ones."
     for bad, cause in (
@@ -129,7 +131,7 @@ def _actions(
         ((counts == 1) & (len(labels) > max(64, len(actions) ** 0.5)), discrete),
         (text & (counts[text].sum() <= counts[~text].sum()), "is text among numbers."),
         (~text & text.any(), "is a number among text."),
-        ([folded[str(x).casefold()] > 1 for x in labels], "also occurs in another letter case."),
+        ([spellings[x] > 1 for x in folded], "also occurs in another letter case or spelling."),
     ):
         remedy = "If it is meant as a label, list them all, as in --actions=-0.5,0,0.5."
         table.refuse(name, np.r_[bad, False].astype(bool)[actions], f"{cause} {remedy}")

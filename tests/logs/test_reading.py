@@ -89,6 +89,7 @@ SAVED = {
     "numbered": headed("state0,state1,act,rew,next_state0,next_state1,terminal"),
     "suffixed": headed("obs_x,obs_v,Action,Reward,obs_x_next,obs_v_next,is_terminal"),
     "camel case": headed("StateX,StateV,Action,Reward,NextStateX,NextStateV,Absorbing"),
+    "time indices": headed("x_t,v_t,a_t,r_t,x_t+1,v_tp1,terminal"),
     "primes": headed("s1,s2,a,r,s1',s2',terminals"),
     "a variable called t": headed("t,r,action,reward,next_t,next_r,terminated"),
     "lists": frame().to_csv(),
@@ -122,6 +123,7 @@ def test_columns_by_option(read):
     positions = {"state": "0-1", "action": 2, "reward": 3, "next_state": [4, 5], "terminated": 6}
     expect(read("\n".join(ROWS), **positions))
     expect(read("\n".join(ROWS).replace(",", " "), **positions))
+    assert len(read("0,left,1,True\n1,up,1,True", state=0, action=1, reward=2, terminated=3)) == 2
     names = {"state": "p*", "next_state": "q*", "action": "u", "reward": "gain"}
     expect(read(headed("p1,p2,u,gain,q1,q2,fell"), **names, terminated="fell"))
 
@@ -288,6 +290,7 @@ REFUSED = [
     (CLEAN.replace("3,-1", '"[0.3, 1]",-1'), "row 4, column 'action'.*continuous"),
     (CLEAN.replace("3,-1", "#N/A,-1"), "row 4, column 'action'.*text among numbers"),
     (frame().assign(a=["up", "Up", "up", "on", "on"]).to_csv(), "row 2.*letter case"),
+    (frame().assign(a=["on", "\xe9", "e\u0301.", "on", "on"]).to_csv(), "row 3.*spelling"),
     (CLEAN.replace("9.25,1", "9.25,2"), "row 3, column 'terminated'.*not a flag"),
     (CLEAN[:-3], "row 6, column 'terminated': a blank"),
     (CLEAN.replace("2,0.5", "2,0,5"), "row 3 has more than the 7 cells"),
@@ -305,6 +308,11 @@ REFUSED = [
     ("State,Action,NextState,Reward\n...,c1,XB.,0\n", "row 2.*legal actions depend"),
     ("s,a,r,sp,action_mask\n1,0,0,2,[1 1]\n2,1,1,1,[0 1]\n", "row 3.*legal actions depend"),
     (CLEAN.encode("utf-16"), "--encoding"),
+    ("prev_state,a,r,state,terminal\n1,0,1,2,0\n2,1,1,3,1\n", "'prev_state' may hold the state"),
+    ("s,a,r,sp,game_over\n1,0,1,2,0\n2,1,1,1,1\n", "'game_over' may mark"),
+    ("ep,s,a,r,terminal\n0,3,0,1,1\n0,2,1,1,0\n0,1,1,1,0\n", "row 2.*id goes on"),
+    ("ep,t,s,a,r,terminal\n0,20.5,1,0,1,0\n0,19.2,2,1,1,1\n", "row 3, column 't'.*goes back"),
+    ("env_id,s,a,r,terminal\n0,1,0,1,0\n1,11,1,1,0\n0,2,1,1,1\n", "row 2.*take turns"),
 ]
 
 
