@@ -85,6 +85,11 @@ class Samples:
             f"{self.states.shape[1]} state variables, {self.n_actions} actions)"
         )
 
+    def counts(self, rows: slice | np.ndarray = slice(None)) -> np.ndarray:
+        """How much each of `rows` counts: its weight, or 1."""
+        weights = np.broadcast_to(1.0, len(self)) if self.weights is None else self.weights
+        return np.array(weights[rows])
+
     def bounds(self) -> np.ndarray:
         """The lowest and highest value of each state variable, one pair per row."""
         both = self.states, self.next_states

@@ -9,6 +9,7 @@ from ..arguments import NotNegative, checked
 from ..math import sincos_fast
 from .domain import Domain, State, Transition, between, clip
 from .integration import runge_kutta
+from .symmetry import Symmetry
 
 # Both links are alike.
 GRAVITY, MASS, LENGTH, TO_CENTRE, INERTIA, DT = 9.8, 1.0, 1.0, 0.5, 1.0, 0.2
@@ -44,6 +45,7 @@ def acrobot(sampling_start: Spread = _START) -> Domain:
         horizon=500,
         longer_is_better=False,
         return_bounds=lambda horizon: (-horizon, 0),
+        symmetry=Symmetry(lambda s: (s[0], -s[1], s[2], -s[3], -s[4], -s[5]), (2, 1, 0)),
     )
 
 

@@ -15,6 +15,7 @@ from ..jit.primitives import fma, horner
 from ..math import sincos_fast, sincos_near
 from ..metrics import Metric
 from .domain import Domain, Measure, State, Transition, between, clip
+from .symmetry import Symmetry
 
 DT, SPEED, GRAVITY = 0.01, 10 / 3.6, 9.82
 HEIGHT, RIDER_HEIGHT, WHEELBASE, FRONT_TO_CENTRE, RADIUS = 0.94, 0.3, 1.11, 0.66, 0.34
@@ -31,6 +32,9 @@ STATE_NAMES = ("theta", "theta_dot", "omega", "omega_dot", "psi", "dist", "xb", 
 # Exact to rounding for the arguments that they get: slopes up to 0.043 and sines up to 0.072.
 _ARCTANGENT = (1 / 9, -1 / 7, 1 / 5, -1 / 3, 1.0)
 _COSINE_OF_SINE = (-7 / 256, -5 / 128, -1 / 16, -1 / 8, -1 / 2, 1.0)
+
+# Paths bend by the sign of the heading, which a reflection keeps. docs/lspi-plus.md measures it.
+_ASYMMETRY = 1e-2
 
 _MEASURES = {
     "success": Measure(
@@ -112,6 +116,9 @@ def bicycle(
         tracked=(math.inf, math.inf),
         track=_track,
         measures=_MEASURES,
+        symmetry=Symmetry(
+            _mirror, (2, 1, 0, 4, 3) if actions == 5 else range(8, -1, -1), tolerance=_ASYMMETRY
+        ),
     )
 
 
@@ -180,6 +187,12 @@ def _track(tracked: State, state: State, t: float) -> State:
     closest, arrival = tracked
     dist = state[5]
     return dist if dist < closest else closest, t if (dist == 0) & (t < arrival) else arrival
+
+
+def _mirror(state: State) -> State:
+    """The reflection in the line from the start to the goal."""
+    theta, theta_dot, omega, omega_dot, psi, dist, xb, yb, xf, yf = state
+    return -theta, -theta_dot, -omega, -omega_dot, -psi, dist, xb, -yb, xf, -yf
 
 
 def _rotate(x: float, y: float, sine: float, cosine: float) -> tuple[float, float]:

@@ -5,6 +5,7 @@ import math
 from ..jit.primitives import fma
 from ..math import sincos_fast
 from .domain import Domain, State, Transition, between
+from .symmetry import Symmetry
 
 GRAVITY, CART_MASS, POLE_MASS, HALF_LENGTH, FORCE, DT = 9.8, 1.0, 0.1, 0.5, 10.0, 0.02
 MASS = CART_MASS + POLE_MASS
@@ -24,6 +25,7 @@ def cartpole() -> Domain:
         horizon=500,
         longer_is_better=True,
         return_bounds=lambda horizon: (0, horizon),
+        symmetry=Symmetry(lambda s: (-s[0], -s[1], -s[2], -s[3]), (1, 0)),
     )
 
 

@@ -9,6 +9,7 @@ from ..arguments import Count, Share, checked
 from ..errors import InputError
 from ..exact.mdp import MDP
 from .domain import Domain, State, Transition, clip
+from .symmetry import Symmetry
 
 
 @checked
@@ -38,6 +39,7 @@ def chain(states: Count = 4, rewarded: list[Count] | None = None, slip: Share = 
     for action, move in enumerate((-1, 1)):
         transitions[here, action, np.clip(here + move, 0, states - 1)] += 1 - slip
         transitions[here, action, np.clip(here - move, 0, states - 1)] += slip
+    mirror = Symmetry(lambda state: (states + 1 - state[0],), (1, 0))
     return Domain(
         reset,
         step,
@@ -48,4 +50,5 @@ def chain(states: Count = 4, rewarded: list[Count] | None = None, slip: Share = 
         horizon=100,
         continuing=True,
         model=MDP(transitions, np.column_stack([rewards, rewards]), numbers),
+        symmetry=mirror if (rewards == rewards[::-1]).all() else None,
     )

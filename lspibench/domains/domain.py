@@ -12,6 +12,7 @@ from ..errors import InputError
 from ..exact.mdp import MDP
 from ..fingerprint import package_of
 from ..metrics import Metric
+from .symmetry import Symmetry
 
 State = tuple[float, ...]
 Transition = tuple[State, float, bool]  # The next state, the reward, and whether it terminated.
@@ -49,7 +50,7 @@ class Problem:
     return_bounds: Callable[[int], tuple[float, float]] | None = None
     measures: Mapping[str, Measure] = field(default_factory=dict)
     model: MDP | None = None
-    symmetry: Any = None
+    symmetry: Symmetry | None = None
 
 
 def _unchanged(tracked: State, state: State, t: float) -> State:
@@ -97,6 +98,9 @@ class Domain(Problem):
                 raise InputError(
                     f"{name} has shape {np.shape(value)}, but states call for {shape}."
                 )
+
+        if self.symmetry:
+            self.symmetry.check(self)
 
     def start(self, u: State | None = None, *, sampling: bool = False) -> State:
         """`reset` in plain Python, with its result checked."""

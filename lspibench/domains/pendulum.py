@@ -9,6 +9,7 @@ from ..math import sincos_fast
 from ..metrics import Metric
 from .domain import Domain, Measure, State, Transition, between
 from .integration import runge_kutta
+from .symmetry import Symmetry
 
 GRAVITY, POLE_MASS, CART_MASS, LENGTH, DT = 9.8, 2.0, 8.0, 0.5, 0.1
 FORCE, NOISE = 50.0, 10.0
@@ -49,6 +50,7 @@ def pendulum(noise: Literal["uniform", "gaussian"] = "uniform", start: NotNegati
         longer_is_better=True,
         return_bounds=lambda horizon: (-1, 0),
         measures={"success": _SUCCESS},
+        symmetry=Symmetry(_mirror, (2, 1, 0), None if noise == "uniform" else _half_turn),
     )
 
 
@@ -67,3 +69,11 @@ def _uniform(u: State) -> float:
 def _gaussian(u: State) -> float:
     """The Box-Muller transform."""
     return NOISE * math.sqrt(-2 * math.log(1 - u[1])) * sincos_fast(math.tau * u[0])[1]
+
+
+def _mirror(state: State) -> State:
+    return -state[0], -state[1]
+
+
+def _half_turn(u: State) -> State:
+    return (u[0] + 0.5) % 1, u[1]

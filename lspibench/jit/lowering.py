@@ -31,11 +31,18 @@ def hint_loop(latches: list[Any], *hints: tuple[Any, ...]) -> None:
         latch.terminator.set_metadata("llvm.loop", identity)
 
 
+def _no_gathers(target: Any) -> list[str]:
+    """LLVM overrates x86's gathers and scatters, which are slower than plain loads and stores."""
+    if "+avx2" not in (features := target._tm_features):
+        return []
+    return [f'"target-features"="{features},+prefer-no-gather,+prefer-no-scatter"']
+
+
 class _Lower(lowering.Lower):
     """Unrolls short loops, which LLVM would otherwise vectorise in place of the lane loop."""
 
     def lower_function_body(self) -> Any:
-        for attribute in _ATTRIBUTES:
+        for attribute in (*_ATTRIBUTES, *_no_gathers(self.context.codegen())):
             set.add(self.function.attributes, attribute)  # llvmlite's own `add` refuses them.
         self.last_blocks: dict[Any, Any] = {}
         if self.context.enable_boundscheck:

@@ -5,11 +5,22 @@ from collections.abc import Callable
 from ..data.policy import Policy
 from .lspi import lspi
 from .model_based import projected_q, projected_v
+from .plus import fitted_q, lambda_pi, lspi_plus
 from .q_learning import q_learning
 from .recursive import RecursiveLSTDQ
 
-__all__ = ["RecursiveLSTDQ", "lspi", "projected_q", "projected_v", "q_learning"]
+__all__ = [
+    "RecursiveLSTDQ",
+    "fitted_q",
+    "lambda_pi",
+    "lspi",
+    "lspi_plus",
+    "projected_q",
+    "projected_v",
+    "q_learning",
+]
 
 CATALOGUE: dict[str, Callable[..., Policy]] = {
-    f.__name__: f for f in (lspi, q_learning, projected_q, projected_v)
+    f.__name__: f
+    for f in (lspi, lspi_plus, lambda_pi, fitted_q, q_learning, projected_q, projected_v)
 }

@@ -9,7 +9,6 @@ import numpy as np
 from ..data.policy import Policy, Status
 from ..exact.checks import as_array
 from .moments import Design, Side
-from .systems import System
 
 _ROUNDING = 1e-10
 
@@ -28,19 +27,6 @@ class Evaluation(NamedTuple):
 
     def greedy(self, weights: np.ndarray) -> tuple[Side, ...]:
         return tuple(self.design.greedy(weights, second) for second in range(1 + self.doubled))
-
-
-def solving(
-    design: Design, system: System, penalty: np.ndarray, solver: Callable[..., Any]
-) -> Callable[[tuple[Side, ...], np.ndarray], tuple[np.ndarray, int]]:
-    """Solve a system with the matrix `penalty` added to A."""
-    scale = np.sqrt(np.diag(design.gram) + np.diag(penalty))
-
-    def solve(successors: tuple[Side, ...], weights: np.ndarray) -> tuple[np.ndarray, int]:
-        A, b = system(successors, weights)
-        return solver(A + penalty, b, scale)
-
-    return solve
 
 
 def iterate(

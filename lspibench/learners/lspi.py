@@ -11,8 +11,8 @@ from ..data.policy import Policy
 from ..data.samples import Samples
 from ..errors import InputError
 from . import solvers, systems
-from .iteration import Evaluation, iterate, solving
-from .moments import Design
+from .iteration import Evaluation, iterate
+from .moments import Design, Side
 from .recursive import Inverse
 
 Iterations = Annotated[int, Field(ge=1, le=100_000)]
@@ -70,9 +70,13 @@ def lspi(
         else:
             system = systems.fixed_point(design, discount)
         solve = solvers.solve if solver == "scaled" else solvers.solve_as_authors
-        return Evaluation(
-            design, solving(design, system, ridge * np.eye(design.size), solve), doubled
-        )
+
+        def evaluate(successors: tuple[Side, ...], _: np.ndarray) -> tuple[np.ndarray, int]:
+            A, b = system(successors)
+            A.flat[:: design.size + 1] += ridge
+            return solve(A, b, np.sqrt(np.diag(design.gram) + ridge))
+
+        return Evaluation(design, evaluate, doubled)
 
     renew = (lambda policy: evaluation(resample(policy))) if resample else None
     first = evaluation(samples)

@@ -130,7 +130,7 @@ class Design:
         for part in self.chunks(rows):
             x, block = self._phi(left, part, self._left)
             y, column = (x, block) if right is left else self._phi(right, part, self._right)
-            accumulate(out, x, y, block * blocks + column, self._weights(part))
+            accumulate(out, x, y, block * blocks + column, self.samples.counts(part))
         out = out[:, :size, :size].reshape(blocks, blocks, size, size)
         return out.transpose(0, 2, 1, 3).reshape(self.size, self.size)
 
@@ -140,7 +140,7 @@ class Design:
         for part in self.chunks(np.flatnonzero(side.actions >= 0)):
             x, block = self._phi(side, part, self._left)
             rewards[: len(part), 0] = self.samples.rewards[part]
-            accumulate(out, x, rewards, block, self._weights(part))
+            accumulate(out, x, rewards, block, self.samples.counts(part))
         return out[:, : self.basis.size, 0].ravel()
 
     def dense(self, side: Side, rows: np.ndarray) -> np.ndarray:
@@ -181,6 +181,3 @@ class Design:
     def _phi(self, side: Side, rows: np.ndarray, out: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         actions = side.actions[rows].astype(np.int64)
         return self.features(side.states, actions, rows, out), actions * (self.shape[0] > 1)
-
-    def _weights(self, rows: np.ndarray) -> np.ndarray:
-        return np.ones(len(rows)) if self.samples.weights is None else self.samples.weights[rows]

@@ -1,5 +1,6 @@
 """Linear Q-learning, with and without experience replay (Lagoudakis and Parr 2003, 9.2)."""
 
+import math
 from collections.abc import Callable
 from functools import cache
 from typing import Any
@@ -18,6 +19,7 @@ from .moments import Design
 
 # Replay overshoots to 1e22 and recovers, so only a step that is about to overflow is divergence.
 _OVERFLOW = 1e290
+Update = tuple[float, int, int]  # A step, and where its weights and its features begin.
 
 
 @checked
@@ -91,32 +93,47 @@ def _make_sweep(n_actions: int, pitch: int, general: bool) -> Callable[..., bool
     # An action picks its block of weights, or else its own row of features.
     block, variant, stride = (0, pitch, n_actions * pitch) if general else (pitch, 0, pitch)
 
-    def q(w: np.ndarray, table: np.ndarray, row: int, action: int) -> float:
-        weights, phi = action * block, row * stride + action * variant
-        total = packs.load(w, weights) * packs.load(table, phi)
-        for j in range(packs.WIDTH, pitch, packs.WIDTH):
-            total = packs.fma(packs.load(w, weights + j), packs.load(table, phi + j), total)
+    def dot(x: np.ndarray, i: int, y: np.ndarray, j: int) -> float:
+        total = packs.load(x, i) * packs.load(y, j)
+        for k in range(packs.WIDTH, pitch, packs.WIDTH):
+            total = packs.fma(packs.load(x, i + k), packs.load(y, j + k), total)
         return packs.total(total)
+
+    def q(w: np.ndarray, table: np.ndarray, update: Update, row: int, action: int) -> float:
+        """Q as it will be once `update` is applied."""
+        step, weights, last = update
+        phi = row * stride + action * variant
+        overlap = dot(table, last, table, phi) * (weights == action * block)
+        return fma(step, overlap, dot(w, action * block, table, phi))
+
+    def apply(w: np.ndarray, table: np.ndarray, update: Update) -> None:
+        step, weights, phi = update
+        for k in range(0, pitch, packs.WIDTH):
+            moved = packs.fma(step, packs.load(table, phi + k), packs.load(w, weights + k))
+            packs.store(w, weights + k, moved)
 
     def sweep(
         w: np.ndarray, data: Any, offsets: np.ndarray, discount: float, start: float, slowing: float
     ) -> bool:
         table, here, there, actions, rewards = data
+        # Each update is applied one sample late, so that a sample's dot products need not wait
+        # for the step before it. Only the rounding differs.
+        update, finite = (0.0, 0, 0), True
         for i in range(len(actions)):
-            action, best = actions[i], 0.0
+            best = 0.0
             if there[i] >= 0:
-                best = q(w, table, there[i], 0) + offsets[0]
-                for a in range(1, n_actions):
-                    value = q(w, table, there[i], a) + offsets[a]
+                best = -math.inf
+                for a in range(n_actions):
+                    value = q(w, table, update, there[i], a) + offsets[a]
                     best = value if value > best else best
-            error = fma(discount, best, rewards[i] - q(w, table, here[i], action))
+            error = fma(discount, best, rewards[i] - q(w, table, update, here[i], actions[i]))
             step = error * (1 / fma(slowing, i, start))
             if not abs(step) < _OVERFLOW:
-                return False
-            weights, phi = action * block, here[i] * stride + action * variant
-            for j in range(0, pitch, packs.WIDTH):
-                moved = packs.fma(step, packs.load(table, phi + j), packs.load(w, weights + j))
-                packs.store(w, weights + j, moved)
-        return True
+                finite = False
+                break
+            apply(w, table, update)
+            update = step, actions[i] * block, here[i] * stride + actions[i] * variant
+        apply(w, table, update)
+        return finite
 
     return kernel(sweep)

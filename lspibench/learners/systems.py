@@ -1,7 +1,7 @@
 """Estimates of the system A w = b whose solution is Q of a policy (Lagoudakis and Parr 2003, 6).
 
 Below, phi is phi(s, a), and phi' is phi(s', pi(s')), which is zero after a terminal step. Each
-system is a function of the successors with the policy's actions, and of the current weights.
+system is a function of the successors with the policy's actions.
 """
 
 from collections.abc import Callable
@@ -10,23 +10,21 @@ from dataclasses import replace
 import numpy as np
 
 from .. import limits
+from ..bases.basis import Basis
 from ..data.samples import Samples
 from ..errors import InputError
 from ..jit import kernel
+from ..jit.primitives import store
 from .moments import Design, Side
 
-System = Callable[[tuple[Side, ...], np.ndarray], tuple[np.ndarray, np.ndarray]]
+System = Callable[[tuple[Side, ...]], tuple[np.ndarray, np.ndarray]]
 
 
-def fixed_point(design: Design, discount: float, lam: float = 1.0) -> System:
-    """LSTDQ (Figure 5): A = sum of phi (phi - discount phi')^T, and b = sum of phi r.
-
-    With `lam` below 1, that share of the bootstrap is solved for and the rest uses the current
-    weights: lambda policy iteration (Thiery and Scherrer 2010). At 0 it is fitted Q iteration.
-    """
+def fixed_point(design: Design, discount: float) -> System:
+    """LSTDQ (Figure 5): A = sum of phi (phi - discount phi')^T, and b = sum of phi r."""
     cross, known = np.zeros(0), None
 
-    def system(successors: tuple[Side, ...], weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def system(successors: tuple[Side, ...]) -> tuple[np.ndarray, np.ndarray]:
         nonlocal cross, known
         (new,) = successors
         moved = np.flatnonzero(new.actions != known.actions) if known else None
@@ -36,8 +34,7 @@ def fixed_point(design: Design, discount: float, lam: float = 1.0) -> System:
             cross += design.outer(design.taken, new, moved)
             cross -= design.outer(design.taken, known, moved)
         known = new
-        b = design.b + discount * (1 - lam) * cross @ weights if lam < 1 else design.b
-        return design.gram - discount * lam * cross, b
+        return design.gram - discount * cross, design.b
 
     return system
 
@@ -48,7 +45,7 @@ def bellman_residual(design: Design, discount: float) -> System:
     Without a second successor phi'' is phi', which also penalises the variance of the successor.
     """
 
-    def system(successors: tuple[Side, ...], weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def system(successors: tuple[Side, ...]) -> tuple[np.ndarray, np.ndarray]:
         first, second = successors[0], successors[-1]
         cross = design.outer(design.taken, first) + design.outer(second, design.taken)
         A = design.gram - discount * cross + discount**2 * design.outer(second, first)
@@ -65,7 +62,7 @@ def traced(design: Design, discount: float, lam: float) -> System:
     """
     samples, continues = design.samples, design.samples.continues()
 
-    def system(successors: tuple[Side, ...], weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def system(successors: tuple[Side, ...]) -> tuple[np.ndarray, np.ndarray]:
         (following,) = successors
         decay = discount * lam * (continues & (samples.actions == np.roll(following.actions, 1)))
         A, b, carried = np.zeros((design.size,) * 2), np.zeros(design.size), np.zeros(design.size)
@@ -83,9 +80,10 @@ def temporal_differences(
     design: Design, following: Side, discount: float, rows: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """The weighted phi, and phi - discount phi', for one chunk of rows."""
-    phi, weights = design.dense(design.taken, rows), design.samples.weights
-    difference = phi - discount * design.dense(following, rows)
-    return phi if weights is None else phi * weights[rows, None], difference
+    phi = design.dense(design.taken, rows)
+    return phi * design.samples.counts(rows)[:, None], phi - discount * design.dense(
+        following, rows
+    )
 
 
 @kernel
@@ -103,7 +101,7 @@ def expected(samples: Samples, doubled: bool) -> Samples:
     if (model := samples.model) is None:
         raise InputError("model = true needs samples from a domain that declares its model.")
     counts = np.zeros(model.rewards.shape)
-    np.add.at(counts, (model.index(samples.states), samples.actions), _or_ones(samples))
+    np.add.at(counts, (model.index(samples.states), samples.actions), samples.counts())
     s, a, following = np.nonzero(model.transitions * counts[..., None])
     second, weights = following, counts[s, a] * model.transitions[s, a, following]
     if doubled:
@@ -126,5 +124,17 @@ def expected(samples: Samples, doubled: bool) -> Samples:
     )
 
 
-def _or_ones(samples: Samples) -> np.ndarray | float:
-    return 1.0 if samples.weights is None else samples.weights
+def mirrored(samples: Samples) -> Samples:
+    """The samples, followed by their images under their domain's symmetry."""
+    mirror, dimension = samples.symmetry.state, samples.states.shape[1]
+
+    def features(state: tuple[float, ...], out: np.ndarray) -> None:
+        store(out, mirror(state))
+
+    image, count = Basis(features, dimension, dimension=dimension), len(samples)
+    both = samples[np.tile(np.arange(count), 2)]
+    both.actions[count:] = np.take(samples.symmetry.actions, samples.actions)
+    for states in (both.states, both.next_states, both.second_states):
+        if states is not None:
+            states[count:] = image(states[count:])
+    return both

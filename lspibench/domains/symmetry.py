@@ -1,0 +1,86 @@
+"""A mirror image under which a domain's dynamics and rewards stay the same."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from .. import trial
+from ..errors import InputError
+from ..fingerprint import fingerprint
+
+if TYPE_CHECKING:
+    from .domain import Domain, State
+
+_EPISODES, _STEPS = 12, 25
+_holding: set[str] = set()
+
+
+@dataclass(frozen=True, eq=False)
+class Symmetry:
+    """If (s, a) can lead to s' with reward r, then so can their mirror images, as often.
+
+    Parameters
+    ----------
+    state : `(state) -> state`, a plain function
+    actions : the image of each action
+    noise : `(u) -> u`, the image of the random numbers. By default u and 1 - u are both tried.
+    tolerance : how far a next state variable or a reward may be off, times its size if above 1
+    """
+
+    state: Callable[["State"], "State"]
+    actions: Sequence[int]
+    noise: Callable[["State"], "State"] | None = None
+    tolerance: float = 1e-9
+
+    def check(self, domain: "Domain") -> None:
+        """Refuse the symmetry unless it holds along random episodes of the domain."""
+        if (key := fingerprint((self, domain.reset, domain.step))) in _holding:
+            return
+        if sorted(self.actions) != list(range(domain.n_actions)):
+            raise InputError(
+                f"symmetry: actions must list each of {domain.n_actions} actions once."
+            )
+        noises = [self.noise] if self.noise else [lambda u: u, lambda u: tuple(1 - x for x in u)]
+        error, where = min(max(self.errors(domain, noise)) for noise in noises)
+        if error > self.tolerance:
+            raise InputError(
+                f"The declared symmetry does not hold: {where}, which is off by {error:.2g}, past "
+                f"the tolerance of {self.tolerance:g}."
+            )
+        _holding.add(key)
+
+    def errors(
+        self, domain: "Domain", noise: Callable[["State"], "State"]
+    ) -> Iterator[tuple[float, str]]:
+        """For each step of some random episodes, how far the image is off."""
+        rng = np.random.default_rng(0)
+        for episode in range(_EPISODES):
+            state = domain.start(
+                tuple(rng.random(domain.draws).tolist()), sampling=episode % 2 == 0
+            )
+            for _ in range(_STEPS):
+                action, u = (
+                    int(rng.integers(domain.n_actions)),
+                    tuple(rng.random(domain.draws).tolist()),
+                )
+                after, reward, ended = domain.advance(state, action, u)
+                image = domain.advance(self._image(state), self.actions[action], noise(u))
+                expected, got = (*self._image(after), reward, ended), (*image[0], *image[1:])
+                off = np.abs(np.subtract(got, expected)) / np.maximum(np.abs(expected), 1)
+                names, j = (*domain.state_names, "reward", "terminated"), int(off.argmax())
+                yield (
+                    float(off[j]),
+                    f"from the image of the state {state} and action {action}, {names[j]} comes "
+                    f"out as {got[j]:.6g} in place of {expected[j]:.6g}",
+                )
+                if ended:
+                    break
+                state = after
+
+    def _image(self, state: "State") -> "State":
+        image = trial.call(self.state, state)
+        if not trial.are_numbers(image) or len(image) != len(state):
+            raise trial.fault(self.state, (state,), f"the image must be a state, not {image!r}.")
+        return image

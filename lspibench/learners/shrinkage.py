@@ -1,0 +1,70 @@
+"""Shrinking each action's weights towards their mean over the actions.
+
+Most of Q is the value of the state, which all actions have in common, and only the small rest
+decides the policy. Estimated action by action, the noise of the large part swamps the small one.
+Strengths are in units of each feature's root mean square, so rescaling features changes nothing.
+"""
+
+from functools import cached_property
+
+import numpy as np
+
+from ..data.samples import Samples
+from ..errors import InputError
+from .moments import Design
+
+_RESIDUALS = 4096  # Samples that the noise is estimated from.
+_WEAKEST, _STRONGEST = 1e-6, 1e3  # The latter per sample: a pruned difference keeps its sign.
+# The samples of an episode, and mirror images, are not independent, so each tells less.
+_DEPENDENCE = 2.0
+
+
+class Shrinkage:
+    """A penalty on the differences between actions, with a strength for each feature."""
+
+    def __init__(self, design: Design, strength: float) -> None:
+        if design.basis.n_actions:
+            raise InputError("shrink needs a block of weights for each action, not a general basis.")
+        self.design, self.strength = design, np.full(design.basis.size, strength)
+        allowed = design.allowed.astype(float)
+        self.centring = np.diag(allowed) - np.outer(allowed, allowed) / allowed.sum()
+        self.power = np.diag(design.gram).reshape(design.shape).sum(axis=0) / len(design.samples)
+        self.power[self.power == 0] = 1.0
+
+    def penalty(self) -> np.ndarray:
+        return np.kron(self.centring, np.diag(self.strength * self.power))
+
+    def adapt(self, weights: np.ndarray, target: np.ndarray, discount: float) -> None:
+        """Move each strength towards the one that makes the data most likely (MacKay 1992).
+
+        The model is a Bayesian regression of r + discount max Q(s') on phi, whose right-hand side
+        is `target`. A feature whose differences the noise explains ends up shared by all actions.
+        """
+        design, n = self.design, len(self.design.samples)
+        unit = np.tile(self.power**-0.5, design.shape[0])
+        gram = design.gram * unit * unit[:, None]
+        precision = gram + np.kron(self.centring, np.diag(self.strength))
+        precision.flat[:: design.size + 1] += 1e-11 * n  # Features may be dependent.
+        covariance = np.linalg.inv(precision)
+        differences = self.centring @ (covariance @ (target * unit)).reshape(design.shape)
+        spread = np.einsum("ab,ajbj->j", self.centring, covariance.reshape(2 * design.shape))
+        determined = np.maximum(np.trace(self.centring) - self.strength * spread, 1e-12)
+        noise = self._squared_error(weights, discount) * n / max(n - np.sum(covariance * gram), 1)
+        strength = _DEPENDENCE * noise * determined / (np.sum(differences**2, axis=0) + 1e-300)
+        self.strength = np.clip(strength, _WEAKEST, _STRONGEST * n)
+
+    def _squared_error(self, weights: np.ndarray, discount: float) -> float:
+        """The mean squared Bellman error."""
+        (some, here, there), weights = self._subsample, weights.reshape(self.design.shape)
+        errors = some.rewards - np.einsum("ij,ij->i", here, weights[some.actions])
+        errors[~some.terminated] += discount * (weights[self.design.allowed] @ there.T).max(axis=0)
+        return float(np.mean(errors**2 * some.counts()))
+
+    @cached_property
+    def _subsample(self) -> tuple[Samples, np.ndarray, np.ndarray]:
+        samples, basis = self.design.samples, self.design.basis
+        rows = np.random.default_rng(0).permutation(len(samples))[:_RESIDUALS]
+        some, phi = samples[rows], self.design.features
+        here = phi(some.states, some.actions)
+        there = phi(some.next_states, some.actions, np.flatnonzero(~some.terminated))
+        return some, here[:, : basis.size], there[:, : basis.size]
