@@ -30,6 +30,8 @@ def compose(measures: Measures, judgements: Sequence[Judgement], pdf: bool) -> P
     if spec.levels:
         grids.insert(0, _attempt("Sizes needed", partial(tables.levels, measures)))
     opening: list[Block] = [Paragraph(shortfall(measures.record), "warning")]
+    if _has_statuses(measures) and (diverged := (measures.frame["status"] == "diverged").sum()):
+        opening.append(Paragraph(f"{text.count(diverged, 'fit')} diverged, and all of them count."))
     opening += [*_questions(measures), Paragraph(tally(judgements), "question")]
     opening += [_attempt("Summary", partial(tables.opening, measures)), *pictures[:1]]
     sections: dict[str, Sequence[Block]] = {

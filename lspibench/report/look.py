@@ -65,8 +65,12 @@ def blank(figure: Figure, data: pd.DataFrame, count: int) -> tuple[Canvas, list[
         height = 0.3 + 0.33 * min(data["_x"].nunique(), 60)
     if figure.equal and (width := data["_x"].max() - data["_x"].min()) > 0:
         shape = (data["_value"].max() - data["_value"].min()) / width
-        height = np.clip(0.9 * WIDTH / columns * np.nan_to_num(shape), 1.2, height)
-    canvas = Canvas(figsize=(WIDTH, rows * height + 0.6), dpi=150, layout="constrained")
+        height = np.clip(0.3 + 0.9 * WIDTH / columns * np.nan_to_num(shape), 1.2, height)
+    canvas = Canvas(
+        figsize=(WIDTH, rows * height + 0.6),
+        dpi=150,
+        layout="compressed" if figure.equal else "constrained",
+    )
     return canvas, [canvas.add_subplot(rows, columns, i + 1) for i in range(count)]
 
 

@@ -182,5 +182,4 @@ def statuses(measures: Measures) -> Grid:
             for named, count in zip(cells, counts.values(), strict=True)
         ],
         len(names),
-        folded=len(counts) > LONG,
     )

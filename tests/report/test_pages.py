@@ -128,6 +128,7 @@ def test_tables_count_diverged_rows_and_find_levels(tmp_path):
     report = {"headline": "error", "levels": {"error": 2}, "figures": []}
     write_report(write_run(tmp_path, rows, report=report))
     page = (tmp_path / "report.md").read_text()
+    assert "3 fits diverged" in page
     assert "| lspi | 100 | ∞ (1 infinite) | 9 (1 infinite) |" in page
     assert "| lspi | Error at most 2 | 200 | never |" in page
     assert "| Series | diverged | ok |\n|---|--:|--:|\n| lspi | 3 | 3 |" in page
