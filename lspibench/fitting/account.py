@@ -12,7 +12,7 @@ from ..data.samples import Samples
 
 REFITS = 20
 _FEWEST_GROUPS = 20
-_MOST_ROWS = 200_000  # Refits of a larger log use a random part of its episodes.
+_MOST_ROWS = 100_000  # Refits of a larger log use a random part of its episodes.
 _PROBES = 2000  # States in which policies are compared.
 _NEIGHBOURS = 50
 _RARE = 0.2  # Of the share that random play would give an action.

@@ -26,6 +26,8 @@ def read_samples(source: Any, time_limit: int | None = None, **options: Any) -> 
     Samples. Their `.reading` says how the log was read, and which rows could not be used.
     """
     # Workers validate `LogOptions`, and must not pay for pandas.
+    from pyarrow import default_memory_pool
+
     from .formats import read_table
     from .transitions import transitions
 
@@ -35,6 +37,8 @@ def read_samples(source: Any, time_limit: int | None = None, **options: Any) -> 
     except InputError as error:
         name = source if isinstance(source, str | PathLike) else type(source).__name__
         raise InputError(f"{name}: {error}") from None
+    finally:
+        default_memory_pool().release_unused()  # Arrow would keep a table's worth of memory.
 
 
 def write_samples(samples: Samples, path: str | PathLike[str]) -> None:

@@ -16,6 +16,7 @@ from zipfile import BadZipFile
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from pyarrow.parquet import ParquetFile
 
 from .. import limits
 from ..errors import InputError
@@ -151,7 +152,9 @@ def _record(row: int, line: str) -> dict[str, Any]:
 
 
 def _parquet(path: Path, options: LogOptions) -> Table:
-    frame = pd.read_parquet(path, to_pandas_kwargs={"split_blocks": True, "self_destruct": True})
+    # Buffering and threads would each hold on to another copy of the log.
+    with ParquetFile(path, pre_buffer=False) as file:
+        frame = file.read(use_threads=False).to_pandas(split_blocks=True, use_threads=False)
     return _from_frame(frame, "Parquet", options)
 
 

@@ -29,7 +29,7 @@ def transitions(table: Table, options: LogOptions) -> Samples:
     reading = _describe(table, layout)
 
     actions, labels = _actions(table, roles, options)
-    rewards, closing = table.numbers(roles["reward"]), actions < 0
+    rewards, closing = table.numbers(roles["reward"]).copy(), actions < 0
     # Some loggers fill in a closing row's reward with 0. Any other would be lost.
     rewarded = ~np.isnan(rewards) & ((rewards != 0) | ("episode" not in roles))
     table.refuse(roles["action"], closing & rewarded, "is not an action, yet there is a reward.")
@@ -78,7 +78,7 @@ def transitions(table: Table, options: LogOptions) -> Samples:
     reading.append(
         f"{kept.sum():,} transitions, {episodes.terminated.sum():,} terminal ({episodes.rule})."
     )
-    weights = table.numbers(roles["weight"]) if "weight" in roles else None
+    weights = table.numbers(roles["weight"]).copy() if "weight" in roles else None
     if weights is not None:
         table.refuse(roles["weight"], kept & ~(weights >= 0), "is not a weight of 0 or more.")
     del table.frame  # It is as large as the samples.
