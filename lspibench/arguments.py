@@ -51,7 +51,7 @@ Bounds = Annotated[list[tuple[float, float]], BeforeValidator(_rows), AfterValid
 def checked(function: Callable[P, T]) -> Callable[P, T]:
     """Validate a call against the function's annotations, and raise `InputError`."""
     config = ConfigDict(arbitrary_types_allowed=True, allow_inf_nan=False, defer_build=True)
-    validated = validate_call(function, config=config)
+    validated = validate_call(config=config)(function)
     names = list(inspect.signature(function).parameters)
 
     @functools.wraps(function)

@@ -22,6 +22,7 @@ import numpy as np
 _STACK = {"llvmlite", "numba", "numpy", "scipy"}
 _INSTALLED = (*site.getsitepackages(), site.getusersitepackages())
 _BOOKKEEPING = re.compile(r"__\w+__$|_abc_|_\w+_$")  # What Python and enums add to a class.
+_LITERALS = (int, float, complex, str, bytes, np.generic)
 _settled: dict[FunctionType, str] = {}
 
 
@@ -58,9 +59,7 @@ def in_runtime(value: object) -> bool:
 
 def plain(value: Any) -> Any:
     """The Python function behind a user's own `@njit`."""
-    return (
-        value.py_func if package_of(type(value)) == "numba" and hasattr(value, "py_func") else value
-    )
+    return value.py_func if type(value).__module__.startswith("numba.core.registry") else value
 
 
 @functools.lru_cache(4096)
@@ -132,10 +131,9 @@ class _Walk:
         self.seen: dict[tuple[int, frozenset[str]], tuple[object, str]] = {}
 
     def describe(self, value: Any, names: frozenset[str]) -> object:
-        value = plain(value)
-        match value:
-            case None | bool() | int() | float() | complex() | str() | bytes() | np.generic():
-                return value
+        if value is None or isinstance(value, _LITERALS):
+            return value
+        match value := plain(value):
             case np.ndarray() if not value.dtype.hasobject:
                 return value.dtype.str, value.shape, hashlib.sha256(value.tobytes()).hexdigest()
             case FunctionType() if self.compiled and value in _settled:

@@ -44,7 +44,7 @@ class Basis:
             if (value := getattr(self, name)) is not None or name == "size":
                 if not isinstance(value, int | np.integer) or value < 1:
                     raise InputError(f"{name} must be a whole number from 1, not {value!r}.")
-                limits.check(value, limits.WEIGHTS, f"as a basis's {name}", f"Lower {name}.")
+                limits.check(int(value), limits.WEIGHTS, f"as a basis's {name}", f"Lower {name}.")
                 vars(self)[name] = int(value)
 
     def __call__(self, states: ArrayLike, actions: ArrayLike = 0) -> np.ndarray:
@@ -90,7 +90,7 @@ class Basis:
             raise InputError(f"The state {state} is not finite.")
         if self.recipe:  # Built-in features are tested already, and slow in plain Python.
             return
-        for action in [(a,) for a in range(self.n_actions or 0)] or [()]:
+        for action in np.ndindex(self.n_actions or ()):
             out = np.full(self.size, _UNWRITTEN).view(float)
             trial.call(self.features, state, *action, out)
             for j in np.flatnonzero(~np.isfinite(out))[:1]:

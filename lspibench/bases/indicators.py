@@ -21,7 +21,7 @@ def tabular(states: Count | Points | None = None, bounds: Bounds | None = None) 
         check_size(len(states), "the number of states")
         points = np.array(states)
         return _boxes(points, np.nextafter(points, np.inf))
-    ends = [(0, states - 1)] if states else bounds
+    ends = [(0.0, states - 1.0)] if states else bounds
     extent(ends)
     axes = [range(math.ceil(low), math.floor(high) + 1) for low, high in ends or ()]
     check_size(math.prod(axis.stop - axis.start for axis in axes), "the range of bounds")

@@ -38,6 +38,7 @@ def contrasts(weights: np.ndarray, allowed: np.ndarray, basis: Basis) -> np.ndar
 
 def _make_fill(basis: Basis) -> Callable[..., None]:
     features, size = basis.features, basis.size
+    doubted = 0 if basis.recipe else size
 
     def of_state(state: tuple[float, ...], action: int, out: np.ndarray) -> None:
         features(state, out)
@@ -45,7 +46,7 @@ def _make_fill(basis: Basis) -> Callable[..., None]:
     write = features if basis.n_actions else of_state
 
     def fill(state: tuple[float, ...], action: int, out: np.ndarray) -> None:
-        for j in range(size):  # Shows up an unwritten feature. LLVM drops it if there is none.
+        for j in range(doubted):  # Shows up a feature that a plug-in leaves unwritten.
             out[j] = math.nan
         write(state, action, out[:size])
 
@@ -63,10 +64,10 @@ def make_choose(basis: Basis, n_actions: int) -> Choose:
         return q
 
     def wide(w: np.ndarray, row: int, phi: np.ndarray, q: float) -> float:
-        total = packs.splat(0.0)
+        a = b = c = d = packs.splat(0.0)  # Four sums in rotation hide each other's latency.
         for j in range(0, pitch, packs.WIDTH):
-            total = packs.fma(packs.load(w, row + j), packs.load(phi, j), total)
-        return q + packs.total(total)
+            a, b, c, d = b, c, d, packs.fma(packs.load(w, row + j), packs.load(phi, j), a)
+        return q + packs.total((a + b) + (c + d))
 
     dot = narrow if size <= UNROLL else wide
 

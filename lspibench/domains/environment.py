@@ -62,7 +62,7 @@ def gymnasium(id: str | Callable[..., Any], options: dict[str, Any] | None = Non
         )
     bounds = _bounds(observations)
     return Environment(
-        lambda: gym.make(spec) if isinstance(id, str) else id(**options or {}),
+        lambda: gym.make(spec or id) if isinstance(id, str) else id(**options or {}),
         int(actions.n),
         int(actions.start),
         [tuple(as_state(first).tolist())],

@@ -12,6 +12,10 @@ from . import primitives
 from .branching import beyond
 from .lowering import hint_loop
 
+# A step is one long chain, so several vectors must run side by side to hide its latency. What is
+# left over after the deep blocks runs in a shallow one.
+_DEPTHS = (4, primitives.BLOCK // 8)
+
 
 @intrinsic
 def _fma(typing_context: Any, a: Any, b: Any, c: Any) -> Any:
@@ -96,18 +100,22 @@ def _each_lane(typing_context: Any, body: Any, count: Any, args: Any) -> Any:
     call = typing_context.resolve_function_type(body, (types.uintp, *args), {})
 
     def codegen(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        # A constant trip count shows LLVM that rows never overlap. Without that proof it ignores
-        # the interleave hint.
-        block = cgutils.intp_t(primitives.BLOCK)
-        with (
-            cgutils.for_range_slice(builder, cgutils.intp_t(0), values[1], block) as (base, _),
-            cgutils.for_range(builder, block) as loop,
-        ):
-            lane = builder.add(base, loop.index, flags=["nuw", "nsw"])
-            rest = cgutils.unpack_tuple(builder, values[2])
-            context.get_function(body, call)(builder, (lane, *rest))
-            latch = builder.block
-        hint_loop([latch], ("interleave.count", cgutils.int32_t(2)), ("unroll.disable",))
+        rest, done = cgutils.unpack_tuple(builder, values[2]), cgutils.intp_t(0)
+        whole = builder.add(values[1], cgutils.intp_t(primitives.BLOCK - 1))
+        for depth in _DEPTHS:
+            # A constant trip count shows LLVM that rows never overlap. Without that proof it
+            # ignores the interleave hint.
+            block = cgutils.intp_t(8 * depth)
+            stop = builder.and_(whole, builder.neg(block))
+            with (
+                cgutils.for_range_slice(builder, done, stop, block) as (base, _),
+                cgutils.for_range(builder, block) as loop,
+            ):
+                lane = builder.add(base, loop.index, flags=["nuw", "nsw"])
+                context.get_function(body, call)(builder, (lane, *rest))
+                latch = builder.block
+            hint_loop([latch], ("interleave.count", cgutils.int32_t(depth)), ("unroll.disable",))
+            done = stop
 
     return types.void(body, intp, args), codegen
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-BLOCK = 16  # Lanes per pass of a lane loop: two 512-bit vectors, which hide each other's latency.
+BLOCK = 16  # Lane loops run whole blocks of this many lanes.
 UNROLL = 64  # A loop with a constant length up to this is unrolled.
 
 

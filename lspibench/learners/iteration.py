@@ -26,7 +26,7 @@ class Evaluation(NamedTuple):
     exact: bool = True
 
     def greedy(self, weights: np.ndarray) -> tuple[Side, ...]:
-        return tuple(self.design.greedy(weights, second) for second in range(1 + self.doubled))
+        return tuple(self.design.greedy(weights, n > 0) for n in range(1 + self.doubled))
 
 
 def iterate(
@@ -106,4 +106,4 @@ def fitted(
 
 
 def _signature(successors: tuple[Side, ...]) -> bytes:
-    return b"".join(hashlib.sha256(side.actions).digest() for side in successors)
+    return b"".join(hashlib.sha256(side.actions.data).digest() for side in successors)

@@ -61,7 +61,10 @@ def lspi(
         if solver == "recursive":
             return Evaluation(
                 design,
-                lambda sides, _: (Inverse(design.size, ridge).add(design, *sides, discount), None),
+                lambda sides, _: (
+                    Inverse(design.size, ridge).add(design, sides[0], discount),
+                    None,
+                ),
             )
         if method != "td":
             system = systems.bellman_residual(design, discount)

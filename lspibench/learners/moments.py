@@ -15,6 +15,8 @@ from ..bases.kernels import FeatureMap, contrasts
 from ..data.samples import Samples
 from ..errors import InputError
 from ..jit import kernel, packs
+from ..jit.packs import WIDTH
+from ..jit.primitives import table
 
 _RUN = 64  # Samples whose products are summed in registers.
 _CHUNK_NUMBERS = 2**15  # Features per chunk, to stay in the second-level cache.
@@ -48,11 +50,11 @@ def accumulate(
             count, filled = min(_RUN, ends[b] - start), packs.splat(0.0)
             for n in range(count):
                 i = order[start + n]
-                for j in range(0, pitch, packs.WIDTH):
+                for j in range(0, pitch, WIDTH):
                     pack = packs.load(left, i * pitch + j)
                     filled += packs.select_less(0.0, packs.abs(pack), 1.0, 0.0)
                     packs.store(x, n * pitch + j, pack * weight[i])
-                for j in range(0, width, packs.WIDTH):
+                for j in range(0, width, WIDTH):
                     packs.store(y, n * width + j, packs.load(right, i * width + j))
             if 4 * packs.total(filled) < count * height:
                 _add_sparse(out[b], x, y, count, pitch)
@@ -62,22 +64,23 @@ def accumulate(
 
 
 def _add_dense(out: np.ndarray, x: np.ndarray, y: np.ndarray, count: int, pitch: int) -> None:
-    """A tile of four rows by one pack at a time."""
-    height, width = out.shape
+    """Four rows by one pack at a time. Odd and even samples sum apart, to hide the latency."""
+    (height, width), sums = out.shape, table(8, WIDTH)
+    if count % 2:
+        x[count * pitch : (count + 1) * pitch], y[count * width : (count + 1) * width] = 0.0, 0.0
     for row in range(0, height, 4):
-        for column in range(0, width, packs.WIDTH):
-            a = b = c = d = packs.splat(0.0)
-            for n in range(count):
-                pack, at = packs.load(y, n * width + column), n * pitch + row
-                a = packs.fma(packs.item(x, at), pack, a)
-                b = packs.fma(packs.item(x, at + 1), pack, b)
-                c = packs.fma(packs.item(x, at + 2), pack, c)
-                d = packs.fma(packs.item(x, at + 3), pack, d)
-            at = row * width + column
-            _add(out, at, a)
-            _add(out, at + width, b)
-            _add(out, at + 2 * width, c)
-            _add(out, at + 3 * width, d)
+        for column in range(0, width, WIDTH):
+            for k in range(8):
+                packs.store(sums, k * WIDTH, packs.splat(0.0))
+            for pair in range(0, count, 2):
+                for k in range(8):
+                    n, at = pair + k // 4, k * WIDTH
+                    factor = packs.item(x, n * pitch + row + k % 4)
+                    pack = packs.load(y, n * width + column)
+                    packs.store(sums, at, packs.fma(factor, pack, packs.load(sums, at)))
+            for k in range(4):
+                both = packs.load(sums, k * WIDTH) + packs.load(sums, (k + 4) * WIDTH)
+                _add(out, (row + k) * width + column, both)
 
 
 def _add_sparse(out: np.ndarray, x: np.ndarray, y: np.ndarray, count: int, pitch: int) -> None:
@@ -87,12 +90,20 @@ def _add_sparse(out: np.ndarray, x: np.ndarray, y: np.ndarray, count: int, pitch
         for row in range(height):
             value = packs.item(x, n * pitch + row)
             if value != 0:
-                for column in range(0, width, packs.WIDTH):
+                for column in range(0, width, WIDTH):
                     _add(out, row * width + column, value * packs.load(y, n * width + column))
 
 
 def _add(out: np.ndarray, at: int, pack: packs.Pack) -> None:
     packs.store(out, at, packs.load(out, at) + pack)
+
+
+@kernel
+def _add_rows(out: np.ndarray, x: np.ndarray, block: np.ndarray, weight: np.ndarray) -> None:
+    for i in range(len(block)):
+        row, factor = out[block[i]], weight[i]
+        for j in range(len(row)):
+            row[j] += factor * x[i, j]
 
 
 class Design:
@@ -121,27 +132,31 @@ class Design:
         w = contrasts(weights.reshape(self.shape), self.allowed, self.basis)
         return Side(states, self.features.greedy(states, w, rows))
 
-    def outer(self, left: Side, right: Side, rows: np.ndarray | None = None) -> np.ndarray:
-        """The weighted sum of phi(left) phi(right)^T, over `rows` or all samples."""
+    def sums(
+        self, left: Side, right: Side, rows: np.ndarray | None = None, rewards: bool = False
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The weighted sums of phi(left) phi(right)^T and, if wanted, of phi(left) r.
+
+        They are over `rows`, or over all samples in which neither side is zero.
+        """
         if rows is None:
             rows = np.flatnonzero((left.actions >= 0) & (right.actions >= 0))
         blocks, size = self.shape
-        out = self._sums(blocks**2, self.features.pitch)
+        out, b = (
+            packs.zeros(blocks**2, -(-size // 4) * 4, self.features.pitch),
+            np.zeros(self.shape),
+        )
         for part in self.chunks(rows):
-            x, block = self._phi(left, part, self._left)
+            (x, block), counts = self._phi(left, part, self._left), self.samples.counts(part)
             y, column = (x, block) if right is left else self._phi(right, part, self._right)
-            accumulate(out, x, y, block * blocks + column, self.samples.counts(part))
+            accumulate(out, x, y, block * blocks + column, counts)
+            if rewards:
+                _add_rows(b, x, block, counts * self.samples.rewards[part])
         out = out[:, :size, :size].reshape(blocks, blocks, size, size)
-        return out.transpose(0, 2, 1, 3).reshape(self.size, self.size)
+        return out.transpose(0, 2, 1, 3).reshape(self.size, self.size), b.ravel()
 
-    def with_rewards(self, side: Side) -> np.ndarray:
-        """The weighted sum of phi(side) r."""
-        out, rewards = self._sums(self.shape[0], packs.WIDTH), packs.zeros(self.chunk, packs.WIDTH)
-        for part in self.chunks(np.flatnonzero(side.actions >= 0)):
-            x, block = self._phi(side, part, self._left)
-            rewards[: len(part), 0] = self.samples.rewards[part]
-            accumulate(out, x, rewards, block, self.samples.counts(part))
-        return out[:, : self.basis.size, 0].ravel()
+    def outer(self, left: Side, right: Side, rows: np.ndarray | None = None) -> np.ndarray:
+        return self.sums(left, right, rows)[0]
 
     def dense(self, side: Side, rows: np.ndarray) -> np.ndarray:
         """phi(side) for one chunk of rows, with its zeros written out."""
@@ -153,13 +168,17 @@ class Design:
     def chunks(self, rows: np.ndarray) -> Iterator[np.ndarray]:
         return (rows[start : start + self.chunk] for start in range(0, len(rows), self.chunk))
 
-    @cached_property
+    @property
     def gram(self) -> np.ndarray:
-        return self.outer(self.taken, self.taken)
+        return self._own[0]
+
+    @property
+    def b(self) -> np.ndarray:
+        return self._own[1]
 
     @cached_property
-    def b(self) -> np.ndarray:
-        return self.with_rewards(self.taken)
+    def _own(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.sums(self.taken, self.taken, rewards=True)
 
     @cached_property
     def _next(self) -> tuple[np.ndarray, np.ndarray]:
@@ -174,9 +193,6 @@ class Design:
                 'use the model, or accept the bias of method "br-single".'
             )
         return states, np.flatnonzero(~terminated)
-
-    def _sums(self, blocks: int, width: int) -> np.ndarray:
-        return packs.zeros(blocks, -(-self.basis.size // 4) * 4, width)
 
     def _phi(self, side: Side, rows: np.ndarray, out: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         actions = side.actions[rows].astype(np.int64)

@@ -54,8 +54,12 @@ def lambda_pi(
         carried = bootstrap @ weights
         if shrinkage and adaptive and weights.any():
             shrinkage.adapt(weights, b + carried, discount)
-        damped = design.gram + ridge * np.eye(design.size) + (shrinkage.penalty() if shrinkage else 0)
-        return solvers.solve(damped - lam * bootstrap, b + (1 - lam) * carried, np.sqrt(np.diag(damped)))
+        damped = (
+            design.gram + ridge * np.eye(design.size) + (shrinkage.penalty() if shrinkage else 0)
+        )
+        return solvers.solve(
+            damped - lam * bootstrap, b + (1 - lam) * carried, np.sqrt(np.diag(damped))
+        )
 
     evaluation = Evaluation(design, evaluate, exact=lam == 1 and not adaptive)
     return iterate(evaluation, discount, max_iterations, initial, relative=precision)

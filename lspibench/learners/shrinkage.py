@@ -14,7 +14,9 @@ from ..errors import InputError
 from .moments import Design
 
 _RESIDUALS = 4096  # Samples that the noise is estimated from.
-_WEAKEST, _STRONGEST = 1e-6, 1e3  # The latter per sample: a pruned difference keeps its sign.
+# In samples, and as a share of them. The residuals of a basis that is too small pass for noise, so
+# without the upper limit a large batch would lose differences that matter.
+_WEAKEST, _STRONGEST = 0.01, 0.1
 # The samples of an episode, and mirror images, are not independent, so each tells less.
 _DEPENDENCE = 2.0
 
@@ -24,7 +26,9 @@ class Shrinkage:
 
     def __init__(self, design: Design, strength: float) -> None:
         if design.basis.n_actions:
-            raise InputError("shrink needs a block of weights for each action, not a general basis.")
+            raise InputError(
+                "shrink needs a block of weights for each action, not a general basis."
+            )
         self.design, self.strength = design, np.full(design.basis.size, strength)
         allowed = design.allowed.astype(float)
         self.centring = np.diag(allowed) - np.outer(allowed, allowed) / allowed.sum()

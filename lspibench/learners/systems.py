@@ -47,9 +47,10 @@ def bellman_residual(design: Design, discount: float) -> System:
 
     def system(successors: tuple[Side, ...]) -> tuple[np.ndarray, np.ndarray]:
         first, second = successors[0], successors[-1]
-        cross = design.outer(design.taken, first) + design.outer(second, design.taken)
+        back, rewarded = design.sums(second, design.taken, rewards=True)
+        cross = design.outer(design.taken, first) + back
         A = design.gram - discount * cross + discount**2 * design.outer(second, first)
-        return A, design.b - discount * design.with_rewards(second)
+        return A, design.b - discount * rewarded
 
     return system
 

@@ -87,7 +87,7 @@ def _make_episodes(domain: Domain, plan: Plan) -> Callable[..., Any]:
     return episodes
 
 
-def sample(domain: Domain, plan: Plan) -> dict[str, np.ndarray]:
+def sample(domain: Domain, plan: Plan) -> dict[str, Any]:
     """The columns of `Samples`."""
     example = domain.examples[0]
     if plan.behaviour:

@@ -18,13 +18,13 @@ _TOGETHER = 32  # Rollouts that share one call of the policy.
 _COLUMNS = ("states", "actions", "rewards", "next_states", "terminated", "episodes")
 
 
-def sample(domain: Environment, plan: Plan) -> dict[str, np.ndarray]:
+def sample(domain: Environment, plan: Plan) -> dict[str, Any]:
     """The columns of `Samples`. A truncated episode's last row is an ordinary one."""
     act = _actor(domain, plan.behaviour) if plan.behaviour else None
 
     def episode(number: int, key: np.uint64) -> Iterator[tuple[Any, ...]]:
         # Not the environment's own stream, with which the actions would be correlated.
-        rng, state = np.random.default_rng([key, 1]), _reset(env, key)
+        rng, state = np.random.default_rng([int(key), 1]), _reset(env, key)
         for _ in range(plan.horizon):
             action = int(rng.integers(domain.n_actions))
             if act and rng.random() >= plan.epsilon:

@@ -27,14 +27,16 @@ def make_rollouts(domain: Domain, policy: Policy) -> Callable[..., None]:
     TRACKED = STATE + dimension
     OWNER, KEY, ACTION, CHECK, height = range(TRACKED + n_tracked, TRACKED + n_tracked + 5)
 
-    def decide(i: int, z: np.ndarray, w: np.ndarray) -> None:
-        action, z[CHECK, i] = choose(load(z[STATE:, i], dimension), w)
+    def decide(i: int, z: np.ndarray, w: np.ndarray, t: int) -> None:
+        state, running = load(z[STATE:, i], dimension), z[FATE, i] > 0
+        tracked = load(z[TRACKED:, i], n_tracked)
+        store(z[TRACKED:, i], track(tracked, state, float(t)) if running else tracked)
+        z[STEPS, i] += 1.0 if running else 0.0
+        action, z[CHECK, i] = choose(state, w)
         z[ACTION, i] = from_bits(action)
 
     def advance(i: int, z: np.ndarray, t: int) -> None:
         state, running = load(z[STATE:, i], dimension), z[FATE, i] > 0
-        tracked = load(z[TRACKED:, i], n_tracked)
-        store(z[TRACKED:, i], track(tracked, state, float(t)) if running else tracked)
         # The clamp lets LLVM drop the bounds checks of a plug-in's tables of actions.
         action = min(max(to_bits(z[ACTION, i]), 0), last_action)
         u = noise(np.uint64(to_bits(z[KEY, i])), t + 1, 0)
@@ -49,7 +51,6 @@ def make_rollouts(domain: Domain, policy: Policy) -> Callable[..., None]:
         # A finished lane keeps its last live state: `step` may be undefined past the end.
         for d in range(dimension):
             z[STATE + d, i] = scratch[d] if fate > 0 else state[d]
-        z[STEPS, i] += 1.0 if running else 0.0
         z[RETURN, i] += reward if running else 0.0
         z[FATE, i] = fate
 
@@ -68,7 +69,7 @@ def make_rollouts(domain: Domain, policy: Policy) -> Callable[..., None]:
                 begin(i, z)
             while live:
                 for _ in range(min(_STRETCH, horizon - t)):
-                    each_lane(decide, live, (z, w))
+                    each_lane(decide, live, (z, w, t))
                     each_lane(advance, live, (z, t))
                     t += 1
                 for i in range(live - 1, -1, -1):  # Retire the finished, and pack the rest.

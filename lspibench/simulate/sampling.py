@@ -90,6 +90,6 @@ def check_sampling(
     if domain.model:
         raise InputError("A finite domain has no box: its states are not every point in a range.")
     corners, dimension = domain.bounds if box is None else box, len(domain.state_names)
-    if np.shape(corners) != (dimension, 2):
+    if np.array(corners).shape != (dimension, 2):
         raise InputError(f"box must be a (low, high) for each of {dimension} state variables.")
     return np.array(corners, float)

@@ -57,7 +57,7 @@ class Control(Study):
         basis.blocks(domain.n_actions if domain else logged.n_actions)
         basis.check(domain.examples[0] if domain else tuple(logged.states[0].tolist()))
         given, learner = self.evaluation, self.learner.settings
-        filled = {
+        filled: dict[str, Any] = {
             "horizon": given.horizon or (domain.horizon if domain else None),
             "discount": learner.get("discount") if given.discount is None else given.discount,
         }

@@ -59,7 +59,8 @@ class Sampling(Table):
         return self
 
     @property
-    def logged(self) -> Samples | None:
+    def logged(self) -> Any:
+        """The log's samples, or None."""
         return self._logged
 
     @property
@@ -104,7 +105,8 @@ class Sampling(Table):
             domain,
             seed=cell.stream(Purpose.SAMPLING),
             behaviour=self._policy,
-            **{str(self.unit): cell.size},
+            episodes=cell.size if self.unit == "episodes" else None,
+            steps=cell.size if self.unit == "steps" else None,
             **self.model_dump(include={"horizon", "start", "box", "epsilon", "doubled"}),
         )
 

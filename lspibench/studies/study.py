@@ -48,7 +48,7 @@ class Table(BaseModel):
 
 
 class Study(Table):
-    """The settings of one curve. A subclass is a kind of experiment, and its fields are its keys."""
+    """The settings of one curve. A subclass is a kind of experiment, with its keys as fields."""
 
     size_column: ClassVar[str] = "size"
     # Columns that tell apart the rows of one cell, if it has several.
@@ -63,7 +63,7 @@ class Study(Table):
         """The numeric columns of results and tables, the size and row keys among them."""
 
     def check(self, size: int) -> None:
-        """Raise `InputError` if cells of this size cannot run. It neither compiles nor allocates."""
+        """Raise `InputError` if cells of this size cannot run. It compiles nothing."""
 
     def memory(self, size: int) -> int:
         """Roughly how many bytes a cell of this size needs."""

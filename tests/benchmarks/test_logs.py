@@ -43,7 +43,7 @@ def write(path, steps):
 
 
 @pytest.mark.parametrize("suffix", [".parquet", ".csv"])
-def test_ten_times_the_log(benchmark, full, tmp_path, suffix):
+def test_ten_times_the_log(benchmark, record, full, tmp_path, suffix):
     if suffix == ".csv" and not full:
         pytest.skip("one format is enough at toy size")
     sizes = [2000, 10**6, 10**7] if full else [2000, 3000, 30_000]
@@ -55,9 +55,7 @@ def test_ten_times_the_log(benchmark, full, tmp_path, suffix):
     # The first fit pays for the libraries and the compiler, which are the constant.
     seconds, peaks, counts, weights = np.transpose(json.loads(output))
     memory, time = (peaks[2] - peaks[0]) / raw[2], seconds[2] / seconds[1]
-    benchmark.extra_info |= {"memory": memory, "time": time, "constant": peaks[0]}
-    print(f"{memory:.2f} x raw + {peaks[0] / 1e6:.0f} MB; {seconds[1:].round(1)} s")
     assert (counts.tolist(), set(weights)) == (sizes, {100})
-    if full:
-        assert memory <= 3
-        assert time <= 12
+    what = f"`fit` on 10,000,000 rows of {suffix}"
+    record(f"{what}: added memory over the raw numbers", memory, "at most 3")
+    record(f"{what}: time over that for 1,000,000", time, "at most 12")

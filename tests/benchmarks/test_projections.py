@@ -4,7 +4,6 @@ import time
 
 import numpy as np
 import pytest
-from threadpoolctl import threadpool_limits
 
 from lspibench.exact.chains import compare
 from lspibench.studies.random_chain import RandomChain
@@ -55,8 +54,7 @@ def cells(full):
     study = RandomChain(draws=20 if full else 3)
     study.warm()
     sizes = range(2, 31) if full else (2, 9)
-    with threadpool_limits(1):
-        yield [study.draw(Cell(0, n, 0), k) for n in sizes for k in range(1, n)]
+    return [study.draw(Cell(0, n, 0), k) for n in sizes for k in range(1, n)]
 
 
 def timed(function, cells):
@@ -65,21 +63,16 @@ def timed(function, cells):
     return time.process_time() - start, np.array(results)
 
 
-def test_random_chain_kernel(benchmark, cells):
-    benchmark(lambda: [compare(*cell) for cell in cells[::15]])
-
-
 # The loop takes minutes over the whole grid, so it and the kernel both run every seventh cell.
 @pytest.mark.parametrize(
-    ("baseline", "stride", "least"), [(numpy_batched, 1, 4), (numpy_loop, 7, 15)]
+    ("baseline", "name", "stride", "goal"),
+    [(numpy_batched, "batched NumPy", 1, 4), (numpy_loop, "a NumPy loop over trials", 7, 15)],
 )
-def test_random_chain_kernel_against(benchmark, cells, full, baseline, stride, least):
+def test_random_chain_kernel(benchmark, record, cells, baseline, name, stride, goal):
     ours, got = benchmark.pedantic(timed, (compare, cells[::stride]))
     theirs, expected = timed(baseline, cells[::stride])
     gaps = np.abs(got / expected - 1)
     # The loop's normal equations lose digits on the few trials near TD's poles.
     assert np.median(gaps) < 1e-12
     assert gaps.max() < (1e-6 if baseline is numpy_batched else 1e-3)
-    benchmark.extra_info |= {"speedup": theirs / ours, "largest_gap": gaps.max()}
-    if full:
-        assert theirs / ours >= least
+    record(f"Speed of the random-chain study over {name}", theirs / ours, f"at least {goal}")

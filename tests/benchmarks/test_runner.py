@@ -5,8 +5,6 @@ import subprocess
 import sys
 from pathlib import Path
 
-import pytest
-
 TOY = Path(__file__).parents[1] / "running" / "toy.py"
 # In a process of its own, so that the peak memory is this run's.
 SCRIPT = """
@@ -28,17 +26,15 @@ def measure(out, cells, jobs):
     return json.loads(subprocess.run(words, check=True, stdout=subprocess.PIPE).stdout)
 
 
-@pytest.mark.parametrize("jobs", [1, 2])
-def test_tiny_cells(benchmark, tmp_path, full, jobs):
-    if jobs > 1 and not full:
-        pytest.skip("at toy size, starting workers is all there is to measure")
-    cells = 100_000 if full else 400
+def test_tiny_cells(benchmark, record, tmp_path, full):
+    cells, jobs = (100_000, 2) if full else (400, 1)
     fresh = benchmark.pedantic(measure, (tmp_path / "all", cells, jobs), rounds=1)
     resumed = measure(tmp_path / "all", cells, jobs)
+    quarter = measure(tmp_path / "quarter", cells // 4, jobs)
     assert (fresh["computed"], resumed["computed"]) == (cells, 0)
-    if full:
-        quarter = measure(tmp_path / "quarter", cells // 4, jobs)
-        benchmark.extra_info.update(fresh=fresh, resumed=resumed, quarter=quarter)
-        assert fresh["cpu"] < 1.5 * 4 * quarter["cpu"]
-        assert fresh["kb"] < 1.5 * 4 * quarter["kb"]
-        assert resumed["seconds"] < fresh["seconds"]
+    overhead = 1e3 * fresh["seconds"] / cells
+    record("Milliseconds per cell, for 100,000 that do nothing", overhead, "at most 1")
+    record("Seconds to resume that run once it is finished", resumed["seconds"])
+    for key, name in (("cpu", "time"), ("kb", "added memory")):
+        growth = fresh[key] / max(quarter[key], 1e-9)
+        record(f"The parent's {name} for 100,000 cells over 25,000", growth, "at most 4")

@@ -1,0 +1,113 @@
+import math
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from reference import CENTRES
+
+import lspibench as lb
+from lspibench.running import suite as suites
+
+SUITES = sorted((Path(__file__).parents[2] / "suites").glob("*.toml"))
+PENDULUM = {
+    "domain": {"use": "pendulum"},
+    "basis": {"use": "radial", "centres": CENTRES},
+    "learner": {"use": "lspi", "discount": 0.95},
+    "grid": {"seeds": 2, "sizes": [30, 60]},
+    "evaluation": {"rollouts": 20, "horizon": 200},
+}
+
+
+@pytest.fixture
+def run(tmp_path):
+    def go(suite=PENDULUM, name="run", **changes):
+        done = lb.run(suite | changes, tmp_path / name, jobs=1, report=False, quiet=True)
+        assert not done.failures
+        return done
+
+    return go
+
+
+@pytest.mark.parametrize("path", SUITES, ids=lambda path: path.stem)
+def test_shipped_suites_are_valid(path):
+    assert suites.load(path).curves
+
+
+def test_a_cell_is_the_python_calls(run):
+    row, domain = run(seed=5).frame.iloc[2], lb.domains.pendulum()
+    policy = lb.lspi(lb.collect(domain, 60, seed=5), lb.bases.radial(CENTRES), 0.95)
+    scores = lb.evaluate(domain, policy, 20, 200, seed=5)
+    assert (row["size"], row["seed"], row["status"]) == (60, 0, policy.status)
+    assert (row["steps"], row["return"]) == (scores.steps.mean(), scores.returns.mean())
+    assert row["success"] == np.mean(scores.returns == 0)
+
+
+def vandal(samples, basis):
+    samples.rewards[:] = 0
+    return lb.Policy(basis, np.full((3, 10), math.nan), history=[np.ones((3, 10))])
+
+
+def test_a_series_does_not_depend_on_the_others(run):
+    both = run(series={"vandal": {"learner": {"use": vandal}}, "lspi": {}}).frame
+    alone = run(name="alone", series={"lspi": {}}).frame
+    ours = both[both.series == "lspi"].reset_index(drop=True)
+    pd.testing.assert_frame_equal(ours, alone, check_dtype=False)
+    assert both[both.series == "vandal"].status.tolist() == ["diverged"] * 4
+    assert both.steps.notna().all()
+
+
+def test_a_behaviour_policy_from_a_file(run, tmp_path):
+    policy = lb.lspi(lb.collect(lb.domains.pendulum(), 1000), lb.bases.radial(CENTRES), 0.95)
+    policy.save(tmp_path / "good.json")
+    sampling = {"behaviour": str(tmp_path / "good.json"), "epsilon": 0, "horizon": 50}
+    assert (run(sampling=sampling).frame.episode_length == 50).all()
+
+
+def test_a_plugin_pendulum_on_two_workers(tmp_path):
+    source = Path(__file__).parents[1] / "reference.py"
+    series = {"ours": {}, "theirs": {"domain": {"use": f"{source}:plugin_pendulum"}}}
+    suite = PENDULUM | {"series": series, "evaluation": {"rollouts": 20, "horizon": 25}}
+    frame = lb.run(suite, tmp_path, jobs=2, report=False, quiet=True).frame
+    ours, theirs = (frame[frame.series == name].steps.tolist() for name in series)
+    assert ours == theirs
+    assert len(ours) == 4
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"domain": {"use": "chain"}}, "dimension 2.*dimension 1"),
+        ({"basis": {"use": "radial", "grid": 200}}, "Lower grid"),
+        ({"domain": {"use": "bicycle"}, "basis": {"use": "fourier", "order": 1}}, "needs bounds"),
+        ({"domain": {"use": "gymnasium", "id": "Pendulum-v1"}}, "discrete"),
+        ({"grid": {"seeds": 1, "sizes": [10**12]}}, "past the limit"),
+        ({"trace": {"size": 30, "variables": ["thet"]}}, "Did you mean 'theta'"),
+        ({"learner": {"use": "lspi", "discount": 0.9, "method": "br"}}, "doubled"),
+    ],
+)
+def test_bad_settings_stop_the_run(run, changes, message):
+    with pytest.raises(ValueError, match=message):
+        run(**changes)
+
+
+@pytest.mark.parametrize(
+    ("name", "id", "size", "goal"),
+    [
+        ("cartpole", "CartPole-v1", 10_000, 475),
+        ("mountain-car", "MountainCar-v0", 20_000, -120),
+        ("acrobot", "Acrobot-v1", 50_000, -100),
+    ],
+)
+def test_policies_score_in_gymnasium_itself(tmp_path, full, name, id, size, goal):
+    seeds = 20 if full else 5
+    done = lb.run(
+        name, tmp_path, jobs=1, seeds=seeds, sizes=[size], only="lspi", report=False, quiet=True
+    )
+    theirs = lb.domains.gymnasium(id)
+    policies = [done.export(seed=seed)[0] for seed in range(seeds)]
+    returns = [
+        lb.evaluate(theirs, p, 30 if full else 10, seed=i).returns for i, p in enumerate(policies)
+    ]
+    print(name, np.mean(returns))
+    assert np.mean(returns) >= goal
