@@ -41,6 +41,8 @@ def _no_gathers(target: Any) -> list[str]:
 class _Lower(lowering.Lower):
     """Unrolls short loops, which LLVM would otherwise vectorise in place of the lane loop."""
 
+    context: Any
+
     def lower_function_body(self) -> Any:
         for attribute in (*_ATTRIBUTES, *_no_gathers(self.context.codegen())):
             set.add(self.function.attributes, attribute)  # llvmlite's own `add` refuses them.

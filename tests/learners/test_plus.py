@@ -94,7 +94,7 @@ def test_it_needs_a_fraction_of_the_data(full, domain, basis, discount, episodes
 @pytest.mark.parametrize(
     ("symmetry", "message"),
     [
-        (lb.Symmetry(lambda s: (-s[0],), (0, 1, 2)), "does not hold.*state_0"),
+        (lb.Symmetry(lambda s: (-s[0],), (0, 1, 2)), "does not hold.*action 0"),
         (lb.Symmetry(lambda s: (1e-6 - s[0],), (2, 1, 0)), "does not hold.*reward"),
         (lb.Symmetry(lambda s: (-s[0],), (2, 1, 0), noise=lambda u: u), "does not hold"),
         (lb.Symmetry(lambda s: (-s[0],), (1, 0)), "each of 3 actions"),
