@@ -21,7 +21,11 @@ def nearest(word: str, choices: Iterable[str]) -> str:
 def is_plugin(filename: str) -> bool:
     """Whether code from this file is the user's, rather than ours or the numerical stack's."""
     path = Path(filename)
-    return not (path.is_relative_to(Path(__file__).parent) or {"numba", "numpy"} & set(path.parts))
+    return not (
+        path.name.startswith("<intrinsic")
+        or path.is_relative_to(Path(__file__).parent)
+        or {"numba", "numpy"} & set(path.parts)
+    )
 
 
 def place(filename: str, line: int) -> str:

@@ -74,7 +74,15 @@ def members(namespace: Mapping[str, Any], names: frozenset[str]) -> dict[str, An
 
 def globals_of(function: FunctionType) -> dict[str, Any]:
     """The globals that `function` reads, which are also those that survive pickling."""
-    return members(function.__globals__, _operands(function.__code__, "LOAD_GLOBAL"))
+    return members(function.__globals__, operands(function.__code__, "LOAD_GLOBAL"))
+
+
+def _definitions(module: ModuleType) -> frozenset[str]:
+    """The constants and functions of a user's module, which can be read without being named."""
+    if package_of(module) == "lspibench" or _installed(module):
+        return frozenset()
+    kinds = (*_LITERALS, tuple, list, np.ndarray, FunctionType)
+    return frozenset(k for k, v in vars(module).items() if k[0] != "_" and isinstance(v, kinds))
 
 
 def _is_fixed(value: object) -> bool:
@@ -97,9 +105,9 @@ def _code(code: CodeType) -> str:
 
 
 @functools.lru_cache(4096)
-def _operands(code: CodeType, operation: str) -> frozenset[str]:
+def operands(code: CodeType, operation: str) -> frozenset[str]:
     own = frozenset(op.argval for op in dis.get_instructions(code) if op.opname == operation)
-    return own.union(*(_operands(inner, operation) for inner in _nested(code)))
+    return own.union(*(operands(inner, operation) for inner in _nested(code)))
 
 
 def _installed(value: object) -> tuple[Path, ...]:
@@ -173,15 +181,16 @@ class _Walk:
                 if label := self.label(value):
                     return label
                 if isinstance(value, ModuleType):
-                    return each(members(vars(value), names))
+                    return each(members(vars(value), names | _definitions(value)))
                 own = sorted(vars(value).items())
                 wanted = {
                     k: v for k, v in own if isinstance(v, FunctionType) or not _BOOKKEEPING.match(k)
                 }
                 return each(value.__bases__, wanted)
-        if hasattr(value, "__wrapped__"):
-            return each(value.__wrapped__)
         kind = each(type(value))
+        if hasattr(value, "__wrapped__"):
+            state = {k: v for k, v in getattr(value, "__dict__", {}).items() if k[0] != "_"}
+            return kind, each(value.__wrapped__, state)
         if hasattr(value, "__array__") and hasattr(value, "shape"):
             return kind, each(np.asarray(value))
         if hasattr(value, "__dict__") and (
@@ -215,7 +224,7 @@ class _Walk:
         if label := self.label(function):
             return label, None if in_runtime(function) else self.describe(cells, names)
         modules = []
-        for name in sorted(_operands(code, "IMPORT_NAME")):
+        for name in sorted(operands(code, "IMPORT_NAME")):
             with suppress(ImportError, ValueError):  # An optional import, or a relative one.
                 modules.append(importlib.import_module(name))
         used = globals_of(function)

@@ -162,9 +162,15 @@ def log(x: float) -> float:
     return (x if x == math.inf else y) if x > 0 else -math.inf if x == 0 else math.nan
 
 
+def clip(x: float, low: float, high: float) -> float:
+    """Unlike `min` and `max`, it lets NaN through to be noticed."""
+    x = low if x < low else x
+    return high if x > high else x
+
+
 _OURS: dict[str, Callable[..., float]] = {
     f.__name__: f for f in (sin, cos, tan, asin, acos, atan, atan2, exp, log)
 }
 REPLACEMENTS: dict[Any, Callable[..., float]] = {
     getattr(library, name): ours for name, ours in _OURS.items() for library in (math, np)
-}
+} | {np.clip: clip}

@@ -1,17 +1,18 @@
 """Trying a plug-in in plain Python, where a fault can be traced to the user's own line."""
 
 import math
+import random
 import sys
 import traceback
 from collections.abc import Callable
 from numbers import Real
-from types import FrameType
+from types import FrameType, FunctionType
 from typing import Any
 
 import numpy as np
 
 from .errors import InputError, is_plugin, place
-from .fingerprint import plain
+from .fingerprint import globals_of, operands, plain
 
 
 def call(function: Callable[..., Any], *args: Any) -> Any:
@@ -24,7 +25,9 @@ def call(function: Callable[..., Any], *args: Any) -> Any:
     except Exception as error:
         frames = [f for f in traceback.extract_tb(error.__traceback__) if is_plugin(f.filename)]
         where = place(frames[-1].filename, frames[-1].lineno or 0) if frames else _start(function)
-        raise InputError(f"{where}: {type(error).__name__}: {error}") from None
+        floats = isinstance(error, IndexError | TypeError) and "integers" in str(error)
+        hint = ". A state holds floats: index with int(x)." if floats else ""
+        raise InputError(f"{where}: {type(error).__name__}: {error}{hint}") from None
 
 
 def fault(function: Callable[..., Any], args: tuple[Any, ...], problem: str) -> InputError:
@@ -51,6 +54,45 @@ def fault(function: Callable[..., Any], args: tuple[Any, ...], problem: str) -> 
     finally:
         sys.settrace(debugger)
     return InputError(f"{suspects[0] if suspects else last}: {problem}")
+
+
+def check_function(name: str, function: object) -> None:
+    if not isinstance(plain(function), FunctionType):
+        raise InputError(
+            f"{name} must be a plain function, not {function!r:.60}. A method or an object cannot "
+            "be compiled: write a def inside your factory, which can read its variables."
+        )
+
+
+def check_pure(function: FunctionType) -> None:
+    """Refuse hidden state, which a kernel would freeze or could not repeat."""
+    code = function.__code__
+    if operands(code, "STORE_GLOBAL") or operands(code, "STORE_DEREF") & set(code.co_freevars):
+        raise InputError(
+            f"{_start(function)}: it assigns to an outer variable. Rollouts run side by side, so "
+            "keep whatever changes in the state."
+        )
+    used = [*globals_of(function).values(), *(c.cell_contents for c in function.__closure__ or ())]
+    generators = random.Random, np.random.RandomState, np.random.Generator
+    for value in used:
+        module = (
+            value is random or value is np.random or (value is np and "random" in code.co_names)
+        )
+        if module or isinstance(getattr(value, "__self__", value), generators):
+            raise InputError(
+                f"{_start(function)}: it draws its own random numbers, which no seed could repeat. "
+                "Use `u`, and give the Domain as many `draws` as it needs."
+            )
+
+
+def check_agreement(function: Callable[..., Any], state: Any, python: Any, compiled: Any) -> None:
+    """Refuse code whose meaning changes when it is compiled."""
+    python, compiled = np.asarray(python, float), np.asarray(compiled, float)
+    for j in np.flatnonzero(~np.isclose(compiled, python, 1e-6, 1e-9 * np.abs(python).max()))[:1]:
+        raise InputError(
+            f"{_start(function)}: for the state {state}, its result number {j} is {python[j]} in "
+            f"Python but {compiled[j]} compiled. Compiled whole numbers wrap round at 64 bits."
+        )
 
 
 def are_numbers(values: object) -> bool:

@@ -40,6 +40,7 @@ class Basis:
     recipe: Mapping[str, Any] | None = None
 
     def __post_init__(self) -> None:
+        trial.check_function("features", self.features)
         for name in ("size", "n_actions"):
             if (value := getattr(self, name)) is not None or name == "size":
                 if not isinstance(value, int | np.integer) or value < 1:
@@ -67,20 +68,22 @@ class Basis:
         limits.check(blocks * self.size, limits.WEIGHTS, "weights", "Choose a smaller basis.")
         return blocks
 
-    def as_states(self, states: ArrayLike) -> np.ndarray:
+    def as_states(self, states: ArrayLike, dimension: int | None = None) -> np.ndarray:
         """One row per state. A flat list is one state, unless states are single numbers."""
         try:
             array = np.array(states, float, copy=None, order="C", ndmin=1)
         except (TypeError, ValueError):
             raise InputError("States must be a rectangular array of numbers.") from None
         if array.ndim == 1:
-            array = array[:, None] if self.dimension == 1 else array[None]
+            array = array[:, None] if (dimension or self.dimension) == 1 else array[None]
         if array.ndim != 2 or not array.size:
             raise InputError(f"States have shape {array.shape}, but must be one row per state.")
+        if dimension not in (None, array.shape[1]):
+            raise InputError(f"These states have {array.shape[1]} variables, not {dimension}.")
         return array
 
-    def check(self, state: tuple[float, ...]) -> None:
-        """Try the basis on a state, in plain Python."""
+    def check(self, state: tuple[float, ...]) -> list[np.ndarray]:
+        """Try the basis on a state in plain Python. Returns a plug-in's features, by action."""
         if self.dimension not in (None, len(state)):
             raise InputError(
                 f"The basis is for states of dimension {self.dimension}, but these have dimension "
@@ -88,8 +91,9 @@ class Basis:
             )
         if not trial.are_numbers(state):
             raise InputError(f"The state {state} is not finite.")
+        tried: list[np.ndarray] = []
         if self.recipe:  # Built-in features are tested already, and slow in plain Python.
-            return
+            return tried
         for action in np.ndindex(self.n_actions or ()):
             out = np.full(self.size, _UNWRITTEN).view(float)
             trial.call(self.features, state, *action, out)
@@ -97,6 +101,8 @@ class Basis:
                 what = "never written" if out.view(np.uint64)[j] == _UNWRITTEN else out[j]
                 problem = f"out[{j}] of {self.size} features is {what} for the state {state}."
                 raise trial.fault(self.features, (state, *action, out), problem)
+            tried.append(out)
+        return tried
 
 
 def built_in(factory: Callable[P, Basis]) -> Callable[P, Basis]:

@@ -10,6 +10,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from .. import trial
 from ..errors import InputError
 from ..jit import kernel, packs
 from ..jit.primitives import UNROLL, each_lane, fma, from_bits, load, table, to_bits
@@ -165,13 +166,17 @@ def _make_greedy(basis: Basis, dimension: int, n_actions: int) -> Callable[..., 
 
 
 class FeatureMap:
-    """A basis, tried on the first of `states` and compiled for states like it."""
+    """A basis, tried on a few of `states` and compiled for states like it."""
 
     def __init__(self, basis: Basis, states: np.ndarray, n_actions: int = 1) -> None:
-        basis.check(tuple(states[0].tolist()))
         self.basis, self.pitch = basis, packs.padded(basis.size)
         self._features = kernel(_make_features(basis, states.shape[1]))
         self._greedy = kernel(_make_greedy(basis, states.shape[1], n_actions))
+        for row in sorted({0, len(states) // 2, len(states) - 1}):
+            state = tuple(states[row].tolist())
+            for action, python in enumerate(basis.check(state)):
+                compiled = self(states, np.array([action]), np.array([row]))[0, : basis.size]
+                trial.check_agreement(basis.features, state, python, compiled)
 
     def __call__(
         self, states: np.ndarray, actions: np.ndarray, rows: Any = None, out: Any = None

@@ -81,6 +81,7 @@ class Policy:
 
     def q(self, states: ArrayLike) -> np.ndarray:
         """Q, a row per state and a column per action. It is -inf for an action not allowed."""
+        states = self._as_states(states)
         if self.basis.n_actions:
             q = np.hstack([self.basis(states, a) @ self.weights.T for a in range(self.n_actions)])
         else:
@@ -89,7 +90,7 @@ class Policy:
 
     def act(self, states: ArrayLike) -> np.ndarray:
         """The index of the action in each state, chosen exactly as in fits and rollouts."""
-        states = self.basis.as_states(states)
+        states = self._as_states(states)
         features = FeatureMap(self.basis, states, self.n_actions)
         return features.greedy(states, self.contrasts()).astype(np.int64)
 
@@ -113,6 +114,9 @@ class Policy:
         from .policy_file import save_policy
 
         save_policy(self, path)
+
+    def _as_states(self, states: ArrayLike) -> np.ndarray:
+        return self.basis.as_states(states, len(self.state_names) or None)
 
     def __repr__(self) -> str:
         facts = [repr(self.basis), f"{self.n_actions} actions"]

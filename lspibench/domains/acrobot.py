@@ -6,8 +6,8 @@ The state is Gymnasium's observation, so that a policy learnt on either runs on 
 import math
 
 from ..arguments import NotNegative, checked
-from ..math import sincos_fast
-from .domain import Domain, State, Transition, between, clip
+from ..math import clip, sincos_fast
+from .domain import Domain, State, Transition, between
 from .integration import runge_kutta
 from .symmetry import Symmetry
 

@@ -12,9 +12,9 @@ import numpy as np
 
 from ..arguments import NotNegative, checked
 from ..jit.primitives import fma, horner
-from ..math import sincos_fast, sincos_near
+from ..math import clip, sincos_fast, sincos_near
 from ..metrics import Metric
-from .domain import Domain, Measure, State, Transition, between, clip
+from .domain import Domain, Measure, State, Transition, between
 from .symmetry import Symmetry
 
 DT, SPEED, GRAVITY = 0.01, 10 / 3.6, 9.82

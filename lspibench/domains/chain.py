@@ -8,7 +8,8 @@ from .. import limits
 from ..arguments import Count, Share, checked
 from ..errors import InputError
 from ..exact.mdp import MDP
-from .domain import Domain, State, Transition, clip
+from ..math import clip
+from .domain import Domain, State, Transition
 from .symmetry import Symmetry
 
 

@@ -11,6 +11,7 @@ from .. import limits, trial
 from ..errors import InputError
 from ..exact.mdp import MDP
 from ..fingerprint import package_of
+from ..jit import kernel
 from ..metrics import Metric
 from .symmetry import Symmetry
 
@@ -87,6 +88,8 @@ class Domain(Problem):
             if not isinstance(value, int | np.integer) or value < least:
                 raise InputError(f"{name} must be a whole number from {least}, not {value!r}.")
             vars(self)[name] = int(value)
+        for name, function in self.functions().items():
+            trial.check_function(name, function)
         limits.check(self.n_actions, limits.WEIGHTS, "actions", "Lower n_actions.")
         limits.check(self.draws, limits.DRAWS, "draws", "Lower draws.")
         vars(self)["tracked"] = tuple(map(float, self.tracked))
@@ -101,6 +104,22 @@ class Domain(Problem):
 
         if self.symmetry:
             self.symmetry.check(self)
+
+    def functions(self) -> dict[str, Callable[..., Any]]:
+        names = "reset", "step", "track", *["sampling_reset"] * bool(self.sampling_reset)
+        return {name: getattr(self, name) for name in names}
+
+    @property
+    def built_in(self) -> bool:
+        return all(package_of(function) == "lspibench" for function in self.functions().values())
+
+    def verify(self) -> None:
+        """Try the domain in plain Python, and check that `step` gives the same when compiled."""
+        rng, compiled = np.random.default_rng(0), kernel(self.step)
+        for t, state in enumerate(() if self.built_in else self.examples):
+            args = state, t % self.n_actions, tuple(rng.random(self.draws).tolist())
+            results = (np.hstack(step(*args)) for step in (self.advance, compiled))
+            trial.check_agreement(self.step, state, *results)
 
     def start(self, u: State | None = None, *, sampling: bool = False) -> State:
         """`reset` in plain Python, with its result checked."""
@@ -121,6 +140,8 @@ class Domain(Problem):
             problem = f"the next state must be a tuple of length {len(state)}, as reset's is"
         elif not trial.are_numbers((*result[0], *result[1:])):
             problem = "the next state and the reward must be finite numbers, not NaN or infinite"
+        elif result[2] not in (0, 1):
+            problem = "step must return (next_state, reward, terminated), the last true or false"
         else:
             return tuple(map(float, result[0])), float(result[1]), bool(result[2])
         problem += f". From state {state} with action {action} it returned {result!r}."
@@ -129,8 +150,7 @@ class Domain(Problem):
     @cached_property
     def examples(self) -> list[State]:
         """A few states, met while trying every function and action in plain Python."""
-        functions = self.reset, self.step, self.track, self.sampling_reset or self.reset
-        if all(package_of(function) == "lspibench" for function in functions):
+        if self.built_in:
             return [self.start()]  # Built-in ones are tested already, and slow in plain Python.
         rng, states = np.random.default_rng(0), []
 
@@ -154,9 +174,3 @@ class Domain(Problem):
 
 def between(low: float, high: float, u: float) -> float:
     return low + (high - low) * u
-
-
-def clip(x: float, low: float, high: float) -> float:
-    """Unlike `min` and `max`, it lets NaN through to be noticed."""
-    x = low if x < low else x
-    return high if x > high else x

@@ -21,6 +21,7 @@ class Environment(Problem):
     n_actions: int
     first_action: int
     examples: list[State]
+    classes: list[type]  # The environment's and its wrappers', so that an edit to one is seen.
 
 
 def as_state(observation: Any) -> np.ndarray:
@@ -49,7 +50,9 @@ def gymnasium(id: str | Callable[..., Any], options: dict[str, Any] | None = Non
     try:
         with gym.make(id, **options or {}) if isinstance(id, str) else id(**options or {}) as env:
             spec, actions, observations = env.spec, env.action_space, env.observation_space
-            first = env.reset(seed=0)[0]
+            first, layers = env.reset(seed=0)[0], [env]
+            while isinstance(layers[-1], gym.Wrapper):
+                layers.append(layers[-1].env)
     except (gym.error.Error, ImportError, TypeError) as error:
         raise InputError(
             f"Cannot make the environment {id!r}: {str(error)[:300]} "
@@ -66,6 +69,7 @@ def gymnasium(id: str | Callable[..., Any], options: dict[str, Any] | None = Non
         int(actions.n),
         int(actions.start),
         [tuple(as_state(first).tolist())],
+        [type(layer) for layer in layers],
         state_names=tuple(f"state_{i}" for i in range(len(bounds))),
         bounds=bounds.tolist() if (np.abs(bounds) < _UNBOUNDED).all() else None,
         horizon=getattr(spec, "max_episode_steps", None) or Problem.horizon,

@@ -7,12 +7,14 @@ code, signature and processor leaves one entry per index, which cures both.
 
 import functools
 import logging
+import multiprocessing
 import os
 import re
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from contextlib import suppress
 from pathlib import Path
+from textwrap import shorten
 from types import CellType, FunctionType, ModuleType
 from typing import Any
 
@@ -22,6 +24,7 @@ import numpy as np
 from numba.core import caching
 from numba.core.errors import NumbaError, NumbaWarning, UnsupportedBytecodeError
 
+from .. import trial
 from ..errors import InputError, is_plugin, place
 from ..fingerprint import (
     digest,
@@ -103,6 +106,8 @@ class _Cache(caching.FunctionCache):
 
 @functools.cache
 def _report_no_cache() -> None:
+    if multiprocessing.current_process().name != "MainProcess":  # Its parent has said so.
+        return
     logging.getLogger("lspibench").warning(
         "No cache folder is writable, so kernels are compiled anew. Set NUMBA_CACHE_DIR to one."
     )
@@ -125,23 +130,24 @@ def _compile(entry: Any, args: tuple[Any, ...]) -> Any:
             warnings.simplefilter("ignore", NumbaWarning)
             entry.compile((numba.typeof(args),))
     except (NumbaError, UnsupportedBytecodeError) as error:
-        raise _explained(error) from None
+        raise _explained(error) from error
     return entry
 
 
-def _explained(error: Exception) -> Exception:
-    """Cut Numba's page of typing errors down to the cause and the plug-in's line."""
-    text = re.sub(r"\x1b\[[\d;]*m", "", str(error))
-    named = re.findall(r'File "(.+?)", line ([1-9]\d*)', text)
-    places = [p for p in named if is_plugin(os.path.abspath(p[0]))]  # Numba's paths are relative.
-    if not places:
-        return error
-    noise = "Failed in", "Internal error at", "During:"
-    cause = next(line for line in text.splitlines() if line.strip() and not line.startswith(noise))
-    cause = re.sub(r" at 0x[0-9a-f]+| found for signature:", "", cause.strip())[:200].rstrip(".")
+def _explained(error: Exception) -> InputError:
+    """Cut Numba's page of typing errors down to the innermost cause and the plug-in's line."""
+    text, where = re.sub(r"\x1b\[[\d;]*m| at 0x[0-9a-f]+", "", str(error)), "A plug-in"
+    for match in re.finditer(r'File "(.+?)", line ([1-9]\d*)|(?:from|at) (\S+) \((\d+)', text):
+        file, line = (group for group in match.groups() if group)
+        if is_plugin(os.path.abspath(file)) and "unknown location" not in file:
+            text, where = text[: match.start()], place(file, int(line))
+            break
+    # Each enclosing call wraps the message again.
+    parts = re.split(r"Failed in nopython mode pipeline.*\n", text)
+    cause = re.split(r"There are \d+ cand|During:|Raised ", parts[-1])[0]
     return InputError(
-        f"{place(places[0][0], int(places[0][1]))}: this cannot be compiled: {cause}. "
-        "Keep to numbers, tuples, NumPy arrays, `math` and other plain functions."
+        f"{where}: this cannot be compiled: {shorten(cause, 220, placeholder='').rstrip('.')}. Keep to "
+        "numbers, tuples of one type, NumPy arrays, `math` and other plain functions."
     )
 
 
@@ -158,8 +164,11 @@ def _clone(value: Any, names: frozenset[str] = frozenset(), callers: tuple[Any, 
                 setattr(module, name, _clone(member, names, (*callers, value)))
         return module
     if isinstance(value, list):  # Numba freezes tuples and arrays, but refuses a list.
-        return tuple(_clone(item, names, callers) for item in value)
-    if not callable(value) or not isinstance(value, FunctionType | type(abs) | np.ufunc):
+        mixed = {type(item) for item in value} == {int, float}
+        return tuple(float(item) if mixed else _clone(item, names, callers) for item in value)
+    if isinstance(value, np.ndarray):  # Numba keeps only a pointer to a large or strided one.
+        return np.array(value, order="C")
+    if not callable(value) or not isinstance(value, Hashable):
         return value
     if value in _INTRINSICS:
         return _INTRINSICS[value]
@@ -180,6 +189,8 @@ def _inlined(function: FunctionType, callers: tuple[Any, ...]) -> Any:
     if function in callers:
         where = place(code.co_filename, code.co_firstlineno)
         raise InputError(f"{where}: a recursive function cannot be compiled. Use a loop.")
+    if is_plugin(code.co_filename):
+        trial.check_pure(function)
     tag = kernel_fingerprint(function)
     key = tag, code.co_filename, code.co_firstlineno
     if key not in _callees:

@@ -158,6 +158,7 @@ def for_scalars(ours: Any, original: Any) -> Any:
 
         return call.return_type(types.StarArgTuple.from_types(args)), codegen
 
+    definition.__name__ = original.__name__  # For Numba's messages.
     return intrinsic(definition)
 
 

@@ -1,12 +1,13 @@
 """Changes to Numba's pipeline that let LLVM vectorise a lane loop round plain scalar code."""
 
+import operator
 from typing import Any
 
 import llvmlite.binding as llvm
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core import analysis, callconv, codegen, compiler, compiler_machinery, lowering
+from numba.core import analysis, callconv, cgutils, codegen, compiler, compiler_machinery, lowering
 from numba.core import ir as numba_ir
 from numba.core.typed_passes import NativeLowering
 
@@ -60,6 +61,15 @@ class _Lower(lowering.Lower):
                 hint_loop([self.last_blocks[self.blocks[n]] for n in ends], ("unroll.full",))
         return tail
 
+    def lower_binop(self, result: Any, expression: Any, operation: Any) -> Any:
+        """Numba makes 2 ** -1 a whole number, 0, where Python has 0.5."""
+        if operation in (operator.pow, operator.ipow) and isinstance(result, types.Integer):
+            power = self.loadvar(expression.rhs.name)
+            with cgutils.if_unlikely(self.builder, cgutils.is_neg_int(self.builder, power)):
+                message = "a negative power of a whole number. Write the base as a float, like 2.0"
+                self.call_conv.return_user_exc(self.builder, ValueError, (message,))
+        return super().lower_binop(result, expression, operation)
+
     def lower_block(self, block: Any) -> None:
         super().lower_block(block)
         self.last_blocks[block] = self.builder.block
@@ -108,6 +118,9 @@ def _naming_lines(lower: _Lower) -> Any:
             where = place(lower.loc.filename, lower.loc.line)
             message = f"{where}: {exc_args[0] if exc_args else exc.__name__}"
             return super().return_user_exc(builder, exc, (message,), *rest, **more)
+
+        def return_dynamic_user_exc(self, builder: Any, exc: Any, *rest: Any, **more: Any) -> Any:
+            return self.return_user_exc(builder, exc)  # A computed message would need the GIL.
 
     context = lower.context.subtarget()
     context.__class__ = type("Context", (type(context),), {"call_conv": property(Convention)})

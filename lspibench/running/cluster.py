@@ -22,7 +22,9 @@ def cluster(scheduler: Any) -> Iterator[Pool]:
     try:
         from distributed import Client, KilledWorker
     except ImportError:
-        raise InputError("--scheduler needs Dask: pip install 'lspibench[dask]'") from None
+        raise InputError(
+            "--scheduler needs Dask: pip install '.[dask]' in lspibench's folder."
+        ) from None
     with ExitStack() as stack:
         client = scheduler
         if not isinstance(scheduler, Client):

@@ -89,6 +89,7 @@ def _make_episodes(domain: Domain, plan: Plan) -> Callable[..., Any]:
 
 def sample(domain: Domain, plan: Plan) -> dict[str, Any]:
     """The columns of `Samples`."""
+    domain.verify()
     example = domain.examples[0]
     if plan.behaviour:
         plan.behaviour.basis.check(example)

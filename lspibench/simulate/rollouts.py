@@ -6,7 +6,7 @@ from typing import NoReturn
 
 import numpy as np
 
-from ..bases.kernels import LANES, PITCH, make_choose
+from ..bases.kernels import LANES, PITCH, FeatureMap, make_choose
 from ..data.policy import Policy
 from ..domains.domain import Domain
 from ..errors import InputError
@@ -85,8 +85,8 @@ def make_rollouts(domain: Domain, policy: Policy) -> Callable[..., None]:
 
 def roll_out(domain: Domain, policy: Policy, keys: np.ndarray, horizon: int) -> np.ndarray:
     """The rows named above, with a column for each key."""
-    for state in domain.examples[::4]:
-        policy.basis.check(state)
+    domain.verify()
+    FeatureMap(policy.basis, np.array(domain.examples))  # Which tries the basis.
     out = np.empty((STATE + len(domain.state_names) + len(domain.tracked), len(keys)))
     rollouts, w = kernel(make_rollouts(domain, policy)), policy.contrasts()
     # Python sees Ctrl-C only between calls.

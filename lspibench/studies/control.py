@@ -15,7 +15,9 @@ from ..bases.basis import Basis
 from ..data.policy import Diverged, Policy
 from ..data.samples import Samples
 from ..domains.domain import Problem
+from ..domains.environment import Environment
 from ..errors import InputError, nearest
+from ..fingerprint import fingerprint
 from ..metrics import Metric
 from ..parts import Part, Use
 from ..simulate.evaluation import check_evaluation, evaluate
@@ -56,6 +58,12 @@ class Control(Study):
         sampling, logged = self.sampling.bind(domain, basis), self.sampling.logged
         basis.blocks(domain.n_actions if domain else logged.n_actions)
         basis.check(domain.examples[0] if domain else tuple(logged.states[0].tolist()))
+        if fingerprint(self.plugins()) != fingerprint(self.plugins()):
+            raise InputError(
+                "The domain or the basis comes out differently each time that it is made, so the "
+                "cells would not share one problem. Inside its function, draw from "
+                "np.random.default_rng(seed)."
+            )
         given, learner = self.evaluation, self.learner.settings
         filled: dict[str, Any] = {
             "horizon": given.horizon or (domain.horizon if domain else None),
@@ -152,8 +160,9 @@ class Control(Study):
 
     def plugins(self) -> object:
         """What the factories built, which covers any file that they read."""
-        parts = zip((self.domain, self.basis), self._build(), strict=True)
-        return [made for part, made in parts if part and not part.built_in], self.sampling.contents
+        domain, basis = self._build()
+        code = domain.classes if isinstance(domain, Environment) else domain
+        return code, basis, self.sampling.contents
 
     def warm(self) -> None:
         domain, basis = self._build()

@@ -112,6 +112,8 @@ def defined(source):
         "class C:\n    @staticmethod\n    def _m(): return {}\nf = lambda: C._m()",
         "class C:\n    _gain = {}\nf = lambda: C._gain",
         "class C: pass\nc = C()\nc.x = {}\nf = lambda: c.x",
+        "import types\nm = types.ModuleType('m')\nm.K = {}\ng = lambda c: c.K\nf = lambda: g(m)",
+        "class C: pass\nf = C()\nf.__wrapped__, f.gain = max, {}",
         "def f(n): return f(n - 1) if n else {}",
         "import contextlib\n@contextlib.contextmanager\ndef g(): yield {}\nf = lambda: g()",
     ],

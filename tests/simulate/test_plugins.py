@@ -5,7 +5,7 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
-from reference import quadratic
+from reference import drift, quadratic
 
 import lspibench as lb
 
@@ -49,6 +49,12 @@ def late_raise(state, action, u):
     return (state[0] + 1,), 0.0, False
 
 
+def computed_message(state, action, u):
+    if state[0] > 100:
+        raise ValueError(f"at {int(state[0])}")
+    return (state[0] + 1,), 0.0, False
+
+
 def counter(step):
     return lb.Domain(lambda u: (0.0,), step, n_actions=2)
 
@@ -70,6 +76,7 @@ def message_of(call):
         (late_index, "price = PRICES", "out of bounds"),
         (not_compilable, "half = float", "Fraction"),
         (recursive, "def factorial", "recursive"),
+        (computed_message, "raise ValueError", "ValueError"),
         (late_raise, "raise RuntimeError", "too far"),
     ],
 )
@@ -120,7 +127,7 @@ def test_a_finished_lane_takes_no_step_past_the_end():
 
 
 def test_everyday_python_compiles(capfd):
-    forces, settings = [-1.0, 1.0], {"gain": 2.0}
+    forces, settings = [-1, 1.0], {"gain": 2.0}
     gain = settings["gain"]
 
     def step(state, action, u):
@@ -139,3 +146,72 @@ def test_everyday_python_compiles(capfd):
     np.testing.assert_allclose(samples.next_states[:, 0], expected, atol=1e-9)
     np.testing.assert_allclose(samples.rewards, np.tanh(expected) - 0.8522008497671888)
     assert not capfd.readouterr().err
+
+
+def negative_power(state, action, u):
+    return (state[0] + 1,), 2 ** (100 - int(state[0]) if state[0] > 100 else 0), False
+
+
+def wraps_round(state, action, u):
+    return state, (int(state[0]) + 2**62) * 8 % 1000003, False
+
+
+def own_randomness(state, action, u):
+    return state, np.random.normal() if state[0] > 5 else 0.0, False  # noqa: NPY002
+
+
+def swapped(state, action, u):
+    return state, False, -1.0
+
+
+def starred(state, action, u):
+    x, *_ = state
+    return (x,), 0.0, False
+
+
+def counting():
+    count = 0
+
+    def step(state, action, u):
+        nonlocal count
+        count += 1
+        return state, 0.0, count > 1000
+
+    return step
+
+
+@pytest.mark.parametrize(
+    ("step", "cause"),
+    [
+        (negative_power, "negative power"),
+        (wraps_round, "64 bits"),
+        (own_randomness, "own random numbers"),
+        (swapped, "true or false"),
+        (starred, "cannot be compiled"),
+        (counting(), "outer variable"),
+    ],
+)
+def test_code_that_would_change_its_meaning(step, cause):
+    assert cause in message_of(lambda: lb.collect(counter(step), 1, 200))
+
+
+def test_a_method_is_refused():
+    with pytest.raises(ValueError, match="plain function"):
+        counter(Fraction(1).limit_denominator)
+
+
+def test_a_kernel_keeps_its_own_copy_of_an_array():
+    def paying(rewards):
+        return counter(lambda state, action, u: (state, np.clip(rewards[0], -9, 9), False))
+
+    first = np.ones(4)[::2]
+    assert lb.collect(paying(first), 1, 1).rewards == 1
+    first[:] = 5
+    assert lb.collect(paying(np.ones(4)[::2]), 1, 1).rewards == 1
+
+
+def test_a_fitted_policy_knows_its_states():
+    policy = lb.lspi(lb.collect(drift(), 50, 20), quadratic(), 0.9)
+    assert policy.act([-0.5, 0.5]).tolist() == [2, 0]
+    with pytest.raises(ValueError, match="2 variables, not 1"):
+        policy.q([[1, 2]])

@@ -1,6 +1,7 @@
 import math
 from pathlib import Path
 
+import gymnasium as gym
 import numpy as np
 import pandas as pd
 import pytest
@@ -57,6 +58,26 @@ def test_a_series_does_not_depend_on_the_others(run):
     assert both.steps.notna().all()
 
 
+def test_an_edited_environment_is_run_again(run, monkeypatch):
+    class Paying(gym.Env):
+        action_space, observation_space, pay = gym.spaces.Discrete(2), gym.spaces.Discrete(2), 1.0
+
+        def reset(self, *, seed=None, options=None):
+            super().reset(seed=seed)
+            return 0, {}
+
+        def step(self, action):
+            return 1, self.pay, True, False, {}
+
+    monkeypatch.setitem(
+        gym.registry, "Paying-v0", gym.envs.registration.EnvSpec("Paying-v0", Paying)
+    )
+    settings = {"domain": {"use": "gymnasium", "id": "Paying-v0"}, "basis": {"use": "tabular"}}
+    assert set(run(**settings).frame["return"]) == {1}
+    Paying.pay = 2.0
+    assert set(run(**settings).frame["return"]) == {2}
+
+
 def test_a_behaviour_policy_from_a_file(run, tmp_path):
     policy = lb.lspi(lb.collect(lb.domains.pendulum(), 1000), lb.bases.radial(CENTRES), 0.95)
     policy.save(tmp_path / "good.json")
@@ -82,6 +103,10 @@ def test_a_plugin_pendulum_on_two_workers(tmp_path):
         ({"domain": {"use": "bicycle"}, "basis": {"use": "fourier", "order": 1}}, "needs bounds"),
         ({"domain": {"use": "gymnasium", "id": "Pendulum-v1"}}, "discrete"),
         ({"grid": {"seeds": 1, "sizes": [10**12]}}, "past the limit"),
+        (
+            {"basis": {"use": lambda: lb.bases.radial(np.random.default_rng().random((3, 2)))}},
+            "differently",
+        ),
         ({"trace": {"size": 30, "variables": ["thet"]}}, "Did you mean 'theta'"),
         ({"learner": {"use": "lspi", "discount": 0.9, "method": "br"}}, "doubled"),
     ],
