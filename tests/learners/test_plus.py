@@ -3,6 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from reference import CENTRES, assert_close, drift, in_blocks, next_phi
+from scipy import stats
 
 import lspibench as lb
 from lspibench.learners import fitted_q, lambda_pi
@@ -77,18 +78,19 @@ def test_units_do_not_matter():
 
 
 @pytest.mark.parametrize(
-    ("domain", "basis", "discount", "episodes", "horizon", "least"),
+    ("domain", "basis", "discount", "ridge", "episodes", "horizon"),
     [
-        (PENDULUM, RADIAL, 0.95, 50, 100, 0.95),
-        (lb.domains.bicycle(), lb.bases.bicycle(), 0.8, 1000, 20, 0.95),
+        (PENDULUM, RADIAL, 0.95, 0, 50, 100),
+        (lb.domains.bicycle(), lb.bases.bicycle(), 0.8, 1e-6, 250, 20),
     ],
 )
-def test_it_needs_a_fraction_of_the_data(full, domain, basis, discount, episodes, horizon, least):
+def test_it_beats_lspi_on_little_data(full, domain, basis, discount, ridge, episodes, horizon):
     success = []
     for seed in range(100 if full else 20):
-        policy = lb.lspi_plus(lb.collect(domain, episodes, horizon, seed), basis, discount)
-        success.append(lb.evaluate(domain, policy, 16, seed=seed).success.mean())
-    assert np.mean(success) >= (least if full else 0.85)
+        samples = lb.collect(domain, episodes, horizon, seed)
+        fits = lb.lspi_plus(samples, basis, discount), lb.lspi(samples, basis, discount, ridge)
+        success.append([lb.evaluate(domain, fit, 16, seed=seed).success.mean() for fit in fits])
+    assert stats.ttest_rel(*np.transpose(success), alternative="greater").pvalue < 0.01
 
 
 @pytest.mark.parametrize(
