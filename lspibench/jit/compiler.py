@@ -145,9 +145,10 @@ def _explained(error: Exception) -> InputError:
     # Each enclosing call wraps the message again.
     parts = re.split(r"Failed in nopython mode pipeline.*\n", text)
     cause = re.split(r"There are \d+ cand|During:|Raised ", parts[-1])[0]
+    cause = shorten(cause, 220, placeholder="").rstrip(".")
     return InputError(
-        f"{where}: this cannot be compiled: {shorten(cause, 220, placeholder='').rstrip('.')}. Keep to "
-        "numbers, tuples of one type, NumPy arrays, `math` and other plain functions."
+        f"{where}: this cannot be compiled: {cause}. Keep to numbers, tuples of one type, "
+        "NumPy arrays, `math` and other plain functions."
     )
 
 
