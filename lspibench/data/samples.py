@@ -67,6 +67,8 @@ class Samples:
         if used > self.n_actions:
             raise InputError(f"actions holds {used - 1}, but there are {self.n_actions} labels.")
         self.state_names = tuple(self.state_names)
+        if len(self.state_names) not in (0, self.states.shape[1]):
+            raise InputError(f"state_names must name all {self.states.shape[1]} state variables.")
 
     @property
     def n_actions(self) -> int:

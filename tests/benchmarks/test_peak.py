@@ -96,7 +96,7 @@ class Counted(np.ndarray):
 def test_projections(share, full, monkeypatch):
     cell = RandomChain(draws=8).draw(Cell(0, 16 if full else 3, 0), 8 if full else 1)
     compiled = chains.compare(*cell)
-    with monkeypatch.context() as patch:
+    with monkeypatch.context() as patch, np.errstate(all="ignore"):
         load, Counted.operations = packs.load, 0
         patch.setattr(packs, "load", lambda array, index: load(array, index).view(Counted))
         patch.setattr(chains, "fma", lambda a, b, c: a * b + c)

@@ -27,7 +27,9 @@ def identity(size):
 def through(samples, basis, factors=1):
     """Samples whose states are their features."""
     states, following = (basis(s) * factors for s in (samples.states, samples.next_states))
-    return replace(samples, states=states, next_states=following, second_states=None)
+    return replace(
+        samples, states=states, next_states=following, second_states=None, state_names=()
+    )
 
 
 @pytest.mark.parametrize("settings", [{}, {"solver": "pinv", "tolerance": 1e-5}])
