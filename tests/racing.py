@@ -13,14 +13,13 @@ import lspibench as lb
 
 def race(functions, seconds):
     """The least CPU time of each function. They take turns, so that all meet the same load."""
-    best, deadline = np.full(len(functions), np.inf), time.monotonic() + seconds
-    for _ in range(10**6):
+    best, deadline = np.full(len(functions), np.inf), None
+    while deadline is None or time.monotonic() < deadline:
         for i, function in enumerate(functions):
             start = time.process_time()
             function()
             best[i] = min(best[i], time.process_time() - start)
-        if time.monotonic() > deadline:
-            break
+        deadline = deadline or time.monotonic() + seconds  # The first round also compiles.
     return best
 
 

@@ -43,16 +43,18 @@ def radial(
 
 
 def _direct(points: np.ndarray, rates: np.ndarray) -> Callable[..., None]:
-    (count, dimension), axes = points.shape, points.T.copy()
+    # The constant has a dummy centre, so that the loop's vectors line up with those of `out`.
+    axes = np.vstack([points[:1], points]).T.copy()
+    dimension, size = axes.shape
 
     def features(state: tuple[float, ...], out: np.ndarray) -> None:
-        out[0] = 1.0
-        for j in range(count):
+        for j in range(size):
             exponent = 0.0
             for d in range(dimension):
                 gap = state[d] - axes[d, j]
                 exponent = fma(gap * rates[d], gap, exponent)
-            out[j + 1] = math.exp(exponent)
+            out[j] = math.exp(exponent)
+        out[0] = 1.0
 
     return features
 

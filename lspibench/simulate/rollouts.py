@@ -2,10 +2,12 @@
 
 import math
 from collections.abc import Callable
+from functools import lru_cache
 from typing import NoReturn
 
 import numpy as np
 
+from ..bases.basis import Basis
 from ..bases.kernels import LANES, PITCH, FeatureMap, make_choose
 from ..data.policy import Policy
 from ..domains.domain import Domain
@@ -19,10 +21,10 @@ RUNNING, TERMINATED, FAULTY = 1.0, 0.0, -1.0
 _STRETCH = 16  # Steps between sweeps for finished lanes.
 
 
-def make_rollouts(domain: Domain, policy: Policy) -> Callable[..., None]:
+def make_rollouts(domain: Domain, basis: Basis) -> Callable[..., None]:
     """`rollouts(contrasts, keys, horizon, out)` fills a column of `out` for each key."""
     reset, step, track, initial = domain.reset, domain.step, domain.track, domain.tracked
-    choose, noise = make_choose(policy.basis, domain.n_actions), make_noise(domain.draws)
+    choose, noise = make_choose(basis, domain.n_actions), make_noise(domain.draws)
     dimension, n_tracked, last_action = len(domain.state_names), len(initial), domain.n_actions - 1
     TRACKED = STATE + dimension
     OWNER, KEY, ACTION, CHECK, height = range(TRACKED + n_tracked, TRACKED + n_tracked + 5)
@@ -83,12 +85,21 @@ def make_rollouts(domain: Domain, policy: Policy) -> Callable[..., None]:
     return rollouts
 
 
+def _prepared(domain: Domain, basis: Basis) -> Callable[..., None]:
+    domain.verify()
+    FeatureMap(basis, np.array(domain.examples))  # Which tries the basis.
+    return kernel(make_rollouts(domain, basis))
+
+
+_remembered = lru_cache(4)(_prepared)
+
+
 def roll_out(domain: Domain, policy: Policy, keys: np.ndarray, horizon: int) -> np.ndarray:
     """The rows named above, with a column for each key."""
-    domain.verify()
-    FeatureMap(policy.basis, np.array(domain.examples))  # Which tries the basis.
     out = np.empty((STATE + len(domain.state_names) + len(domain.tracked), len(keys)))
-    rollouts, w = kernel(make_rollouts(domain, policy)), policy.contrasts()
+    # A plug-in may have been edited since the last call, so only built-in parts are remembered.
+    prepare = _remembered if domain.built_in and policy.basis.recipe else _prepared
+    rollouts, w = prepare(domain, policy.basis), policy.contrasts()
     # Python sees Ctrl-C only between calls.
     batch = LANES * max(1, 100_000 // horizon)
     for base in range(0, len(keys), batch):

@@ -49,16 +49,16 @@ def share(versus, record, peak):
 @pytest.mark.parametrize("name", ["bicycle", "pendulum"])
 def test_rollouts(share, full, name):
     domain, policy = problem(name)
-    run, out = kernel(make_rollouts(domain, policy)), np.zeros((20, 128))
+    run, out = kernel(make_rollouts(domain, policy.basis)), np.zeros((20, 128))
     args = policy.contrasts(), streams.keys(0, 0, 128), 10_000 if full else 2, out
     run(*args)
     per_step = 1
     if full:
-        # The two lane loops are the two longest runs of packed arithmetic, each two vectors deep.
+        # The two lane loops are the two longest runs of packed arithmetic, each four vectors deep.
         blocks = re.split(r"\n\.LBB", run.assembly(*args))
         kinds = r"vfn?m(?:add|sub)\d+pd", r"v(?:add|sub|mul|div|sqrt)pd"
         counts = [np.dot((2, 1), [len(re.findall(kind, b)) for kind in kinds]) for b in blocks]
-        per_step = sum(sorted(counts)[-2:]) / 2
+        per_step = sum(sorted(counts)[-2:]) / 4
     share(f"{name} rollouts", lambda: run(*args), per_step * out[0].sum())
 
 

@@ -5,15 +5,20 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads the peak memory in /proc")
+
 TOY = Path(__file__).parents[1] / "running" / "toy.py"
 # In a process of its own, so that the peak memory is this run's.
 SCRIPT = """
-import json, resource, sys, time
+import json, re, sys, time
 import scipy.linalg
 from lspibench import run
 study, out, cells, jobs = sys.argv[1:]
 suite = {"study": study, "model": "line", "grid": {"seeds": int(cells) // 2, "sizes": [1, 2]}}
-peak = lambda: resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+# Not getrusage, whose peak a child inherits from its parent.
+peak = lambda: int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
 before, start, cpu = peak(), time.perf_counter(), time.process_time()
 computed = run(suite, out, int(jobs), report=False, quiet=True).computed
 seconds, cpu = time.perf_counter() - start, time.process_time() - cpu

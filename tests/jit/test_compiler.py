@@ -45,7 +45,7 @@ def plugin_bumps():
 def test_lane_loops_are_packed(domain, basis):
     policy = lb.Policy(basis, np.zeros((domain.n_actions, basis.size)))
     args = policy.contrasts(), np.zeros(1, np.uint64), 1, np.zeros((20, 1))
-    code = kernel(make_rollouts(domain, policy)).assembly(*args)
+    code = kernel(make_rollouts(domain, basis)).assembly(*args)
     register = "zmm" if FEATURES.get("avx512f") else "ymm"
     packed = len(re.findall(rf"vfn?m(?:add|sub)\d+pd.*%{register}", code))
     # Only the reset is scalar. Either lane loop, left scalar, has more than this by itself.
