@@ -6,7 +6,7 @@ compile that way, so it is vectorised along its features.
 
 import math
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 
@@ -195,9 +195,6 @@ class FeatureMap:
 
     def _run(self, compiled: Callable[..., int], states: np.ndarray, *args: Any) -> None:
         if (row := compiled(states, *args)) >= 0:
-            blame(self.basis, tuple(states[row].tolist()))
-
-
-def blame(basis: Basis, state: tuple[float, ...]) -> NoReturn:
-    basis.check(state)
-    raise InputError(f"The features of the state {state} are too large to add up.")
+            state = tuple(states[row].tolist())
+            self.basis.check(state)
+            raise InputError(f"The features of the state {state} are too large to add up.")

@@ -1,6 +1,6 @@
 """A greedy policy over a linear Q."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from html import escape
 from os import PathLike
@@ -130,3 +130,14 @@ class Policy:
         labels = ["all"] if self.basis.n_actions else self.action_labels
         frame = pd.DataFrame(self.weights, index=pd.Index(labels, name="action"))
         return f"<p>{escape(repr(self))}</p>{frame.to_html(max_cols=20, max_rows=20)}"
+
+
+def learn(learner: Callable[..., Any], name: str, *args: Any, **settings: Any) -> Policy:
+    """Call a learner that may be a plug-in. If it diverges, its last finite weights stand."""
+    try:
+        policy = learner(*args, **settings)
+    except Diverged as diverged:
+        return diverged.last
+    if not isinstance(policy, Policy):
+        raise InputError(f"{name} must return an lb.Policy, not {policy!r:.60}.")
+    return policy

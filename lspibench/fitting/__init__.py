@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_limits
 from .. import bases, learners
 from ..arguments import Share, Whole, checked
 from ..bases.basis import Basis
-from ..data.policy import Diverged, Policy
+from ..data.policy import Policy, learn
 from ..data.samples import Samples
 from ..errors import InputError
 from ..logs import read_samples
@@ -66,24 +66,19 @@ def fit(
         for tried, (features, ridge, words) in enumerate(choices):
             if not given and "ridge" in wanted:
                 settings["ridge"] = ridge
-            learn = partial(_learn, part, settings, features)
-            policy = learn(samples)
+            refit = partial(_learn, part, settings, features)
+            policy = refit(samples)
             if policy.status in ("converged", None):
                 words += "; richer ones did not converge" * bool(tried)
                 break
-        account = take_account(policy, samples, learn, discount, seed)
+        account = take_account(policy, samples, refit, discount, seed)
     shown = {**{key: part.settings[key] for key in table if key != "use"}, **settings}
     method = ", ".join([part.name, *(f"{key} {value}" for key, value in shown.items())])
     return Fit(policy, account, samples, basis=words, learner=method)
 
 
 def _learn(learner: Part, settings: dict[str, Any], basis: Basis, samples: Samples) -> Policy:
-    try:
-        policy = learner(samples, basis, **settings)
-    except Diverged as error:
-        policy = error.last
-    if not isinstance(policy, Policy):
-        raise InputError(f"The learner must return an lb.Policy, not {policy!r:.60}.")
+    policy = learn(learner, "The learner", samples, basis, **settings)
     return replace(policy, action_labels=samples.action_labels, state_names=samples.state_names)
 
 

@@ -12,7 +12,7 @@ from pydantic import model_validator
 from .. import bases, domains, learners, limits
 from ..arguments import Count, Share, Whole
 from ..bases.basis import Basis
-from ..data.policy import Diverged, Policy
+from ..data.policy import Policy, learn
 from ..data.samples import Samples
 from ..domains.domain import Problem
 from ..domains.environment import Environment
@@ -20,6 +20,7 @@ from ..errors import InputError, nearest
 from ..fingerprint import fingerprint
 from ..metrics import Metric
 from ..parts import Part, Use
+from ..simulate.episodes import check_samples
 from ..simulate.evaluation import check_evaluation, evaluate
 from ..streams import Purpose
 from . import diagnostics
@@ -147,7 +148,7 @@ class Control(Study):
     def check(self, size: int) -> None:
         most, domain = self.sampling.most(size), self._build()[0]
         if domain and domain.continuing:  # Elsewhere episodes may end far short of their limit.
-            limits.check(most, limits.SAMPLES, "samples", "Lower the size or sampling.horizon.")
+            check_samples(most)
 
     def memory(self, size: int) -> int:
         domain, basis = self._build()
@@ -197,11 +198,6 @@ class Control(Study):
         takes_seed = "seed" in inspect.signature(learner.function).parameters
         if takes_seed and learner.settings.get("seed") is None:
             more["seed"] = int(cell.stream(Purpose.LEARNING).generate_state(1)[0])
-        try:
-            # A plug-in gets a copy, because the next series learns from the same samples.
-            policy = learner(samples if learner.built_in else deepcopy(samples), basis, **more)
-        except Diverged as diverged:
-            return diverged.last
-        if not isinstance(policy, Policy):
-            raise InputError(f"{learner.name} must return an lb.Policy, not {policy!r:.60}.")
-        return policy
+        # A plug-in gets a copy, because the next series learns from the same samples.
+        own = samples if learner.built_in else deepcopy(samples)
+        return learn(learner, learner.name, own, basis, **more)
