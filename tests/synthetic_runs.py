@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pandas as pd
 
-from lspibench.results import escape_cell
+from lspibench.common.text import escape_cell
 
 METRICS = {
     "size": {"label": "Training episodes"},

@@ -8,10 +8,10 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from ..arguments import Bounds
-from ..errors import InputError
-from ..parts import Part, Use, resolve
-from .basis import Basis
+from ..common.arguments import Bounds
+from ..common.errors import InputError
+from ..core.basis import Basis
+from ..plugins.components import Component, Use, resolve
 from .bicycle import bicycle
 from .fourier import fourier
 from .indicators import tabular, tiles
@@ -26,7 +26,7 @@ CATALOGUE: dict[str, Callable[..., Basis]] = {
 
 
 def concatenate(
-    parts: list[Annotated[Part, Use(CATALOGUE)]], bounds: Bounds | None = None
+    parts: list[Annotated[Component, Use(CATALOGUE)]], bounds: Bounds | None = None
 ) -> Basis:
     """The features of several bases, one after another. `bounds` go to those that have none."""
     named = [resolve(part, CATALOGUE) for part in parts]

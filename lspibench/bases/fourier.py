@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
-from ..arguments import Bounds, Whole
+from ..common.arguments import Bounds, Whole
+from ..core.basis import Basis, built_in, check_size, extent, per_variable
 from ..jit.primitives import fma
 from ..math import sincos_fast
-from .basis import Basis, built_in, check_size, extent, per_variable
 
 
 @built_in

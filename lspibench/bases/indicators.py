@@ -5,9 +5,9 @@ from itertools import product
 
 import numpy as np
 
-from ..arguments import Bounds, Count, Points
-from ..errors import InputError
-from .basis import Basis, built_in, check_size, extent, per_variable
+from ..common.arguments import Bounds, Count, Points
+from ..common.errors import InputError
+from ..core.basis import Basis, built_in, check_size, extent, per_variable
 
 
 @built_in

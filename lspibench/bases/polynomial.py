@@ -5,9 +5,9 @@ from itertools import combinations_with_replacement
 
 import numpy as np
 
-from ..arguments import Bounds, Count, Positive, Whole
+from ..common.arguments import Bounds, Count, Positive, Whole
+from ..core.basis import Basis, built_in, check_size, extent
 from ..jit.primitives import table
-from .basis import Basis, built_in, check_size, extent
 
 
 @built_in

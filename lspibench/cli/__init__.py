@@ -5,8 +5,8 @@ import sys
 
 import typer
 
-from ..errors import InputError
-from ..terminal import printable
+from ..common.errors import InputError
+from ..common.text import printable
 from . import catalogue, fit, report, run
 
 

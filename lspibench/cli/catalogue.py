@@ -21,10 +21,10 @@ def catalogue() -> None:
 
 def _entry(function: Callable[..., Any], supplied: int = 0) -> str:
     """What a function is for, then its settings. One without a value has no default."""
-    from ..parts import keywords, plain
+    from ..plugins.components import as_json, keywords
 
     settings = [
-        name if p.default is p.empty else f"{name}={json.dumps(plain(p.default))}"
+        name if p.default is p.empty else f"{name}={json.dumps(as_json(p.default))}"
         for name, p in keywords(function, supplied).items()
     ]
     summary = (inspect.getdoc(function) or "").partition("\n\n")[0].replace("\n", " ")

@@ -5,8 +5,8 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from ..errors import InputError
-from ..terminal import printable
+from ..common.errors import InputError
+from ..common.text import printable
 
 
 def _reading(metavar: str, text: str) -> Any:

@@ -17,17 +17,17 @@ def report(
 ) -> None:
     """Rebuild a run's report, without simulating. A folder of runs also gets an index."""
     from ..report import summary, write_index, write_report
-    from ..report.text import plain
+    from ..report.text import one_line
 
     runs = sorted(path.parent for path in directory.glob("*/run.json"))
     if runs and not (directory / "run.json").exists():
         for run in runs:
-            typer.echo(plain(write_report(run, pdf=pdf, latex=latex)[-1]), err=True)
+            typer.echo(one_line(write_report(run, pdf=pdf, latex=latex)[-1]), err=True)
         page = write_index(directory, runs)[-1]
     else:
         page = write_report(directory, pdf=pdf, latex=latex)[-1]
         Console().print(summary(directory))
-    typer.echo(f"Report: {plain(page)}", err=True)
+    typer.echo(f"Report: {one_line(page)}", err=True)
 
 
 def compare(
@@ -37,12 +37,12 @@ def compare(
     """Compare two runs. Exit with 1 if NEW is worse by more than chance explains."""
     from ..report import comparison
     from ..report.terminal import show
-    from ..report.text import plain
+    from ..report.text import one_line
 
     outcome = comparison.compare(old, new)
     console = Console()
-    for grid in outcome.grids:
-        console.print(show(grid), "")
+    for sheet in outcome.sheets:
+        console.print(show(sheet), "")
     for note in outcome.notes:
-        console.print(Text(plain(note)))
+        console.print(Text(one_line(note)))
     raise typer.Exit(int(outcome.regressed))

@@ -15,7 +15,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from ..errors import InputError
+from ..common.errors import InputError
 
 _INTERRUPTED = "\nInterrupted. Finished cells are kept: run the same command again to go on."
 _GRACE_SECONDS = 2

@@ -5,11 +5,11 @@ The state is Gymnasium's observation, so that a policy learnt on either runs on 
 
 import math
 
-from ..arguments import NotNegative, checked
+from ..common.arguments import NotNegative, checked
+from ..core.domain import Domain, State, Transition, between
+from ..core.symmetry import Symmetry
 from ..math import clip, sincos_fast
-from .domain import Domain, State, Transition, between
 from .integration import runge_kutta
-from .symmetry import Symmetry
 
 # Both links are alike.
 GRAVITY, MASS, LENGTH, TO_CENTRE, INERTIA, DT = 9.8, 1.0, 1.0, 0.5, 1.0, 0.2

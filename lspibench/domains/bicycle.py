@@ -10,12 +10,12 @@ from typing import Literal
 
 import numpy as np
 
-from ..arguments import NotNegative, checked
+from ..common.arguments import NotNegative, checked
+from ..core.domain import Domain, Measure, State, Transition, between
+from ..core.metrics import Metric
+from ..core.symmetry import Symmetry
 from ..jit.primitives import fma, horner
 from ..math import clip, sincos_fast, sincos_near
-from ..metrics import Metric
-from .domain import Domain, Measure, State, Transition, between
-from .symmetry import Symmetry
 
 DT, SPEED, GRAVITY = 0.01, 10 / 3.6, 9.82
 HEIGHT, RIDER_HEIGHT, WHEELBASE, FRONT_TO_CENTRE, RADIUS = 0.94, 0.3, 1.11, 0.66, 0.34

@@ -4,13 +4,13 @@ import math
 
 import numpy as np
 
-from .. import limits
-from ..arguments import Count, Share, checked
-from ..errors import InputError
-from ..exact.mdp import MDP
+from ..common import limits
+from ..common.arguments import Count, Share, checked
+from ..common.errors import InputError
+from ..core.domain import Domain, State, Transition
+from ..core.mdp import MDP
+from ..core.symmetry import Symmetry
 from ..math import clip
-from .domain import Domain, State, Transition
-from .symmetry import Symmetry
 
 
 @checked

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
+from ..core.domain import State
 from ..jit.primitives import fma, load, table
-from .domain import State
 
 Derivative = Callable[[State, float], State]
 

@@ -3,13 +3,13 @@
 import math
 from typing import Literal
 
-from ..arguments import NotNegative, checked
+from ..common.arguments import NotNegative, checked
+from ..core.domain import Domain, Measure, State, Transition, between
+from ..core.metrics import Metric
+from ..core.symmetry import Symmetry
 from ..jit.primitives import fma
 from ..math import sincos_fast
-from ..metrics import Metric
-from .domain import Domain, Measure, State, Transition, between
 from .integration import runge_kutta
-from .symmetry import Symmetry
 
 GRAVITY, POLE_MASS, CART_MASS, LENGTH, DT = 9.8, 2.0, 8.0, 0.5, 0.1
 FORCE, NOISE = 50.0, 10.0

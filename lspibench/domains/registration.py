@@ -5,8 +5,8 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+from ..core.domain import Domain, State
 from . import CATALOGUE
-from .domain import Domain, State
 
 
 class DomainEnv(gym.Env):

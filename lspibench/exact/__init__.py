@@ -1,5 +1,6 @@
 """What a model gives exactly: values, projections, their guarantees, and policy iteration."""
 
+from ..core.mdp import MDP, greedy, stationary
 from .guarantees import (
     Guarantee,
     kolter,
@@ -9,7 +10,6 @@ from .guarantees import (
     williams_baird_greedy,
 )
 from .iteration import Iteration, iterate, per_action, project_policy
-from .mdp import MDP, greedy, stationary
 from .projection import Projection, project
 from .random_problems import garnet
 

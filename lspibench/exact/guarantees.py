@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .checks import as_array, as_chain, as_features, as_share
-from .mdp import MDP, stationary
+from ..common.arrays import as_array, as_chain, as_features, as_share
+from ..core.mdp import MDP, stationary
 from .projection import orthonormalise, project
 from .random_problems import irreducible
 

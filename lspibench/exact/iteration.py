@@ -6,9 +6,9 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..errors import InputError
-from .checks import as_array
-from .mdp import MDP, greedy
+from ..common.arrays import as_array
+from ..common.errors import InputError
+from ..core.mdp import MDP, greedy
 from .projection import Projection, project
 
 # Fixed weights, or a function of the current policy's transition matrix, such as `stationary`.

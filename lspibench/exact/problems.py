@@ -6,10 +6,10 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ..errors import InputError
-from ..learners.solvers import solve
-from .checks import as_array, as_distributions, as_features, as_share
-from .mdp import MDP, stationary
+from ..common.arrays import as_array, as_distributions, as_features, as_share
+from ..common.errors import InputError
+from ..core.mdp import MDP, stationary
+from ..kernels.solvers import solve
 from .random_problems import check_garnet, garnet, random_features
 
 Objective = Literal["td", "br", "tde"]

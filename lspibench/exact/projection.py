@@ -10,8 +10,8 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..errors import InputError, nearest
-from .checks import as_array, as_chain, as_features, as_share
+from ..common.arrays import as_array, as_chain, as_features, as_share
+from ..common.errors import InputError, nearest
 
 METHODS = ("td", "br", "best")
 # A system is singular if its least singular value is below this, relative to its terms.

@@ -3,9 +3,9 @@
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
-from .. import limits
-from ..errors import InputError
-from .mdp import MDP
+from ..common import limits
+from ..common.errors import InputError
+from ..core.mdp import MDP
 
 _ATTEMPTS = 1000
 

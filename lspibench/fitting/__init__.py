@@ -8,13 +8,13 @@ from typing import Any
 from threadpoolctl import threadpool_limits
 
 from .. import bases, learners
-from ..arguments import Share, Whole, checked
-from ..bases.basis import Basis
-from ..data.policy import Policy, learn
-from ..data.samples import Samples
-from ..errors import InputError
+from ..common.arguments import Share, Whole, checked
+from ..common.errors import InputError
+from ..core.basis import Basis
+from ..core.policy import Policy, learn
+from ..core.samples import Samples
 from ..logs import read_samples
-from ..parts import Part, Use, keywords, resolve
+from ..plugins.components import Component, Use, keywords, resolve
 from .account import take_account
 from .choice import candidates
 from .result import Fit
@@ -77,7 +77,7 @@ def fit(
     return Fit(policy, account, samples, basis=words, learner=method)
 
 
-def _learn(learner: Part, settings: dict[str, Any], basis: Basis, samples: Samples) -> Policy:
+def _learn(learner: Component, settings: dict[str, Any], basis: Basis, samples: Samples) -> Policy:
     policy = learn(learner, "The learner", samples, basis, **settings)
     return replace(policy, action_labels=samples.action_labels, state_names=samples.state_names)
 

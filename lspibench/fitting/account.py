@@ -7,8 +7,8 @@ import numpy as np
 from scipy import stats
 from scipy.spatial import KDTree
 
-from ..data.policy import Policy
-from ..data.samples import Samples
+from ..core.policy import Policy
+from ..core.samples import Samples
 
 REFITS = 20
 _FEWEST_GROUPS = 20

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from .. import bases
-from ..bases.basis import Basis
-from ..data.samples import Samples
+from ..core.basis import Basis
+from ..core.samples import Samples
 
 _TABLE_WEIGHTS = 2000
 _FOURIER_FEATURES, _FOURIER_ORDER = 36, 9

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from textwrap import fill
 
-from ..data.policy import Policy
-from ..data.samples import Samples
+from ..core.policy import Policy
+from ..core.samples import Samples
 from .account import REFITS, Account
 
 

@@ -6,8 +6,8 @@ This is the only package that imports Numba, and it does so when a kernel is fir
 from collections.abc import Callable
 from typing import Any
 
-from ..errors import InputError
-from ..fingerprint import kernel_fingerprint
+from ..common.errors import InputError
+from ..plugins.fingerprint import kernel_fingerprint
 
 __all__ = ["Kernel", "kernel"]
 

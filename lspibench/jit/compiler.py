@@ -24,19 +24,20 @@ import numpy as np
 from numba.core import caching
 from numba.core.errors import NumbaError, NumbaWarning, UnsupportedBytecodeError
 
-from .. import trial
-from ..errors import InputError, is_plugin, place
-from ..fingerprint import (
+from ..common.errors import InputError
+from ..plugins import checks
+from ..plugins.fingerprint import (
     digest,
     globals_of,
     in_runtime,
     kernel_fingerprint,
     members,
     names_in,
-    plain,
+    python_function,
 )
-from ..math import REPLACEMENTS
+from ..plugins.origin import is_plugin, place
 from . import Kernel, intrinsics, pack_intrinsics
+from .elementary import REPLACEMENTS
 from .intrinsics import borrowed
 from .lowering import Pipeline
 
@@ -84,7 +85,7 @@ def _toolchain() -> str:
     config, here = numba.config, Path(__file__).parent
     cpu = config.CPU_NAME or llvm.get_host_cpu_name()
     features = config.CPU_FEATURES or llvm.get_host_cpu_features().flatten()
-    sources = [file.read_bytes() for file in (*sorted(here.glob("*.py")), here.parent / "math.py")]
+    sources = [file.read_bytes() for file in sorted(here.glob("*.py"))]
     return digest((numba.__version__, config.BOUNDSCHECK, config.OPT, cpu, features, sources))
 
 
@@ -154,7 +155,7 @@ def _explained(error: Exception) -> InputError:
 
 def _clone(value: Any, names: frozenset[str] = frozenset(), callers: tuple[Any, ...] = ()) -> Any:
     """Copy `value`, with every function it reaches swapped for its compiled form or inlined."""
-    value = value.__wrapped__ if isinstance(value, Kernel) else plain(value)
+    value = value.__wrapped__ if isinstance(value, Kernel) else python_function(value)
     if isinstance(value, ModuleType):
         if value in callers:
             return value
@@ -191,7 +192,7 @@ def _inlined(function: FunctionType, callers: tuple[Any, ...]) -> Any:
         where = place(code.co_filename, code.co_firstlineno)
         raise InputError(f"{where}: a recursive function cannot be compiled. Use a loop.")
     if is_plugin(code.co_filename):
-        trial.check_pure(function)
+        checks.check_pure(function)
     tag = kernel_fingerprint(function)
     key = tag, code.co_filename, code.co_firstlineno
     if key not in _callees:

@@ -11,7 +11,7 @@ from numba.core import analysis, callconv, cgutils, codegen, compiler, compiler_
 from numba.core import ir as numba_ir
 from numba.core.typed_passes import NativeLowering
 
-from ..errors import place
+from ..plugins.origin import place
 from .primitives import UNROLL
 
 _UNROLLED_WORK = 8 * UNROLL  # Of a whole nest of loops; beyond it compiling takes too long.

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from ..data.policy import Policy
+from ..core.policy import Policy
 from .lspi import lspi
 from .model_based import projected_q, projected_v
 from .plus import fitted_q, lambda_pi, lspi_plus

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..data.policy import Policy, Status
-from ..exact.checks import as_array
+from ..common.arrays import as_array
+from ..core.policy import Policy, Status
 from .moments import Design, Side
 
 _ROUNDING = 1e-10
@@ -101,6 +101,7 @@ def fitted(
         allowed=design.allowed,
         action_labels=design.samples.action_labels,
         state_names=design.samples.state_names,
+        state_labels=design.samples.state_labels,
         discount=discount,
     )
 

@@ -6,11 +6,12 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import Field
 
-from ..arguments import NotNegative, Share, checked
-from ..data.policy import Policy
-from ..data.samples import Samples
-from ..errors import InputError
-from . import solvers, systems
+from ..common.arguments import NotNegative, Share, checked
+from ..common.errors import InputError
+from ..core.policy import Policy
+from ..core.samples import Samples
+from ..kernels import solvers
+from . import systems
 from .iteration import Evaluation, iterate
 from .moments import Design, Side
 from .recursive import Inverse

@@ -6,10 +6,10 @@ from typing import Any, Literal
 import numpy as np
 
 from .. import exact
-from ..arguments import Share, Whole, checked
 from ..bases import tabular
-from ..data.policy import Policy
-from ..errors import InputError
+from ..common.arguments import Share, Whole, checked
+from ..common.errors import InputError
+from ..core.policy import Policy
 from .lspi import Iterations
 
 

@@ -10,13 +10,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..bases.basis import Basis
-from ..bases.kernels import FeatureMap, contrasts
-from ..data.samples import Samples
-from ..errors import InputError
+from ..common.errors import InputError
+from ..core.basis import Basis
+from ..core.samples import Samples
 from ..jit import kernel, packs
 from ..jit.packs import WIDTH
 from ..jit.primitives import table
+from ..kernels.features import FeatureMap, contrasts
 
 _RUN = 64  # Samples whose products are summed in registers.
 _CHUNK_NUMBERS = 2**15  # Features per chunk, to stay in the second-level cache.

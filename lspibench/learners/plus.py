@@ -4,10 +4,11 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ..arguments import NotNegative, Share, checked
-from ..data.policy import Policy
-from ..errors import InputError
-from . import solvers, systems
+from ..common.arguments import NotNegative, Share, checked
+from ..common.errors import InputError
+from ..core.policy import Policy
+from ..kernels import solvers
+from . import systems
 from .iteration import Evaluation, iterate
 from .lspi import Iterations
 from .moments import Design, Side

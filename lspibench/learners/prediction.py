@@ -13,8 +13,8 @@ from pydantic import ConfigDict, Field, validate_call
 
 from ..exact.problems import Objective
 from ..jit import kernel
+from ..kernels.solvers import solve
 from .prediction_walk import Walk
-from .solvers import solve
 
 # A run has diverged once a TD error is this many times the largest reward plus first value.
 DIVERGED = 1e8

@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .. import limits
-from ..errors import InputError
+from ..common import limits
+from ..common.errors import InputError
+from ..common.streams import Purpose, Seed, keys, uniform
 from ..exact.problems import Problem
 from ..jit import kernel
-from ..streams import Purpose, Seed, keys, uniform
 
 
 class Walk(NamedTuple):

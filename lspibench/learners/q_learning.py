@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from .. import limits
-from ..arguments import Positive, Share, checked
-from ..data.policy import Policy
-from ..errors import InputError
+from ..common import limits
+from ..common.arguments import Positive, Share, checked
+from ..common.errors import InputError
+from ..core.policy import Policy
 from ..jit import kernel, packs
 from ..jit.primitives import fma
 from .iteration import fitted

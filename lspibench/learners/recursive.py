@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..arguments import Positive, Share, checked
-from ..data.policy import Policy
-from ..data.samples import Samples
-from ..errors import InputError
+from ..common.arguments import Positive, Share, checked
+from ..common.errors import InputError
+from ..core.policy import Policy
+from ..core.samples import Samples
 from ..jit import kernel
 from .moments import Design, Side
 from .systems import temporal_differences

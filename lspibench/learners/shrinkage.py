@@ -9,8 +9,8 @@ from functools import cached_property
 
 import numpy as np
 
-from ..data.samples import Samples
-from ..errors import InputError
+from ..common.errors import InputError
+from ..core.samples import Samples
 from .moments import Design
 
 _RESIDUALS = 4096  # Samples that the noise is estimated from.

@@ -9,10 +9,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from .. import limits
-from ..bases.basis import Basis
-from ..data.samples import Samples
-from ..errors import InputError
+from ..common import limits
+from ..common.errors import InputError
+from ..core.basis import Basis
+from ..core.samples import Samples
 from ..jit import kernel
 from ..jit.primitives import store
 from .moments import Design, Side
@@ -127,6 +127,8 @@ def expected(samples: Samples, doubled: bool) -> Samples:
 
 def mirrored(samples: Samples) -> Samples:
     """The samples, followed by their images under their domain's symmetry."""
+    if samples.symmetry is None:
+        raise InputError("mirror needs samples from a domain that declares a symmetry.")
     mirror, dimension = samples.symmetry.state, samples.states.shape[1]
 
     def features(state: tuple[float, ...], out: np.ndarray) -> None:

@@ -4,8 +4,8 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from ..data.samples import Samples
-from ..errors import InputError
+from ..common.errors import InputError
+from ..core.samples import Samples
 from .options import LogOptions, checked
 
 __all__ = ["LogOptions", "read_samples", "write_samples"]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from ..errors import InputError
+from ..common.errors import InputError
 from .options import LogOptions
 
 # Names are compared by their letters and digits alone, in lower case.

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from ..errors import InputError
-from .cells import Table
+from ..common.errors import InputError
 from .options import LogOptions
+from .parsing import LogTable
 
 _FLAGS = ("terminated", "truncated", "done")
 _ASK = (
@@ -25,7 +25,7 @@ class Episodes(NamedTuple):
     rule: str
 
 
-def put_in_order(table: Table, roles: dict[str, str]) -> None:
+def put_in_order(table: LogTable, roles: dict[str, str]) -> None:
     """Bring each episode's rows together, in the order of their steps."""
     if "episode" not in roles:
         return
@@ -52,14 +52,14 @@ def put_in_order(table: Table, roles: dict[str, str]) -> None:
         table.refuse(roles["step"], again, cause)
 
 
-def _ids(table: Table, name: str) -> np.ndarray:
+def _ids(table: LogTable, name: str) -> np.ndarray:
     table.refuse(name, table.blank(name), "is not an episode's id.")
     cells = table.frame[name]
     return pd.factorize(cells.astype("str") if cells.dtype == object else cells)[0]
 
 
 def find_episodes(
-    table: Table,
+    table: LogTable,
     roles: dict[str, str],
     options: LogOptions,
     closing: np.ndarray,
@@ -126,7 +126,7 @@ def find_episodes(
 
 
 def _last_rows(
-    table: Table, roles: dict[str, str], closing: np.ndarray
+    table: LogTable, roles: dict[str, str], closing: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray | None]:
     """The last row of each episode by its id or its steps, and the steps if they count by one."""
     steps = table.numbers(roles["step"]) if "step" in roles else None
@@ -152,7 +152,7 @@ def _count(last: np.ndarray, counter: np.ndarray | None) -> np.ndarray:
     return counter - counter[np.r_[True, last[:-1]]][np.cumsum(last) - last] + 1
 
 
-def _refuse_breaks(table: Table, broken: np.ndarray) -> None:
+def _refuse_breaks(table: LogTable, broken: np.ndarray) -> None:
     if broken.any():
         raise InputError(
             f"the next state of row {table.frame.index[broken.argmax()]} is not where its episode "
@@ -170,7 +170,7 @@ def _taken_up(states: np.ndarray, next_states: np.ndarray | None, rows: np.ndarr
 
 
 def _judge(
-    table: Table, ends: np.ndarray, steps: np.ndarray, options: LogOptions
+    table: LogTable, ends: np.ndarray, steps: np.ndarray, options: LogOptions
 ) -> tuple[np.ndarray, str]:
     """Which of the `ends` are terminal states, where the log does not say."""
     if not ends.any():

@@ -18,17 +18,17 @@ import pandas as pd
 import pyarrow as pa
 from pyarrow.parquet import ParquetFile
 
-from .. import limits
-from ..errors import InputError
-from .cells import NUMBER, Table
+from ..common import limits
+from ..common.errors import InputError
 from .columns import role_of
 from .options import LogOptions
+from .parsing import NUMBER, LogTable
 
 _HEAD = 2**18  # Characters in which a CSV's header is looked for.
 _FORMATS = "Logs are CSV, Parquet, JSON Lines or NPZ files, Minari folders or DataFrames."
 
 
-def read_table(source: Any, options: LogOptions) -> Table:
+def read_table(source: Any, options: LogOptions) -> LogTable:
     """The cells of a log, under its own column names."""
     if isinstance(source, pd.DataFrame):
         return _from_frame(source, "a DataFrame", options)
@@ -57,7 +57,7 @@ def _text(path: Path, options: LogOptions) -> io.TextIOWrapper:
     return io.TextIOWrapper(pa.input_stream(path), options.encoding)
 
 
-def _csv(path: Path, options: LogOptions) -> Table:
+def _csv(path: Path, options: LogOptions) -> LogTable:
     with _text(path, options) as file:
         lines = file.read(_HEAD).split("\n")
     top = [_split(line, options) for line in lines[:50]]
@@ -105,7 +105,7 @@ def _csv(path: Path, options: LogOptions) -> Table:
             ) from None
     frame.columns, frame.index = names, frame.index + start + 1
     comma = ", decimal commas" * (decimal == ",")
-    return Table(frame, f"CSV with {delimiter!r} between cells{comma} and {header}", decimal)
+    return LogTable(frame, f"CSV with {delimiter!r} between cells{comma} and {header}", decimal)
 
 
 def _split(line: str, options: LogOptions) -> tuple[str, list[str]]:
@@ -129,7 +129,7 @@ def _decimal(lines: list[str], delimiter: str) -> str:
     return "," if delimiter != "," and any(map(comma.fullmatch, cells)) else "."
 
 
-def _json_lines(path: Path, options: LogOptions) -> Table:
+def _json_lines(path: Path, options: LogOptions) -> LogTable:
     parts = []
     with _text(path, options) as file:
         lines = ((row, line) for row, line in enumerate(file, 1) if line.strip())
@@ -141,7 +141,7 @@ def _json_lines(path: Path, options: LogOptions) -> Table:
     if rewards is not None and isinstance(rewards.iloc[0], list):  # A line is a batch of rows.
         counts = frame.map(lambda cell: len(cell) if isinstance(cell, list) else None)
         frame = frame.explode([name for name in frame if counts[name].equals(counts[rewards.name])])
-    return Table(frame, "JSON Lines", options.decimal or ".")
+    return LogTable(frame, "JSON Lines", options.decimal or ".")
 
 
 def _record(row: int, line: str) -> dict[str, Any]:
@@ -151,21 +151,21 @@ def _record(row: int, line: str) -> dict[str, Any]:
     raise InputError(f"row {row} is not a JSON object. JSON Lines has one whole object on a line.")
 
 
-def _parquet(path: Path, options: LogOptions) -> Table:
+def _parquet(path: Path, options: LogOptions) -> LogTable:
     # Buffering and threads would each hold on to another copy of the log.
     with ParquetFile(path, pre_buffer=False) as file:
         frame = file.read(use_threads=False).to_pandas(split_blocks=True, use_threads=False)
     return _from_frame(frame, "Parquet", options)
 
 
-def _from_frame(frame: pd.DataFrame, kind: str, options: LogOptions) -> Table:
+def _from_frame(frame: pd.DataFrame, kind: str, options: LogOptions) -> LogTable:
     """A named index, such as episode and step, counts among the columns."""
     levels = [name for name in frame.index.names if name and name not in frame]
     frame = (frame.reset_index(levels) if levels else frame).reset_index(drop=True)
-    return Table(frame, f"{kind} (rows count from 0)", options.decimal or ".")
+    return LogTable(frame, f"{kind} (rows count from 0)", options.decimal or ".")
 
 
-def _npz(path: Path, options: LogOptions) -> Table:
+def _npz(path: Path, options: LogOptions) -> LogTable:
     arrays, skipped = {}, []
     with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
         for name in archive:
@@ -180,10 +180,10 @@ def _npz(path: Path, options: LogOptions) -> Table:
                 skipped.append(name)
     unread = f", without unpickling {', '.join(skipped)}" if skipped else ""
     splits = arrays.pop("indices", np.zeros(0, int))
-    return Table(_from_arrays(arrays, splits, options), f"NPZ (rows count from 0){unread}")
+    return LogTable(_from_arrays(arrays, splits, options), f"NPZ (rows count from 0){unread}")
 
 
-def _minari(path: Path, options: LogOptions) -> Table:
+def _minari(path: Path, options: LogOptions) -> LogTable:
     data = path / "data" if (path / "data").is_dir() else path
     if not (data / "metadata.json").is_file():
         raise InputError(f"this folder is not a Minari data set. {_FORMATS}")
@@ -202,7 +202,7 @@ def _minari(path: Path, options: LogOptions) -> Table:
     names = ("observations", "actions", "rewards", "terminations", "truncations")
     arrays = {name: np.concatenate([getattr(e, name) for e in episodes]) for name in names}
     splits = np.cumsum([len(episode) for episode in episodes])[:-1]
-    return Table(_from_arrays(arrays, splits, options), "a Minari data set (rows count from 0)")
+    return LogTable(_from_arrays(arrays, splits, options), "a Minari data set (rows count from 0)")
 
 
 def _from_arrays(arrays: dict[str, Any], splits: np.ndarray, options: LogOptions) -> pd.DataFrame:

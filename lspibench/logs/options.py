@@ -3,9 +3,10 @@
 import re
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
-from ..errors import InputError, nearest
+from ..common.errors import InputError
+from ..common.validation import validate
 
 
 def _items(value: Any) -> Any:
@@ -51,14 +52,7 @@ class LogOptions(BaseModel):
 
 def checked(options: dict[str, Any]) -> LogOptions:
     """Validate the options, or raise `InputError`."""
-    try:
-        valid = LogOptions(**options)
-    except ValidationError as error:
-        first = error.errors()[0]
-        key = str(first["loc"][0])
-        known = key in LogOptions.model_fields
-        cause = f"{first['msg']}." if known else nearest(key, LogOptions.model_fields)
-        raise InputError(f"{key} = {options[key]!r} is not a valid option. {cause}") from None
+    valid = validate(LogOptions, options)
     if valid.time_limit and valid.episode_end:
         raise InputError("Give --time-limit or --episode-end, not both.")
     return valid

@@ -7,17 +7,17 @@ from unicodedata import normalize
 
 import numpy as np
 
-from ..data.samples import Samples
-from ..errors import InputError
-from .cells import Table
+from ..common.errors import InputError
+from ..core.samples import Samples
 from .columns import Layout, find_layout, listing
 from .episodes import find_episodes, put_in_order
 from .options import LogOptions
+from .parsing import LogTable
 
 _FINITE = "is not a finite number."
 
 
-def transitions(table: Table, options: LogOptions) -> Samples:
+def transitions(table: LogTable, options: LogOptions) -> Samples:
     """The transitions that a table holds."""
     layout = find_layout(table.frame, options)
     roles = layout.roles
@@ -93,7 +93,7 @@ def transitions(table: Table, options: LogOptions) -> Samples:
     )
 
 
-def _describe(table: Table, layout: Layout) -> list[str]:
+def _describe(table: LogTable, layout: Layout) -> list[str]:
     used = {*layout.state, *layout.next_state, *layout.roles.values()}
     unused = [name for name in table.frame.columns if name and name not in used]
     return [
@@ -106,7 +106,7 @@ def _describe(table: Table, layout: Layout) -> list[str]:
 
 
 def _actions(
-    table: Table, roles: dict[str, str], options: LogOptions
+    table: LogTable, roles: dict[str, str], options: LogOptions
 ) -> tuple[np.ndarray, list[Any]]:
     """Each row's action, or -1, and the labels. Those that look like slips have to be listed."""
     name = roles["action"]
@@ -138,14 +138,14 @@ def _actions(
     return actions, labels
 
 
-def _states(table: Table, names: list[str]) -> tuple[np.ndarray, list[str]]:
+def _states(table: LogTable, names: list[str]) -> tuple[np.ndarray, list[str]]:
     """The numbers of some columns side by side, and the column that each came from."""
     parts = [table.vectors(name) for name in names]
     owners = [name for name, part in zip(names, parts, strict=True) for _ in part.T]
     return np.hstack(parts), owners
 
 
-def _refuse_missing(table: Table, owners: list[str], missing: np.ndarray) -> None:
+def _refuse_missing(table: LogTable, owners: list[str], missing: np.ndarray) -> None:
     if missing.any():
         column = missing[missing.any(axis=1).argmax()].argmax()
         table.refuse(owners[column], missing[:, column], _FINITE)
@@ -157,7 +157,7 @@ def _state_names(owners: list[str]) -> list[str]:
     return [] if len(set(names)) < len(names) or all(map(str.isdigit, names)) else names
 
 
-def _jumps(table: Table, states: np.ndarray, followed: np.ndarray) -> list[str]:
+def _jumps(table: LogTable, states: np.ndarray, followed: np.ndarray) -> list[str]:
     """A warning about next rows that look like a reset which the log does not mark."""
     far = np.zeros(followed.sum(), bool)
     for values in states.T if len(far) else ():

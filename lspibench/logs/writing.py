@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from ..data.samples import Samples
-from ..errors import InputError, nearest
-from ..files import write_atomically
-from ..results import escape_cell
+from ..common.errors import InputError, nearest
+from ..common.files import write_atomically
+from ..common.text import escape_cell
+from ..core.samples import Samples
 
 SUFFIXES = (".csv", ".jsonl", ".npz", ".parquet")
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 
-class Cell(NamedTuple):
+class Entry(NamedTuple):
     """An entry of a table. `note` is shown fainter; `tone` is good, bad or unsure."""
 
     text: str
@@ -13,13 +13,13 @@ class Cell(NamedTuple):
     link: str = ""
 
 
-class Grid(NamedTuple):
+class Sheet(NamedTuple):
     """A table whose first `keys` columns name its rows. A `prose` one holds sentences."""
 
     title: str
     caption: str
     header: Sequence[str]
-    rows: Sequence[Sequence[Cell]]
+    rows: Sequence[Sequence[Entry]]
     keys: int = 1
     prose: bool = False
     folded: bool = False
@@ -41,7 +41,7 @@ class Paragraph(NamedTuple):
     style: str = ""
 
 
-Block = Grid | Picture | Paragraph
+Block = Sheet | Picture | Paragraph
 
 
 class Section(NamedTuple):

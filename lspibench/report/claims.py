@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from math import inf, isnan
 from typing import NamedTuple
 
-from ..results import Record
 from . import text
 from .measures import STATISTICS, Measures, NoData, describe, select, split, summarise
+from .results import RunRecord
 from .spec import Finding
-from .statistics import Estimate
+from .statistics import Summary
 
 # From the one that decides a statement about several groups first.
 VERDICTS = ("not reproduced", "inconclusive", "reproduced", "not run")
@@ -37,7 +37,7 @@ def judge(measures: Measures, finding: Finding) -> Judgement:
         for key, rows in split(scores, finding.each)
     ]
 
-    def favour(group: tuple[tuple, Estimate, int]) -> tuple[int, float]:
+    def favour(group: tuple[tuple, Summary, int]) -> tuple[int, float]:
         value = group[1].value
         limits = (finding.at_least, finding.at_most, finding.above, finding.below)
         margin = min((abs(value - limit) for limit in limits if limit is not None), default=0.0)
@@ -48,7 +48,7 @@ def judge(measures: Measures, finding: Finding) -> Judgement:
     key, estimate, seeds = min(groups, key=favour)
     basis = [f"{STATISTICS[finding.statistic]} over {text.count(estimate.seeds, 'seed')}"]
     if finding.exact:
-        basis, estimate = ["exact"], Estimate(estimate.value, seeds=estimate.seeds)
+        basis, estimate = ["exact"], Summary(estimate.value, seeds=estimate.seeds)
     if estimate.seeds < seeds:
         basis.append(f"undefined for {seeds - estimate.seeds} more")
     if finding.versus is not None:
@@ -61,7 +61,7 @@ def judge(measures: Measures, finding: Finding) -> Judgement:
     return Judgement(verdict(finding, estimate), measured, "; ".join(basis))
 
 
-def verdict(finding: Finding, estimate: Estimate) -> str:
+def verdict(finding: Finding, estimate: Summary) -> str:
     """The one rule: inside the range holds, outside it fails, and across its edge is unclear."""
     value, low, high, seeds = estimate
     if finding.exact:
@@ -87,7 +87,7 @@ def _require_listed(measures: Measures, finding: Finding) -> None:
                 select(rows, {column: value})
 
 
-def shortfall(record: Record) -> str:
+def shortfall(record: RunRecord) -> str:
     """A warning if the run is unfinished."""
     if not record.missing:
         return ""

@@ -12,12 +12,12 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from ..errors import InputError
-from ..results import Record, read_run
+from ..common.errors import InputError
 from . import text
-from .blocks import Cell, Grid
+from .blocks import Entry, Sheet
 from .claims import shortfall
 from .measures import Measures, NoData, split
+from .results import RunRecord, read_run
 from .spec import Selection
 from .statistics import difference, estimate
 
@@ -31,7 +31,7 @@ class Comparison(NamedTuple):
     """The outcome of `compare`. `regressed` is what a gate should test."""
 
     regressed: bool
-    grids: list[Grid]
+    sheets: list[Sheet]
     notes: list[str]
 
 
@@ -69,9 +69,9 @@ def compare(old: str | Path, new: str | Path) -> Comparison:
     rows = [_row(after, *entry) for entry in zip(pairs, worse, better, strict=True)]
     header = ["Series", after.label(after.size), "Metric", "Old", "New", "Change", "p", ""]
     caption = "Means over the common seeds. p is one-sided, and corrected for all the comparisons."
-    grids = [Grid("", caption, header, rows, keys=3)]
+    sheets = [Sheet("", caption, header, rows, keys=3)]
     if changes := _changes(before.record, after.record):
-        grids.append(Grid("What differs", "", ["", "Old", "New"], changes, prose=True))
+        sheets.append(Sheet("What differs", "", ["", "Old", "New"], changes, prose=True))
     notes = [
         f"{d}: {shortfall(m.record)}" for d, m in ((old, before), (new, after)) if m.record.missing
     ]
@@ -82,7 +82,7 @@ def compare(old: str | Path, new: str | Path) -> Comparison:
     regressions = int((worse <= LEVEL).sum())
     found = "Regression: worse in" if regressions else "No regression: worse in"
     notes.append(f"{found} {regressions} of {text.count(len(pairs), 'comparison')}.")
-    return Comparison(regressions > 0, grids, notes)
+    return Comparison(regressions > 0, sheets, notes)
 
 
 def adjusted_p(losses: np.ndarray) -> np.ndarray:
@@ -123,27 +123,27 @@ def _gains(pair: _Pair, sign: int) -> np.ndarray:
     return gains.clip(-largest, largest)
 
 
-def _row(measures: Measures, pair: _Pair, worse: float, better: float) -> list[Cell]:
+def _row(measures: Measures, pair: _Pair, worse: float, better: float) -> list[Entry]:
     metric = measures.metric(pair.metric)
     means = [estimate(side, "mean", metric, interval=False).value for side in (pair.old, pair.new)]
     change = estimate(pair.new, "mean", metric, pair.old)
     same = np.array_equal(pair.old, pair.new, equal_nan=True)
-    outcome = Cell("same" if same else "")
+    outcome = Entry("same" if same else "")
     if min(worse, better) <= LEVEL:
-        outcome = Cell("worse", tone="bad") if worse <= LEVEL else Cell("better", tone="good")
+        outcome = Entry("worse", tone="bad") if worse <= LEVEL else Entry("better", tone="good")
     return [
-        *map(Cell, (pair.curve, pair.size, pair.metric, *map(text.number, means))),
-        Cell("0") if same else Cell(*text.value_and_interval(change)),
-        Cell("" if same else f"{max(min(worse, better), 0.001):.3f}"),
+        *map(Entry, (pair.curve, pair.size, pair.metric, *map(text.number, means))),
+        Entry("0") if same else Entry(*text.value_and_interval(change)),
+        Entry("" if same else f"{max(min(worse, better), 0.001):.3f}"),
         outcome,
     ]
 
 
-def _changes(old: Record, new: Record) -> list[list[Cell]]:
+def _changes(old: RunRecord, new: RunRecord) -> list[list[Entry]]:
     """The settings, versions and hardware that differ."""
     common = set(old.series) & set(new.series)
 
-    def facts(record: Record) -> dict[str, str]:
+    def facts(record: RunRecord) -> dict[str, str]:
         found = {"seed": str(record.suite.get("seed")), "CPU": record.cpu, **record.versions}
         for series, settings in record.settings().items():
             if series in common:
@@ -152,7 +152,7 @@ def _changes(old: Record, new: Record) -> list[list[Cell]]:
 
     before, after = facts(old), facts(new)
     return [
-        [Cell(name), Cell(before.get(name, "")), Cell(after.get(name, ""))]
+        [Entry(name), Entry(before.get(name, "")), Entry(after.get(name, ""))]
         for name in before | after
         if before.get(name) != after.get(name)
     ]

@@ -3,11 +3,12 @@
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
-from ..results import Record, setting_text
+from ..common.text import setting_text
 from . import figures, tables, text
-from .blocks import Block, Cell, Grid, Page, Paragraph, Section
+from .blocks import Block, Entry, Page, Paragraph, Section, Sheet
 from .claims import FAILS, HOLDS, NOT_RUN, UNCLEAR, Judgement, judge, rule, shortfall, tally
 from .measures import Measures, NoData, split
+from .results import RunRecord
 
 TONES = {HOLDS: "good", FAILS: "bad", UNCLEAR: "unsure", NOT_RUN: "unsure"}
 ANSWERS = {HOLDS: "yes", FAILS: "no", UNCLEAR: "unclear", NOT_RUN: "not run"}
@@ -23,12 +24,12 @@ def compose(measures: Measures, judgements: Sequence[Judgement], pdf: bool) -> P
         for number, figure in enumerate(declared, 1)
     ]
     listed = tables.defaults(measures) if spec.tables is None else spec.tables
-    grids = [
+    sheets = [
         _attempt(table.title, partial(tables.tabulate, measures, table))
         for table in (*listed, *tables.pairs(measures))
     ]
     if spec.levels:
-        grids.insert(0, _attempt("Sizes needed", partial(tables.levels, measures)))
+        sheets.insert(0, _attempt("Sizes needed", partial(tables.levels, measures)))
     opening: list[Block] = [Paragraph(shortfall(measures.record), "warning")]
     if _has_statuses(measures) and (diverged := (measures.frame["status"] == "diverged").sum()):
         opening.append(Paragraph(f"{text.count(diverged, 'fit')} diverged, and all of them count."))
@@ -39,7 +40,7 @@ def compose(measures: Measures, judgements: Sequence[Judgement], pdf: bool) -> P
         "Claims": [_claims(measures, judgements)] if judgements else [],
         "What is missing": list(_missing(measures)),
         "Figures": pictures[1:],
-        "Tables": grids,
+        "Tables": sheets,
         "How the fits ended": [tables.statuses(measures)] if _has_statuses(measures) else [],
         "How to reproduce it": list(_provenance(measures.record)),
     }
@@ -58,13 +59,13 @@ def _attempt(title: str, make: Callable[[], Block]) -> Block:
         return Paragraph(f"Not shown: {title} ({str(reason).rstrip('.')}).", "absent")
 
 
-def _claims(measures: Measures, judgements: Sequence[Judgement]) -> Grid:
+def _claims(measures: Measures, judgements: Sequence[Judgement]) -> Sheet:
     rows = [
         [
-            Cell(claim.text, claim.source),
-            Cell(claim.expected, f"test: {rule(claim)}") if claim.expected else Cell(rule(claim)),
-            Cell(judged.measured, judged.basis),
-            Cell(judged.verdict, tone=TONES[judged.verdict]),
+            Entry(claim.text, claim.source),
+            Entry(claim.expected, f"test: {rule(claim)}") if claim.expected else Entry(rule(claim)),
+            Entry(judged.measured, judged.basis),
+            Entry(judged.verdict, tone=TONES[judged.verdict]),
         ]
         for claim, judged in zip(measures.claims, judgements, strict=True)
     ]
@@ -73,7 +74,7 @@ def _claims(measures: Measures, judgements: Sequence[Judgement]) -> Grid:
         'it lies outside, and inconclusive otherwise. "About" is within 10%. The lowest and '
         "highest of the seeds have no interval, and are judged as they fell."
     )
-    return Grid("", caption, ["Claim", "Expected", "Measured", "Verdict"], rows, prose=True)
+    return Sheet("", caption, ["Claim", "Expected", "Measured", "Verdict"], rows, prose=True)
 
 
 def _questions(measures: Measures) -> Iterator[Block]:
@@ -81,10 +82,10 @@ def _questions(measures: Measures) -> Iterator[Block]:
         rows = []
         for finding in question.findings:
             verdict, measured, basis = judge(measures, finding)
-            answer = Cell(ANSWERS[verdict], tone=TONES[verdict]) if finding.limited else Cell("")
-            rows.append([Cell(finding.text, rule(finding)), Cell(measured, basis), answer])
+            answer = Entry(ANSWERS[verdict], tone=TONES[verdict]) if finding.limited else Entry("")
+            rows.append([Entry(finding.text, rule(finding)), Entry(measured, basis), answer])
         yield Paragraph(question.question, "question")
-        yield Grid("", question.note, ["Statement", "Measured", "Holds"], rows, prose=True)
+        yield Sheet("", question.note, ["Statement", "Measured", "Holds"], rows, prose=True)
 
 
 def _missing(measures: Measures) -> Iterator[Block]:
@@ -106,23 +107,23 @@ def _missing(measures: Measures) -> Iterator[Block]:
             found = done.get(tuple(map(text.key, (curve.series, *point, size))), 0)
             if found < curve.seeds:
                 name = measures.name(measures.curve_keys, [curve.series, *point])
-                rows.append([Cell(name), Cell(str(size)), Cell(f"{found} of {curve.seeds}")])
+                rows.append([Entry(name), Entry(str(size)), Entry(f"{found} of {curve.seeds}")])
     header = ["Series", measures.label(measures.size), "Seeds done"]
     caption = "Run the same command again to compute the rest."
-    yield Grid("", caption, header, rows, keys=2, folded=len(rows) > tables.LONG)
+    yield Sheet("", caption, header, rows, keys=2, folded=len(rows) > tables.LONG)
     if record.failures:
         rows = [
             [
-                Cell(str(f.get("series")), f"size {f.get('size')}, seed {f.get('seed')}"),
-                Cell(str(f.get("error")).strip().rpartition("\n")[2]),
+                Entry(str(f.get("series")), f"size {f.get('size')}, seed {f.get('seed')}"),
+                Entry(str(f.get("error")).strip().rpartition("\n")[2]),
             ]
             for f in record.failures[:MOST_FAILURES]
         ]
         caption = "run.json has every failure in full."
-        yield Grid("Cells that failed", caption, ["Cell", "Error"], rows, prose=True)
+        yield Sheet("Cells that failed", caption, ["Cell", "Error"], rows, prose=True)
 
 
-def _provenance(record: Record) -> Iterator[Block]:
+def _provenance(record: RunRecord) -> Iterator[Block]:
     if record.command:
         yield Paragraph(record.command, "code")
     facts = {
@@ -134,16 +135,16 @@ def _provenance(record: Record) -> Iterator[Block]:
         "Workers": f"{record.workers}; BLAS threads in each: {record.blas_threads}",
         "Versions": ", ".join(f"{name} {version}" for name, version in record.versions.items()),
     }
-    yield Grid(
-        "", "", ["Run", record.name], [list(map(Cell, f)) for f in facts.items()], prose=True
+    yield Sheet(
+        "", "", ["Run", record.name], [list(map(Entry, f)) for f in facts.items()], prose=True
     )
     users: dict[tuple[str, str], list[str]] = {}
     for series, settings in record.settings().items():
         for setting in settings.items():
             users.setdefault(setting, []).append(series)
     rows = [
-        [Cell(path), Cell(value), Cell("all" if names == record.series else ", ".join(names))]
+        [Entry(path), Entry(value), Entry("all" if names == record.series else ", ".join(names))]
         for (path, value), names in sorted(users.items())
     ]
     header = ["Setting", "Value", "Series"]
-    yield Grid("Settings, with defaults filled in", "", header, rows, prose=True, folded=True)
+    yield Sheet("Settings, with defaults filled in", "", header, rows, prose=True, folded=True)

@@ -15,12 +15,12 @@ from matplotlib.figure import Figure as Canvas
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
-from ..metrics import Metric
+from ..core.metrics import Metric
 from . import text
-from .look import HUGE, INK, PALETTE, columns_of, format_ticks, numeric, quantity, title_axes
 from .measures import Measures, NoData, select, split, summarise
 from .spec import Figure, Mark
 from .statistics import difference
+from .style import HUGE, INK, PALETTE, columns_of, format_ticks, numeric, quantity, title_axes
 
 MARKERS = "os^Dv<P>"
 DASHES = ["-", (0, (3, 1.5)), (0, (1, 1.2)), "-."]
@@ -74,7 +74,7 @@ def draw_curves(
                 at = places.get(mark.x) if across else mark.x
                 if not isinstance(at, str) and (at is None) == (mark.x is None):
                     _published(axes, mark, at, across)
-                    legend[text.plain(mark.label)] = _look_of(mark)
+                    legend[text.one_line(mark.label)] = _look_of(mark)
         shown = tuple(rows["metric"].unique())
         labels.append(quantity(measures, figure, shown))
         if figure.same_y and (first := firsts.setdefault(shown, axes)) is not axes:

@@ -12,9 +12,9 @@ import pandas as pd
 from .blocks import Picture
 from .curves import draw_curves
 from .heatmaps import draw_heatmaps
-from .look import STYLE, blank, columns_of, numeric, png
 from .measures import STATISTICS, Measures, NoData, split
 from .spec import Figure
+from .style import STYLE, blank, columns_of, numeric, png
 
 MOST_PANELS = 30
 

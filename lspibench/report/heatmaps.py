@@ -13,9 +13,9 @@ from matplotlib.figure import Figure as Canvas
 from matplotlib.ticker import MaxNLocator
 
 from . import text
-from .look import HUGE, INK, format_ticks, quantity, title_axes
 from .measures import Measures, split, summarise
 from .spec import Figure
+from .style import HUGE, INK, format_ticks, quantity, title_axes
 
 
 def draw_heatmaps(

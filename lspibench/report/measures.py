@@ -5,14 +5,16 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from pydantic import TypeAdapter, ValidationError
+from pydantic import BaseModel, Field
 
-from ..errors import InputError, nearest
-from ..metrics import Metric
-from ..results import Results, setting_text
+from ..common.errors import blaming, nearest
+from ..common.text import setting_text
+from ..common.validation import validate
+from ..core.metrics import Metric
 from . import text
+from .results import Results
 from .spec import Claim, Range, ReportSpec, Selection, Statistic, Where
-from .statistics import Estimate, estimate
+from .statistics import Summary, estimate
 
 STATISTICS = {
     "mean": "mean",
@@ -28,16 +30,21 @@ class NoData(Exception):
     """A selection is empty. The message says why, and stands in the report."""
 
 
+class _Asked(BaseModel):
+    """The keys of a suite that say what its report holds."""
+
+    report: ReportSpec = Field(default_factory=ReportSpec)
+    claims: list[Claim] = Field(default_factory=list)
+
+
 class Measures:
     """A run's results, read as its suite asks."""
 
     def __init__(self, results: Results) -> None:
         self.record = record = results.record
-        try:
-            self.spec = ReportSpec.model_validate(record.suite.get("report") or {})
-            self.claims = TypeAdapter(list[Claim]).validate_python(record.suite.get("claims") or [])
-        except ValidationError as error:
-            raise InputError(f"{results.directory / 'run.json'}: {error}") from None
+        with blaming(str(results.directory / "run.json")):
+            asked = validate(_Asked, {key: value for key, value in record.suite.items() if value})
+        self.spec, self.claims = asked.report, asked.claims
         self.title = record.suite.get("title") or record.name
         self.size = record.size_column
         self.curve_keys = ["series", *record.swept]
@@ -67,7 +74,7 @@ class Measures:
     def metric(self, name: str, selection: Selection | None = None) -> Metric:
         """What a column means, once `selection` has transformed it."""
         metric = self.record.metrics.get(name, Metric(name))
-        metric = metric._replace(label=text.plain(self.spec.labels.get(name, metric.label)))
+        metric = metric._replace(label=text.one_line(self.spec.labels.get(name, metric.label)))
         if selection and selection.share:
             return Metric(f"Share with {name} {describe(selection.share)}", (0, 1))
         if selection and selection.pool == "sum":
@@ -95,7 +102,7 @@ class Measures:
                 parts.append(
                     self.spec.labels.get(f"{column} = {word}", f"{self.label(column)} = {word}")
                 )
-        return text.plain(", ".join(parts))
+        return text.one_line(", ".join(parts))
 
     def rows(self, table: str | None, where: Where, columns: Iterable[str] = ()) -> pd.DataFrame:
         """The rows that `where` selects. They must have `columns`."""
@@ -189,7 +196,7 @@ class Measures:
 
 def summarise(
     scores: pd.DataFrame, statistic: Statistic, metric: Metric, *, interval: bool = True
-) -> Estimate:
+) -> Summary:
     """A statistic of one group of `Measures.per_seed`."""
     if "_floor" in scores:
         metric = metric._replace(bounds=(scores["_floor"].min(), scores["_ceiling"].max()))

@@ -10,14 +10,15 @@ from urllib.parse import quote
 
 import jinja2
 
-from ..errors import InputError
-from ..files import write_atomically
-from ..results import escape_cell, read_run
+from ..common.errors import InputError
+from ..common.files import write_atomically
+from ..common.text import escape_cell
 from . import text
-from .blocks import Cell, Grid, Page, Picture, Section
+from .blocks import Entry, Page, Picture, Section, Sheet
 from .claims import Judgement, judge, rule, shortfall, tally
 from .content import compose
 from .measures import Measures
+from .results import read_run
 
 # Names hold numbers only, so no text of a user's becomes part of a path.
 _NUMBERED = re.compile(r"figures/figure-\d+\.(png|pdf)|latex/table-\d+\.tex")
@@ -33,7 +34,7 @@ _TEMPLATES = jinja2.Environment(
 _TEMPLATES.filters |= {
     "md": text.markdown,
     "tex": text.latex,
-    "plain": text.plain,
+    "one_line": text.one_line,
     "base64": lambda content: b64encode(content).decode(),
     "kind": lambda block: type(block).__name__,
     "anchor": lambda title: title.lower().replace(" ", "-"),
@@ -59,8 +60,8 @@ def write_report(directory: str | Path, *, pdf: bool = False, latex: bool = Fals
     for picture in (block for block in blocks if isinstance(block, Picture)):
         files |= {f"figures/figure-{picture.number}.{k}": v for k, v in picture.files.items()}
     if latex:
-        for number, grid in enumerate((block for block in blocks if isinstance(block, Grid)), 1):
-            files[f"latex/table-{number}.tex"] = _render("table.tex", grid=grid)
+        for number, sheet in enumerate((block for block in blocks if isinstance(block, Sheet)), 1):
+            files[f"latex/table-{number}.tex"] = _render("table.tex", sheet=sheet)
     files |= {f"report.{kind}": _render(f"page.{kind}", page=page) for kind in ("md", "html")}
     written = _write(directory, files)
     for stale in before - set(files):
@@ -75,13 +76,13 @@ def write_index(folder: Path, runs: list[Path]) -> list[Path]:
         measures = Measures(read_run(run))
         verdicts = tally([judge(measures, claim) for claim in measures.claims])
         questions = " ".join(question.question for question in measures.spec.questions)
-        state = Cell(verdicts or questions, shortfall(measures.record))
-        entries.append((Cell(measures.title, run.name, link=quote(run.name)), state))
+        state = Entry(verdicts or questions, shortfall(measures.record))
+        entries.append((Entry(measures.title, run.name, link=quote(run.name)), state))
     files: dict[str, bytes | str] = {}
     for kind in ("md", "html"):
         rows = [[name._replace(link=f"{name.link}/report.{kind}"), rest] for name, rest in entries]
-        grid = Grid("", "", ["Report", "What it judges"], rows, prose=True)
-        page = Page("Reports", "", [Section("Runs", [grid])])
+        sheet = Sheet("", "", ["Report", "What it judges"], rows, prose=True)
+        page = Page("Reports", "", [Section("Runs", [sheet])])
         files[f"index.{kind}"] = _render(f"page.{kind}", page=page)
         if (
             old := folder / f"index.{kind}"
@@ -100,7 +101,7 @@ def _claims_csv(measures: Measures, judgements: list[Judgement]) -> str:
     for claim, (verdict, measured, basis) in zip(measures.claims, judgements, strict=True):
         test = rule(claim)
         row = [claim.text, claim.source, claim.expected or test, measured, verdict, test, basis]
-        writer.writerow(escape_cell(text.plain(cell)) for cell in row)
+        writer.writerow(escape_cell(text.one_line(cell)) for cell in row)
     return content.getvalue()
 
 

@@ -17,7 +17,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
-from ..errors import InputError, nearest
+from ..common.errors import InputError, nearest
 
 ABOUT = 0.1  # "About v" is within this share of v.
 
@@ -151,7 +151,7 @@ class Figure(Selection):
         return self
 
 
-class Table(Selection):
+class TableSpec(Selection):
     """One of `[[report.tables]]`.
 
     It has a row for each value of the `rows` columns (default: series, swept settings and size),
@@ -231,12 +231,12 @@ class ReportSpec(_Table):
     """
 
     headline: Names = []
-    summary: Table | None = None
+    summary: TableSpec | None = None
     labels: dict[str, str] = {}
     levels: dict[str, float] = {}
     pairs: list[tuple[str, str]] | None = None
     figures: list[Figure] | None = None
-    tables: list[Table] | None = None
+    tables: list[TableSpec] | None = None
     questions: list[Question] = []
 
 
@@ -255,7 +255,7 @@ def _references(report: ReportSpec, claims: Sequence[Claim]) -> Iterator[tuple[s
     yield "report.headline", "metric", report.headline
     yield "report.levels", "metric", report.levels
     yield "report.pairs", "series", [name for pair in report.pairs or [] for name in pair]
-    parts: dict[str, Sequence[Figure | Table | Finding]] = {
+    parts: dict[str, Sequence[Figure | TableSpec | Finding]] = {
         "claims": claims,
         "report.summary": [report.summary] if report.summary else [],
         "report.figures": report.figures or [],

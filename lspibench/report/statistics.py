@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import stats
 
-from ..metrics import Metric
+from ..core.metrics import Metric
 from .spec import Statistic
 
 CONFIDENCE = 0.95
@@ -19,7 +19,7 @@ FEWEST = 6
 MANY = 1000  # Past this many seeds, resampling adds nothing to Student's interval but time.
 
 
-class Estimate(NamedTuple):
+class Summary(NamedTuple):
     """A statistic of `seeds` numbers. `low` and `high` are NaN if it has no interval."""
 
     value: float
@@ -35,27 +35,27 @@ def estimate(
     baseline: np.ndarray | None = None,
     *,
     interval: bool = True,
-) -> Estimate:
+) -> Summary:
     """A statistic of one number per seed, less that seed's `baseline` if there is one."""
     scores = values if baseline is None else difference(values, baseline)
     defined = ~np.isnan(scores)
     scores = scores[defined]
     if not (count := len(scores)):
-        return Estimate(nan)
+        return Summary(nan)
     if statistic == "wins":
         wins = (1 + np.sign(-scores if metric.better == "lower" else scores)) / 2
-        return Estimate(wins.mean(), *(_binomial(wins) if count > 1 else (nan, nan)), count)
+        return Summary(wins.mean(), *(_binomial(wins) if count > 1 else (nan, nan)), count)
     # Diverged seeds overflow, and BCa then has no answer: those are results, not faults.
     with warnings.catch_warnings(action="ignore"):
         value = float(_POINTS[statistic](scores))
         if not interval or count == 1 or statistic in ("min", "max"):
-            return Estimate(value, seeds=count)
+            return Summary(value, seeds=count)
         if statistic == "median":
             ends = stats.quantile_test(scores).confidence_interval(CONFIDENCE)
-            return Estimate(value, ends.low, ends.high, count)
+            return Summary(value, ends.low, ends.high, count)
         sides = [side[defined] for side in (values, baseline) if side is not None]
         low, high = _interval(scores, value, statistic, sides, metric.bounds)
-    return Estimate(value, float(low), float(high), count)
+    return Summary(value, float(low), float(high), count)
 
 
 def difference(values: np.ndarray, baseline: np.ndarray) -> np.ndarray:

@@ -6,16 +6,16 @@ from typing import Any
 
 import pandas as pd
 
-from ..metrics import Metric
+from ..core.metrics import Metric
 from . import text
-from .blocks import Cell, Grid
+from .blocks import Entry, Sheet
 from .measures import STATISTICS, Measures, NoData, split, summarise
-from .spec import Selection, Statistic, Table
+from .spec import Selection, Statistic, TableSpec
 
 LONG = 24  # A table with more rows starts folded.
 
 
-def tabulate(measures: Measures, table: Table) -> Grid:
+def tabulate(measures: Measures, table: TableSpec) -> Sheet:
     """A declared table."""
     keys = table.rows
     if keys is None:
@@ -28,16 +28,16 @@ def tabulate(measures: Measures, table: Table) -> Grid:
 
 def _grid(
     measures: Measures,
-    table: Table,
+    table: TableSpec,
     keys: Sequence[str],
     scores: dict[str, pd.DataFrame],
     pooled: str,
-) -> Grid:
+) -> Sheet:
     if not scores:
         raise NoData("the study has no metrics")
     first = next(iter(scores.values()))
     seeds = {key: rows["seed"].nunique() for key, rows in split(first, keys)}
-    columns: dict[tuple[str, str, str], dict[tuple, Cell]] = {}
+    columns: dict[tuple[str, str, str], dict[tuple, Entry]] = {}
     for name, statistic in product(scores, table.statistics):
         metric = measures.metric(name, table)
         for across, part in split(scores[name], table.columns):
@@ -57,7 +57,7 @@ def _grid(
         header = [title[0] for title in columns]
     names, cells = _keys(measures, keys, list(seeds))
     rows = [
-        [*named, *(column.get(key, Cell("")) for column in columns.values())]
+        [*named, *(column.get(key, Entry("")) for column in columns.values())]
         for named, key in zip(cells, seeds, strict=True)
     ]
     header = [*names, *header]
@@ -65,7 +65,7 @@ def _grid(
     method = "Means over" if table.statistics == ["mean"] else "Over"
     method += f" {most:,} seeds, with 95% intervals."
     caption = " ".join(filter(None, [table.caption, method if most > 1 else "", pooled]))
-    return Grid(table.title, caption, header, rows, len(names), folded=len(rows) > LONG)
+    return Sheet(table.title, caption, header, rows, len(names), folded=len(rows) > LONG)
 
 
 def _statistic(statistic: Statistic, metric: Metric, selection: Selection) -> str:
@@ -75,19 +75,19 @@ def _statistic(statistic: Statistic, metric: Metric, selection: Selection) -> st
     return STATISTICS[statistic] + (" difference" if paired else "")
 
 
-def _cell(scores: pd.DataFrame, statistic: Statistic, metric: Metric, seeds: int) -> Cell:
+def _cell(scores: pd.DataFrame, statistic: Statistic, metric: Metric, seeds: int) -> Entry:
     estimate = summarise(scores, statistic, metric)
     value, note = text.value_and_interval(estimate)
     if 0 < estimate.seeds < seeds:
         note += f" ({text.count(estimate.seeds, 'seed')})"
     if infinite := (scores["_value"].abs() == float("inf")).sum():
         note += f" ({infinite} infinite)"
-    return Cell(value, note.strip())
+    return Entry(value, note.strip())
 
 
 def _keys(
     measures: Measures, columns: Sequence[str], keys: Sequence[tuple]
-) -> tuple[list[str], list[list[Cell]]]:
+) -> tuple[list[str], list[list[Entry]]]:
     """The header and cells that name rows. Settings that only some rows have share one column."""
     words = {c: [measures.word(key[i]) for key in keys] for i, c in enumerate(columns)}
     words = {column: shown for column, shown in words.items() if any(shown)}
@@ -98,11 +98,11 @@ def _keys(
         words = {
             "Setting" if c == names[0] else c: w for c, w in words.items() if c not in names[1:]
         }
-    cells = [[Cell(shown[row]) for shown in words.values()] for row in range(len(keys))]
+    cells = [[Entry(shown[row]) for shown in words.values()] for row in range(len(keys))]
     return [measures.label(column) for column in words], cells
 
 
-def opening(measures: Measures) -> Grid:
+def opening(measures: Measures) -> Sheet:
     """The suite's own summary, or else the headline metrics of each curve at its largest size."""
     if measures.spec.summary:
         return tabulate(measures, measures.spec.summary)._replace(folded=False)
@@ -111,24 +111,24 @@ def opening(measures: Measures) -> Grid:
     for name, rows in scores.items():
         largest = rows.groupby(measures.curve_keys, dropna=False)[measures.size].transform("max")
         scores[name] = rows[rows[measures.size] == largest]
-    return _grid(measures, Table(), by, scores, measures.pooled(Selection(), by))._replace(
+    return _grid(measures, TableSpec(), by, scores, measures.pooled(Selection(), by))._replace(
         folded=False
     )
 
 
-def defaults(measures: Measures) -> Iterator[Table]:
+def defaults(measures: Measures) -> Iterator[TableSpec]:
     """Every statistic of each headline metric."""
     for name in measures.headline:
         statistics: list[Statistic] = ["mean", "median", "iqm", "min", "max"]
-        yield Table(title=measures.label(name), metrics=[name], statistics=statistics)
+        yield TableSpec(title=measures.label(name), metrics=[name], statistics=statistics)
 
 
-def pairs(measures: Measures) -> Iterator[Table]:
+def pairs(measures: Measures) -> Iterator[TableSpec]:
     """Series against series, seed by seed."""
     first, *others = measures.record.series
     chosen = measures.spec.pairs
     for one, other in [(other, first) for other in others] if chosen is None else chosen:
-        yield Table(
+        yield TableSpec(
             title=f"{measures.word(one)} against {measures.word(other)}",
             caption="Differences are first less second, seed by seed. The probability of "
             "improvement is the share of seeds on which the first is better, ties counting half.",
@@ -139,7 +139,7 @@ def pairs(measures: Measures) -> Iterator[Table]:
         )
 
 
-def levels(measures: Measures) -> Grid:
+def levels(measures: Measures) -> Sheet:
     """The smallest size at which each curve reaches the suite's levels."""
     keys: list[tuple] = []
     rows = []
@@ -154,10 +154,10 @@ def levels(measures: Measures) -> Grid:
                 s for s, e in points.items() if min(sign * e.low, sign * e.high) >= sign * level
             ]
             keys.append(key)
-            sizes = [Cell(text.key(found[0]) if found else "never") for found in (reached, sure)]
-            rows.append([Cell(f"{metric.label} {goal} {text.number(level)}"), *sizes])
+            sizes = [Entry(text.key(found[0]) if found else "never") for found in (reached, sure)]
+            rows.append([Entry(f"{metric.label} {goal} {text.number(level)}"), *sizes])
     names, cells = _keys(measures, measures.curve_keys, keys)
-    return Grid(
+    return Sheet(
         f"{measures.label(measures.size)} needed",
         "The smallest size in the grid at which the mean, or its whole interval, is at the level.",
         [*names, "Level", "By the mean", "By the interval"],
@@ -166,19 +166,19 @@ def levels(measures: Measures) -> Grid:
     )
 
 
-def statuses(measures: Measures) -> Grid:
+def statuses(measures: Measures) -> Sheet:
     """How many fits of each curve ended in which way."""
     rows = measures.rows(None, {}, ["status"])
     kinds: list[Any] = list(rows["status"].dropna().unique())
     counts = {key: part["status"].value_counts() for key, part in split(rows, measures.curve_keys)}
     names, cells = _keys(measures, measures.curve_keys, list(counts))
-    return Grid(
+    return Sheet(
         "",
         "Rows of results.csv by status, over all sizes and seeds. Every one of them counts in the "
         "statistics, however it ended.",
         [*names, *map(measures.word, kinds)],
         [
-            [*named, *(Cell(f"{count.get(kind, 0):,}") for kind in kinds)]
+            [*named, *(Entry(f"{count.get(kind, 0):,}") for kind in kinds)]
             for named, count in zip(cells, counts.values(), strict=True)
         ],
         len(names),

@@ -4,7 +4,7 @@ import re
 from math import floor, isfinite, isnan, log10
 from typing import Any
 
-from .statistics import Estimate
+from .statistics import Summary
 
 _LATEX = {
     **{character: f"\\{character}" for character in "#$%&_{}"},
@@ -25,25 +25,25 @@ _LATEX = {
 _MARKDOWN = re.compile(r"[\\`*_\[\]<>|$&~#@]|:(?=\S)|(?<=www)\.|^[-+=](?![\d.])|^\d+[.)](?= |$)")
 
 
-def plain(text: Any) -> str:
+def one_line(text: Any) -> str:
     """One line with no control characters, which a terminal would obey."""
     return " ".join("".join(c if c.isprintable() else " " for c in str(text)).split())
 
 
 def markdown(text: Any) -> str:
     """Text that GitHub's Markdown shows as it is."""
-    return _MARKDOWN.sub(lambda found: f"{found[0][:-1]}\\{found[0][-1]}", plain(text))
+    return _MARKDOWN.sub(lambda found: f"{found[0][:-1]}\\{found[0][-1]}", one_line(text))
 
 
 def latex(text: Any) -> str:
     """Text that LaTeX shows as it is."""
-    return plain(text).translate(str.maketrans(_LATEX))
+    return one_line(text).translate(str.maketrans(_LATEX))
 
 
 def key(value: Any) -> str:
     """A setting or another exact value, such as 500 or 1e-06. A blank is empty."""
     if isinstance(value, str):
-        return plain(value)
+        return one_line(value)
     return "" if isnan(value) else f"{value:.10g}"
 
 
@@ -60,7 +60,7 @@ def number(value: float, resolution: float | None = None) -> str:
     return f"{value:z,.{max(0, -floor(log10(resolution)))}f}"
 
 
-def value_and_interval(estimate: Estimate) -> tuple[str, str]:
+def value_and_interval(estimate: Summary) -> tuple[str, str]:
     """Such as "0.960" and "[0.901, 0.989]". Seeds that all agree show no interval."""
     value, low, high, _ = estimate
     if not low < high:

@@ -9,8 +9,9 @@ from typing import Any
 import cloudpickle
 from joblib import ParallelBackendBase
 
-from ..errors import InputError
-from ..plugins import describe, is_own
+from ..common.errors import InputError
+from ..plugins.loading import describe
+from ..plugins.origin import is_own
 from .pools import Pool
 
 _CONNECT_SECONDS = 5

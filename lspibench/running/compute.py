@@ -9,13 +9,13 @@ from typing import Any
 from rich import progress
 from rich.console import Console
 
-from ..errors import InputError
+from ..common.errors import InputError, blaming
 from ..studies.study import Study
 from . import identity, pools
 from .cluster import cluster
 from .schedule import Job, Schedule
 from .store import Store
-from .suite import Suite, blaming, title
+from .suite import Suite, title
 from .worker import Parcel, one_blas_thread
 
 _LOG_SECONDS = 30

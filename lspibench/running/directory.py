@@ -11,9 +11,10 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from ..errors import InputError
-from ..files import write_atomically
-from ..results import FORMAT, escape_cell
+from ..common.errors import InputError
+from ..common.files import write_atomically
+from ..common.text import escape_cell
+from ..report.results import FORMAT
 from . import store
 from .suite import Curve
 

@@ -4,17 +4,17 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ..errors import InputError, nearest
+from ..common.errors import InputError, blaming, nearest
+from ..common.validation import validate
 from ..studies.study import Cell, Study
 from . import identity
 from .directory import previous
 from .store import NAME, open_store
-from .suite import blaming, label, study_class, title
-from .validation import validate
+from .suite import label, study_class, title
 
 if TYPE_CHECKING:
-    from ..data.policy import Policy
-    from ..data.samples import Samples
+    from ..core.policy import Policy
+    from ..core.samples import Samples
 
 
 def export(

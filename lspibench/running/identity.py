@@ -10,17 +10,17 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from ..fingerprint import fingerprint
-from ..parts import Part, plain
+from ..plugins.components import Component, as_json
+from ..plugins.fingerprint import fingerprint
 from ..studies.study import Study
 
 LIBRARIES = ("numpy", "scipy", "numba", "llvmlite")
-_NOT_NUMERICAL = {"cli", "report", "running", "results.py", "__main__.py"}
+_NOT_NUMERICAL = {"cli", "report", "running", "__main__.py"}
 
 
 def settings(study: Study) -> dict[str, Any]:
     """A study's settings as JSON data, defaults filled in."""
-    return study.model_dump(mode="json", by_alias=True, fallback=plain)
+    return study.model_dump(mode="json", by_alias=True, fallback=as_json)
 
 
 def code(study: Study) -> str:
@@ -61,7 +61,7 @@ def _members(kind: type) -> Iterator[Any]:
 
 def _functions(value: Any) -> Iterator[Any]:
     """The plug-in functions among a study's settings."""
-    if isinstance(value, Part):
+    if isinstance(value, Component):
         if not value.built_in:
             yield value.function
         value = value.settings

@@ -12,7 +12,7 @@ import joblib
 import psutil
 from joblib.externals.loky import BrokenProcessPool, get_reusable_executor
 
-from ..errors import InputError
+from ..common.errors import InputError
 from ..studies.study import Study
 from .worker import Parcel, follow
 

@@ -9,8 +9,8 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from ..parts import plain
-from ..results import FORMAT
+from ..plugins.components import as_json
+from ..report.results import FORMAT
 from . import identity
 from .compute import Plan
 from .directory import swept
@@ -27,7 +27,7 @@ def describe(
         "name": suite.name,
         "command": command,
         "folder": _relative(suite.folder, directory),
-        "suite": header | {"study": plain(suite.header.study)},
+        "suite": header | {"study": as_json(suite.header.study)},
         "curves": [
             {
                 "series": curve.series,
@@ -35,7 +35,7 @@ def describe(
                 "seeds": curve.seeds,
                 "sizes": curve.sizes,
                 "settings": identity.settings(curve.study),
-                "given": plain(curve.table),
+                "given": as_json(curve.table),
                 "bounds": {name: m.bounds for name, m in metrics([curve]).items() if m.bounds},
                 "code": plan.jobs[key].code,
                 "key": key,

@@ -14,11 +14,11 @@ from typing import TYPE_CHECKING, Any
 from rich.console import Console
 
 from .. import report as reports
-from ..errors import InputError
-from ..files import write_atomically
-from ..parts import plain
-from ..results import read_run
-from ..terminal import printable
+from ..common.errors import InputError
+from ..common.files import write_atomically
+from ..common.text import printable
+from ..plugins.components import as_json
+from ..report.results import read_run
 from . import pools
 from .compute import Plan, compute, plan
 from .directory import claim, write_results
@@ -30,8 +30,8 @@ from .suite import Suite, load, title
 if TYPE_CHECKING:
     import pandas as pd
 
-    from ..data.policy import Policy
-    from ..data.samples import Samples
+    from ..core.policy import Policy
+    from ..core.samples import Samples
 
 
 @dataclass(frozen=True, repr=False)
@@ -159,7 +159,7 @@ def _command(suite: Any, overrides: Mapping[str, Any], only: Sequence[str]) -> s
     if isinstance(suite, Mapping):
         return ""
     words = ["lspibench", "run", str(suite)]
-    for key, value in plain(overrides).items():
+    for key, value in as_json(overrides).items():
         if key == "grid.sizes":
             words += ["--sizes", ",".join(map(str, value))]
         elif key == "grid.seeds":

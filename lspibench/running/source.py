@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from .. import limits
-from ..errors import InputError, nearest
+from ..common import limits
+from ..common.errors import InputError, nearest
 
 
 def shipped() -> dict[str, Path]:

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import InputError
+from ..common.errors import InputError
 from ..studies.study import Outcome
 
 NAME = "store.sqlite"
@@ -28,10 +28,10 @@ _SCHEMA = f"""
     COMMIT;
 """
 
-Record = tuple[str, int, int, int, bytes, bytes]
+StoredCell = tuple[str, int, int, int, bytes, bytes]
 
 
-def record(curve: str, size: int, seed: int, outcome: Outcome) -> Record:
+def record(curve: str, size: int, seed: int, outcome: Outcome) -> StoredCell:
     """A cell as it is stored. Rows are JSON, since SQLite would turn a NaN into NULL."""
     results = json.dumps({"rows": outcome.rows, "tables": outcome.tables}, default=_scalar).encode()
     file = io.BytesIO()
@@ -47,7 +47,7 @@ class Store:
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._connection = connection
 
-    def add(self, records: Iterable[Record]) -> None:
+    def add(self, records: Iterable[StoredCell]) -> None:
         with self._connection:
             self._connection.executemany("INSERT INTO cells VALUES (?, ?, ?, ?, ?, ?)", records)
 

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
@@ -10,16 +9,17 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from .. import limits, plugins
-from ..errors import InputError, nearest
-from ..metrics import Metric
-from ..parts import plain
+from ..common import limits
+from ..common.errors import InputError, blaming, nearest
+from ..common.text import setting_text
+from ..common.validation import Location, dotted, validate
+from ..core.metrics import Metric
+from ..plugins import loading
+from ..plugins.components import as_json
 from ..report.spec import Claim, ReportSpec, check_names
-from ..results import setting_text
 from ..studies import STUDIES
 from ..studies.study import Study, Table
 from .source import find, flatten, merge, nest, read
-from .validation import Location, dotted, validate
 
 
 class Header(Table):
@@ -83,15 +83,6 @@ def load(
         return _expand(path.stem, path.resolve().parent, read(path), nest(overrides or {}), only)
 
 
-@contextmanager
-def blaming(place: str) -> Iterator[None]:
-    """Say where bad input is."""
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{place}: {error}") from error.__cause__
-
-
 def title(series: str, sweep: Mapping[str, Any]) -> str:
     """How messages name a curve."""
     return ", ".join([f"series {series}", *(f"{key} = {value}" for key, value in sweep.items())])
@@ -99,7 +90,7 @@ def title(series: str, sweep: Mapping[str, Any]) -> str:
 
 def label(value: Any) -> Any:
     """A swept value as it stands in results.csv: a number, or text."""
-    value = plain(value)
+    value = as_json(value)
     if isinstance(value, dict) and "use" in value:
         settings = ", ".join(f"{key}={label(item)}" for key, item in value.items() if key != "use")
         return f"{value['use']}({settings})" if settings else value["use"]
@@ -115,7 +106,7 @@ def study_class(name: Any, context: dict[str, Any]) -> type[Study]:
     if isinstance(name, str):
         if name not in STUDIES and ":" not in name:
             raise InputError(f"study: Unknown name '{name}'. {nearest(name, STUDIES)}")
-        kind = plugins.load(STUDIES.get(name, name), context["folder"], context.get("loaded"))
+        kind = loading.load(STUDIES.get(name, name), context["folder"], context.get("loaded"))
     if not (isinstance(kind, type) and issubclass(kind, Study)):
         raise InputError(f"study: {name!r} is not a subclass of Study.")
     return kind
@@ -206,7 +197,7 @@ def _curves(series: _Series, kind: type[Study], context: dict[str, Any]) -> Iter
         except InputError:
             raise
         except Exception as error:  # Validating and checking call the user's factories.
-            raise InputError(f"{title(series.name, labels)}: {plugins.describe(error)}") from error
+            raise InputError(f"{title(series.name, labels)}: {loading.describe(error)}") from error
         yield Curve(series.name, labels, grid.seeds, sizes, table, study)
 
 

@@ -14,11 +14,12 @@ from typing import NamedTuple
 
 from threadpoolctl import threadpool_limits
 
-from ..errors import InputError
-from ..plugins import describe, is_own
+from ..common.errors import InputError
+from ..plugins.loading import describe
+from ..plugins.origin import is_own
 from ..studies.study import Cell, Study
 from . import identity
-from .store import Record, record
+from .store import StoredCell, record
 
 
 class Point(NamedTuple):
@@ -43,7 +44,7 @@ class Done(NamedTuple):
     size: int
     seed: int
     seconds: float
-    result: Record | str
+    result: StoredCell | str
 
 
 def work(root: int, studies: Mapping[str, Study | Parcel], points: Sequence[Point]) -> list[Done]:
@@ -56,7 +57,7 @@ def work(root: int, studies: Mapping[str, Study | Parcel], points: Sequence[Poin
         cell = Cell(root, size, seed)
         for curve in curves:
             start = time.perf_counter()
-            result: Record | str
+            result: StoredCell | str
             try:
                 result = record(curve, size, seed, ready[curve].run(cell))
             except InputError as error:

@@ -6,15 +6,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .. import limits
-from ..bases.kernels import make_choose
-from ..data.policy import Policy
-from ..domains.domain import Domain, State, between
+from ..common import limits
+from ..common.streams import uniform
+from ..core.domain import Domain, State, between
+from ..core.policy import Policy
 from ..jit import kernel
 from ..jit.primitives import load, store
-from ..streams import uniform
+from ..kernels.features import make_choose
 from .noise import BEHAVIOUR, BOX, SECOND, make_noise
-from .rollouts import blame
+from .rollouts import explain_failure
 
 _CHUNK = 2**18  # Samples per call, so that memory follows what episodes yield, not their limit.
 
@@ -113,7 +113,7 @@ def sample(domain: Domain, plan: Plan) -> dict[str, Any]:
         }
         n, episode, t, sound = episodes(plan.keys, settings, (*columns.values(),), here, episode, t)
         if not sound:
-            blame(domain, plan.behaviour, tuple(here.tolist()), plan.keys[episode], t)
+            explain_failure(domain, plan.behaviour, tuple(here.tolist()), plan.keys[episode], t)
         chunks.append({name: column[:n] for name, column in columns.items() if len(column)})
         left -= n
         check_samples(plan.steps - left)

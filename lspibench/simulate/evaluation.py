@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from .. import limits, streams
-from ..arguments import Count, checked
-from ..data.policy import Policy
-from ..domains.domain import Domain, Problem
-from ..domains.environment import Environment
-from ..errors import InputError
-from . import hosted
+from ..common import limits, streams
+from ..common.arguments import Count, checked
+from ..common.errors import InputError
+from ..core.domain import Domain, Simulator
+from ..core.environment import Environment
+from ..core.policy import Policy
+from . import gymnasium
 from .rollouts import FATE, RETURN, STATE, STEPS, TERMINATED, roll_out
 
 
@@ -66,14 +66,14 @@ def evaluate(
     A rollout's result depends only on the seed and its own number. A state, reward or feature that
     is not finite is an error, never a score.
     """
-    if not isinstance(domain, Problem) or not isinstance(policy, Policy):
+    if not isinstance(domain, Simulator) or not isinstance(policy, Policy):
         raise InputError("evaluate takes an lb.Domain and then an lb.Policy.")
     horizon = horizon or domain.horizon
     check_evaluation(rollouts, horizon)
     check_policy(domain, policy)
     keys = streams.keys(seed, streams.Purpose.EVALUATION, rollouts)
     if isinstance(domain, Environment):
-        out = hosted.roll_out(domain, policy, keys, horizon)
+        out = gymnasium.roll_out(domain, policy, keys, horizon)
     else:
         assert isinstance(domain, Domain)
         out = roll_out(domain, policy, keys, horizon)

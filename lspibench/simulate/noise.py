@@ -7,9 +7,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..domains.domain import State
+from ..common.streams import uniform
+from ..core.domain import State
 from ..jit.primitives import load, table
-from ..streams import uniform
 
 BEHAVIOUR, SECOND, BOX = (n << 60 for n in (1, 2, 3))  # Offsets; the dynamics begin at 0.
 

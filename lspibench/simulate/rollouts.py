@@ -7,13 +7,13 @@ from typing import NoReturn
 
 import numpy as np
 
-from ..bases.basis import Basis
-from ..bases.kernels import LANES, PITCH, FeatureMap, make_choose
-from ..data.policy import Policy
-from ..domains.domain import Domain
-from ..errors import InputError
+from ..common.errors import InputError
+from ..core.basis import Basis
+from ..core.domain import Domain
+from ..core.policy import Policy
 from ..jit import kernel
 from ..jit.primitives import each_lane, from_bits, load, store, table, to_bits
+from ..kernels.features import LANES, PITCH, FeatureMap, make_choose
 from .noise import make_noise
 
 STEPS, RETURN, FATE, STATE = range(4)  # Rows of the result. What is tracked follows the state.
@@ -108,11 +108,11 @@ def roll_out(domain: Domain, policy: Policy, keys: np.ndarray, horizon: int) -> 
         out[:, base : base + batch] = part
     for i in np.flatnonzero(out[FATE] == FAULTY)[:1]:
         state = tuple(out[STATE:, i][: len(domain.state_names)].tolist())
-        blame(domain, policy, state, keys[i], int(out[STEPS, i]))
+        explain_failure(domain, policy, state, keys[i], int(out[STEPS, i]))
     return out
 
 
-def blame(
+def explain_failure(
     domain: Domain, policy: Policy | None, state: tuple[float, ...], key: np.uint64, t: int
 ) -> NoReturn:
     """Take step `t` of an episode again in plain Python, to say which line made it not finite."""

@@ -4,14 +4,14 @@ from typing import Any, Literal
 
 import numpy as np
 
-from .. import limits, streams
-from ..arguments import Bounds, Count, Share, checked
-from ..data.policy import Policy
-from ..data.samples import Samples
-from ..domains.domain import Domain
-from ..domains.environment import Environment
-from ..errors import InputError
-from . import hosted
+from ..common import limits, streams
+from ..common.arguments import Bounds, Count, Share, checked
+from ..common.errors import InputError
+from ..core.domain import Domain
+from ..core.environment import Environment
+from ..core.policy import Policy
+from ..core.samples import Samples
+from . import gymnasium
 from .episodes import Plan, check_samples, sample
 from .evaluation import check_policy
 
@@ -58,7 +58,7 @@ def collect(
     plan = Plan(
         keys, steps or count * horizon, horizon, start, corners, behaviour, epsilon, doubled
     )
-    columns = sample(domain, plan) if isinstance(domain, Domain) else hosted.sample(domain, plan)
+    columns = sample(domain, plan) if isinstance(domain, Domain) else gymnasium.sample(domain, plan)
     return Samples(
         **columns,
         action_labels=range(domain.n_actions),

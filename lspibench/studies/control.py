@@ -9,20 +9,21 @@ from typing import Annotated, Any, Self
 import numpy as np
 from pydantic import model_validator
 
-from .. import bases, domains, learners, limits
-from ..arguments import Count, Share, Whole
-from ..bases.basis import Basis
-from ..data.policy import Policy, learn
-from ..data.samples import Samples
-from ..domains.domain import Problem
-from ..domains.environment import Environment
-from ..errors import InputError, nearest
-from ..fingerprint import fingerprint
-from ..metrics import Metric
-from ..parts import Part, Use
+from .. import bases, domains, learners
+from ..common import limits
+from ..common.arguments import Count, Share, Whole
+from ..common.errors import InputError, nearest
+from ..common.streams import Purpose
+from ..core.basis import Basis
+from ..core.domain import Simulator
+from ..core.environment import Environment
+from ..core.metrics import Metric
+from ..core.policy import Policy, learn
+from ..core.samples import Samples
+from ..plugins.components import Component, Use
+from ..plugins.fingerprint import fingerprint
 from ..simulate.episodes import check_samples
 from ..simulate.evaluation import check_evaluation, evaluate
-from ..streams import Purpose
 from . import diagnostics
 from .sources import Sampling
 from .study import Cell, Outcome, Row, Study, Table
@@ -45,9 +46,9 @@ class Trace(Table):
 
 
 class Control(Study):
-    domain: Annotated[Part, Use(domains.CATALOGUE)] | None = None
-    basis: Annotated[Part, Use(bases.CATALOGUE)]
-    learner: Annotated[Part, Use(learners.CATALOGUE, supplied=2, filled=("seed",))]
+    domain: Annotated[Component, Use(domains.CATALOGUE)] | None = None
+    basis: Annotated[Component, Use(bases.CATALOGUE)]
+    learner: Annotated[Component, Use(learners.CATALOGUE, supplied=2, filled=("seed",))]
     sampling: Sampling = Sampling()
     evaluation: Evaluation = Evaluation()
     trace: Trace | None = None
@@ -176,7 +177,7 @@ class Control(Study):
 
     def _build(self) -> tuple[Any, Basis]:
         domain = self.domain() if self.domain else None
-        if self.domain and not isinstance(domain, Problem):
+        if self.domain and not isinstance(domain, Simulator):
             raise InputError(f"{self.domain.name} must return an lb.Domain, not {domain!r:.60}.")
         bounds = domain.bounds if domain else None
         if bounds is None and (logged := self.sampling.logged) is not None:

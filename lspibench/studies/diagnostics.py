@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from ..data.policy import Policy
-from ..data.samples import Samples
-from ..exact.mdp import MDP
-from ..metrics import Metric
+from ..common.streams import Seed
+from ..core.mdp import MDP
+from ..core.metrics import Metric
+from ..core.policy import Policy
+from ..core.samples import Samples
 from ..simulate.sampling import collect
-from ..streams import Seed
 from .study import Row
 
 _WRONG = 1e-9  # On the 50-state chain, two actions differ by 1e-10 in the rewarded states.

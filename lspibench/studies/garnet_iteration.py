@@ -6,12 +6,12 @@ from typing import ClassVar, Literal, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from .. import limits
+from ..common import limits
+from ..common.streams import Purpose
+from ..core.mdp import MDP, greedy
+from ..core.metrics import Metric
 from ..exact.iteration import Iteration, Weighting, iterate, per_action
-from ..exact.mdp import MDP, greedy
 from ..exact.random_problems import check_garnet, garnet, random_features, skewed_weights
-from ..metrics import Metric
-from ..streams import Purpose
 from .ratios import Discount, Several, Share
 from .study import Cell, Outcome, Study
 

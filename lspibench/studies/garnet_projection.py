@@ -5,14 +5,14 @@ from typing import ClassVar, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from .. import limits
-from ..errors import InputError
+from ..common import limits
+from ..common.errors import InputError
+from ..common.streams import Purpose
+from ..core.mdp import stationary
+from ..core.metrics import Metric
 from ..exact.guarantees import non_expansive
-from ..exact.mdp import stationary
 from ..exact.projection import project
 from ..exact.random_problems import check_garnet, garnet, random_features, skewed_weights
-from ..metrics import Metric
-from ..streams import Purpose
 from . import ratios
 from .ratios import Discount, Share
 from .study import Cell, Outcome, Study

@@ -6,15 +6,15 @@ from typing import Annotated, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from ..errors import InputError
+from ..common.errors import InputError
+from ..common.streams import Purpose
+from ..core.metrics import Metric
 from ..exact import problems
 from ..exact.problems import Problem
 from ..learners import prediction
 from ..learners.prediction import Estimate, Positive
 from ..learners.prediction_walk import Walk, check_steps, walk
-from ..metrics import Metric
-from ..parts import Part, Use
-from ..streams import Purpose
+from ..plugins.components import Component, Use
 from .study import Cell, Outcome, Study
 
 _LIMITS = {"td": "TD({lam:g})", "br": "BR", "tde": "TD error (not BR)"}
@@ -28,8 +28,8 @@ class Prediction(Study):
     own limit on `tuning_walks` other walks of the same size.
     """
 
-    problem: Annotated[Part, Use(problems.CATALOGUE, supplied=1)]
-    learner: Annotated[Part, Use(prediction.CATALOGUE, supplied=1)]
+    problem: Annotated[Component, Use(problems.CATALOGUE, supplied=1)]
+    learner: Annotated[Component, Use(prediction.CATALOGUE, supplied=1)]
     same_problem: bool = False
     tune: list[Positive] = Field(default=[], max_length=100)
     tuning_walks: int = Field(default=3, ge=1, le=100)

@@ -5,12 +5,12 @@ from typing import Annotated, ClassVar, Literal, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from .. import limits
-from ..errors import InputError
+from ..common import limits
+from ..common.errors import InputError
+from ..common.streams import Purpose
+from ..core.metrics import Metric
 from ..exact.chains import compare
 from ..exact.projection import td_wins
-from ..metrics import Metric
-from ..streams import Purpose
 from . import ratios
 from .ratios import Discount, Several, Share
 from .study import Cell, Outcome, Row, Study

@@ -5,9 +5,9 @@ from typing import Annotated, TypeVar
 import numpy as np
 from pydantic import AfterValidator, Field
 
-from ..errors import InputError
+from ..common.errors import InputError
+from ..core.metrics import Metric
 from ..exact.projection import td_wins
-from ..metrics import Metric
 
 _T = TypeVar("_T")
 

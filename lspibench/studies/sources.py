@@ -7,15 +7,15 @@ from typing import Any, Literal, Self
 import numpy as np
 from pydantic import PrivateAttr, ValidationInfo, model_validator
 
-from ..arguments import Bounds, Count, Share
-from ..bases.basis import Basis
-from ..data.policy import Policy
-from ..data.samples import Samples
-from ..errors import InputError
+from ..common.arguments import Bounds, Count, Share
+from ..common.errors import InputError
+from ..common.streams import Purpose
+from ..core.basis import Basis
+from ..core.policy import Policy
+from ..core.samples import Samples
 from ..logs.options import LogOptions
 from ..simulate.episodes import check_samples
 from ..simulate.sampling import Start, check_sampling, collect, episode_limit
-from ..streams import Purpose
 from .study import Cell, Table
 
 
@@ -82,7 +82,7 @@ class Sampling(Table):
         horizon = episode_limit(domain, self.horizon, start, unit == "steps")
         bound = self.model_copy(update={"start": start, "unit": unit, "horizon": horizon})
         if self.behaviour:
-            from ..data.policy_file import load_policy
+            from ..core.policy_file import load_policy
 
             path = self._folder / self.behaviour
             bound._policy = load_policy(path, None if basis.recipe else basis)

@@ -8,8 +8,8 @@ from typing import Any, ClassVar
 import numpy as np
 from pydantic import BaseModel, ConfigDict
 
-from ..metrics import Metric
-from ..streams import Purpose, stream
+from ..common.streams import Purpose, stream
+from ..core.metrics import Metric
 
 Row = Mapping[str, float | int | str]
 

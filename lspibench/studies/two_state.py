@@ -4,10 +4,10 @@ from typing import ClassVar, Literal
 
 import numpy as np
 
-from .. import limits
-from ..errors import InputError
+from ..common import limits
+from ..common.errors import InputError
+from ..core.metrics import Metric
 from ..exact.projection import project, td_wins
-from ..metrics import Metric
 from .study import Cell, Outcome, Row, Study
 
 # Each state's successor, its reward and its features. All states have the same weight.

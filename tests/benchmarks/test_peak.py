@@ -7,7 +7,7 @@ import pytest
 from racing import problem
 
 import lspibench as lb
-from lspibench import streams
+from lspibench.common import streams
 from lspibench.exact import chains
 from lspibench.jit import kernel, packs
 from lspibench.jit.primitives import table

@@ -7,7 +7,7 @@ from racing import problem
 from reference import CENTRES, assert_close
 
 import lspibench as lb
-from lspibench import streams
+from lspibench.common import streams
 from lspibench.simulate.noise import make_noise
 
 ROLLOUTS, HORIZON = 1000, 500

@@ -6,7 +6,7 @@ from racing import problem, scalar_bicycle, scalar_pendulum
 from reference import assert_close, dense_lspi, plugin_pendulum
 
 import lspibench as lb
-from lspibench import streams
+from lspibench.common import streams
 
 
 @pytest.mark.parametrize(

@@ -9,9 +9,9 @@ import pytest
 from reference import CENTRES, plugin_pendulum
 
 import lspibench as lb
-from lspibench.fingerprint import fingerprint
 from lspibench.jit import kernel
 from lspibench.jit.primitives import fma
+from lspibench.plugins.fingerprint import fingerprint
 from lspibench.simulate.rollouts import make_rollouts
 
 FEATURES = llvm.get_host_cpu_features()

@@ -3,11 +3,11 @@ import pytest
 from pydantic import ValidationError
 from synthetic_runs import scores, write_run
 
-from lspibench.errors import InputError
+from lspibench.common.errors import InputError
 from lspibench.report.claims import judge
 from lspibench.report.measures import Measures
+from lspibench.report.results import read_run
 from lspibench.report.spec import Claim, ReportSpec, check_names
-from lspibench.results import read_run
 
 NEAR_TEN = np.linspace(9, 11, 20)
 

@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 from synthetic_runs import learning, scores, write_run
 
-from lspibench.errors import InputError
+from lspibench.common.errors import InputError
 from lspibench.report import compare
 from lspibench.report.comparison import adjusted_p
 

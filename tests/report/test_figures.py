@@ -7,8 +7,8 @@ from synthetic_runs import learning, scores, write_run
 
 from lspibench.report import figures
 from lspibench.report.measures import Measures, NoData
+from lspibench.report.results import read_run
 from lspibench.report.spec import Figure
-from lspibench.results import read_run
 
 
 @pytest.fixture

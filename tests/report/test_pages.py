@@ -13,9 +13,9 @@ from markdown_it import MarkdownIt
 from rich.console import Console
 from synthetic_runs import learning, scores, write_run
 
-from lspibench.errors import InputError
+from lspibench.common.errors import InputError
 from lspibench.report import summary, text, write_report
-from lspibench.results import read_run
+from lspibench.report.results import read_run
 
 NAMES = ["<script>", "a|b", "$x_1", "50% & more", "=1+1", "[red]../../x", "_y $\\z$", "nan"]
 MARKDOWN = MarkdownIt().enable(["table", "strikethrough"])

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from lspibench.metrics import Metric
+from lspibench.core.metrics import Metric
 from lspibench.report.statistics import estimate
 from lspibench.report.text import value_and_interval
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import lspibench as lb
-from lspibench.results import read_run
+from lspibench.report.results import read_run
 from lspibench.running import export, identity
 from lspibench.running.store import open_store
 

@@ -6,9 +6,9 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from lspibench.metrics import Metric
-from lspibench.parts import Part, Use
-from lspibench.streams import Purpose
+from lspibench.common.streams import Purpose
+from lspibench.core.metrics import Metric
+from lspibench.plugins.components import Component, Use
 from lspibench.studies.study import Outcome, Study, Table
 
 
@@ -26,7 +26,7 @@ class Noise(Table):
 
 
 class Toy(Study):
-    model: Annotated[Part, Use({"line": line, "flat": flat}, supplied=1)]
+    model: Annotated[Component, Use({"line": line, "flat": flat}, supplied=1)]
     noise: Noise = Noise()
     trace: bool = False
 

@@ -8,7 +8,7 @@ from reference import CENTRES, drift, golden, quadratic
 from scipy import stats
 
 import lspibench as lb
-from lspibench import streams
+from lspibench.common import streams
 from lspibench.simulate import episodes
 
 PENDULUM = lb.domains.pendulum()

@@ -8,8 +8,8 @@ from typing import Any, NoReturn
 import numpy as np
 import pandas as pd
 
-from .. import limits
-from ..errors import InputError
+from ..common import limits
+from ..common.errors import InputError
 
 NUMBER = r"(?i)[-+]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[-+]?[0-9]+)?|nan|inf|infinity)"
 # What Python, NumPy and PyTorch print around the numbers of a vector.
@@ -22,7 +22,7 @@ _AS_NUMBERS = (
 )
 
 
-class Table:
+class LogTable:
     """A log's non-empty rows. The index of `frame` holds their numbers in the log."""
 
     def __init__(self, frame: pd.DataFrame, kind: str, decimal: str = ".") -> None:

@@ -1,16 +1,17 @@
-"""Validating a table of a suite, with messages that name the key and the nearest valid choice."""
+"""Validating arguments, tables and files, with messages that name the key and the remedy."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeVar, get_args
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from ..errors import InputError, nearest
+from .errors import InputError, nearest
 
 Model = TypeVar("Model", bound=BaseModel)
 Location = Sequence[str | int]
+_UNKNOWN = ("extra_forbidden", "unexpected_keyword_argument")
 
 
 def dotted(location: Location) -> str:
@@ -26,18 +27,27 @@ def validate(
     try:
         return model.model_validate(table, context=context)
     except ValidationError as error:
-        # A misspelt key also leaves one missing, and the misspelling is the cause.
-        faults = sorted(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
-        lines = [": ".join(filter(None, [name(f["loc"]), _explain(model, f)])) for f in faults]
-        raise InputError("\n".join(list(dict.fromkeys(lines))[:3])) from None
+        raise input_error(error, lambda location: _keys(model, location), name) from None
 
 
-def _explain(model: type[BaseModel], fault: ErrorDetails) -> str:
+def input_error(
+    error: ValidationError,
+    keys_at: Callable[[Location], Iterable[str]],
+    name: Callable[[Location], str] = dotted,
+) -> InputError:
+    """The first few faults in words. `keys_at` gives the keys that are valid at a location."""
+    # A misspelt key also leaves one missing, and the misspelling is the cause.
+    faults = sorted(error.errors(), key=lambda fault: fault["type"] not in _UNKNOWN)
+    lines = [": ".join(filter(None, [name(f["loc"]), _explain(f, keys_at)])) for f in faults]
+    return InputError("\n".join(list(dict.fromkeys(lines))[:3]))
+
+
+def _explain(fault: ErrorDetails, keys_at: Callable[[Location], Iterable[str]]) -> str:
     match fault["type"]:
-        case "extra_forbidden":
-            choices = _keys(model, fault["loc"][:-1])
+        case kind if kind in _UNKNOWN:
+            choices = list(keys_at(fault["loc"][:-1]))
             return f"Unknown key. {nearest(str(fault['loc'][-1]), choices) if choices else ''}"
-        case "missing":
+        case kind if kind.startswith("missing"):
             return "Missing."
         case "value_error":
             return str(fault["ctx"]["error"])

@@ -7,12 +7,13 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from .. import bases, limits
-from ..bases.basis import Basis
-from ..errors import InputError
-from ..files import write_atomically
-from ..fingerprint import fingerprint
-from ..parts import plain
+from .. import bases
+from ..common import limits
+from ..common.errors import InputError
+from ..common.files import write_atomically
+from ..plugins.components import as_json
+from ..plugins.fingerprint import fingerprint
+from .basis import Basis
 from .policy import Policy, Status
 
 FORMAT = 1
@@ -41,7 +42,7 @@ def save_policy(policy: Policy, path: str | PathLike[str]) -> None:
     """Write a policy, or leave the file as it was. Its `history` is not kept."""
     basis = policy.basis.recipe or _plug_in(policy.basis)
     stored = {"format": FORMAT, "basis": basis} | {name: getattr(policy, name) for name in _FACTS}
-    lines = [f" {json.dumps(key)}: {json.dumps(plain(value))}" for key, value in stored.items()]
+    lines = [f" {json.dumps(key)}: {json.dumps(as_json(value))}" for key, value in stored.items()]
     try:
         write_atomically(Path(path), "{\n" + ",\n".join(lines) + "\n}\n")
     except OSError as error:

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .. import trial
-from ..errors import InputError
-from ..fingerprint import fingerprint
+from ..common.errors import InputError
+from ..plugins import checks
+from ..plugins.fingerprint import fingerprint
 
 if TYPE_CHECKING:
     from .domain import Domain, State
@@ -80,7 +80,7 @@ class Symmetry:
                 state = after
 
     def _image(self, state: "State") -> "State":
-        image = trial.call(self.state, state)
-        if not trial.are_numbers(image) or len(image) != len(state):
-            raise trial.fault(self.state, (state,), f"the image must be a state, not {image!r}.")
+        image = checks.call(self.state, state)
+        if not checks.are_numbers(image) or len(image) != len(state):
+            raise checks.fault(self.state, (state,), f"the image must be a state, not {image!r}.")
         return image

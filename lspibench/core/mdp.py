@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..errors import InputError
-from .checks import as_array, as_distributions, as_share
+from ..common.arrays import as_array, as_distributions, as_share
+from ..common.errors import InputError
 
 _TIE = 1e-12  # Values that differ by less than this share of the largest differ by rounding.
 

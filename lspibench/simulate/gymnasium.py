@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from ..bases.kernels import FeatureMap
-from ..data.policy import Policy
-from ..domains.environment import Environment, as_state
-from ..errors import InputError
+from ..common.errors import InputError
+from ..core.environment import Environment, as_state
+from ..core.policy import Policy
+from ..kernels.features import FeatureMap
 from .episodes import Plan
 from .rollouts import FATE, RETURN, RUNNING, STATE, STEPS, TERMINATED
 

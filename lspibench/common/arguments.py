@@ -15,7 +15,7 @@ from pydantic import (
     validate_call,
 )
 
-from .errors import InputError, nearest
+from .validation import Location, input_error
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -51,22 +51,27 @@ Bounds = Annotated[list[tuple[float, float]], BeforeValidator(_rows), AfterValid
 def checked(function: Callable[P, T]) -> Callable[P, T]:
     """Validate a call against the function's annotations, and raise `InputError`."""
     config = ConfigDict(arbitrary_types_allowed=True, allow_inf_nan=False, defer_build=True)
-    validated = validate_call(config=config)(function)
     names = list(inspect.signature(function).parameters)
+
+    # Only the arguments are validated here: an error from the function's own work must pass.
+    @validate_call(config=config)
+    @functools.wraps(function)
+    def arguments(*args: Any, **kwargs: Any) -> Any:
+        return args, kwargs
+
+    def name(location: Location) -> str:
+        """The argument at fault, which pydantic gives by its position if it was passed so."""
+        key = location[0]
+        if isinstance(key, int) and key >= len(names):
+            return function.__name__
+        return f"{function.__name__}: {names[key] if isinstance(key, int) else key}"
 
     @functools.wraps(function)
     def call(*args: P.args, **kwargs: P.kwargs) -> T:
         try:
-            return validated(*args, **kwargs)
+            valid, keywords = arguments(*args, **kwargs)
         except ValidationError as error:
-            first = error.errors()[0]
-            name = first["loc"][0]
-            name = names[min(name, len(names) - 1)] if isinstance(name, int) else name
-            detail = f"{first['msg']}, not {first['input']!r:.60}."
-            if first["type"].startswith("missing"):
-                detail = "It must be given."
-            elif name not in names:
-                detail = f"There is no such argument. {nearest(name, names)}"
-            raise InputError(f"{function.__name__}: {name}: {detail}") from None
+            raise input_error(error, lambda _: names, name) from None
+        return function(*valid, **keywords)
 
     return call

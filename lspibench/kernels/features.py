@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from .. import trial
-from ..errors import InputError
+from ..common.errors import InputError
+from ..core.basis import Basis
 from ..jit import kernel, packs
 from ..jit.primitives import UNROLL, each_lane, fma, from_bits, load, table, to_bits
-from .basis import Basis
+from ..plugins import checks
 
 LANES = 128
 PITCH = LANES + 8  # Rows a power of two apart would compete for the same cache sets.
@@ -176,7 +176,7 @@ class FeatureMap:
             state = tuple(states[row].tolist())
             for action, python in enumerate(basis.check(state)):
                 compiled = self(states, np.array([action]), np.array([row]))[0, : basis.size]
-                trial.check_agreement(basis.features, state, python, compiled)
+                checks.check_agreement(basis.features, state, python, compiled)
 
     def __call__(
         self, states: np.ndarray, actions: np.ndarray, rows: Any = None, out: Any = None

@@ -7,12 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .. import limits, trial
-from ..errors import InputError
-from ..exact.mdp import MDP
-from ..fingerprint import package_of
+from ..common import limits
+from ..common.errors import InputError
 from ..jit import kernel
-from ..metrics import Metric
+from ..plugins import checks
+from ..plugins.fingerprint import package_of
+from .mdp import MDP
+from .metrics import Metric
 from .symmetry import Symmetry
 
 State = tuple[float, ...]
@@ -27,7 +28,7 @@ class Measure(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Problem:
+class Simulator:
     """What any simulator may say of itself.
 
     Parameters
@@ -59,7 +60,7 @@ def _unchanged(tracked: State, state: State, t: float) -> State:
 
 
 @dataclass(frozen=True, eq=False)
-class Domain(Problem):
+class Domain(Simulator):
     """A simulator made of plain scalar functions, which kernels inline and vectorise.
 
     Parameters
@@ -89,7 +90,7 @@ class Domain(Problem):
                 raise InputError(f"{name} must be a whole number from {least}, not {value!r}.")
             vars(self)[name] = int(value)
         for name, function in self.functions().items():
-            trial.check_function(name, function)
+            checks.check_function(name, function)
         limits.check(self.n_actions, limits.WEIGHTS, "actions", "Lower n_actions.")
         limits.check(self.draws, limits.DRAWS, "draws", "Lower draws.")
         vars(self)["tracked"] = tuple(map(float, self.tracked))
@@ -119,33 +120,33 @@ class Domain(Problem):
         for t, state in enumerate(() if self.built_in else self.examples):
             args = state, t % self.n_actions, tuple(rng.random(self.draws).tolist())
             results = (np.hstack(step(*args)) for step in (self.advance, compiled))
-            trial.check_agreement(self.step, state, *results)
+            checks.check_agreement(self.step, state, *results)
 
     def start(self, u: State | None = None, *, sampling: bool = False) -> State:
         """`reset` in plain Python, with its result checked."""
         reset = (self.sampling_reset if sampling else None) or self.reset
         u = (0.5,) * self.draws if u is None else u
-        state = trial.call(reset, u)
-        if not trial.are_numbers(state) or not state:
+        state = checks.call(reset, u)
+        if not checks.are_numbers(state) or not state:
             problem = f"a state must be a tuple of finite numbers, such as (x,), not {state!r}."
-            raise trial.fault(reset, (u,), problem)
+            raise checks.fault(reset, (u,), problem)
         return tuple(map(float, state))
 
     def advance(self, state: State, action: int, u: State) -> Transition:
         """`step` in plain Python, with its result checked."""
-        result = trial.call(self.step, state, action, u)
+        result = checks.call(self.step, state, action, u)
         if not isinstance(result, tuple) or len(result) != 3:
             problem = "step must return (next_state, reward, terminated)"
         elif not isinstance(result[0], tuple) or len(result[0]) != len(state):
             problem = f"the next state must be a tuple of length {len(state)}, as reset's is"
-        elif not trial.are_numbers((*result[0], *result[1:])):
+        elif not checks.are_numbers((*result[0], *result[1:])):
             problem = "the next state and the reward must be finite numbers, not NaN or infinite"
         elif result[2] not in (0, 1):
             problem = "step must return (next_state, reward, terminated), the last true or false"
         else:
             return tuple(map(float, result[0])), float(result[1]), bool(result[2])
         problem += f". From state {state} with action {action} it returned {result!r}."
-        raise trial.fault(self.step, (state, action, u), problem)
+        raise checks.fault(self.step, (state, action, u), problem)
 
     @cached_property
     def examples(self) -> list[State]:
@@ -163,10 +164,10 @@ class Domain(Problem):
                 raise InputError(f"A reset gave {state}, not {len(self.state_names)} numbers.")
             for t in range(min(max(self.n_actions, 4), 16)):
                 states.append(state)
-                tracked = trial.call(self.track, self.tracked, state, float(t))
+                tracked = checks.call(self.track, self.tracked, state, float(t))
                 if not isinstance(tracked, tuple) or len(tracked) != len(self.tracked):
                     problem = f"track must return a tuple like tracked, {self.tracked}."
-                    raise trial.fault(self.track, (self.tracked, state, float(t)), problem)
+                    raise checks.fault(self.track, (self.tracked, state, float(t)), problem)
                 following, _, terminated = self.advance(state, t % self.n_actions, noise())
                 state = state if terminated else following
         return states

@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from ..arguments import checked
-from ..errors import InputError
-from .domain import Problem, State
+from ..common.arguments import checked
+from ..common.errors import InputError
+from .domain import Simulator, State
 
 _UNBOUNDED = 1e30  # Some environments spell infinity as the largest float32.
 
 
 @dataclass(frozen=True, eq=False)
-class Environment(Problem):
+class Environment(Simulator):
     """`make()` gives a new environment, whose actions count from `first_action`."""
 
     make: Callable[[], Any]
@@ -44,7 +44,7 @@ def gymnasium(id: str | Callable[..., Any], options: dict[str, Any] | None = Non
             "Gymnasium is not installed. Install lspibench with its extra: "
             'pip install ".[gymnasium]" in its folder.'
         ) from None
-    from . import registration  # noqa: F401 (so that our own ids are known)
+    from ..domains import registration  # noqa: F401 (so that our own ids are known)
 
     # The specification reaches workers on which the user's environment was never registered.
     try:
@@ -72,7 +72,7 @@ def gymnasium(id: str | Callable[..., Any], options: dict[str, Any] | None = Non
         [type(layer) for layer in layers],
         state_names=tuple(f"state_{i}" for i in range(len(bounds))),
         bounds=bounds.tolist() if (np.abs(bounds) < _UNBOUNDED).all() else None,
-        horizon=getattr(spec, "max_episode_steps", None) or Problem.horizon,
+        horizon=getattr(spec, "max_episode_steps", None) or Simulator.horizon,
     )
 
 

@@ -6,30 +6,21 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field
 
-from .errors import InputError
-from .metrics import Metric
+from ..common.errors import InputError, blaming
+from ..common.files import check_format
+from ..common.text import setting_text
+from ..common.validation import validate
+from ..core.metrics import Metric
 
 if TYPE_CHECKING:
     import pandas as pd
 
 FORMAT = 1
 
-_FORMULA_STARTS = ("=", "+", "-", "@", "'", "\t", "\r")
 
-
-def escape_cell(text: str) -> str:
-    """Text as a CSV holds it: an apostrophe keeps a spreadsheet from running it as a formula."""
-    return f"'{text}" if text.startswith(_FORMULA_STARTS) else text
-
-
-def setting_text(value: Any) -> str:
-    """A setting as its column spells it, before escaping: text as it is, the rest as JSON."""
-    return value if isinstance(value, str) else json.dumps(value, sort_keys=True)
-
-
-class Curve(BaseModel):
+class CurveRecord(BaseModel):
     """A series at one point of its sweep."""
 
     series: str
@@ -41,14 +32,14 @@ class Curve(BaseModel):
     bounds: dict[str, tuple[float, float]] = {}  # Of metrics: a horizon may differ between curves.
 
 
-class Record(BaseModel):
+class RunRecord(BaseModel):
     """The contents of run.json."""
 
     format: int
     name: str
     command: str = ""
     suite: dict[str, Any]
-    curves: list[Curve] = Field(min_length=1)
+    curves: list[CurveRecord] = Field(min_length=1)
     size_column: str
     keys: list[str]
     metrics: dict[str, Metric]
@@ -92,7 +83,7 @@ class Results:
     """A run directory: `frame` is results.csv, `tables` is tables/, and `record` is run.json."""
 
     directory: Path
-    record: Record
+    record: RunRecord
     frame: "pd.DataFrame"
     tables: Mapping[str, "pd.DataFrame"]
 
@@ -121,7 +112,7 @@ def _flatten(settings: Mapping[str, Any], prefix: str = "") -> dict[str, str]:
     return flat
 
 
-def _read_record(path: Path) -> Record:
+def _read_record(path: Path) -> RunRecord:
     if not path.is_file():
         raise InputError(
             f"{path.parent} is not a run directory: it has no run.json. "
@@ -131,21 +122,13 @@ def _read_record(path: Path) -> Record:
         content = json.loads(path.read_bytes())
     except (OSError, ValueError, RecursionError) as error:
         raise InputError(f"{path} cannot be read: {error}") from None
-    version = content.get("format") if isinstance(content, dict) else None
-    if isinstance(version, int) and version > FORMAT:
-        raise InputError(
-            f"{path} has format {version}, and this release reads up to {FORMAT}. "
-            "Upgrade lspibench."
-        )
-    try:
-        return Record.model_validate(content)
-    except ValidationError as error:
-        first = error.errors()[0]
-        key = ".".join(map(str, first["loc"]))
-        raise InputError(f"{path} is not the record of a run: {key}: {first['msg']}.") from None
+    with blaming(str(path)):
+        check_format(content, FORMAT)
+    with blaming(f"{path} is not the record of a run"):
+        return validate(RunRecord, content)
 
 
-def _read_table(path: Path, record: Record) -> "pd.DataFrame":
+def _read_table(path: Path, record: RunRecord) -> "pd.DataFrame":
     import pandas as pd
 
     # A series called "1" or "nan" is still a name, and so is a swept "true".

@@ -10,9 +10,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from pydantic_core import to_jsonable_python
 
-from .. import limits, trial
-from ..arguments import checked
-from ..errors import InputError
+from ..common import limits
+from ..common.arguments import checked
+from ..common.errors import InputError
+from ..plugins import checks
 
 P = ParamSpec("P")
 _UNWRITTEN = np.uint64(0x7FF8_0000_0BAD_F00D)  # A NaN that arithmetic does not make.
@@ -40,7 +41,7 @@ class Basis:
     recipe: Mapping[str, Any] | None = None
 
     def __post_init__(self) -> None:
-        trial.check_function("features", self.features)
+        checks.check_function("features", self.features)
         for name in ("size", "n_actions"):
             if (value := getattr(self, name)) is not None or name == "size":
                 if not isinstance(value, int | np.integer) or value < 1:
@@ -50,7 +51,7 @@ class Basis:
 
     def __call__(self, states: ArrayLike, actions: ArrayLike = 0) -> np.ndarray:
         """The features, one row per state. Only a general basis reads `actions`."""
-        from .kernels import FeatureMap
+        from ..kernels.features import FeatureMap
 
         states = self.as_states(states)
         actions = np.broadcast_to(actions, len(states))
@@ -89,18 +90,18 @@ class Basis:
                 f"The basis is for states of dimension {self.dimension}, but these have dimension "
                 f"{len(state)}. Give it centres or bounds with one entry per state variable."
             )
-        if not trial.are_numbers(state):
+        if not checks.are_numbers(state):
             raise InputError(f"The state {state} is not finite.")
         tried: list[np.ndarray] = []
         if self.recipe:  # Built-in features are tested already, and slow in plain Python.
             return tried
         for action in np.ndindex(self.n_actions or ()):
             out = np.full(self.size, _UNWRITTEN).view(float)
-            trial.call(self.features, state, *action, out)
+            checks.call(self.features, state, *action, out)
             for j in np.flatnonzero(~np.isfinite(out))[:1]:
                 what = "never written" if out.view(np.uint64)[j] == _UNWRITTEN else out[j]
                 problem = f"out[{j}] of {self.size} features is {what} for the state {state}."
-                raise trial.fault(self.features, (state, *action, out), problem)
+                raise checks.fault(self.features, (state, *action, out), problem)
             tried.append(out)
         return tried
 

@@ -1,9 +1,7 @@
 """Loading the user's code, named as `file.py:name` or `package.module:name`."""
 
 import runpy
-import site
 import sys
-import sysconfig
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,7 +9,8 @@ from importlib import import_module, invalidate_caches
 from pathlib import Path
 from typing import Any
 
-from .errors import InputError, nearest, place
+from ..common.errors import InputError, nearest
+from .origin import is_own, place
 
 
 def load(reference: str, folder: Path, loaded: dict[str, Any] | None = None) -> Any:
@@ -49,14 +48,6 @@ def describe(error: BaseException) -> str:
         if is_own(frame.filename)
     ]
     return f"{type(error).__name__}: {error}{own[-1] if own else ''}"
-
-
-def is_own(filename: str) -> bool:
-    """Whether a source file is the user's: not installed, and not part of this package."""
-    installed = (str(Path(__file__).parent), sysconfig.get_path("stdlib"), *site.getsitepackages())
-    folders = (*installed, site.getusersitepackages())
-    inside = any(Path(filename).is_relative_to(folder) for folder in folders)
-    return not inside and not filename.startswith("<frozen")
 
 
 @contextmanager

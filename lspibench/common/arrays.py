@@ -5,8 +5,8 @@ from numbers import Real
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .. import limits
-from ..errors import InputError
+from . import limits
+from .errors import InputError
 
 # Probabilities that were once single precision still pass.
 _ROW_SUM = 1e-6

@@ -3,6 +3,8 @@
 from .errors import InputError
 
 WEIGHTS = 20_000  # A is then 3.2 GB.
+ACTIONS = 20_000
+WHOLE = 2**53  # States are held as floats, which are exact for whole numbers up to this.
 SAMPLES = 100_000_000  # Per sample set.
 STORED_FEATURES = 2 * 10**9  # Numbers that Q-learning keeps for replay: 16 GB.
 ROLLOUTS = 10_000_000  # Per policy.

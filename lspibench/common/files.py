@@ -1,7 +1,18 @@
-"""Writing files so that a reader, or a crash, never sees half of one."""
+"""Stored files: writing them whole or not at all, and checking their format."""
 
 import os
 from pathlib import Path
+
+from .errors import InputError
+
+
+def check_format(content: object, newest: int) -> None:
+    """Refuse parsed JSON that a later release wrote."""
+    version = content.get("format") if isinstance(content, dict) else None
+    if isinstance(version, int) and version > newest:
+        raise InputError(
+            f"it has format {version}, and this release reads up to {newest}. Upgrade lspibench."
+        )
 
 
 def write_atomically(path: Path, content: bytes | str) -> None:

@@ -77,7 +77,7 @@ def blank(figure: Figure, data: pd.DataFrame, count: int) -> tuple[Canvas, list[
 def quantity(measures: Measures, figure: Figure, metrics: Sequence[str]) -> str:
     """The title of the axis or colour bar that shows `metrics`."""
     if figure.y_label is not None:
-        return text.plain(figure.y_label)
+        return text.one_line(figure.y_label)
     label = ", ".join(measures.metric(name, figure).label for name in metrics)
     if figure.statistic == "wins":
         return f"{label}: probability of improvement"

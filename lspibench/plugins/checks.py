@@ -11,15 +11,16 @@ from typing import Any
 
 import numpy as np
 
-from .errors import InputError, is_plugin, place
-from .fingerprint import globals_of, operands, plain
+from ..common.errors import InputError
+from .fingerprint import globals_of, operands, python_function
+from .origin import is_plugin, place
 
 
 def call(function: Callable[..., Any], *args: Any) -> Any:
     """Call a plug-in. Whatever it raises becomes a short message."""
     try:
         with np.errstate(all="ignore"):
-            return plain(function)(*args)
+            return python_function(function)(*args)
     except InputError:
         raise
     except Exception as error:
@@ -57,7 +58,7 @@ def fault(function: Callable[..., Any], args: tuple[Any, ...], problem: str) -> 
 
 
 def check_function(name: str, function: object) -> None:
-    if not isinstance(plain(function), FunctionType):
+    if not isinstance(python_function(function), FunctionType):
         raise InputError(
             f"{name} must be a plain function, not {function!r:.60}. A method or an object cannot "
             "be compiled: write a def inside your factory, which can read its variables."
@@ -103,5 +104,5 @@ def are_numbers(values: object) -> bool:
 
 
 def _start(function: Callable[..., Any]) -> str:
-    code = getattr(plain(function), "__code__", None)
+    code = getattr(python_function(function), "__code__", None)
     return place(code.co_filename, code.co_firstlineno) if code else repr(function)

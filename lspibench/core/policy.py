@@ -9,10 +9,11 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..bases.basis import Basis
-from ..bases.kernels import FeatureMap, contrasts
-from ..errors import InputError
+from ..common.errors import InputError
+from ..kernels.features import FeatureMap, contrasts
+from .basis import Basis
 from .samples import Samples
+from .states import StateLabels, as_states
 
 Status = Literal["converged", "cycling", "capped", "diverged"]
 
@@ -47,6 +48,7 @@ class Policy:
     allowed: np.ndarray = None  # type: ignore[assignment]
     action_labels: Sequence[Any] = ()
     state_names: Sequence[str] = ()
+    state_labels: StateLabels = ()
     discount: float | None = None
 
     def __post_init__(self) -> None:
@@ -116,7 +118,7 @@ class Policy:
         save_policy(self, path)
 
     def _as_states(self, states: ArrayLike) -> np.ndarray:
-        return self.basis.as_states(states, len(self.state_names) or None)
+        return as_states(states, len(self.state_names) or self.basis.dimension, self.state_labels)
 
     def __repr__(self) -> str:
         facts = [repr(self.basis), f"{self.n_actions} actions"]

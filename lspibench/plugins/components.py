@@ -12,14 +12,14 @@ import numpy as np
 from pydantic import ConfigDict, PydanticUserError, TypeAdapter, ValidationError
 from pydantic_core import core_schema
 
-from . import plugins
-from .errors import InputError, nearest
+from ..common.errors import InputError, nearest
+from . import loading
 
 Catalogue = Mapping[str, Callable[..., Any]]
 
 
 @dataclass(frozen=True, eq=False)
-class Part:
+class Component:
     """A function with its keyword arguments, defaults filled in. Calling the part calls it."""
 
     name: str
@@ -32,10 +32,10 @@ class Part:
 
     def table(self) -> dict[str, Any]:
         """The part as JSON data."""
-        return plain({"use": self.name, **self.settings})
+        return as_json({"use": self.name, **self.settings})
 
     def __eq__(self, other: object) -> bool:
-        same = isinstance(other, Part) and self.function == other.function
+        same = isinstance(other, Component) and self.function == other.function
         return same and hash(self) == hash(other)
 
     def __hash__(self) -> int:
@@ -44,7 +44,7 @@ class Part:
 
 @dataclass(frozen=True, eq=False)
 class Use:
-    """Validates a model's field as a part: `Annotated[Part, Use(catalogue)]`.
+    """Validates a model's field as a part: `Annotated[Component, Use(catalogue)]`.
 
     The caller passes the first `supplied` parameters, and those in `filled` that are left out.
     """
@@ -56,25 +56,25 @@ class Use:
     def __get_pydantic_core_schema__(self, source: Any, handler: Any) -> core_schema.CoreSchema:
         return core_schema.with_info_plain_validator_function(
             lambda table, info: self.resolve(table, info.context or {}),
-            serialization=core_schema.plain_serializer_function_ser_schema(plain),
+            serialization=core_schema.plain_serializer_function_ser_schema(as_json),
         )
 
-    def resolve(self, table: Any, context: dict[str, Any]) -> Part:
-        if isinstance(table, Part):
+    def resolve(self, table: Any, context: dict[str, Any]) -> Component:
+        if isinstance(table, Component):
             return table
         if isinstance(table, int | float | list):
             raise InputError(f'Must be a table such as {{ use = "NAME" }}, not {table!r}.')
         if not isinstance(table, Mapping):
             named = isinstance(table, str | type | partial) or inspect.isroutine(table)
             if not named and not self.supplied:
-                return Part(type(table).__name__, lambda: table, {})
+                return Component(type(table).__name__, lambda: table, {})
             table = {"use": table}
         given = dict(table)
         use = given.pop("use", None)
         function = self._function(use, context)
         name = use if isinstance(use, str) else getattr(use, "__name__", type(use).__name__)
         built_in = isinstance(use, str) and use in self.catalogue
-        return Part(name, function, self._settings(name, function, given, context), built_in)
+        return Component(name, function, self._settings(name, function, given, context), built_in)
 
     def _function(self, use: Any, context: dict[str, Any]) -> Callable[..., Any]:
         if use is None:
@@ -83,7 +83,7 @@ class Use:
         if isinstance(use, str) and use in self.catalogue:
             function = self.catalogue[use]
         elif isinstance(use, str) and ":" in use:
-            function = plugins.load(use, Path(context.get("folder", ".")), context.get("loaded"))
+            function = loading.load(use, Path(context.get("folder", ".")), context.get("loaded"))
         elif isinstance(use, str):
             dotted = "." in use.strip(".")
             hint = f'Write "{use}:FUNCTION".' if dotted else nearest(use, self.catalogue)
@@ -116,7 +116,9 @@ class Use:
         return {key: settings[key] for key in (*known, *given) if key in settings}
 
 
-def resolve(table: Any, catalogue: Catalogue, folder: Path | str = ".", supplied: int = 0) -> Part:
+def resolve(
+    table: Any, catalogue: Catalogue, folder: Path | str = ".", supplied: int = 0
+) -> Component:
     """Validate one table outside a model."""
     return Use(catalogue, supplied).resolve(table, {"folder": folder})
 
@@ -127,16 +129,16 @@ def keywords(function: Callable[..., Any], supplied: int = 0) -> dict[str, inspe
     return {p.name: p for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)}
 
 
-def plain(value: Any) -> Any:
+def as_json(value: Any) -> Any:
     """`value` as JSON data. An object that has no such form is named with its fingerprint."""
-    if isinstance(value, Part):
+    if isinstance(value, Component):
         return value.table()
     if isinstance(value, np.ndarray | np.generic):
-        return plain(value.tolist())
+        return as_json(value.tolist())
     if isinstance(value, Mapping):
-        return {str(key): plain(item) for key, item in value.items()}
+        return {str(key): as_json(item) for key, item in value.items()}
     if isinstance(value, list | tuple | range):
-        return [plain(item) for item in value]
+        return [as_json(item) for item in value]
     if isinstance(value, Path) or (isinstance(value, float) and not np.isfinite(value)):
         return str(value)
     if value is None or isinstance(value, str | int | float):

@@ -57,7 +57,7 @@ def in_runtime(value: object) -> bool:
     return package in _STACK or isinstance(value, np.ufunc)
 
 
-def plain(value: Any) -> Any:
+def python_function(value: Any) -> Any:
     """The Python function behind a user's own `@njit`."""
     return value.py_func if type(value).__module__.startswith("numba.core.registry") else value
 
@@ -141,7 +141,7 @@ class _Walk:
     def describe(self, value: Any, names: frozenset[str]) -> object:
         if value is None or isinstance(value, _LITERALS):
             return value
-        match value := plain(value):
+        match value := python_function(value):
             case np.ndarray() if not value.dtype.hasobject:
                 return value.dtype.str, value.shape, hashlib.sha256(value.tobytes()).hexdigest()
             case FunctionType() if self.compiled and value in _settled:

@@ -1,0 +1,1 @@
+"""What every other part uses: errors, limits, validation, files and random streams."""

@@ -1,0 +1,26 @@
+"""Errors that are the user's to mend."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from difflib import get_close_matches
+
+
+class InputError(ValueError):
+    """Bad input. The command line prints the message alone and exits with status 2."""
+
+
+@contextmanager
+def blaming(place: str) -> Iterator[None]:
+    """Say where bad input is."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{place}: {error}") from error.__cause__
+
+
+def nearest(word: str, choices: Iterable[str]) -> str:
+    """A sentence that offers the valid choice closest to `word`, or else all of them."""
+    choices = sorted(choices)
+    if close := get_close_matches(word.lower(), choices, n=1):
+        return f"Did you mean '{close[0]}'?"
+    return f"Choose from: {', '.join(choices)}."

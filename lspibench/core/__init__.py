@@ -1,0 +1,1 @@
+"""The nouns: domains, bases, samples and policies."""

@@ -1,0 +1,62 @@
+"""States as arrays of numbers, whatever they were given as."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..common.errors import InputError
+
+# For each state variable, the labels that its values 0, 1, ... stand for. A quantity has none.
+StateLabels = Sequence[Sequence[str]]
+
+
+def as_states(
+    states: ArrayLike, dimension: int | None = None, labels: StateLabels = ()
+) -> np.ndarray:
+    """One row of floats per state. A flat list is one state, unless `dimension` is 1.
+
+    A variable that has `labels` may be given by its label, or by that label's number.
+    """
+    dimension = len(labels) or dimension
+    try:
+        array = np.array(states, object if any(labels) else float, copy=None, order="C", ndmin=1)
+        if array.ndim == 1:
+            array = array[:, None] if dimension == 1 else array[None]
+        if array.ndim != 2 or not array.size:
+            raise InputError(f"States have shape {array.shape}, but must be one row per state.")
+        if dimension not in (None, array.shape[1]):
+            raise InputError(f"These states have {array.shape[1]} variables, not {dimension}.")
+        if any(labels):
+            array = np.column_stack([*map(_numbered, array.T, labels)])
+    except InputError:
+        raise
+    except (TypeError, ValueError):
+        raise InputError("States must be a rectangular array of numbers.") from None
+    return array
+
+
+def check_labels(labels: StateLabels) -> tuple[tuple[str, ...], ...]:
+    """The labels as tuples, or none at all if no variable has any."""
+    for known in labels:
+        texts = not isinstance(known, str) and all(isinstance(label, str) for label in known)
+        if not texts or len(set(known)) < len(known):
+            raise InputError("state_labels must hold a list of distinct texts for each variable.")
+    checked = tuple(tuple(map(str, known)) for known in labels)
+    return checked if any(checked) else ()
+
+
+def _numbered(values: np.ndarray, known: Sequence[str]) -> np.ndarray:
+    """One variable's values as floats, with each label replaced by its number."""
+    if not known:
+        return values.astype(float)
+    numbers: dict[Any, int] = {number: number for number in range(len(known))}
+    numbers.update({label: number for number, label in enumerate(known)})
+    try:
+        return np.array([numbers[value] for value in values], float)
+    except KeyError as error:
+        examples = ", ".join(map(repr, known[:5]))
+        raise InputError(
+            f"The state {error} is not among the {len(known):,} known labels, such as {examples}."
+        ) from None

@@ -1,1 +1,0 @@
-"""Samples, policies, and their files."""

@@ -1,0 +1,1 @@
+"""Hot loops that simulators and learners share: features, choices, sums and solvers."""

@@ -1,0 +1,1 @@
+"""Loading, trying and identifying the code that users bring."""

@@ -1,0 +1,4 @@
+from .comparison import compare as compare
+from .pages import write_index as write_index
+from .pages import write_report as write_report
+from .terminal import summary as summary
