@@ -1,0 +1,70 @@
+"""The argument and the options of every command that reads a log."""
+
+import inspect
+from collections.abc import Callable
+from functools import wraps
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from ..common.text import printable
+
+if TYPE_CHECKING:
+    from ..core.samples import Samples
+
+Log = Annotated[
+    Path, Argument(metavar="LOG", help="CSV, Parquet, JSON Lines, NPZ, or a Minari folder.")
+]
+
+# The placeholder and the help of each field of `LogOptions`, which `--help` is too quick to load.
+_OPTIONS = {
+    "time_limit": ("N", "Episodes were cut off at N steps."),
+    "episode_end": ("KIND", "Every unclear end is 'terminal', or 'truncated'."),
+    "state": ("COLUMNS", "Such as x,v or 'obs_*' or 0-3."),
+    "next_state": ("COLUMNS", "In the state's order."),
+    "action": ("COLUMN", "The actions. A column is given by name, or by position from 0."),
+    "reward": ("COLUMN", "The rewards."),
+    "terminated": ("COLUMN", "Flags for a terminal state."),
+    "truncated": ("COLUMN", "Flags for a time limit."),
+    "done": ("COLUMN", "Flags that may mean either."),
+    "episode": ("COLUMN", "Episode ids."),
+    "step": ("COLUMN", "Step numbers."),
+    "weight": ("COLUMN", "Sample weights."),
+    "ignore": ("COLUMNS", "Columns to leave out."),
+    "actions": ("LABELS", "All action labels, in order."),
+    "delimiter": ("CHAR", "What separates a CSV's cells."),
+    "decimal": ("CHAR", "The decimal mark."),
+    "encoding": ("NAME", "If the text is not UTF-8."),
+}
+
+
+def with_log_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Add the options to a command that ends in `**log_options`, which gets those that are set."""
+
+    @wraps(command)
+    def extended(**arguments: Any) -> None:
+        unset = {name for name in _OPTIONS if arguments[name] is None}
+        command(**{name: value for name, value in arguments.items() if name not in unset})
+
+    *own, _ = inspect.signature(command).parameters.values()
+    signature = inspect.Signature([*own, *map(_parameter, _OPTIONS)])
+    extended.__signature__ = signature  # type: ignore[attr-defined]
+    return extended
+
+
+def _parameter(name: str) -> inspect.Parameter:
+    placeholder, text = _OPTIONS[name]
+    option = Option(metavar=placeholder, help=text, rich_help_panel="Reading the log")
+    return inspect.Parameter(
+        name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[str | None, option]
+    )
+
+
+def read_log(log: Path, log_options: dict[str, Any]) -> "Samples":
+    """Read the log, and print how it was read."""
+    from ..logs import read_samples
+
+    samples = read_samples(log, **log_options)
+    print(printable("\n".join(samples.reading)), end="\n\n", flush=True)
+    return samples
