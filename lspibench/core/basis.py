@@ -114,7 +114,10 @@ def built_in(factory: Callable[P, Basis]) -> Callable[P, Basis]:
         call = inspect.signature(factory).bind(*args, **kwargs)
         call.apply_defaults()
         recipe = {"use": factory.__name__, **to_jsonable_python(call.arguments)}
-        return replace(factory(*args, **kwargs), recipe=recipe)
+        basis = factory(*args, **kwargs)
+        # A plug-in that calls these features is signed with the recipe, which outlasts their code.
+        vars(basis.features)["recipe"] = recipe
+        return replace(basis, recipe=recipe)
 
     return checked(make)
 

@@ -12,7 +12,7 @@ from ..common import limits
 from ..common.errors import InputError
 from ..common.files import write_atomically
 from ..plugins.components import as_json
-from ..plugins.fingerprint import fingerprint
+from ..plugins.signature import check_signature, sign
 from .basis import Basis
 from .policy import Policy, Status
 
@@ -40,7 +40,7 @@ _FACTS = [name for name in _Stored.model_fields if name not in ("format", "basis
 
 def save_policy(policy: Policy, path: str | PathLike[str]) -> None:
     """Write a policy, or leave the file as it was. Its `history` is not kept."""
-    basis = policy.basis.recipe or _plug_in(policy.basis)
+    basis = policy.basis.recipe or sign(policy.basis.features, policy.basis.size)
     stored = {"format": FORMAT, "basis": basis} | {name: getattr(policy, name) for name in _FACTS}
     lines = [f" {json.dumps(key)}: {json.dumps(as_json(value))}" for key, value in stored.items()]
     try:
@@ -75,11 +75,6 @@ def load_policy(path: str | PathLike[str], basis: Basis | None = None) -> Policy
         raise InputError(f"{path} is not a policy file: {error}.") from None
 
 
-def _plug_in(basis: Basis) -> dict[str, Any]:
-    name = getattr(basis.features, "__qualname__", "basis").partition(".<locals>")[0]
-    return {"plug_in": name, "fingerprint": fingerprint((basis.features, basis.size))}
-
-
 def _basis(stored: dict[str, Any], given: Basis | None) -> Basis:
     if "plug_in" not in stored:
         return bases.from_recipe(stored)
@@ -89,10 +84,5 @@ def _basis(stored: dict[str, Any], given: Basis | None) -> Basis:
             f"its basis is the plug-in {name!r}, and a policy file holds no code. "
             "Pass that lb.Basis again: lb.load_policy(path, basis)."
         )
-    if _plug_in(given)["fingerprint"] != stored.get("fingerprint"):
-        raise InputError(
-            f"it was saved with other code or settings of the basis {name!r}, or under another "
-            "version of Python. If the features are the same, use lb.Policy(basis, weights) with "
-            "the file's weights."
-        )
+    check_signature(stored, given.features, given.size)
     return given

@@ -1,14 +1,21 @@
-"""Whose code a source file holds, and pointing at a line of it."""
+"""Whose code a file, module, class or function is, and pointing at a line of it."""
 
+import csv
 import linecache
 import site
+import sys
 import sysconfig
 from enum import Enum, auto
 from functools import cache, lru_cache
 from importlib.util import find_spec
 from pathlib import Path
+from types import FunctionType, ModuleType
+from typing import Any
+
+import numpy as np
 
 NUMERICAL_STACK = ("numpy", "scipy", "numba", "llvmlite")
+_HEAP_TYPE = 1 << 9  # The flag that every class made by a `class` statement has.
 
 
 class Origin(Enum):
@@ -20,13 +27,47 @@ class Origin(Enum):
     OWN = auto()  # The user's files, scripts and notebooks.
 
 
-@lru_cache(4096)
+@lru_cache(8192)
 def origin(filename: str) -> Origin:
     """Classify a file by the folders that packages were really imported from, not by its name."""
     if filename.startswith(("<frozen", "<intrinsic")):
         return Origin.RUNTIME
     path = Path(filename)
-    return next((kind for folder, kind in _folders() if path.is_relative_to(folder)), Origin.OWN)
+    for folder, kind in _folders():
+        if path.is_relative_to(folder):
+            return kind
+    # A folder on PYTHONPATH may hold installed distributions beside the user's own modules.
+    for folder in path.parents:
+        if path.relative_to(folder).as_posix() in _installed_in(folder):
+            return Origin.INSTALLED
+    return Origin.OWN
+
+
+def origin_of(value: Any) -> Origin:
+    """Classify a module, class or function by its file. Any other object goes by its class."""
+    if isinstance(value, FunctionType):
+        return origin(value.__code__.co_filename)
+    if isinstance(value, ModuleType):
+        return _module_origin(value)
+    if home := home_of(value):
+        return _module_origin(home)
+    if not isinstance(value, type):
+        return origin_of(type(value))
+    return Origin.OWN if value.__flags__ & _HEAP_TYPE else Origin.RUNTIME
+
+
+def home_of(value: Any) -> ModuleType | None:
+    """The loaded module in which `value` is found under its own name, if there is one."""
+    home = sys.modules.get(getattr(value, "__module__", None) or "")
+    found: Any = home
+    for name in str(getattr(value, "__qualname__", "")).split("."):
+        found = getattr(found, name, None)
+    return home if found is value else None
+
+
+def in_runtime(value: object) -> bool:
+    """Whether `value` belongs to Python or the numerical stack, which their versions identify."""
+    return isinstance(value, np.ufunc) or origin_of(value) is Origin.RUNTIME
 
 
 def is_plugin(filename: str) -> bool:
@@ -45,6 +86,18 @@ def place(filename: str, line: int) -> str:
     return f"{Path(filename).name}, line {line}" + (f" (`{source}`)" if source else "")
 
 
+def _module_origin(module: ModuleType) -> Origin:
+    namespace, name = vars(module), module.__name__
+    # In a worker, the main module of a script's class is the worker's own installed program.
+    if name in ("__main__", "__mp_main__"):
+        return Origin.OWN
+    if file := namespace.get("__file__") or next(iter(namespace.get("__path__", ())), None):
+        return origin(file)
+    if parent := sys.modules.get(name.rpartition(".")[0]):  # An extension's inner module.
+        return _module_origin(parent)
+    return Origin.RUNTIME if name in sys.builtin_module_names else Origin.OWN
+
+
 @cache
 def _folders() -> list[tuple[Path, Origin]]:
     """Inner folders come first: site-packages may lie inside the standard library's folder."""
@@ -56,3 +109,10 @@ def _folders() -> list[tuple[Path, Origin]]:
         *((Path(folder), Origin.INSTALLED) for folder in installed),
         (Path(sysconfig.get_path("stdlib")), Origin.RUNTIME),
     ]
+
+
+@cache
+def _installed_in(folder: Path) -> frozenset[str]:
+    """The files that an installer put into `folder`, by its records."""
+    records = [path.read_text("utf-8") for path in folder.glob("*.dist-info/RECORD")]
+    return frozenset(row[0] for text in records for row in csv.reader(text.splitlines()) if row)

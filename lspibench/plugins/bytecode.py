@@ -1,0 +1,85 @@
+"""What a function's compiled code holds and names."""
+
+import dis
+import hashlib
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from functools import lru_cache
+from types import CodeType, FunctionType
+from typing import Any
+
+
+def digest(description: object) -> str:
+    """A hash of nested builtins."""
+    return hashlib.sha256(repr(description).encode()).hexdigest()[:20]
+
+
+def python_function(value: Any) -> Any:
+    """The Python function behind a user's own `@njit`."""
+    return value.py_func if type(value).__module__.startswith("numba.core.registry") else value
+
+
+def nested(code: CodeType) -> Iterator[CodeType]:
+    """`code`, and the functions, classes and comprehensions that it defines, at any depth."""
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from nested(constant)
+
+
+@lru_cache(4096)
+def code_digest(code: CodeType) -> str:
+    """A hash of all that `code` does. Its file and its line numbers do not count."""
+    constants = [
+        code_digest(c)
+        if isinstance(c, CodeType)
+        else (sorted(map(repr, c)) if type(c) is frozenset else c)
+        for c in code.co_consts
+    ]
+    names = code.co_names, code.co_varnames, code.co_freevars
+    signature = code.co_argcount, code.co_posonlyargcount, code.co_kwonlyargcount
+    return digest((code.co_code, code.co_exceptiontable, constants, names, signature))
+
+
+@lru_cache(4096)
+def names_in(code: CodeType) -> frozenset[str]:
+    """The globals and attributes that `code` may read."""
+    return frozenset(name for inner in nested(code) for name in inner.co_names)
+
+
+@lru_cache(4096)
+def operands(code: CodeType, operation: str) -> frozenset[str]:
+    """The names to which `code` applies an operation, such as STORE_GLOBAL."""
+    steps = (step for inner in nested(code) for step in dis.get_instructions(inner))
+    return frozenset(step.argval for step in steps if step.opname == operation)
+
+
+@lru_cache(4096)
+def imports_in(code: CodeType) -> list[tuple[str, tuple[str, ...] | None, int]]:
+    """The module, the imported names and the leading dots of each import statement in `code`."""
+    found = []
+    for inner in nested(code):
+        steps = [step for step in dis.get_instructions(inner) if step.opname != "EXTENDED_ARG"]
+        for level, names, step in zip(steps, steps[1:], steps[2:], strict=False):
+            if step.opname == "IMPORT_NAME":
+                found.append((step.argval, names.argval, level.argval))
+    return found
+
+
+def members(namespace: Mapping[str, Any], names: frozenset[str]) -> dict[str, Any]:
+    """The entries of `namespace` that are named, in alphabetical order."""
+    return {name: namespace[name] for name in sorted(names) if name in namespace}
+
+
+def globals_of(function: FunctionType) -> dict[str, Any]:
+    """The globals that `function` reads, which are also those that survive pickling."""
+    return members(function.__globals__, operands(function.__code__, "LOAD_GLOBAL"))
+
+
+def closure_of(function: FunctionType) -> dict[str, Any]:
+    """The variables of enclosing functions that `function` reads."""
+    variables = {}
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+        with suppress(ValueError):  # A variable that was never assigned.
+            variables[name] = cell.cell_contents
+    return variables
