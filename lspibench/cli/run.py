@@ -16,6 +16,7 @@ import typer
 from typer import Argument, Option
 
 from ..common.errors import InputError
+from ..common.text import printable
 
 _INTERRUPTED = "\nInterrupted. Finished cells are kept: run the same command again to go on."
 _GRACE_SECONDS = 2
@@ -40,6 +41,9 @@ def run(
         list[str] | None,
         Option("--set", metavar="KEY=VALUE", help="Override a setting by its path. Repeatable."),
     ] = None,
+    recompute: Annotated[
+        bool, Option("--recompute", help="Compute every cell again, though it is stored.")
+    ] = False,
     dry_run: Annotated[
         bool, Option("--dry-run", help="Validate the suite, and count the cells done and to do.")
     ] = False,
@@ -65,12 +69,15 @@ def run(
             only=only or (),
             settings=dict(map(assignment, settings or ())),
             scheduler=scheduler,
+            recompute=recompute,
             dry_run=dry_run,
             report=report,
         )
         if dry_run:
             left = result.expected - result.done
             print(f"{result.expected:,} cells: {result.done:,} done, {left:,} to do")
+            for line in result.plan.reasons():
+                print(printable(line))
             return
         if report and result.done:
             Console().print(reports.summary(result.directory))

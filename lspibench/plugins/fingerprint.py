@@ -1,232 +1,361 @@
-"""Hashes of live code, so that neither compiled kernels nor stored results can go stale.
+"""Hashes of live code and data, so that neither compiled kernels nor stored results go stale.
 
-A fingerprint covers a function's bytecode, constants, defaults and closure, and whatever it names
-in its module or in other modules, as they are now. Comments, line numbers and paths do not count.
+A function counts by its bytecode, defaults and closure, and by whatever it names in its module or
+in others, as they are now. A library's function or class counts by its name and its package. Any
+other object counts by the state that pickle would save. An object that has none is reported as
+unknown, and is never taken to be unchanged. Comments, line numbers and paths do not count.
 """
 
-import dis
+import _thread
+import copyreg
 import functools
 import hashlib
-import importlib
+import os
+import random
 import re
-import site
 import sys
-from collections.abc import Iterator, Mapping
+import uuid
+from collections.abc import Collection, Iterator
 from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
-from types import CodeType, FunctionType, MethodType, ModuleType
+from types import (
+    BuiltinFunctionType,
+    CodeType,
+    FunctionType,
+    GetSetDescriptorType,
+    MappingProxyType,
+    MemberDescriptorType,
+    MethodType,
+    ModuleType,
+)
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
-_STACK = {"llvmlite", "numba", "numpy", "scipy"}
-_INSTALLED = (*site.getsitepackages(), site.getusersitepackages())
-_BOOKKEEPING = re.compile(r"__\w+__$|_abc_|_\w+_$")  # What Python and enums add to a class.
-_LITERALS = (int, float, complex, str, bytes, np.generic)
-_settled: dict[FunctionType, str] = {}
+from .bytecode import (
+    closure_of,
+    code_digest,
+    digest,
+    globals_of,
+    imports_in,
+    members,
+    names_in,
+    operands,
+    python_function,
+)
+from .inputs import package_digest
+from .origin import Origin, home_of, in_runtime, origin_of, package_of
+
+_LITERALS = frozenset({type(None), bool, int, float, complex, str, bytes})
+_BOOKKEEPING = re.compile(r"__\w+__$|_abc_")  # What Python adds to a class or a module.
+_EVALUATORS = frozenset({"eval", "exec", "globals", "__import__"})
+_REFLECTION = frozenset({"getattr", "vars", "__dict__", "getmembers", "attrgetter"})
+# These open files from C, where no audit hook sees it.
+_NATIVE_READERS = frozenset({"duckdb", "h5py", "netCDF4", "polars", "pyarrow", "tables"})
+_PROCESS = uuid.uuid4().hex
+_unknown_to_kernels: dict[int, object] = {}  # Holding each keeps its id from being used again.
+
+
+@dataclass
+class Identity:
+    """A fingerprint, and what was met on the way to it."""
+
+    digest: str = ""
+    files: set[str] = field(default_factory=set)  # The user's own source files.
+    packages: set[str] = field(default_factory=set)  # The installed packages.
+    # The module and the name of each of the user's objects that pickle would send by name.
+    importable: set[tuple[str, str]] = field(default_factory=set)
+    unknown: set[str] = field(default_factory=set)  # Why the digest may miss a change.
+    caches: list[Any] = field(default_factory=list)  # Plug-in functions under `functools.cache`.
+
+    @property
+    def owners(self) -> frozenset[str]:
+        """The files and packages whose reading of inputs can bear on the value."""
+        return frozenset(self.files | self.packages)
+
+
+def identify(value: object, plug_ins: Collection[str] = ()) -> Identity:
+    """Identify `value`. The installed packages named in `plug_ins` are entered as own code is."""
+    return _Walk(plug_ins).identify(value)
 
 
 def fingerprint(value: object) -> str:
-    """A hash of `value` and of all the code it reaches. It is the same in every process."""
-    return digest(_Walk(compiled=False).describe(value, frozenset()))
+    """A hash of `value` and of all that it reaches. It is the same in every process."""
+    return identify(value).digest
 
 
 def kernel_fingerprint(value: object) -> str:
-    """As `fingerprint`, but it also enters installed packages, whose code a kernel inlines."""
-    return digest(_Walk(compiled=True).describe(value, frozenset()))
+    """As `fingerprint`, but it also enters the functions of packages, which a kernel inlines."""
+    return _KernelWalk().identify(value).digest
 
 
-def digest(description: object) -> str:
-    return hashlib.sha256(repr(description).encode()).hexdigest()[:20]
-
-
-def package_of(value: object) -> str:
-    """The top-level package that defines a module, function or class."""
-    name = value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", "")
-    return (name or "").partition(".")[0]
-
-
-def in_runtime(value: object) -> bool:
-    """Whether `value` belongs to Python or the numerical stack, which their versions identify."""
-    package = package_of(value)
-    if package in sys.stdlib_module_names:
-        # A user's own statistics.py or code.py is not the standard library's.
-        source = getattr(value, "__code__", None) or sys.modules.get(package, value)
-        file = getattr(source, "co_filename", None) or getattr(source, "__file__", None)
-        return package in sys.modules if file is None else file.startswith((sys.base_prefix, "<"))
-    return package in _STACK or isinstance(value, np.ufunc)
-
-
-def python_function(value: Any) -> Any:
-    """The Python function behind a user's own `@njit`."""
-    return value.py_func if type(value).__module__.startswith("numba.core.registry") else value
-
-
-@functools.lru_cache(4096)
-def names_in(code: CodeType) -> frozenset[str]:
-    """The globals and attributes that `code` may read."""
-    return frozenset(code.co_names).union(*map(names_in, _nested(code)))
-
-
-def members(namespace: Mapping[str, Any], names: frozenset[str]) -> dict[str, Any]:
-    return {name: namespace[name] for name in sorted(names) if name in namespace}
-
-
-def globals_of(function: FunctionType) -> dict[str, Any]:
-    """The globals that `function` reads, which are also those that survive pickling."""
-    return members(function.__globals__, operands(function.__code__, "LOAD_GLOBAL"))
-
-
-def _definitions(module: ModuleType) -> frozenset[str]:
-    """The constants and functions of a user's module, which can be read without being named."""
-    if package_of(module) == "lspibench" or _installed(module):
-        return frozenset()
-    kinds = (*_LITERALS, tuple, list, np.ndarray, FunctionType)
-    return frozenset(k for k, v in vars(module).items() if k[0] != "_" and isinstance(v, kinds))
-
-
-def _is_fixed(value: object) -> bool:
-    """This package's top-level functions do not change while it runs, so each is hashed once."""
-    own = isinstance(value, FunctionType) and package_of(value) == "lspibench"
-    return own and "<locals>" not in getattr(value, "__qualname__", "")
-
-
-def _nested(code: CodeType) -> Iterator[CodeType]:
-    return (constant for constant in code.co_consts if isinstance(constant, CodeType))
-
-
-@functools.lru_cache(4096)
-def _code(code: CodeType) -> str:
-    constants = [
-        _code(c) if isinstance(c, CodeType) else sorted(map(repr, c)) if type(c) is frozenset else c
-        for c in code.co_consts
-    ]
-    return digest((code.co_code, code.co_names, code.co_varnames, code.co_freevars, constants))
-
-
-@functools.lru_cache(4096)
-def operands(code: CodeType, operation: str) -> frozenset[str]:
-    own = frozenset(op.argval for op in dis.get_instructions(code) if op.opname == operation)
-    return own.union(*(operands(inner, operation) for inner in _nested(code)))
-
-
-def _installed(value: object) -> tuple[Path, ...]:
-    """The file of an installed module that defines `value`, if there is one."""
-    module = value if isinstance(value, ModuleType) else sys.modules.get(value.__module__)
-    file = getattr(module, "__file__", None) or ""
-    # In a worker, the main module of a script's function is the worker's own installed program.
-    main = package_of(value) in ("__main__", "__mp_main__")
-    return (Path(file),) if file.startswith(_INSTALLED) and not main else ()
-
-
-@functools.cache
-def _library(package: str) -> str:
-    """Identify an installed package by its version, or by its sources if it states none."""
-    module = sys.modules[package]
-    if version := getattr(module, "__version__", None):
-        return str(version)
-    folders = [Path(folder) for folder in getattr(module, "__path__", ())]
-    files = [file for folder in folders for file in sorted(folder.rglob("*.py"))]
-    return digest([file.read_bytes() for file in files or _installed(module)])
+def process_wide() -> dict[str, object]:
+    """Objects of which each process has its own. They count, and travel, by name."""
+    return {
+        "environment": os.environ,
+        "numpy generator": np.random.random.__self__,  # type: ignore[attr-defined]
+        "python generator": random.random.__self__,  # type: ignore[attr-defined]
+        "output": sys.stdout,
+        "errors": sys.stderr,
+    }
 
 
 class _Walk:
     """Reduces a value to nested builtins with a stable repr."""
 
-    def __init__(self, compiled: bool) -> None:
-        self.compiled = compiled
+    def __init__(self, plug_ins: Collection[str] = ()) -> None:
+        self._plug_ins = plug_ins
+        self._found = Identity()
         # Holding each value keeps its id from being used again.
-        self.seen: dict[tuple[int, frozenset[str]], tuple[object, str]] = {}
+        self._seen = {id(value): (value, name) for name, value in process_wide().items()}
+        self._modules: list[ModuleType] = []
+        self._names: set[str] = set()
+        self._path: list[str] = []  # The variables that led to the value in hand.
 
-    def describe(self, value: Any, names: frozenset[str]) -> object:
-        if value is None or isinstance(value, _LITERALS):
+    def identify(self, value: object) -> Identity:
+        described = self._describe(value)
+        # A module may be passed on, so its attributes count wherever they are named.
+        attributes: dict[tuple[int, str], object] = {}
+        while new := [key for key in self._attributes() if key not in attributes]:
+            for number, name in new:
+                module = self._modules[number]
+                attributes[number, name] = self._variables({name: vars(module)[name]})
+                if sys.modules.get(module.__name__) is module:
+                    self._note_importable(module, name)
+        self._found.digest = digest((described, sorted(attributes.items())))
+        return self._found
+
+    def _attributes(self) -> Iterator[tuple[int, str]]:
+        for number, module in enumerate(self._modules):
+            names = set(self._names)
+            if names & _REFLECTION and origin_of(module) is Origin.OWN:
+                names |= {name for name in vars(module) if not _BOOKKEEPING.match(name)}
+            for name in members(vars(module), frozenset(names - {"__builtins__"})):
+                yield number, name
+
+    def _describe(self, value: Any) -> object:
+        if type(value) in _LITERALS:
             return value
-        match value := python_function(value):
-            case np.ndarray() if not value.dtype.hasobject:
-                return value.dtype.str, value.shape, hashlib.sha256(value.tobytes()).hexdigest()
-            case FunctionType() if self.compiled and value in _settled:
-                return _settled[value]
-        key = id(value), frozenset() if isinstance(value, FunctionType | type) else names
-        if key not in self.seen:
-            self.seen[key] = value, "recursion"
-            self.seen[key] = value, digest(self.open(value, names))
-            if self.compiled and _is_fixed(value):
-                _settled[value] = self.seen[key][1]
-        return self.seen[key][1]
+        if id(value) not in self._seen:
+            self._seen[id(value)] = value, "recursion"
+            try:
+                description = digest(self._open(value))
+            except Exception:  # Pickling runs the object's own code, which can raise anything.
+                description = digest(self._unknown(value))
+            self._seen[id(value)] = value, description
+        return [self._seen[id(value)][1]]
 
-    def open(self, value: Any, names: frozenset[str]) -> object:
-        def each(*items: object) -> list[object]:
-            return [self.describe(item, names) for item in items]
+    def _each(self, *values: object) -> list[object]:
+        return [self._describe(value) for value in values]
 
+    def _variables(self, variables: dict[str, Any]) -> list[object]:
+        described: list[object] = []
+        for name, value in variables.items():
+            self._path.append(name)
+            described.append((name, self._describe(value)))
+            self._path.pop()
+        return described
+
+    def _note_importable(self, home: ModuleType | None, qualified_name: str) -> None:
+        if home and origin_of(home) is Origin.OWN:
+            self._found.importable.add((home.__name__, qualified_name.partition(".")[0]))
+
+    def _unknown(self, value: object) -> object:
+        kind = type(value).__name__
+        holder = f"'{self._path[-1]}'" if self._path else "a setting"
+        self._found.unknown.add(f"{holder} holds an object that cannot be compared ({kind})")
+        return kind
+
+    def _open(self, value: Any) -> object:
+        kind = type(value)
+        if kind in (tuple, list):
+            return kind.__name__, self._each(*value)
+        if kind in (dict, MappingProxyType, WeakKeyDictionary, np.lib.npyio.NpzFile):
+            return "mapping", self._each(*value.keys(), *value.values())
+        if kind in (set, frozenset):
+            return "set", sorted(map(repr, self._each(*value)))
+        if kind in (np.ndarray, np.memmap) or isinstance(value, np.generic):
+            if value.dtype.hasobject:
+                return value.shape, self._each(value.tolist())
+            content = hashlib.sha256(value.tobytes()).hexdigest()
+            return kind.__name__, value.dtype.descr, value.shape, content
         match value:
-            case tuple() | list():
-                return type(value).__name__, getattr(value, "_fields", ()), each(*value)
-            case Mapping():
-                return each(*value.keys(), *value.values())
-            case set() | frozenset():
-                return sorted(map(repr, each(*value)))
-            case np.ndarray():
-                return each(value.tolist())
-            case MethodType():
-                return each(value.__func__, value.__self__)
-            case functools.partial():
-                return each(value.func, value.args, value.keywords)
-            case property():
-                return each(value.fget)
-            case functools.cached_property():
-                return each(value.func)
             case FunctionType():
-                return self.function(value)
-            case ModuleType() | type():
-                if label := self.label(value):
-                    return label
-                if isinstance(value, ModuleType):
-                    return each(members(vars(value), names | _definitions(value)))
-                own = sorted(vars(value).items())
-                wanted = {
-                    k: v for k, v in own if isinstance(v, FunctionType) or not _BOOKKEEPING.match(k)
-                }
-                return each(value.__bases__, wanted)
-        kind = each(type(value))
-        if hasattr(value, "__wrapped__"):
-            state = {k: v for k, v in getattr(value, "__dict__", {}).items() if k[0] != "_"}
-            return kind, each(value.__wrapped__, state)
-        if hasattr(value, "__array__") and hasattr(value, "shape"):
-            return kind, each(np.asarray(value))
-        if hasattr(value, "__dict__") and (
-            package_of(type(value)) in ("lspibench", "types") or not self.label(type(value))
-        ):
-            return kind, each(vars(value))
-        if slots := getattr(value, "__slots__", ()) if not self.label(type(value)) else ():
-            return kind, each(*(getattr(value, slot, None) for slot in slots))
-        return kind, re.sub(r" at 0x[0-9a-fA-F]+", "", repr(value))
+                return self._function(value)
+            case ModuleType():
+                return self._module(value)
+            case type():
+                return self._class(value)
+            case CodeType():
+                return code_digest(value)
+            case MethodType():
+                return self._each(value.__func__, value.__self__)
+            case BuiltinFunctionType() if isinstance(value.__self__, ModuleType):
+                return self._each(value.__self__, value.__name__)
+            case property():
+                return self._each(value.fget, value.fset)
+            case functools.cached_property():
+                return self._each(value.func)
+            case _thread.LockType() | _thread.RLock():  # type: ignore[misc, unused-ignore]
+                return "lock"
+        if origin_of(kind) in (Origin.RUNTIME, Origin.LSPIBENCH) and hasattr(value, "__wrapped__"):
+            return self._wrapper(value)
+        return self._pickled(value)
 
-    def label(self, value: Any) -> object:
-        """What stands for a library's function, class or module; nothing for the user's own."""
-        package, name = package_of(value), getattr(value, "__qualname__", value.__name__)
-        if in_runtime(value):
-            return package, name
-        if self.compiled and not isinstance(value, type):
-            return None
-        if package == "lspibench":  # The runner hashes this package as a whole.
-            return package, name
-        if files := _installed(value):
-            return package, name, _library(package), digest(files[0].read_bytes())
-        return None
+    def _enters(self, value: Any) -> bool:
+        """Whether a function, class or module counts by its contents, and not by its name."""
+        return origin_of(value) is Origin.OWN or package_of(value) in self._plug_ins
 
-    def function(self, function: FunctionType) -> object:
+    def _library(self, module: ModuleType | None, name: str = "") -> object:
+        """The name of something in a library. The runner identifies lspibench and the runtime."""
+        if module is None:
+            return name
+        if origin_of(module) is not Origin.INSTALLED:
+            return module.__name__, name
+        self._found.packages.add(package := package_of(module))
+        return module.__name__, name, package_digest(package)
+
+    def _function(self, function: FunctionType) -> object:
+        code, home = function.__code__, home_of(function)
+        module = sys.modules.get(function.__globals__.get("__name__", ""))
+        self._note_importable(home, function.__qualname__)
+        carried = function.__defaults__, function.__kwdefaults__, vars(function)
+        if not self._enters(function):
+            if home and not self._enters(home):
+                return self._library(home, function.__qualname__)
+            # A library made it while running, perhaps round a function of the user's.
+            name = self._library(module, code.co_qualname)
+            return name, code_digest(code), self._each(*carried, closure_of(function))
+        if origin_of(function) is Origin.OWN:
+            self._found.files.add(code.co_filename)
+        self._names |= names_in(code)
+        in_class_bodies = members(function.__globals__, operands(code, "LOAD_NAME") - {"__name__"})
+        variables = globals_of(function) | in_class_bodies | closure_of(function)
+        variables |= _imports(function)
+        self._note_blind_spots(function, variables)
+        if origin_of(function) is Origin.INSTALLED:
+            variables["package"] = self._library(module)
+        return code_digest(code), self._each(*carried), self._variables(variables)
+
+    def _note_blind_spots(self, function: FunctionType, variables: dict[str, Any]) -> None:
         code = function.__code__
-        names = names_in(code)
-        cells = []
-        for cell in function.__closure__ or ():
-            with suppress(ValueError):  # A variable that was never assigned.
-                cells.append(cell.cell_contents)
-        if label := self.label(function):
-            return label, None if in_runtime(function) else self.describe(cells, names)
-        modules = []
-        for name in sorted(operands(code, "IMPORT_NAME")):
-            with suppress(ImportError, ValueError):  # An optional import, or a relative one.
-                modules.append(importlib.import_module(name))
-        used = globals_of(function)
-        reached = function.__defaults__, function.__kwdefaults__, cells, used, modules
-        return _code(code), self.describe(reached, names)
+        names = operands(code, "LOAD_GLOBAL") & _EVALUATORS - variables.keys()
+        for name in names | names_in(code) & {"import_module"}:
+            self._found.unknown.add(
+                f"{function.__name__}() calls {name}(), which can read anything"
+            )
+        for package in _NATIVE_READERS.intersection(map(package_of, variables.values())):
+            self._found.unknown.add(
+                f"{function.__name__}() uses {package}, whose reading of files cannot be followed"
+            )
+
+    def _module(self, module: ModuleType) -> object:
+        if not self._enters(module):
+            return self._library(module)
+        self._modules.append(module)
+        file = vars(module).get("__file__") or ""
+        if file and origin_of(module) is Origin.OWN:
+            self._found.files.add(file)
+        extension = Path(file).read_bytes() if file.endswith((".so", ".pyd")) else None
+        return len(self._modules), extension
+
+    def _class(self, kind: type) -> object:
+        self._note_importable(home := home_of(kind), kind.__qualname__)
+        if origin_of(kind) is not Origin.OWN and package_of(kind) not in self._plug_ins:
+            return self._library(home, kind.__qualname__)
+        attributes = {
+            name: value
+            for name, value in sorted(vars(kind).items())
+            if (callable(value) and not isinstance(value, type)) or not _BOOKKEEPING.match(name)
+            if not isinstance(value, GetSetDescriptorType | MemberDescriptorType)
+        }
+        fields = getattr(kind, "__pydantic_fields__", {})
+        defaults = {name: (item.default, item.default_factory) for name, item in fields.items()}
+        return self._each(kind.__name__, kind.__bases__, defaults), self._variables(attributes)
+
+    def _wrapper(self, wrapper: Any) -> object:
+        """What a decorator such as `functools.cache` or `numba.njit` made, without its memory."""
+        if hasattr(wrapper, "cache_clear") and self._enters(wrapper.__wrapped__):
+            self._found.caches.append(wrapper)
+            self._note_importable(home_of(wrapper), getattr(wrapper, "__qualname__", ""))
+        if package_of(type(wrapper)) == "numba":
+            options = getattr(wrapper, "targetoptions", {})
+            settings = {
+                name: options[name] for name in ("fastmath", "error_model") & options.keys()
+            }
+        elif hasattr(wrapper, "cache_clear"):
+            settings = {}
+        else:
+            settings = {k: v for k, v in getattr(wrapper, "__dict__", {}).items() if k[0] != "_"}
+        return self._each(type(wrapper), wrapper.__wrapped__, sorted(settings.items()))
+
+    def _pickled(self, value: Any) -> object:
+        reducer = copyreg.dispatch_table.get(type(value))
+        reduced = reducer(value) if reducer else value.__reduce_ex__(4)
+        if isinstance(reduced, str):  # Pickle would look it up by this name.
+            home = sys.modules.get(getattr(value, "__module__", None) or "")
+            if home is None or getattr(home, reduced, None) is not value:
+                # `np.frompyfunc` hides the function that it wraps.
+                compiled = isinstance(value, np.ufunc) and "(vectorized)" not in reduced
+                return (
+                    reduced
+                    if compiled or value is ... or value is NotImplemented
+                    else self._unknown(value)
+                )
+            return self._each(home, reduced)
+        make, arguments, state, items, pairs = (*reduced, None, None, None)[:5]
+        if type(state) is dict and all(type(name) is str for name in state):
+            state = {name: state[name] for name in sorted(state) if not _is_derived(value, name)}
+        return self._each(type(value), make, arguments, state, [*(items or ())], [*(pairs or ())])
+
+
+class _KernelWalk(_Walk):
+    """The walk for compiled code, which inlines the functions of every package but the runtime."""
+
+    def __init__(self, *, within_fixed: bool = False) -> None:
+        super().__init__()
+        self._within_fixed = within_fixed
+
+    def _enters(self, value: Any) -> bool:
+        return not in_runtime(value)
+
+    def _library(self, module: ModuleType | None, name: str = "") -> object:
+        return name  # All that a kernel takes from a package has been entered.
+
+    def _describe(self, value: Any) -> object:
+        return super()._describe(python_function(value))
+
+    def _function(self, function: FunctionType) -> object:
+        fixed = origin_of(function) is Origin.LSPIBENCH and "<locals>" not in function.__qualname__
+        if self._within_fixed or not fixed:
+            return super()._function(function)
+        return _fixed_fingerprint(function)
+
+    def _unknown(self, value: object) -> object:
+        """Only a kernel that this process compiled with this very object may be used again."""
+        _unknown_to_kernels[id(value)] = value
+        return _PROCESS, id(value)
+
+
+@functools.cache
+def _fixed_fingerprint(function: FunctionType) -> str:
+    """This package's top-level functions do not change while it runs, so each is hashed once."""
+    return _KernelWalk(within_fixed=True).identify(function).digest
+
+
+def _imports(function: FunctionType) -> dict[str, ModuleType]:
+    """The modules that `function` imports as it runs."""
+    modules = {}
+    for name, taken, level in imports_in(function.__code__):
+        with suppress(ImportError, KeyError, TypeError):  # Then it fails in the function too.
+            module = __import__(name, function.__globals__, None, taken, level)
+            modules[f"import {'.' * level}{name}"] = module
+    return modules
+
+
+def _is_derived(value: object, name: str) -> bool:
+    """Whether an attribute is one that this package's objects fill in from their others."""
+    cached = isinstance(getattr(type(value), name, None), functools.cached_property)
+    return cached and origin_of(type(value)) is Origin.LSPIBENCH

@@ -11,6 +11,7 @@ from typing import Any
 
 from ..common.errors import InputError, nearest
 from .origin import is_own, place
+from .watching import read_again, watch
 
 
 def load(reference: str, folder: Path, loaded: dict[str, Any] | None = None) -> Any:
@@ -18,11 +19,15 @@ def load(reference: str, folder: Path, loaded: dict[str, Any] | None = None) -> 
     source, _, name = reference.rpartition(":")
     loaded = {} if loaded is None else loaded
     if source not in loaded:
-        loaded[source] = _namespace(source, folder)
-    if name not in loaded[source]:
-        names = [key for key, value in loaded[source].items() if callable(value)]
+        with watch() as seen:
+            namespace = _namespace(source, folder)
+        loaded[source] = namespace, seen.inputs
+    namespace, inputs = loaded[source]
+    read_again(inputs)
+    if name not in namespace:
+        names = [key for key, value in namespace.items() if callable(value)]
         raise InputError(f"{source} has no '{name}'. {nearest(name, names) if names else ''}")
-    return loaded[source][name]
+    return namespace[name]
 
 
 def _namespace(source: str, folder: Path) -> dict[str, Any]:

@@ -65,6 +65,12 @@ def home_of(value: Any) -> ModuleType | None:
     return home if found is value else None
 
 
+def package_of(value: object) -> str:
+    """The name of the top-level package that a module, function or class says it is from."""
+    name = value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", "")
+    return str(name or "").partition(".")[0]
+
+
 def in_runtime(value: object) -> bool:
     """Whether `value` belongs to Python or the numerical stack, which their versions identify."""
     return isinstance(value, np.ufunc) or origin_of(value) is Origin.RUNTIME

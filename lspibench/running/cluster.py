@@ -1,17 +1,14 @@
 """Running tasks on a Dask cluster, whose workers need share no disk with this process."""
 
-import sys
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-import cloudpickle
 from joblib import ParallelBackendBase
 
 from ..common.errors import InputError
 from ..plugins.loading import describe
-from ..plugins.origin import is_own
 from .pools import Pool
 
 _CONNECT_SECONDS = 5
@@ -41,7 +38,6 @@ def cluster(scheduler: Any) -> Iterator[Pool]:
                     f"Cannot reach a Dask scheduler at {scheduler}: {error}. Check the address "
                     "that `dask scheduler` printed."
                 ) from None
-        stack.enter_context(_own_modules_by_value())
         workers = sum(client.nthreads().values())
         # The queue is long enough to feed workers that join later.
         options = {"backend": _Backend(client, KilledWorker), "pre_dispatch": 2 * workers + 64}
@@ -82,25 +78,3 @@ class _Backend(ParallelBackendBase):
     def abort_everything(self, ensure_ready: bool = True) -> None:
         while self._futures:
             self._futures.pop().release()
-
-
-@contextmanager
-def _own_modules_by_value() -> Iterator[None]:
-    """Send along the modules that a script or a notebook imported from the user's own folders."""
-    registered = cloudpickle.list_registry_pickle_by_value()
-    modules = [
-        module
-        for name, module in list(sys.modules.items())
-        if (file := getattr(module, "__dict__", {}).get("__file__"))
-        and file.endswith(".py")
-        and module.__name__ == name
-        and name not in registered
-        and is_own(file)
-    ]
-    for module in modules:
-        cloudpickle.register_pickle_by_value(module)
-    try:
-        yield
-    finally:
-        for module in modules:
-            cloudpickle.unregister_pickle_by_value(module)

@@ -1,7 +1,7 @@
 """Finding the cells that a store lacks, computing them, and showing how far that has got."""
 
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
@@ -10,13 +10,15 @@ from rich import progress
 from rich.console import Console
 
 from ..common.errors import InputError, blaming
-from ..studies.study import Study
-from . import identity, pools
+from ..plugins.inputs import ABSENT
+from ..plugins.watching import Inputs, watch
+from . import editions, identity, pools
 from .cluster import cluster
+from .packing import pack
 from .schedule import Job, Schedule
 from .store import Store
 from .suite import Suite, title
-from .worker import Parcel, one_blas_thread
+from .worker import Done, Recipe, one_blas_thread
 
 _LOG_SECONDS = 30
 
@@ -60,15 +62,32 @@ class Plan:
             if seed < curve.seeds and size in curve.sizes
         ]
 
+    def reasons(self) -> list[str]:
+        """Why stored cells are not used, in a line for each cause."""
+        series: dict[str, dict[str, None]] = {}
+        for curve, key in zip(self.suite.curves, self.keys, strict=True):
+            if reason := self.jobs[key].edition.reason:
+                series.setdefault(reason, {})[curve.series] = None
+        return [f"Computing {', '.join(names)} again: {why}." for why, names in series.items()]
 
-def plan(suite: Suite, store: Store) -> Plan:
+
+def plan(suite: Suite, store: Store, *, recompute: bool = False) -> Plan:
+    """Identify each curve, and find which of its cells are stored and still hold."""
+    for curve in suite.curves:
+        identity.clear_caches(curve.study)
     made = Plan(suite)
     for curve in suite.curves:
-        code = identity.code(curve.study)
-        made.keys.append(key := identity.key(curve.study, suite.header.seed, code))
-        job = made.jobs.setdefault(key, Job(curve.study, code))
+        with watch() as seen:
+            code = identity.code(curve.study)
+        suite.journal.add(seen)
+        name = identity.key(curve.study, suite.header.seed, code.digest)
+        edition = editions.current(store, name, suite.folder, recompute=recompute)
+        made.keys.append(edition.key)
+        job = made.jobs.setdefault(edition.key, Job(curve.study, code, edition))
+        job.inputs |= identity.named_inputs(curve.study, code, suite.folder)
+        job.inputs |= suite.journal.read_by(code.owners) | curve.inputs | seen.inputs
         job.seeds |= {size: max(curve.seeds, job.seeds.get(size, 0)) for size in curve.sizes}
-        job.settled |= store.done(key, curve.sizes, curve.seeds)
+        job.settled |= store.done(edition.key, curve.sizes, curve.seeds)
     return made
 
 
@@ -78,26 +97,56 @@ def compute(plan: Plan, store: Store, workers: int | None, scheduler: Any, conso
     if not (missing := sum(job.missing for job in jobs.values())):
         return 0
     needs = (job.study.memory(max(job.seeds)) for job in jobs.values())
-    workers = min(workers or pools.default_workers(max(needs)), missing)
-    remote = scheduler is not None
+    remote, asked = scheduler is not None, workers
+    workers = min(asked or pools.default_workers(max(needs)), missing)
+    try:
+        travelling = jobs if remote or workers > 1 else {}
+        parcels = {key: pack(job.study, job.code, remote=remote) for key, job in travelling.items()}
+    except InputError as error:
+        if remote or asked:
+            raise
+        console.print(f"Using one core. {error}", soft_wrap=True)
+        workers, parcels = 1, {}
+    recipes = {
+        key: Recipe(parcels.get(key, job.study), job.code.owners) for key, job in jobs.items()
+    }
     with one_blas_thread(), cluster(scheduler) if remote else pools.local(workers) as pool:
-        studies: Mapping[str, Study | Parcel] = {
-            key: pools.pack(job.study, job.code) if remote or workers > 1 else job.study
-            for key, job in jobs.items()
-        }
         if not remote:
-            with console.status("Compiling"):
+            with console.status("Compiling"), watch() as seen:
                 _warm(plan)
+            plan.suite.journal.add(seen)
         elif not pool.workers:
             console.print("The cluster has no workers yet. Waiting for them.")
         with _progress(console, missing) as advance:
-            for task in Schedule(plan.suite.header.seed, jobs, studies, pool):
-                store.add(done.result for done in task if not isinstance(done.result, str))
-                for curve, size, seed, _, result in task:
-                    if isinstance(result, str):
-                        plan.errors.setdefault(curve, {})[size, seed] = result
+            for task in Schedule(plan.suite, jobs, recipes, pool):
+                _keep(task, plan, store)
                 advance(len(task))
         return pool.workers
+
+
+def _keep(task: list[Done], plan: Plan, store: Store) -> None:
+    """Store a task's cells with what they read, and note its errors."""
+    cells, inputs = [], []
+    for curve, size, seed, _, result, read in task:
+        job = plan.jobs[curve]
+        if isinstance(result, str):
+            error = result
+        elif file := _edited_file(job.inputs, read):
+            error = f"{file} changed during the run, so this cell would not match the others."
+        else:
+            cells.append(result)
+            inputs += job.edition.add(job.inputs) + job.edition.add(read)
+            job.inputs |= read
+            continue
+        plan.errors.setdefault(curve, {})[size, seed] = error
+    store.add(cells, inputs)
+
+
+def _edited_file(before: Inputs, now: Inputs) -> str | None:
+    for item, value in now.items():
+        if item.kind == "file" and before.get(item, ABSENT) not in (value, ABSENT):
+            return item.name
+    return None
 
 
 def _warm(plan: Plan) -> None:

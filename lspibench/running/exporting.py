@@ -43,7 +43,7 @@ def export(
     study = (studies or {}).get(curve["key"]) or _rebuild(directory, record, curve)
     if not hasattr(study, "export"):
         raise InputError(f"A {record['suite']['study']} study has no policy or samples to export.")
-    if identity.key(study, root, identity.code(study)) != curve["key"]:
+    if not curve["key"].startswith(identity.key(study, root, identity.code(study).digest)):
         raise InputError(
             f"lspibench, its libraries or a plug-in changed after {directory} was computed, so "
             "the cell could come out differently. Run the suite again first."

@@ -2,19 +2,27 @@
 
 import hashlib
 import json
-from collections.abc import Iterator, Mapping
+import os
+import sys
+import traceback
+from collections.abc import Iterator
+from dataclasses import replace
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
+from types import FunctionType
 from typing import Any
 
 from pydantic import BaseModel
 
 from ..plugins.components import Component, as_json
-from ..plugins.fingerprint import fingerprint
+from ..plugins.fingerprint import Identity, identify
+from ..plugins.inputs import Input
+from ..plugins.origin import NUMERICAL_STACK, Origin, origin_of, package_of
+from ..plugins.watching import Inputs
 from ..studies.study import Study
 
-LIBRARIES = ("numpy", "scipy", "numba", "llvmlite")
+_PLAIN = (type(None), int, float, str, Path)
 _NOT_NUMERICAL = {"cli", "report", "running", "__main__.py"}
 
 
@@ -23,11 +31,33 @@ def settings(study: Study) -> dict[str, Any]:
     return study.model_dump(mode="json", by_alias=True, fallback=as_json)
 
 
-def code(study: Study) -> str:
-    """A hash of this package's numerical code, its libraries, and the study's plug-ins."""
-    return _digest(
-        [package(), fingerprint([*_members(type(study)), *_functions(study), study.plugins()])]
-    )
+def code(study: Study) -> Identity:
+    """Identify this package's numerical code, its libraries, and the study's plug-ins."""
+    found = _identify(study, study.plugins())
+    return replace(found, digest=_digest([package(), found.digest]))
+
+
+def named_inputs(study: Study, found: Identity, folder: Path) -> Inputs:
+    """What a curve depends on, whether or not it is seen to be read.
+
+    The script that started the run is left out, because it holds the grid. Its functions and
+    constants are in the fingerprint.
+    """
+    scripts = {frame.f_code.co_filename for frame, _ in traceback.walk_stack(None)}
+    paths = [value for value in _values(study) if isinstance(value, str | Path)]
+    files = [*(found.files - scripts), *paths, *(folder / path for path in paths)]
+    items = [
+        *(Input("file", str(file)) for file in files if os.path.isfile(file)),
+        *(Input("package", name) for name in found.packages),
+        *(Input("unknown", reason) for reason in found.unknown),
+    ]
+    return {item: item.value() for item in items}
+
+
+def clear_caches(study: Study) -> None:
+    """Empty the plug-ins' `functools` caches, which may hold a file as an earlier run read it."""
+    for function in _identify(study).caches:
+        function.cache_clear()
 
 
 def key(study: Study, root: int, code: str) -> str:
@@ -43,32 +73,32 @@ def package() -> str:
         for path in folder.rglob("*.py")
         if path.relative_to(folder).parts[0] not in _NOT_NUMERICAL
     }
-    return _digest([sources, [version(name) for name in LIBRARIES]])
+    return _digest([sources, sys.version_info[:2], [version(name) for name in NUMERICAL_STACK]])
 
 
 def _digest(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:24]
 
 
-def _members(kind: type) -> Iterator[Any]:
-    """A plug-in study's methods and constants, by name: unpickling reorders a class."""
-    for base in kind.__mro__:
-        if base.__module__.partition(".")[0] not in ("lspibench", "pydantic", "builtins"):
-            for name, value in sorted(vars(base).items()):
-                if not name.startswith(("__", "_abc_", "model_")):
-                    yield name, value
+def _identify(study: Study, built: object = None) -> Identity:
+    """The study's class, what its settings do not say as JSON data, and what it has built."""
+    live = [value for value in _values(study) if not isinstance(value, _PLAIN)]
+    code = [value for value in live if isinstance(value, FunctionType | type)]
+    installed = {package_of(value) for value in code if origin_of(value) is Origin.INSTALLED}
+    return identify([live, built], installed)
 
 
-def _functions(value: Any) -> Iterator[Any]:
-    """The plug-in functions among a study's settings."""
+def _values(value: Any) -> Iterator[Any]:
+    """Each single value among a study's settings. The function of a plug-in is one."""
     if isinstance(value, Component):
         if not value.built_in:
             yield value.function
-        value = value.settings
-    if isinstance(value, BaseModel):
-        value = dict(value)
-    if isinstance(value, Mapping):
-        value = list(value.values())
-    if isinstance(value, list | tuple):
-        for item in value:
-            yield from _functions(item)
+        yield from _values(dict(value.settings))
+    elif isinstance(value, BaseModel):
+        yield type(value)
+        yield from _values(dict(value))
+    elif type(value) in (dict, list, tuple):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _values(item)
+    else:
+        yield value

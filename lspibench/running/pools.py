@@ -7,14 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import cloudpickle
 import joblib
 import psutil
 from joblib.externals.loky import BrokenProcessPool, get_reusable_executor
 
-from ..common.errors import InputError
-from ..studies.study import Study
-from .worker import Parcel, follow
+from .worker import follow
 
 _WORKER_BYTES = 300 * 2**20  # Python, NumPy, SciPy and Numba, before any cell.
 
@@ -40,16 +37,6 @@ def local(workers: int) -> Iterator[Pool]:
         finally:
             # Idle workers would hold their memory, and their copies of the user's modules.
             get_reusable_executor(reuse=True).shutdown(kill_workers=True)
-
-
-def pack(study: Study, code: str) -> Parcel:
-    try:
-        return Parcel(cloudpickle.dumps(study), code)
-    except Exception as error:
-        raise InputError(
-            f"A plug-in cannot be sent to workers: {error}. Make such objects inside its "
-            "functions, or run with --jobs 1."
-        ) from error
 
 
 def memory() -> int:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from ..plugins.components import as_json
+from ..plugins.origin import NUMERICAL_STACK
 from ..report.results import FORMAT
 from . import identity
 from .compute import Plan
@@ -37,7 +38,7 @@ def describe(
                 "settings": identity.settings(curve.study),
                 "given": as_json(curve.table),
                 "bounds": {name: m.bounds for name, m in metrics([curve]).items() if m.bounds},
-                "code": plan.jobs[key].code,
+                "code": plan.jobs[key].code.digest,
                 "key": key,
             }
             for curve, key in zip(suite.curves, plan.keys, strict=True)
@@ -49,7 +50,7 @@ def describe(
         "cells": {"expected": plan.expected, "done": sum(plan.done())},
         "failures": plan.failures(),
         "versions": {"python": platform.python_version()}
-        | {name: version(name) for name in ("lspibench", *identity.LIBRARIES, "joblib")},
+        | {name: version(name) for name in ("lspibench", *NUMERICAL_STACK, "joblib")},
         "cpu": _cpu(),
         "workers": workers,
         "blas_threads": 1,

@@ -19,7 +19,7 @@ from ..common.files import write_atomically
 from ..common.text import printable
 from ..plugins.components import as_json
 from ..report.results import read_run
-from . import pools
+from . import editions, pools
 from .compute import Plan, compute, plan
 from .directory import claim, write_results
 from .exporting import export
@@ -84,6 +84,7 @@ def run(
     only: str | Sequence[str] = (),
     settings: Mapping[str, Any] | None = None,
     scheduler: Any = None,
+    recompute: bool = False,
     dry_run: bool = False,
     report: bool = True,
     quiet: bool = False,
@@ -99,6 +100,7 @@ def run(
     only : the series to run
     settings : overrides by dotted path, such as {"evaluation.rollouts": 16}
     scheduler : the address of a Dask scheduler, or a `distributed.Client`
+    recompute : compute every cell again, and never go back to the stored ones
     dry_run : only validate the suite and count its cells
     report : whether to write the report
     quiet : show no progress. Failed cells are still reported.
@@ -115,17 +117,22 @@ def run(
     directory = Path("runs", loaded.name) if out is None else Path(out)
     if dry_run:
         with open_store(directory, create=False) as store:
-            work = plan(loaded, store)
+            work = plan(loaded, store, recompute=recompute)
         return Run(directory, work.expected, sum(work.done()), 0, [], work)
 
     console = Console(stderr=True, quiet=quiet, markup=False, highlight=False, force_jupyter=False)
     with claim(directory):
         with open_store(directory) as store:
-            work = plan(loaded, store)
+            work = plan(loaded, store, recompute=recompute)
             reused = sum(work.done())
             console.print(
                 f"{work.expected:,} cells: {reused:,} reused, {work.expected - reused:,} to do"
             )
+            if recompute:
+                for job in work.jobs.values():
+                    editions.retire(store, job.edition)
+            for line in work.reasons():
+                console.print(printable(line), soft_wrap=True)
             workers = compute(work, store, jobs, scheduler, console)
             tables = write_results(directory, loaded.curves, work.keys, store)
         record = describe(

@@ -8,9 +8,13 @@ from typing import Any
 
 from joblib import Parallel, delayed
 
+from ..plugins.fingerprint import Identity
+from ..plugins.watching import Inputs
 from ..studies.study import Study
+from .editions import Edition
 from .pools import Pool
-from .worker import Done, Parcel, Point, work
+from .suite import Suite
+from .worker import Done, Point, Recipe, work
 
 _TASK_SECONDS = 0.25  # Tiny cells are grouped, so that messages and commits cost little.
 _TASK_CELLS = 2000
@@ -23,7 +27,9 @@ class Job:
     """The cells of all curves that have the same key, and which of them are dealt with."""
 
     study: Study
-    code: str
+    code: Identity
+    edition: Edition
+    inputs: Inputs = field(default_factory=dict)  # What its code has read so far.
     seeds: dict[int, int] = field(default_factory=dict)  # How many, by size.
     settled: set[tuple[int, int]] = field(default_factory=set)
 
@@ -36,9 +42,9 @@ class Schedule:
     """Iterating computes the missing cells of `jobs`, and yields them as their tasks finish."""
 
     def __init__(
-        self, root: int, jobs: Mapping[str, Job], studies: Mapping[str, Study | Parcel], pool: Pool
+        self, suite: Suite, jobs: Mapping[str, Job], recipes: Mapping[str, Recipe], pool: Pool
     ) -> None:
-        self._root, self._jobs, self._studies, self._pool = root, jobs, studies, pool
+        self._suite, self._jobs, self._recipes, self._pool = suite, jobs, recipes, pool
         self._seconds: dict[Any, float] = {}  # The latest time, by curve and by (curve, size).
         self._finished = 0
         self._sent: set[tuple[str, int, int]] = set()
@@ -52,7 +58,7 @@ class Schedule:
             for curve, size, seed in sorted(twice):
                 alone = [[Point(size, seed, (curve,))]]
                 if not (yield from self._attempt(alone)) and not (yield from self._attempt(alone)):
-                    yield self._settle([Done(curve, size, seed, math.inf, _KILLED)])
+                    yield self._settle([Done(curve, size, seed, math.inf, _KILLED, {})])
                     if (fatal := fatal + 1) == _FATAL_CELLS:
                         return
 
@@ -75,10 +81,11 @@ class Schedule:
     def _call(self, points: list[Point]) -> Any:
         cells = [(curve, size, seed) for size, seed, curves in points for curve in curves]
         self._sent.update(cells)
-        return delayed(work)(self._root, {key: self._studies[key] for key, *_ in cells}, points)
+        recipes = {key: self._recipes[key] for key, *_ in cells}
+        return delayed(work)(self._suite.header.seed, self._suite.journal, recipes, points)
 
     def _settle(self, done: list[Done]) -> list[Done]:
-        for curve, size, seed, seconds, _ in done:
+        for curve, size, seed, seconds, *_ in done:
             self._jobs[curve].settled.add((size, seed))
             self._sent.discard((curve, size, seed))
             self._seconds[curve] = self._seconds[curve, size] = seconds

@@ -4,7 +4,7 @@ import io
 import json
 import sqlite3
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
@@ -28,7 +28,13 @@ _SCHEMA = f"""
     COMMIT;
 """
 
+# A store gets this table with its first input. Releases that do not know it pass it by.
+_INPUTS = """CREATE TABLE IF NOT EXISTS inputs (
+    curve TEXT, kind TEXT, name TEXT, value TEXT, PRIMARY KEY (curve, kind, name, value)
+)"""
+
 StoredCell = tuple[str, int, int, int, bytes, bytes]
+StoredInput = tuple[str, str, str, str]
 
 
 def record(curve: str, size: int, seed: int, outcome: Outcome) -> StoredCell:
@@ -47,9 +53,25 @@ class Store:
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._connection = connection
 
-    def add(self, records: Iterable[StoredCell]) -> None:
-        with self._connection:
-            self._connection.executemany("INSERT INTO cells VALUES (?, ?, ?, ?, ?, ?)", records)
+    def add(self, records: Iterable[StoredCell], inputs: Sequence[StoredInput] = ()) -> None:
+        """Store cells together with what they read, or neither."""
+        with self._connection as database:
+            if inputs:
+                database.execute(_INPUTS)
+                database.executemany("INSERT OR IGNORE INTO inputs VALUES (?, ?, ?, ?)", inputs)
+            database.executemany("INSERT INTO cells VALUES (?, ?, ?, ?, ?, ?)", records)
+
+    def has(self, curve: str) -> bool:
+        """Whether any cell of a curve is stored."""
+        query = "SELECT 1 FROM cells WHERE curve = ? LIMIT 1"
+        return self._connection.execute(query, (curve,)).fetchone() is not None
+
+    def inputs(self, curve: str) -> list[tuple[Any, str, str]]:
+        """The kind, name and value of all that the cells of a curve read."""
+        if not self._connection.execute("PRAGMA table_info(inputs)").fetchall():
+            return []
+        query = "SELECT kind, name, value FROM inputs WHERE curve = ? ORDER BY kind DESC, name"
+        return self._connection.execute(query, (curve,)).fetchall()
 
     def done(self, curve: str, sizes: Iterable[int], seeds: int) -> set[tuple[int, int]]:
         """The (size, seed) of each stored cell of a grid."""

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from itertools import product
 from pathlib import Path
 from typing import Annotated, Any
@@ -16,6 +17,7 @@ from ..common.validation import Location, dotted, validate
 from ..core.metrics import Metric
 from ..plugins import loading
 from ..plugins.components import as_json
+from ..plugins.watching import Inputs, Journal, watch
 from ..report.spec import Claim, ReportSpec, check_names
 from ..studies import STUDIES
 from ..studies.study import Study, Table
@@ -48,7 +50,10 @@ class Extent(Table):
 
 @dataclass(frozen=True)
 class Curve:
-    """A series at one point of its sweep. `table` is what the suite gave for `study`."""
+    """A series at one point of its sweep.
+
+    `table` is what the suite gave for `study`, and `inputs` is what was read to make it.
+    """
 
     series: str
     sweep: dict[str, Any]
@@ -56,6 +61,7 @@ class Curve:
     sizes: tuple[int, ...]
     table: dict[str, Any]
     study: Study
+    inputs: Inputs
 
     @property
     def cells(self) -> int:
@@ -68,6 +74,7 @@ class Suite:
     folder: Path
     header: Header
     curves: tuple[Curve, ...]
+    journal: Journal
 
 
 def load(
@@ -118,7 +125,10 @@ def _expand(
     context = {"folder": folder, "loaded": {}}
     (head, common), (forced_head, forced) = _split(table, Header), _split(forced, Header)
     header = validate(Header, merge(head, forced_head), context)
-    kind = study_class(header.study, context)
+    journal = Journal()
+    with watch() as common_reads:
+        kind = study_class(header.study, context)
+    journal.add(common_reads)
     keys = {*Extent.model_fields, *(f.alias or key for key, f in kind.model_fields.items())}
     _known([*common, *forced], keys | set(Header.model_fields), "{}: Unknown key.")
     every = header.series or {name: {}}
@@ -138,10 +148,15 @@ def _expand(
     cells = sum(map(math.prod, zip(points, grids, strict=True)))
     limits.check(cells, limits.CELLS, "cells", "Lower grid.seeds, or shorten grid.sizes or sweep.")
     limits.check(sum(points), limits.CURVES, "curves", "Shorten sweep.")
-    curves = tuple(curve for plan in plans for curve in _curves(plan, kind, context))
+    curves = tuple(
+        replace(curve, inputs=common_reads.inputs | curve.inputs)
+        for plan in plans
+        for curve in _curves(plan, kind, context, journal)
+    )
     if not only:  # A series that is left out may have metrics of its own.
         check_names(header.report, header.claims, metrics(curves), every)
-    return Suite(name, folder, header.model_copy(update={"title": header.title or name}), curves)
+    header = header.model_copy(update={"title": header.title or name})
+    return Suite(name, folder, header, curves, journal)
 
 
 @dataclass(frozen=True)
@@ -182,7 +197,9 @@ def _extent(
     return extent.model_copy(update={"sweep": sweep}), table
 
 
-def _curves(series: _Series, kind: type[Study], context: dict[str, Any]) -> Iterator[Curve]:
+def _curves(
+    series: _Series, kind: type[Study], context: dict[str, Any], journal: Journal
+) -> Iterator[Curve]:
     grid, sweep = series.extent.grid, series.extent.sweep
     sizes = tuple(sorted(set(grid.sizes)))
     for values in product(*sweep.values()):
@@ -190,15 +207,17 @@ def _curves(series: _Series, kind: type[Study], context: dict[str, Any]) -> Iter
         table = merge(series.table, nest(dict(sorted(point.items()))))
         labels = {path: label(value) for path, value in point.items()}
         try:
-            study = validate(kind, table, context, lambda at: _key(series.name, series.own, at))
-            with blaming(title(series.name, labels)):
-                for size in reversed(sizes):
-                    study.check(size)
+            with watch() as seen:
+                study = validate(kind, table, context, partial(_key, series.name, series.own))
+                with blaming(title(series.name, labels)):
+                    for size in reversed(sizes):
+                        study.check(size)
         except InputError:
             raise
         except Exception as error:  # Validating and checking call the user's factories.
             raise InputError(f"{title(series.name, labels)}: {loading.describe(error)}") from error
-        yield Curve(series.name, labels, grid.seeds, sizes, table, study)
+        journal.add(seen)
+        yield Curve(series.name, labels, grid.seeds, sizes, table, study, seen.inputs)
 
 
 def _key(series: str, own: Mapping[str, Any], location: Location) -> str:

@@ -1,24 +1,21 @@
 """What a worker does with a task, be it this process, a child of it, or part of a cluster."""
 
 import os
-import pickle
-import platform
 import signal
 import threading
 import time
 import traceback
 from collections.abc import Mapping, Sequence
-from functools import lru_cache
 from importlib import import_module
 from typing import NamedTuple
 
 from threadpoolctl import threadpool_limits
 
 from ..common.errors import InputError
-from ..plugins.loading import describe
 from ..plugins.origin import is_own
+from ..plugins.watching import Inputs, Journal, watch
 from ..studies.study import Cell, Study
-from . import identity
+from .packing import Parcel, unpack
 from .store import StoredCell, record
 
 
@@ -30,26 +27,30 @@ class Point(NamedTuple):
     curves: tuple[str, ...]
 
 
-class Parcel(NamedTuple):
-    """A pickled study, and the hash that its code must have once unpickled."""
+class Recipe(NamedTuple):
+    """A curve's study, and the user's files and the installed packages that it reaches."""
 
-    content: bytes
-    code: str
+    study: Study | Parcel
+    owners: frozenset[str]
 
 
 class Done(NamedTuple):
-    """A cell's record, or else its error."""
+    """A cell's record, or else its error, and what it read."""
 
     curve: str
     size: int
     seed: int
     seconds: float
     result: StoredCell | str
+    inputs: Inputs
 
 
-def work(root: int, studies: Mapping[str, Study | Parcel], points: Sequence[Point]) -> list[Done]:
-    ready = {
-        key: _unpack(item) if isinstance(item, Parcel) else item for key, item in studies.items()
+def work(
+    root: int, journal: Journal, recipes: Mapping[str, Recipe], points: Sequence[Point]
+) -> list[Done]:
+    studies = {
+        key: unpack(study, journal) if isinstance(study, Parcel) else study
+        for key, (study, _) in recipes.items()
     }
     one_blas_thread()
     done = []
@@ -58,13 +59,16 @@ def work(root: int, studies: Mapping[str, Study | Parcel], points: Sequence[Poin
         for curve in curves:
             start = time.perf_counter()
             result: StoredCell | str
-            try:
-                result = record(curve, size, seed, ready[curve].run(cell))
-            except InputError as error:
-                result = str(error)
-            except (Exception, SystemExit) as error:
-                result = _traceback(error)
-            done.append(Done(curve, size, seed, time.perf_counter() - start, result))
+            with watch() as seen:
+                try:
+                    result = record(curve, size, seed, studies[curve].run(cell))
+                except InputError as error:
+                    result = str(error)
+                except (Exception, SystemExit) as error:
+                    result = _traceback(error)
+            journal.add(seen, failed=isinstance(result, str))
+            inputs = journal.read_by(recipes[curve].owners) | seen.inputs
+            done.append(Done(curve, size, seed, time.perf_counter() - start, result, inputs))
     return done
 
 
@@ -92,20 +96,3 @@ def _traceback(error: BaseException) -> str:
     last = trace.stack[1:][-4:]
     trace.stack[:] = [frame for frame in trace.stack[:-4] if is_own(frame.filename)] + last
     return "".join(trace.format(chain=False)).strip()
-
-
-@lru_cache(256)
-def _unpack(parcel: Parcel) -> Study:
-    worker = f"A worker on {platform.node()}"
-    try:
-        study = pickle.loads(parcel.content)
-        code = identity.code(study)
-    except Exception as error:
-        raise InputError(f"{worker} cannot load the suite: {describe(error)}") from None
-    if code != parcel.code:
-        raise InputError(
-            f"{worker} has other code than this process, so it is rejected. Both need the same "
-            f"lspibench, {', '.join(identity.LIBRARIES)} and plug-in modules. "
-            "After an edit or an upgrade, restart the one that is out of date."
-        )
-    return study

@@ -163,7 +163,7 @@ class Control(Study):
     def plugins(self) -> object:
         """What the factories built, which covers any file that they read."""
         domain, basis = self._build()
-        code = domain.classes if isinstance(domain, Environment) else domain
+        code = (domain.make, domain.classes) if isinstance(domain, Environment) else domain
         return code, basis, self.sampling.contents
 
     def warm(self) -> None:

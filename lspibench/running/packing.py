@@ -1,0 +1,141 @@
+"""Sending a study to a worker, and checking that what did not travel is the same there."""
+
+import io
+import marshal
+import pickle
+import platform
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from functools import cache, lru_cache
+from importlib import import_module
+from types import CodeType
+from typing import Any, NamedTuple
+
+import cloudpickle
+
+from ..common.errors import InputError
+from ..plugins.fingerprint import Identity, fingerprint, process_wide
+from ..plugins.inputs import package_digest
+from ..plugins.loading import describe
+from ..plugins.origin import NUMERICAL_STACK, home_of, is_own
+from ..plugins.watching import Journal, watch
+from ..studies.study import Study
+from . import identity
+
+
+class Parcel(NamedTuple):
+    """A pickled study, with what it refers to by name, and the hash that those must have."""
+
+    content: bytes
+    packages: tuple[str, ...]
+    importable: tuple[tuple[str, str], ...]
+    digest: str
+
+
+def pack(study: Study, code: Identity, *, remote: bool) -> Parcel:
+    """A study as it travels. Workers on other machines get the user's modules with it."""
+    with _own_modules_by_value() if remote else nullcontext():
+        try:
+            _Pickler(file := io.BytesIO()).dump(study)
+        except Exception as error:
+            raise InputError(
+                f"A plug-in cannot be sent to workers: {error}. Make such objects inside its "
+                "functions, or run with --jobs 1."
+            ) from error
+        importable = tuple(sorted(name for name in code.importable if _is_imported(name[0])))
+    packages = tuple(sorted(code.packages))
+    return Parcel(file.getvalue(), packages, importable, _digest(packages, importable))
+
+
+@lru_cache(256)
+def unpack(parcel: Parcel, journal: Journal) -> Study:
+    """The study, in a worker that has the same code as the process that packed it."""
+    worker = f"A worker on {platform.node()}"
+    try:
+        with watch() as seen:
+            study = pickle.loads(parcel.content)
+            found = _digest(parcel.packages, parcel.importable)
+    except Exception as error:
+        raise InputError(f"{worker} cannot load the suite: {describe(error)}") from None
+    journal.add(seen)
+    if found != parcel.digest:
+        raise InputError(
+            f"{worker} has other code than this process, so it is rejected. Both need the same "
+            f"Python, lspibench, {', '.join(NUMERICAL_STACK)} and plug-in modules. "
+            "After an edit or an upgrade, restart the one that is out of date. If a module's "
+            "variables change after its import, pass them as settings, or run with --jobs 1."
+        )
+    return study
+
+
+def _digest(packages: Sequence[str], importable: Sequence[tuple[str, str]]) -> str:
+    installed = [package_digest(import_module(name).__name__) for name in packages]
+    own = [getattr(import_module(module), name, None) for module, name in importable]
+    return fingerprint([identity.package(), installed, own])
+
+
+class _Pickler(cloudpickle.Pickler):
+    """Sends by name what a worker has of its own, and by value what it could not import."""
+
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, CodeType):  # Cloudpickle may drop the file, which says whose it is.
+            return _code, (marshal.dumps(value), _library_module(value.co_filename))
+        for name, single in process_wide().items():
+            if value is single:
+                return _process_wide, (name,)
+        if hasattr(type(value), "cache_clear"):
+            home = home_of(value)
+            if home is None or not _is_imported(home.__name__):
+                return _cached, (value.__wrapped__, value.cache_parameters())
+        return super().reducer_override(value)
+
+
+def _is_imported(module: str) -> bool:
+    """Whether a worker imports a loaded module for itself."""
+    return module not in {"__main__", *cloudpickle.list_registry_pickle_by_value()}
+
+
+@contextmanager
+def _own_modules_by_value() -> Iterator[None]:
+    """Send along the modules that a script or a notebook imported from the user's own folders."""
+    registered = cloudpickle.list_registry_pickle_by_value()
+    modules = [
+        module
+        for name, module in list(sys.modules.items())
+        if (file := getattr(module, "__dict__", {}).get("__file__"))
+        and file.endswith(".py")
+        and module.__name__ == name
+        and name not in registered
+        and is_own(file)
+    ]
+    for module in modules:
+        cloudpickle.register_pickle_by_value(module)
+    try:
+        yield
+    finally:
+        for module in modules:
+            cloudpickle.unregister_pickle_by_value(module)
+
+
+def _process_wide(name: str) -> object:
+    return process_wide()[name]
+
+
+def _cached(function: Callable[..., Any], parameters: dict[str, Any]) -> Callable[..., Any]:
+    return lru_cache(**parameters)(function)
+
+
+@cache
+def _library_module(filename: str) -> str | None:
+    """The name of the library module that a file holds."""
+    if is_own(filename):
+        return None
+    files = {getattr(m, "__dict__", {}).get("__file__"): n for n, m in list(sys.modules.items())}
+    return files.get(filename)
+
+
+def _code(marshalled: bytes, module: str | None) -> CodeType:
+    """A library may be installed elsewhere on a worker's machine."""
+    code = marshal.loads(marshalled)
+    return code.replace(co_filename=import_module(module).__file__) if module else code
