@@ -57,8 +57,8 @@ def spread(seed, low, high, count=100_000):
     ],
 )
 def test_matches_libm(name, high):
-    function, truth = getattr(math, name), getattr(np, name)
-    run = compiled(lambda x, y: function(x))
+    truth = getattr(np, name)
+    run = compiled(lambda x, y: truth(x))
     x = np.concatenate([spread(0, -1074, high), spread(1, -4, min(high, 4)), SPECIAL])
     with np.errstate(all="ignore"):
         expected, got = truth(x), run(x, x)

@@ -6,7 +6,6 @@ This is the only package that imports Numba, and it does so when a kernel is fir
 from collections.abc import Callable
 from typing import Any
 
-from ..common.errors import InputError
 from ..plugins.fingerprint import kernel_fingerprint
 
 __all__ = ["Kernel", "kernel"]
@@ -25,16 +24,10 @@ class Kernel:
         self._code = ""
 
     def __call__(self, *args: Any) -> Any:
-        from .compiler import dispatcher
+        from .compiler import run
 
         self._code = self._code or kernel_fingerprint(self.__wrapped__)
-        compiled = dispatcher(self.__wrapped__, self._code, args)
-        try:
-            return compiled(args)
-        except MemoryError:
-            raise
-        except Exception as error:  # Only domains and bases raise, and a plug-in's names its line.
-            raise InputError(str(error)) from None
+        return run(self.__wrapped__, self._code, args)
 
     def assembly(self, *args: Any) -> str:
         """The machine code for these arguments, compiled afresh."""

@@ -173,4 +173,4 @@ _OURS: dict[str, Callable[..., float]] = {
 }
 REPLACEMENTS: dict[Any, Callable[..., float]] = {
     getattr(library, name): ours for name, ours in _OURS.items() for library in (math, np)
-} | {np.clip: clip}
+}

@@ -10,7 +10,8 @@ from numba.extending import intrinsic
 
 from . import primitives
 from .branching import beyond
-from .lowering import hint_loop
+from .guards import faults
+from .loops import hint_loop
 
 # A step is one long chain, so several vectors must run side by side to hide its latency. What is
 # left over after the deep blocks runs in a shallow one.
@@ -108,6 +109,7 @@ def _each_lane(typing_context: Any, body: Any, count: Any, args: Any) -> Any:
             block = cgutils.intp_t(8 * depth)
             stop = builder.and_(whole, builder.neg(block))
             with (
+                faults.raised_after(builder),
                 cgutils.for_range_slice(builder, done, stop, block) as (base, _),
                 cgutils.for_range(builder, block) as loop,
             ):
@@ -142,12 +144,13 @@ def borrowed(typing_context: Any, value: Any) -> Any:
     return value(value), lambda context, builder, _, args: disown(context, builder, value, args[0])
 
 
-def for_scalars(ours: Any, original: Any) -> Any:
-    """A function that is `ours` for real numbers, and `original` for anything else."""
+def for_scalars(ours: Any, other: Any, name: str) -> Any:
+    """A function that is `ours` for the real numbers that it takes, and otherwise `other`."""
 
     def definition(typing_context: Any, *args: Any) -> Any:
-        real = all(isinstance(a, types.Float | types.Integer) for a in args)
-        function = typing_context.resolve_value_type(ours if real else original)
+        real = all(isinstance(a, types.Boolean | types.Integer | types.Float) for a in args)
+        real = real and len(args) == ours.py_func.__code__.co_argcount
+        function = typing_context.resolve_value_type(ours if real else other)
         wanted = (float64,) * len(args) if real else args
         call = typing_context.resolve_function_type(function, wanted, {})
 
@@ -158,7 +161,7 @@ def for_scalars(ours: Any, original: Any) -> Any:
 
         return call.return_type(types.StarArgTuple.from_types(args)), codegen
 
-    definition.__name__ = original.__name__  # For Numba's messages.
+    definition.__name__ = name  # For Numba's messages.
     return intrinsic(definition)
 
 

@@ -1,0 +1,66 @@
+"""The disk cache of compiled kernels.
+
+Numba's own key covers only a function's file and pickled closure, so it serves stale code when a
+callee changes, and its index can be raced by two writers. A name that is unique to the code,
+signature and processor leaves one entry per index, which cures both.
+"""
+
+import functools
+import logging
+import multiprocessing
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import llvmlite.binding as llvm
+import numba
+from numba.core import caching
+
+from ..plugins.fingerprint import digest
+
+
+def entry_name(code: str, signature: Any) -> str:
+    """What tells a kernel with the fingerprint `code` from every other in the cache."""
+    return digest((code, str(signature), _toolchain()))
+
+
+def enable(dispatcher: Any) -> None:
+    try:
+        dispatcher._cache = _Cache(dispatcher.py_func)
+    except RuntimeError:
+        _report_no_cache()
+
+
+@functools.cache
+def _toolchain() -> str:
+    """Everything but the kernel itself that shapes its machine code."""
+    config, here = numba.config, Path(__file__).parent
+    cpu = config.CPU_NAME or llvm.get_host_cpu_name()
+    features = config.CPU_FEATURES or llvm.get_host_cpu_features().flatten()
+    sources = [file.read_bytes() for file in sorted(here.rglob("*.py"))]
+    return digest((numba.__version__, config.BOUNDSCHECK, config.OPT, cpu, features, sources))
+
+
+class _Cache(caching.FunctionCache):
+    """A damaged entry or a full disk costs a compilation, never the run."""
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        try:
+            return super().load_overload(sig, target_context)
+        except Exception:  # Unpickling a damaged file can raise anything.
+            with suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with suppress(OSError):
+            super().save_overload(sig, data)
+
+
+@functools.cache
+def _report_no_cache() -> None:
+    if multiprocessing.current_process().name != "MainProcess":  # Its parent has said so.
+        return
+    logging.getLogger("lspibench").warning(
+        "No cache folder is writable, so kernels are compiled anew. Set NUMBA_CACHE_DIR to one."
+    )

@@ -1,0 +1,151 @@
+"""Copies a function and all that it reaches, with each callee swapped for its compiled form.
+
+So a plug-in's functions need no decorator, and the originals stay plain Python.
+"""
+
+import dis
+import functools
+import inspect
+import math
+from collections.abc import Hashable
+from types import CellType, CodeType, FunctionType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from ..common.errors import InputError
+from ..plugins import checks
+from ..plugins.fingerprint import (
+    globals_of,
+    in_runtime,
+    kernel_fingerprint,
+    members,
+    names_in,
+    python_function,
+)
+from ..plugins.origin import is_plugin, place
+from . import Kernel, intrinsics, pack_intrinsics
+from .elementary import REPLACEMENTS
+from .guards.faults import SOURCE, Source
+from .pipeline import compiled
+
+_INTRINSICS = intrinsics.INTRINSICS | pack_intrinsics.INTRINSICS
+_callees: dict[Any, Any] = {}  # Shared by all kernels, so that each is compiled once.
+
+
+class Cloner:
+    """Clones what one kernel reaches, and lists in `sources` the plug-ins that it met."""
+
+    def __init__(self) -> None:
+        self.sources: dict[str, Source] = {}
+        self._clones: dict[FunctionType, Any] = {}
+
+    def clone(
+        self, value: Any, names: frozenset[str] = frozenset(), modules: tuple[ModuleType, ...] = ()
+    ) -> Any:
+        """A copy of `value` for Numba. Of a module, only the members in `names` matter."""
+        value = value.__wrapped__ if isinstance(value, Kernel) else python_function(value)
+        if isinstance(value, ModuleType):
+            return value if value in modules else self._module(value, names, (*modules, value))
+        if isinstance(value, list):  # Numba freezes tuples and arrays, but refuses a list.
+            mixed = {type(item) for item in value} == {int, float}
+            return tuple(float(x) if mixed else self.clone(x, names, modules) for x in value)
+        if isinstance(value, np.ndarray):  # Numba keeps only a pointer to a large or strided one.
+            return np.array(value, order="C")
+        if not callable(value) or not isinstance(value, Hashable):
+            return value
+        if value in _INTRINSICS:
+            return _INTRINSICS[value]
+        if value in REPLACEMENTS or value is np.clip:
+            return _replacement(value)
+        if not isinstance(value, FunctionType) or in_runtime(value):
+            return value
+        if value not in self._clones:
+            self._clones[value] = None  # Until it is done.
+            self._clones[value] = self._function(value)
+        if self._clones[value] is None:
+            raise _refusal(value.__code__, "a recursive function cannot be compiled. Use a loop.")
+        return self._clones[value]
+
+    def _module(
+        self, module: ModuleType, names: frozenset[str], modules: tuple[ModuleType, ...]
+    ) -> ModuleType:
+        copy = ModuleType(module.__name__)
+        vars(copy).update(vars(module))
+        for name, member in members(vars(module), names).items():
+            if not (isinstance(member, ModuleType) and in_runtime(member) and in_runtime(module)):
+                setattr(copy, name, self.clone(member, names, modules))
+        return copy
+
+    def _function(self, function: FunctionType) -> Any:
+        code, tag = function.__code__, kernel_fingerprint(function)
+        namespace: dict[str, Any] = {"__name__": __name__}
+        if is_plugin(code.co_filename):
+            checks.check_pure(function)
+            _refuse_handlers(code)
+            namespace[SOURCE] = self.sources[tag] = Source(tag, code)
+        clone = functools.partial(self.clone, names=names_in(code))
+        namespace |= {name: clone(value) for name, value in globals_of(function).items()}
+        cells = tuple(CellType(clone(cell.cell_contents)) for cell in function.__closure__ or ())
+        code, defaults = _without_keyword_only(function)
+        copy = FunctionType(code, namespace, None, tuple(map(clone, defaults)), cells)
+        copy.__qualname__ = f"{function.__name__}_{tag}"
+        key = tag, code.co_filename, tuple(code.co_lines())
+        if key not in _callees:
+            _callees[key] = compiled(copy, inlined=True)
+        return _callees[key]
+
+
+def _refusal(code: CodeType, problem: str, line: int | None = None) -> InputError:
+    return InputError(f"{place(code.co_filename, line or code.co_firstlineno)}: {problem}")
+
+
+def _refuse_handlers(code: CodeType) -> None:
+    """Compiled code raises later than Python would, so no handler could run in time."""
+    in_handler = False
+    for instruction in dis.get_instructions(code):
+        in_handler |= instruction.opname == "PUSH_EXC_INFO"
+        if in_handler and instruction.positions and instruction.positions.lineno:
+            problem = "`try` and `with` cannot be compiled. Test for the case with `if`."
+            raise _refusal(code, problem, instruction.positions.lineno)
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            _refuse_handlers(constant)
+
+
+def _without_keyword_only(function: FunctionType) -> tuple[CodeType, tuple[Any, ...]]:
+    """The code and defaults, with keyword-only parameters made ordinary: Numba binds them wrong."""
+    code, defaults = function.__code__, function.__defaults__ or ()
+    if not code.co_kwonlyargcount:
+        return code, defaults
+    if code.co_flags & inspect.CO_VARARGS:
+        raise _refusal(code, "a parameter after *args cannot be compiled. Pass a tuple.")
+    count, given = code.co_argcount + code.co_kwonlyargcount, function.__kwdefaults__ or {}
+    defaults += tuple(given.get(name) for name in code.co_varnames[code.co_argcount : count])
+    return code.replace(co_argcount=count, co_kwonlyargcount=0), defaults
+
+
+@functools.cache
+def _replacement(original: Any) -> Any:
+    """What kernels call in place of a function of `math` or NumPy."""
+    if original is np.clip:
+        replacement = compiled(_clip, inlined=True)
+    else:
+        ours = Cloner().clone(REPLACEMENTS[original])
+        other = compiled(_log_to_base, inlined=True) if original is math.log else original
+        replacement = intrinsics.for_scalars(ours, other, original.__name__)
+    replacement.replaces = original  # The guards choose their rule by it.
+    return replacement
+
+
+def _log_to_base(x: float, base: float) -> float:
+    """With libm's logarithm, as in Python, so that int(math.log(8, 2)) cannot come out as 2."""
+    return math.log(x) / math.log(base)
+
+
+def _clip(a: Any, a_min: Any = None, a_max: Any = None, min: Any = None, max: Any = None) -> Any:
+    """Numba's `np.clip` takes only arrays. Like NumPy's, this has two names for each bound."""
+    b = a if a_min is None else np.maximum(a, a_min)
+    c = b if min is None else np.maximum(b, min)
+    d = c if a_max is None else np.minimum(c, a_max)
+    return d if max is None else np.minimum(d, max)

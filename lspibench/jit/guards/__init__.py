@@ -1,0 +1,11 @@
+"""Makes a compiled plug-in compute what its Python computes, or fail with the plug-in's line.
+
+Numba departs from Python without a word: whole numbers wrap round, `7 // 0` is 0, and so is a
+variable that was never set. Only plug-ins are guarded, so this package's own kernels pay nothing.
+
+    rewrites    changes a plug-in's code before Numba infers its types
+    analysis    finds what those types leave out about each number
+    operations  has a rule for each operation in which Numba and Python differ
+    lowering    applies the rules as machine code is made
+    faults      carries a failure out of vector code, without a branch
+"""

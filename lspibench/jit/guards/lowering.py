@@ -1,0 +1,195 @@
+"""Chooses the rule for each operation of a plug-in, as Numba turns it into LLVM's code."""
+
+import math
+import operator
+from collections.abc import Callable, Hashable
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+from numba import types
+from numba.core import cgutils, ir
+
+from ..constants import constant
+from ..loops import LoopLower
+from . import analysis, faults, integers, reals
+from .analysis import REAL
+from .operation import Operand, Operation, Refusal
+
+Rule = Callable[[Operation], Any]
+
+
+def _rules(*groups: tuple[Rule, list[Any]]) -> dict[Any, Rule]:
+    return {function: rule for rule, functions in groups for function in functions}
+
+
+def _comparison(op: Operation) -> Any:
+    whole = all(isinstance(operand.kind, types.Integer) for operand in op.operands)
+    return integers.comparison(op) if whole else reals.comparison(op)
+
+
+_NUMPY_INTEGERS = [np.dtype(code).type for code in np.typecodes["AllInteger"]]
+_INTEGER_RULES = _rules(
+    (integers.arithmetic, [operator.add, operator.sub, operator.mul]),
+    (integers.bitwise, [operator.and_, operator.or_, operator.xor]),
+    (integers.shift, [operator.lshift, operator.rshift]),
+    (integers.division, [operator.floordiv, operator.mod, divmod]),
+    (integers.power, [operator.pow, pow, np.power]),
+    (integers.negation, [operator.neg, abs]),
+    (integers.inversion, [operator.invert]),
+    (integers.conversion, [int, round, math.floor, math.ceil, math.trunc, *_NUMPY_INTEGERS]),
+    (integers.total, [sum]),
+)
+_FLOAT_RULES = _rules(
+    (reals.division, [operator.truediv]),
+    (reals.floor_division, [operator.floordiv, operator.mod, divmod]),
+    (reals.power, [operator.pow, pow, math.pow]),
+    (reals.rounding, [round]),
+    (reals.partial_function, list(reals.UNDEFINED)),
+    (reals.exponential, [math.exp]),
+    (reals.other_function, [math.exp2, math.expm1, math.log1p, math.gamma]),
+    (reals.ldexp, [math.ldexp]),
+    (reals.other_function, [math.lgamma, math.sinh, math.cosh, math.acosh, math.atanh]),
+)
+_BOOLEAN_RULES = _rules(
+    (integers.inversion, [operator.invert]),
+    (_comparison, list(integers.RELATIONS)),
+)
+
+
+def _rule(function: Any, result: Any) -> Rule | None:
+    """The rule of a function, which depends on the type of its result."""
+    if function is divmod:
+        result = result.dtype
+    for family, rules in (
+        (types.Integer, _INTEGER_RULES),
+        (types.Float, _FLOAT_RULES),
+        (types.Boolean, _BOOLEAN_RULES),
+    ):
+        if isinstance(result, family) and isinstance(function, Hashable):
+            return rules.get(function)
+    return None
+
+
+class CallerLower(LoopLower):
+    """Lowers any function. One that reaches a plug-in passes the plug-in's faults on."""
+
+    context: Any
+
+    @cached_property
+    def source(self) -> faults.Source | None:
+        return self.func_ir.func_id.func.__globals__.get(faults.SOURCE)
+
+    def locate(self) -> tuple[str, int]:
+        assert self.source
+        return self.source.tag, self.source.index_of(self.loc.line)
+
+    def pre_lower(self) -> None:
+        super().pre_lower()
+        callees = {k for k in self.fndesc.typemap.values() if isinstance(k, types.Dispatcher)}
+        if self.source or any(faults.may_fault(callee.dispatcher) for callee in callees):
+            self.context = faults.with_convention(self.context)
+            # Python calls a kernel's entry, and Numba's own code may resume a generator.
+            at_once = not self.flags.forceinline or self.generator_info is not None
+            faults.Faults(self.context, self.builder, self.source and self.locate, at_once)
+
+    def lower_block(self, block: Any) -> None:
+        if pending := faults.of(self.builder):
+            loops = [loop for loop in self.loops if block in loop.blocks]
+            if any(loop.is_while and block is loop.head for loop in loops):
+                pending.raise_pending()
+            # A wide basis is vectorised along the loop that writes its features.
+            pending.keep_first = not (self.source and any(loop.fills_array for loop in loops))
+        super().lower_block(block)
+
+
+class PluginLower(CallerLower):
+    """Lowers a plug-in's function, with a guard on each operation that needs one."""
+
+    @cached_property
+    def classes(self) -> dict[str, analysis.Classes]:
+        return analysis.python_classes(self.func_ir, self.fndesc.typemap)
+
+    @cached_property
+    def bits(self) -> dict[str, float]:
+        return analysis.bits_needed(self.func_ir, self.fndesc.typemap)
+
+    def lower_assign(self, kind: Any, statement: Any) -> Any:
+        node, name = statement.value, statement.target.name
+        function = analysis.function_of(node, self.fndesc.typemap)
+        if function is None:
+            return super().lower_assign(kind, statement)
+        result = self.fndesc.calltypes[node].return_type
+        try:
+            if node.op == "call":
+                self.check_arguments(function, node)
+            rule = _rule(function, result)
+            operands = self.operands(node) if rule else []
+            if not rule or not (function is sum or all(isinstance(x.kind, REAL) for x in operands)):
+                return super().lower_assign(kind, statement)
+            result, unguarded = types.unliteral(result), partial(self.lower_expr, result, node)
+            about = result, self.classes[name], self.bits[name]
+            value = rule(
+                Operation(self.context, self.builder, function, operands, *about, unguarded)
+            )
+        except Refusal as refusal:
+            raise Refusal(refusal.msg, loc=self.loc) from None
+        return self.context.cast(self.builder, value, result, kind)
+
+    def lower_setitem(self, target: Any, index: Any, value: Any, signature: Any) -> Any:
+        """NumPy refuses to store a number in an array of integers that cannot hold it."""
+        self.refuse_unchecked_index(target)
+        array, item = self.typeof(target.name), self.operand(value)
+        whole = isinstance(array, types.Array) and isinstance(array.dtype, types.Integer)
+        if whole and isinstance(item.kind, REAL) and item.kind != array.dtype:
+            about = array.dtype, frozenset[type](), math.inf
+            op = Operation(self.context, self.builder, operator.setitem, [item], *about, list)
+            problem = f"the number does not fit in an array of {array.dtype}"
+            op.fail_if(integers.does_not_fit(op, 0, array.dtype), problem)
+            if isinstance(item.kind, types.Float):  # What would be stored is undefined.
+                self.builder.faults.raise_pending()
+        return super().lower_setitem(target, index, value, signature)
+
+    def lower_getitem(self, kind: Any, node: Any, container: Any, *rest: Any) -> Any:
+        self.refuse_unchecked_index(container)
+        return super().lower_getitem(kind, node, container, *rest)
+
+    def refuse_unchecked_index(self, container: Any) -> None:
+        if isinstance(self.typeof(container.name), types.NumpyFlatType):
+            raise Refusal("an index of `flat` cannot be checked. Use ravel()", loc=self.loc)
+
+    def check_arguments(self, function: Any, call: Any) -> None:
+        """Refuse a call that would take a number or a function out of the guards' sight."""
+        variables = [*call.args, *dict(call.kws).values()]
+        kinds = [self.typeof(variable.name) for variable in variables]
+        if isinstance(self.typeof(call.func.name), types.Dispatcher):
+            for variable, kind in zip(variables, kinds, strict=True):
+                if types.unliteral(kind) == types.uint64 and int in self.classes[variable.name]:
+                    raise Refusal("a whole number from 2**63 must be passed as np.uint64(...)")
+        elif not (getattr(function, "__module__", None) or "").startswith("lspibench"):
+            if function is map or any(isinstance(kind, types.Dispatcher) for kind in kinds):
+                raise Refusal("a function is passed to a built-in one. Write a loop")
+            if function is range and any(isinstance(kind, types.Float) for kind in kinds):
+                raise Refusal("range takes whole numbers, and this one may be a float. Use int()")
+
+    def operands(self, node: Any) -> list[Operand]:
+        operands = [self.operand(variable) for variable in analysis.operands_of(node)]
+        if node.op == "call":
+            operands += map(self.operand, dict(node.kws).values())
+            if node.vararg:
+                kinds, items = self.typeof(node.vararg.name), self.loadvar(node.vararg.name)
+                for item, kind in zip(
+                    cgutils.unpack_tuple(self.builder, items), kinds, strict=True
+                ):
+                    classes = analysis.possible_classes(kind)
+                    operands.append(Operand(item, types.unliteral(kind), classes, None))
+        return operands
+
+    def operand(self, variable: ir.Var) -> Operand:
+        given = self.typeof(variable.name)
+        kind = types.unliteral(given.type if isinstance(given, types.Optional) else given)
+        value = self.loadvar(variable.name)
+        if isinstance(kind, REAL):
+            value = self.context.cast(self.builder, value, given, kind)
+        known = constant(self.func_ir, self.fndesc.typemap, variable)
+        return Operand(value, kind, self.classes[variable.name], known)

@@ -1,0 +1,109 @@
+"""Numba's compiler, with this package's passes in it."""
+
+from typing import Any
+
+import llvmlite.binding as llvm
+import numba
+from numba.core import codegen, compiler, compiler_machinery, ir, typed_passes, untyped_passes
+from numba.core.errors import UnsupportedError
+
+from .guards.faults import SOURCE
+from .guards.lowering import CallerLower, PluginLower
+from .guards.rewrites import Rewrites
+
+
+def compiled(function: Any, *, inlined: bool) -> Any:
+    """Numba's dispatcher of a function: a kernel's entry, or one that is `inlined` into kernels."""
+    return numba.njit(
+        function,
+        # Python's error model puts a raising branch before every division, which stops
+        # vectorisation. There is no fastmath, so that vector and scalar code round alike.
+        error_model="numpy",
+        boundscheck=SOURCE in function.__globals__,
+        forceinline=inlined,
+        no_cpython_wrapper=inlined,
+        no_cfunc_wrapper=True,
+        nogil=True,
+        pipeline_class=_Pipeline,
+    )
+
+
+class _InlinedLibrary(codegen.JITCodeLibrary):
+    """Code that only ever runs inlined. Optimising and assembling it alone would be wasted."""
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+class _KernelLibrary(codegen.JITCodeLibrary):
+    """Inlines once more after vectorising, for the calls that `branching` has LLVM make."""
+
+    def _optimize_final_module(self) -> None:
+        super()._optimize_final_module()
+        manager = llvm.create_new_module_pass_manager()
+        manager.add_always_inliner_pass()
+        manager.run(self._final_module, self._codegen._pass_builder())
+
+
+@compiler_machinery.register_pass(mutates_CFG=True, analysis_only=False)
+class _OwnLowering(typed_passes.NativeLowering):
+    _name = "lspibench_lowering"
+    lowering_class = CallerLower
+
+
+@compiler_machinery.register_pass(mutates_CFG=True, analysis_only=False)
+class _PluginLowering(typed_passes.NativeLowering):
+    _name = "lspibench_plugin_lowering"
+    lowering_class = PluginLower
+
+
+@compiler_machinery.register_pass(mutates_CFG=True, analysis_only=False)
+class _InnerFunctions(untyped_passes.MakeFunctionToJitFunction):
+    """Compiles an inner function that a plug-in passes on, such as a lambda, as a plug-in too."""
+
+    _name = "lspibench_inner_functions"
+
+    def run_pass(self, state: Any) -> bool:
+        blocks = state.func_ir.blocks.values()
+        assignments = [statement for block in blocks for statement in block.find_insts(ir.Assign)]
+        inner = [s for s in assignments if getattr(s.value, "op", None) == "make_function"]
+        changed = super().run_pass(state)
+        for statement in inner:
+            if isinstance(statement.value, ir.Global):
+                statement.value.value = compiled(statement.value.value.py_func, inlined=True)
+        return bool(changed)
+
+
+class _Pipeline(compiler.CompilerBase):
+    def compile_extra(self, function: Any) -> Any:
+        try:
+            return super().compile_extra(function)
+        except (NotImplementedError, LookupError, AssertionError) as error:
+            # Numba meets some Python that it lacks with one of these, which names no line.
+            if SOURCE not in function.__globals__:
+                raise
+            where = ir.Loc(function.__code__.co_filename, function.__code__.co_firstlineno)
+            raise UnsupportedError(str(error), loc=where) from error
+
+    def define_pipelines(self) -> list[Any]:
+        state = self.state
+        if state.flags.forceinline:
+            state.library = _InlinedLibrary(state.targetctx.codegen(), "inlined")
+            state.targetctx = state.targetctx.subtarget()
+            # Numba keeps the executable only as a key, but insists on a built-in function.
+            state.targetctx.get_executable = lambda *_: object().__sizeof__
+        else:
+            state.library = _KernelLibrary(state.targetctx.codegen(), "kernel")
+            state.library.enable_object_caching()
+        manager = compiler.DefaultPassBuilder.define_nopython_pipeline(state)
+        swaps: dict[type, type] = {typed_passes.NativeLowering: _OwnLowering}
+        if SOURCE in state.func_id.func.__globals__:
+            manager.add_pass_after(Rewrites, untyped_passes.InlineClosureLikes)
+            swaps[typed_passes.NativeLowering] = _PluginLowering
+            swaps[untyped_passes.MakeFunctionToJitFunction] = _InnerFunctions
+        manager.passes = [(swaps.get(step, step), about) for step, about in manager.passes]
+        manager.finalize()
+        return [manager]
