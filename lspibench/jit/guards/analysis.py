@@ -23,6 +23,7 @@ from .rewrites import reads
 
 Classes = frozenset[type]
 REAL = types.Boolean | types.Integer | types.Float
+_BUILT_IN = {types.boolean: bool, types.int64: int, types.float64: float}
 _ITEMS = ("getitem", "static_getitem", "getiter", "iternext", "pair_first", "exhaust_iter", "cast")
 # The low bits of these results depend only on the low bits of their operands.
 _MODULAR = (
@@ -71,8 +72,8 @@ def possible_classes(kind: Any) -> Classes:
         return frozenset().union(*map(possible_classes, kind.types))
     if not isinstance(kind, REAL):
         return frozenset()
-    plain = {types.boolean: {bool}, types.int64: {int}, types.float64: {float}}
-    return frozenset({as_dtype(kind).type, *plain.get(kind, ())})
+    numpy = as_dtype(kind).type
+    return frozenset({numpy, _BUILT_IN.get(kind, numpy)})
 
 
 def python_classes(code: Any, typemap: Any) -> dict[str, Classes]:
