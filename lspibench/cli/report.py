@@ -33,16 +33,20 @@ def report(
 def compare(
     old: Annotated[Path, typer.Argument(metavar="OLD", help="The run directory to compare with.")],
     new: Annotated[Path, typer.Argument(metavar="NEW", help="The run directory to judge.")],
+    common: Annotated[
+        bool, typer.Option("--common", help="Let NEW lack series, sizes or metrics that OLD has.")
+    ] = False,
 ) -> None:
-    """Compare two runs. Exit with 1 if NEW is worse by more than chance explains."""
+    """Compare two runs. Exit with 1 if NEW is worse, or if that cannot be ruled out."""
     from ..report import comparison
     from ..report.terminal import show
     from ..report.text import one_line
 
-    outcome = comparison.compare(old, new)
+    outcome = comparison.compare(old, new, common=common)
     console = Console()
+    console.print(Text(outcome.pairing), "", soft_wrap=True)
     for sheet in outcome.sheets:
         console.print(show(sheet), "")
     for note in outcome.notes:
-        console.print(Text(one_line(note)))
+        console.print(Text(one_line(note)), soft_wrap=True)
     raise typer.Exit(int(outcome.regressed))

@@ -1,4 +1,4 @@
-"""Whether one run is worse than another by more than chance explains.
+"""Whether one run is worse than another. A comparison that cannot tell does not pass.
 
 If nothing changed, each seed's old and new results could be swapped. So the signs of the paired
 differences are flipped at random, a seed's all at once, and each comparison is set against the
@@ -6,13 +6,16 @@ most extreme one of every flip (Westfall and Young's max-T). That bounds the cha
 alarm, however many comparisons there are and however the sizes of one curve are correlated.
 """
 
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from ..common.errors import InputError
+from ..core.metrics import Metric
 from . import text
 from .blocks import Entry, Sheet
 from .claims import shortfall
@@ -24,65 +27,100 @@ from .statistics import difference, estimate
 LEVEL = 0.05
 FLIPS = 4096
 FEWEST = 5  # Four seeds all fall one way by chance once in 16 times, which is more than LEVEL.
-ROUNDING = 1e-9  # Relative differences below this are another CPU's, not another result.
+# Differences below these are another CPU's, not another result.
+RELATIVE_ROUNDING, ABSOLUTE_ROUNDING = 1e-9, 1e-14
+DIVERGED = "diverged or no value"
+
+Verdict = Literal["no regression", "regression", "cannot judge"]
+_Key = tuple[str, str, str]  # A curve, a size and a metric.
 
 
 class Comparison(NamedTuple):
-    """The outcome of `compare`. `regressed` is what a gate should test."""
+    """The outcome of `compare`.
+
+    `regressed` is what a gate should test. It is also true if a regression cannot be ruled out,
+    which `verdict` tells apart. `pairing` says whether the runs are identical.
+    """
 
     regressed: bool
     sheets: list[Sheet]
     notes: list[str]
+    verdict: Verdict
+    pairing: str
 
 
-class _Pair(NamedTuple):
+@dataclass
+class _Pair:
     """One metric of one curve at one size, with an entry for each seed that both runs have."""
 
-    curve: str
-    size: str
-    metric: str
+    key: _Key
+    metric: Metric
     seeds: np.ndarray
     old: np.ndarray
     new: np.ndarray
+    p: float = 1.0
+    outcome: Literal["same", "better", "worse", "unclear", ""] = ""
+
+    @cached_property
+    def gains(self) -> np.ndarray:
+        """How much better each seed became. To lose its value is as bad as the largest change."""
+        sign = 1 if self.metric.better == "higher" else -1
+        old, new = (np.where(np.isnan(side), -np.inf, sign * side) for side in (self.old, self.new))
+        gains = np.where(_close(old, new), 0.0, difference(new, old))
+        largest = np.abs(gains[np.isfinite(gains)]).max(initial=0) or 1.0
+        return gains.clip(-largest, largest)
 
 
-def compare(old: str | Path, new: str | Path) -> Comparison:
-    """Compare the headline metrics of two run directories, by series and size."""
+def compare(old: str | Path, new: str | Path, *, common: bool = False) -> Comparison:
+    """Compare the headline metrics and the divergences of two runs, by series and size.
+
+    With `common`, a series, size or metric that only `old` has does not keep `new` from passing.
+    """
     before, after = Measures(read_run(old)), Measures(read_run(new))
-    metrics = [name for name in after.headline if after.metric(name).better]
-    if not metrics:
-        raise InputError(f"{new}: no headline metric has a better direction, so none can regress.")
+    known = before.record.metrics | after.record.metrics
+    headline = dict.fromkeys([*after.headline, *before.headline])
+    metrics = {name: known[name] for name in headline if name in known and known[name].better}
+    differing, rows = _differing_rows(before, after)
+    if not metrics and (differing or not rows):
+        raise InputError(f"{new}: no headline metric has a better direction to judge it by.")
     olds, news = _scores(before, metrics), _scores(after, metrics)
-    pairs = []
-    for key in (key for key in news if key in olds):
-        was, now = olds[key].align(news[key], join="inner")
-        if len(now):
-            pairs.append(_Pair(*key, now.index.to_numpy(), was.to_numpy(), now.to_numpy()))
-    if not pairs:
+    pairs = _paired(olds, news, metrics)
+    if metrics and not pairs:
         raise InputError(
             f"{old} and {new} have no series, size and seed in common for {', '.join(metrics)}."
         )
-    gains = np.zeros((len(pairs), 1 + max(pair.seeds.max() for pair in pairs)))
-    for row, pair in zip(gains, pairs, strict=True):
-        row[pair.seeds] = _gains(pair, 1 if after.metric(pair.metric).better == "higher" else -1)
-    worse, better = adjusted_p(-gains), adjusted_p(gains)
-    rows = [_row(after, *entry) for entry in zip(pairs, worse, better, strict=True)]
-    header = ["Series", after.label(after.size), "Metric", "Old", "New", "Change", "p", ""]
-    caption = "Means over the common seeds. p is one-sided, and corrected for all the comparisons."
-    sheets = [Sheet("", caption, header, rows, keys=3)]
-    if changes := _changes(before.record, after.record):
-        sheets.append(Sheet("What differs", "", ["", "Old", "New"], changes, prose=True))
-    notes = [
-        f"{d}: {shortfall(m.record)}" for d, m in ((old, before), (new, after)) if m.record.missing
+    same_seeds = before.record.suite.get("seed") == after.record.suite.get("seed")
+    _judge(pairs, same_seeds)
+    pairs = [pair for pair in pairs if pair.key[2] != DIVERGED or pair.outcome != "same"]
+
+    doubts = [
+        f"{directory}: {shortfall(run.record)}"
+        for directory, run in ((old, before), (new, after))
+        if run.record.missing
     ]
-    if alone := len(olds) + len(news) - 2 * len(pairs):
-        notes.append(f"Not compared: {text.count(alone, 'result')} that only one run has.")
-    if few := sum(len(pair.seeds) < FEWEST for pair in pairs):
-        notes.append(f"Too few seeds to tell (under {FEWEST}) in {text.count(few, 'comparison')}.")
-    regressions = int((worse <= LEVEL).sum())
-    found = "Regression: worse in" if regressions else "No regression: worse in"
-    notes.append(f"{found} {regressions} of {text.count(len(pairs), 'comparison')}.")
-    return Comparison(regressions > 0, sheets, notes)
+    if unclear := sum(pair.outcome == "unclear" for pair in pairs):
+        doubts.append(
+            f"Too few seeds to tell a change for the worse from chance in "
+            f"{text.count(unclear, 'comparison')}. Run both with more seeds. If the study is "
+            "deterministic, the change is real."
+        )
+    notes: list[str] = []
+    if lost := _only_in(olds, news):
+        (notes if common else doubts).append(f"Not compared, as only {old} has them: {lost}.")
+        if not common:
+            doubts.append("To judge only what both runs have, add --common.")
+    if added := _only_in(news, olds):
+        notes.append(f"Not compared, as only {new} has them: {added}.")
+    worse = sum(pair.outcome == "worse" for pair in pairs)
+    verdict: Verdict = "regression" if worse else "cannot judge" if doubts else "no regression"
+    tally = f"worse in {worse} of {text.count(len(pairs), 'comparison')}"
+    if verdict == "cannot judge":
+        tally = f"{new} does not pass, for the reasons above"
+    notes += [*doubts, f"{verdict.capitalize()}: {tally}."]
+    pairing = _pairing(differing, rows, same_seeds)
+    return Comparison(
+        verdict != "no regression", _sheets(before, after, pairs), notes, verdict, pairing
+    )
 
 
 def adjusted_p(losses: np.ndarray) -> np.ndarray:
@@ -99,43 +137,133 @@ def adjusted_p(losses: np.ndarray) -> np.ndarray:
     return 1 - np.searchsorted(extremes, losses.sum(axis=1) - 1e-12) / len(extremes)
 
 
-def _scores(measures: Measures, metrics: list[str]) -> dict[tuple[str, str, str], pd.Series]:
-    """Each seed's score, by curve, size and metric."""
-    by = [*measures.curve_keys, measures.size]
-    scores = {}
-    for metric in metrics:
+def _judge(pairs: list[_Pair], same_seeds: bool) -> None:
+    """Give each pair its p and its outcome."""
+    changed = [pair for pair in pairs if pair.gains.any()]
+    # A few divergences would be lost among the many scores, so they are tested apart.
+    families = [
+        family
+        for diverged in (False, True)
+        if (family := [pair for pair in changed if (pair.key[2] == DIVERGED) == diverged])
+    ]
+    only_losses = same_seeds and all((pair.gains <= 0).all() for pair in changed)
+    for pair in pairs:
+        pair.outcome = "same"
+    for family in families:
+        gains = np.zeros((len(family), 1 + max(pair.seeds.max() for pair in family)))
+        for row, pair in zip(gains, family, strict=True):
+            row[pair.seeds] = pair.gains
+        for pair, worse, better in zip(family, adjusted_p(-gains), adjusted_p(gains), strict=True):
+            pair.p = min(1.0, len(families) * min(worse, better))
+            if pair.p <= LEVEL:
+                pair.outcome = "worse" if worse < better else "better"
+            else:
+                pair.outcome = "unclear" if only_losses or _is_beyond_the_test(pair) else ""
+
+
+def _is_beyond_the_test(pair: _Pair) -> bool:
+    """Whether a pair lost in a way that the test could not have called a regression."""
+    if len(pair.seeds) < FEWEST:
+        return bool((pair.gains < 0).any())
+    first_divergence = pair.key[2] == DIVERGED and not pair.old.any()
+    return first_divergence or bool((pair.gains < 0).all())
+
+
+def _scores(measures: Measures, metrics: dict[str, Metric]) -> dict[_Key, pd.Series]:
+    """Each seed's score, and the share of its rows that diverged or have no finite score."""
+    by, frame = [*measures.curve_keys, measures.size], measures.frame
+    tables = {}
+    broken = frame["status"] == "diverged" if "status" in frame else pd.Series(False, frame.index)
+    for name in metrics:
         try:
-            rows = measures.per_seed(Selection(), metric, by)
+            tables[name] = measures.per_seed(Selection(), name, by)
         except NoData:
             continue
-        for (series, *point, size), cell in split(rows, by):
+        broken |= ~np.isfinite(frame[name])
+    if tables:
+        groups = frame.assign(_value=broken).groupby([*by, "seed"], dropna=False)
+        tables[DIVERGED] = groups["_value"].mean().reset_index()
+    scores = {}
+    for name, table in tables.items():
+        for (series, *point, size), cell in split(table, by):
             swept = zip(measures.record.swept, map(text.key, point), strict=True)
             curve = ", ".join([series, *sorted(f"{path} = {v}" for path, v in swept if v)])
-            scores[curve, text.key(size), metric] = cell.set_index("seed")["_value"]
+            scores[curve, text.key(size), name] = cell.set_index("seed")["_value"]
     return scores
 
 
-def _gains(pair: _Pair, sign: int) -> np.ndarray:
-    """How much better each seed became. Losing its value, or diverging, is as bad as any change."""
-    old, new = (np.where(np.isnan(side), -np.inf, sign * side) for side in (pair.old, pair.new))
-    gains = np.where(np.isclose(new, old, rtol=ROUNDING, atol=0), 0.0, difference(new, old))
-    largest = np.abs(gains[np.isfinite(gains)]).max(initial=0) or 1.0
-    return gains.clip(-largest, largest)
+def _paired(
+    olds: dict[_Key, pd.Series], news: dict[_Key, pd.Series], metrics: dict[str, Metric]
+) -> list[_Pair]:
+    metrics = metrics | {DIVERGED: Metric(DIVERGED, (0, 1), "lower")}
+    pairs = []
+    for key in news:
+        if key in olds:
+            was, now = olds[key].align(news[key], join="inner")
+            if len(now):
+                sides = now.index.to_numpy(), was.to_numpy(), now.to_numpy()
+                pairs.append(_Pair(key, metrics[key[2]], *sides))
+    return pairs
 
 
-def _row(measures: Measures, pair: _Pair, worse: float, better: float) -> list[Entry]:
-    metric = measures.metric(pair.metric)
-    means = [estimate(side, "mean", metric, interval=False).value for side in (pair.old, pair.new)]
-    change = estimate(pair.new, "mean", metric, pair.old)
-    same = np.array_equal(pair.old, pair.new, equal_nan=True)
-    outcome = Entry("same" if same else "")
-    if min(worse, better) <= LEVEL:
-        outcome = Entry("worse", tone="bad") if worse <= LEVEL else Entry("better", tone="good")
+def _only_in(scores: dict[_Key, pd.Series], others: dict[_Key, pd.Series]) -> str:
+    """The first few results that `others` lacks, in words."""
+    keys = [key for key in scores if key not in others and key[2] != DIVERGED]
+    named = [f"{metric} of {curve} at {size}" for curve, size, metric in keys[:3]]
+    return "; ".join(named) + (f"; and {len(keys) - 3:,} more" if len(keys) > 3 else "")
+
+
+def _close(old: np.ndarray, new: np.ndarray) -> np.ndarray:
+    return np.isclose(new, old, RELATIVE_ROUNDING, ABSOLUTE_ROUNDING, equal_nan=True)
+
+
+def _differing_rows(before: Measures, after: Measures) -> tuple[int, int]:
+    """Of the rows that both runs have, how many differ in any column, and how many there are."""
+    keys = [name for name in [*after.keys, "seed"] if name in before.frame and name in after.frame]
+    old, new = (
+        run.frame.astype(dict.fromkeys(keys, object)).set_index(keys) for run in (before, after)
+    )
+    both = old.merge(new, left_index=True, right_index=True, suffixes=(" (old)", " (new)"))
+    differs = np.zeros(len(both), bool)
+    for name in old.columns.intersection(new.columns):
+        was, now = both[f"{name} (old)"], both[f"{name} (new)"]
+        if pd.api.types.is_numeric_dtype(was) and pd.api.types.is_numeric_dtype(now):
+            differs |= ~_close(was.to_numpy(float), now.to_numpy(float))
+        else:
+            differs |= was.astype(object).fillna("").ne(now.astype(object).fillna("")).to_numpy()
+    return int(differs.sum()), len(both)
+
+
+def _pairing(differing: int, rows: int, same_seeds: bool) -> str:
+    common = f"{text.count(rows, 'row')} of results that both have"
+    if not differing:
+        return f"The runs are identical in the {common}."
+    if same_seeds:
+        return f"The runs have the same seeds, and differ in {differing:,} of the {common}."
+    return "The runs have different root seeds, so their results differ by chance too."
+
+
+def _sheets(before: Measures, after: Measures, pairs: list[_Pair]) -> list[Sheet]:
+    header = ["Series", after.label(after.size), "Metric", "Old", "New", "Change", "p", ""]
+    caption = "Means over the common seeds. p is one-sided, and corrected for all the comparisons."
+    sheets = [Sheet("", caption, header, [_row(pair) for pair in pairs], keys=3)] if pairs else []
+    if changes := _changes(before.record, after.record):
+        sheets.append(Sheet("What differs", "", ["", "Old", "New"], changes, prose=True))
+    return sheets
+
+
+def _row(pair: _Pair) -> list[Entry]:
+    means = [estimate(side, "mean", pair.metric, interval=False) for side in (pair.old, pair.new)]
+    row = [*map(Entry, (*pair.key, *(text.number(mean.value) for mean in means)))]
+    if pair.outcome == "same":
+        return [*row, Entry("0"), Entry(""), Entry("same")]
+    change = estimate(pair.new, "mean", pair.metric, pair.old)
+    tone = {"better": "good", "worse": "bad", "unclear": "bad"}.get(pair.outcome, "")
     return [
-        *map(Entry, (pair.curve, pair.size, pair.metric, *map(text.number, means))),
-        Entry("0") if same else Entry(*text.value_and_interval(change)),
-        Entry("" if same else f"{max(min(worse, better), 0.001):.3f}"),
-        outcome,
+        *row,
+        Entry(*text.value_and_interval(change)),
+        Entry(f"{max(pair.p, 0.001):.3f}"),
+        Entry(pair.outcome, tone=tone),
     ]
 
 

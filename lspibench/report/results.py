@@ -1,6 +1,8 @@
 """A run directory as it is read back: results.csv, tables/ and run.json."""
 
+import io
 import json
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -44,6 +46,7 @@ class RunRecord(BaseModel):
     keys: list[str]
     metrics: dict[str, Metric]
     tables: list[str] = []
+    rows: dict[str, int] = {}  # Of each CSV file. The first release did not record them.
     cells: dict[str, int]
     failures: list[dict[str, Any]] = []
     versions: dict[str, str] = {}
@@ -92,12 +95,12 @@ def read_run(directory: str | Path) -> Results:
     """Read a run directory, without its store. Raises `InputError` if it is not one."""
     directory = Path(directory)
     record = _read_record(directory / "run.json")
-    frame = _read_table(directory / "results.csv", record)
+    frame = _read_table(directory, "results.csv", record)
+    if not record.rows:
+        _check_cells(directory / "results.csv", frame, record)
     if strays := [name for name in record.tables if Path(name).name != name]:
         raise InputError(f"{directory / 'run.json'}: {strays[0]!r} is not the name of a table.")
-    tables = {
-        name: _read_table(directory / "tables" / f"{name}.csv", record) for name in record.tables
-    }
+    tables = {name: _read_table(directory, f"tables/{name}.csv", record) for name in record.tables}
     return Results(directory, record, frame, tables)
 
 
@@ -128,9 +131,10 @@ def _read_record(path: Path) -> RunRecord:
         return validate(RunRecord, content)
 
 
-def _read_table(path: Path, record: RunRecord) -> "pd.DataFrame":
+def _read_table(directory: Path, file: str, record: RunRecord) -> "pd.DataFrame":
     import pandas as pd
 
+    path = directory / file
     # A series called "1" or "nan" is still a name, and so is a swept "true".
     text = {"series"} | {
         name
@@ -139,9 +143,10 @@ def _read_table(path: Path, record: RunRecord) -> "pd.DataFrame":
         if type(value) not in (int, float)
     }
     try:
-        columns = pd.read_csv(path, nrows=0).columns
+        content = path.read_bytes()
+        columns = pd.read_csv(io.BytesIO(content), nrows=0).columns
         frame = pd.read_csv(
-            path,
+            io.BytesIO(content),
             dtype=dict.fromkeys(text, "str"),
             keep_default_na=False,
             na_values={name: [""] if name in text else ["", "nan", "NaN"] for name in columns},
@@ -149,6 +154,12 @@ def _read_table(path: Path, record: RunRecord) -> "pd.DataFrame":
         )
     except (OSError, ValueError) as error:
         raise InputError(f"{path} cannot be read: {error}") from None
+    if not content.endswith((b"\n", b"\r")):
+        raise _not_whole(path, "it ends in the middle of a row")
+    if len(frame) != record.rows.get(file, len(frame)):
+        raise _not_whole(
+            path, f"it has {len(frame):,} rows, and the run wrote {record.rows[file]:,}"
+        )
     frame.columns = frame.columns.str.removeprefix("'")
     for name in ("series", record.size_column, "seed"):
         if name not in frame:
@@ -158,3 +169,26 @@ def _read_table(path: Path, record: RunRecord) -> "pd.DataFrame":
             raise InputError(f"{path}: column '{name}' holds text where numbers belong.")
         frame[name] = frame[name].str.removeprefix("'")
     return frame
+
+
+def _check_cells(path: Path, frame: "pd.DataFrame", record: RunRecord) -> None:
+    """Refuse results that lack cells which the run computed, where no count of rows can tell."""
+    curve = [name for name in ("series", *record.swept, record.size_column) if name in frame]
+    rows = frame.groupby([*curve, "seed"], dropna=False, sort=False).size()
+    done, last = record.cells.get("done", 0), record.curves[-1]
+    # A cell of a plug-in study may have any number of rows, or none, so only its end is checked.
+    plug_in = not re.fullmatch(r"[a-z_-]+", str(record.suite.get("study", "control")))
+    end = frame[["series", record.size_column, "seed"]].tail(1).to_numpy().tolist()
+    ends_well = end == [[last.series, max(last.sizes), last.seeds - 1]]
+    if len(rows) < done and not (plug_in and ends_well):
+        raise _not_whole(path, f"it has {len(rows):,} of the {done:,} cells that the run computed")
+    follows_a_seed = len(rows) > 1 and rows.index[-1][-1] > rows.index[-2][-1]
+    if not plug_in and follows_a_seed and rows.iloc[-1] < rows.iloc[-2]:
+        raise _not_whole(path, "its last seed has fewer rows than the seed before")
+
+
+def _not_whole(path: Path, sign: str) -> InputError:
+    return InputError(
+        f"{path} was cut short or edited: {sign}. Restore it from a copy, or run the suite again, "
+        "which writes it anew."
+    )

@@ -38,9 +38,8 @@ def claim(directory: Path) -> Iterator[None]:
         directory.mkdir(parents=True, exist_ok=True)
         with FileLock(directory / ".lspibench.lock", blocking=False):
             for folder in ("", *_FOLDERS):
-                for draft in (directory / folder).glob(
-                    ".*.[0-9]*.draft"
-                ):  # Left by a run that was killed.
+                # A run that was killed may have left some.
+                for draft in (directory / folder).glob(".*.[0-9]*.draft"):
                     draft.unlink()
             yield
     except Timeout:
@@ -64,8 +63,8 @@ def previous(directory: Path) -> dict[str, Any]:
 
 def write_results(
     directory: Path, curves: Sequence[Curve], keys: Sequence[str], cells: store.Store
-) -> list[str]:
-    """Write results.csv and tables/ from the store, and return the tables' names."""
+) -> dict[str, int]:
+    """Write results.csv and tables/ from the store. Returns the number of rows of each file."""
     study = curves[0].study
     leading = ["series", *swept(curves)]
     results = _Sheet([*leading, *study.row_keys, study.size_column, "seed"])
@@ -84,14 +83,16 @@ def write_results(
                 for name, rows in found["tables"].items():
                     for row in rows:
                         tables[name].add(row | cell)
-    write_atomically(directory / "results.csv", results.text())
-    for name, sheet in tables.items():
-        (directory / "tables").mkdir(exist_ok=True)
-        write_atomically(directory / "tables" / f"{name}.csv", sheet.text())
+    files = {"results.csv": results} | {
+        f"tables/{name}.csv": tables[name] for name in sorted(tables)
+    }
+    for file, sheet in files.items():
+        (directory / file).parent.mkdir(exist_ok=True)
+        write_atomically(directory / file, sheet.text())
     for path in (directory / "tables").glob("*.csv"):
         if path.stem not in tables and path.stem in previous(directory).get("tables", ()):
             path.unlink()
-    return sorted(tables)
+    return {file: sheet.rows for file, sheet in files.items()}
 
 
 def swept(curves: Sequence[Curve]) -> list[str]:
@@ -102,12 +103,14 @@ class _Sheet:
     """A CSV file whose columns grow as rows bring new ones. Rows are held as compact text."""
 
     def __init__(self, columns: Sequence[str]) -> None:
+        self.rows = 0
         self._columns = dict.fromkeys(columns)
         self._lines: list[str] = []
         self._widths: list[int] = []
         self._writer = csv.writer(SimpleNamespace(write=self._lines.append))
 
     def add(self, row: Mapping[str, Any]) -> None:
+        self.rows += 1
         self._columns.update(dict.fromkeys(row))
         self._write(map(row.get, self._columns))
 

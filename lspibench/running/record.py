@@ -19,7 +19,7 @@ from .suite import metrics
 
 
 def describe(
-    plan: Plan, directory: Path, command: str, tables: list[str], workers: int, started: datetime
+    plan: Plan, directory: Path, command: str, rows: dict[str, int], workers: int, started: datetime
 ) -> dict[str, Any]:
     suite, study = plan.suite, plan.suite.curves[0].study
     header = suite.header.model_dump(mode="json", exclude={"series", "study"}, by_alias=True)
@@ -46,7 +46,8 @@ def describe(
         "size_column": study.size_column,
         "keys": list(dict.fromkeys([*swept(suite.curves), *study.row_keys])),
         "metrics": {name: metric._asdict() for name, metric in metrics(suite.curves).items()},
-        "tables": tables,
+        "tables": [Path(file).stem for file in rows if file.startswith("tables/")],
+        "rows": rows,
         "cells": {"expected": plan.expected, "done": sum(plan.done())},
         "failures": plan.failures(),
         "versions": {"python": platform.python_version()}

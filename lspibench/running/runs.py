@@ -134,10 +134,8 @@ def run(
             for line in work.reasons():
                 console.print(printable(line), soft_wrap=True)
             workers = compute(work, store, jobs, scheduler, console)
-            tables = write_results(directory, loaded.curves, work.keys, store)
-        record = describe(
-            work, directory, _command(suite, overrides, only), tables, workers, started
-        )
+            rows = write_results(directory, loaded.curves, work.keys, store)
+        record = describe(work, directory, _command(suite, overrides, only), rows, workers, started)
         write_atomically(directory / "run.json", json.dumps(record, indent=1) + "\n")
         done = record["cells"]["done"]
         result = Run(directory, work.expected, done, done - reused, record["failures"], work)

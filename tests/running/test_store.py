@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from synthetic_runs import write_run
 
 import lspibench as lb
 from lspibench.report.results import read_run
@@ -119,6 +120,37 @@ def test_a_directory_of_format_1_is_still_read_and_kept(bench):
     with open_store(bench.out) as store:
         assert [found["rows"][0]["value"] for _, found in store.results(key, 2, 2)] == [4.5, 4.5]
         assert store.arrays(key, 1, 0)["w"].tolist() == [2.5]
+
+
+@pytest.mark.parametrize("file", ["results.csv", "tables/trace.csv"])
+def test_a_file_cut_at_any_byte_is_refused_and_a_run_restores_it(bench, file):
+    bench.write(NOISY).run(seeds=1)
+    whole = (bench.out / file).read_bytes()
+    for length in range(len(whole)):
+        (bench.out / file).write_bytes(whole[:length])
+        with pytest.raises(lb.InputError, match=file):
+            read_run(bench.out)
+    assert (bench.run(seeds=1).computed, (bench.out / file).read_bytes()) == (0, whole)
+
+
+def test_cut_results_of_the_first_release_are_refused(bench):
+    shutil.copytree(EXAMPLE, bench.out)
+    whole = bench.csv()
+    for length in range(len(whole)):
+        (bench.out / "results.csv").write_bytes(whole[:length])
+        with pytest.raises(lb.InputError, match=r"results\.csv"):
+            read_run(bench.out)
+
+
+@pytest.mark.parametrize("rows_lost", [slice(-1, None), slice(1, 4)])
+def test_rows_lost_from_cells_of_many_rows_are_noticed_without_a_count(bench, rows_lost):
+    rows = [{"series": "a", "size": 1, "seed": s, "k": k} for s in range(3) for k in range(3)]
+    lines = (write_run(bench.out, rows, row_keys=["k"]) / "results.csv").read_text().splitlines()
+    assert len(read_run(bench.out).frame) == len(rows)
+    del lines[rows_lost]
+    (bench.out / "results.csv").write_text("\n".join([*lines, ""]))
+    with pytest.raises(lb.InputError, match="cut short or edited"):
+        read_run(bench.out)
 
 
 def test_export_rebuilds_the_study_from_any_folder(bench, monkeypatch):
