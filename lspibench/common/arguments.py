@@ -11,11 +11,10 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
-    ValidationError,
     validate_call,
 )
 
-from .validation import Location, input_error
+from .validation import Location, explained
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -68,10 +67,8 @@ def checked(function: Callable[P, T]) -> Callable[P, T]:
 
     @functools.wraps(function)
     def call(*args: P.args, **kwargs: P.kwargs) -> T:
-        try:
+        with explained(lambda _: names, name):
             valid, keywords = arguments(*args, **kwargs)
-        except ValidationError as error:
-            raise input_error(error, lambda _: names, name) from None
         return function(*valid, **keywords)
 
     return call

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, TypeVar, get_args
 
 from pydantic import BaseModel, ValidationError
@@ -24,18 +25,28 @@ def validate(
     model: type[Model], table: Any, context: Any = None, name: Callable[[Location], str] = dotted
 ) -> Model:
     """`table` as a `model`, or an `InputError` that lists its first few faults."""
-    try:
+    with explained(lambda location: _keys(model, location), name):
         return model.model_validate(table, context=context)
+
+
+@contextmanager
+def explained(
+    keys_at: Callable[[Location], Iterable[str]] = lambda _: (),
+    name: Callable[[Location], str] = dotted,
+) -> Iterator[None]:
+    """Turn pydantic's error into an `InputError`. `keys_at` gives the valid keys at a location."""
+    try:
+        yield
     except ValidationError as error:
-        raise input_error(error, lambda location: _keys(model, location), name) from None
+        raise _input_error(error, keys_at, name) from None
 
 
-def input_error(
+def _input_error(
     error: ValidationError,
     keys_at: Callable[[Location], Iterable[str]],
-    name: Callable[[Location], str] = dotted,
+    name: Callable[[Location], str],
 ) -> InputError:
-    """The first few faults in words. `keys_at` gives the keys that are valid at a location."""
+    """The first few faults in words."""
     # A misspelt key also leaves one missing, and the misspelling is the cause.
     faults = sorted(error.errors(), key=lambda fault: fault["type"] not in _UNKNOWN)
     lines = [": ".join(filter(None, [name(f["loc"]), _explain(f, keys_at)])) for f in faults]

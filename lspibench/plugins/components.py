@@ -2,25 +2,29 @@
 
 import inspect
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
+from difflib import get_close_matches
 from functools import partial
 from pathlib import Path
 from typing import Any, get_type_hints
 
 import numpy as np
-from pydantic import ConfigDict, PydanticUserError, TypeAdapter, ValidationError
+from pydantic import ConfigDict, PydanticUserError, TypeAdapter
 from pydantic_core import core_schema
 
 from ..common.errors import InputError, nearest
+from ..common.validation import explained
 from . import loading
+from .fingerprint import fingerprint
 
 Catalogue = Mapping[str, Callable[..., Any]]
+_SLIP = 0.87  # How alike two names are when one letter of eight is wrong.
 
 
 @dataclass(frozen=True, eq=False)
 class Component:
-    """A function with its keyword arguments, defaults filled in. Calling the part calls it."""
+    """A function with its keyword arguments, defaults filled in. Calling it calls the function."""
 
     name: str
     function: Callable[..., Any]
@@ -31,7 +35,7 @@ class Component:
         return self.function(*args, **{**self.settings, **more})
 
     def table(self) -> dict[str, Any]:
-        """The part as JSON data."""
+        """The component as JSON data."""
         return as_json({"use": self.name, **self.settings})
 
     def __eq__(self, other: object) -> bool:
@@ -44,7 +48,7 @@ class Component:
 
 @dataclass(frozen=True, eq=False)
 class Use:
-    """Validates a model's field as a part: `Annotated[Component, Use(catalogue)]`.
+    """Validates a model's field as a component: `Annotated[Component, Use(catalogue)]`.
 
     The caller passes the first `supplied` parameters, and those in `filled` that are left out.
     """
@@ -55,11 +59,16 @@ class Use:
 
     def __get_pydantic_core_schema__(self, source: Any, handler: Any) -> core_schema.CoreSchema:
         return core_schema.with_info_plain_validator_function(
-            lambda table, info: self.resolve(table, info.context or {}),
+            lambda table, info: self._component(table, info.context or {}),
             serialization=core_schema.plain_serializer_function_ser_schema(as_json),
         )
 
     def resolve(self, table: Any, context: dict[str, Any]) -> Component:
+        """Validate one table outside a model."""
+        with explained():
+            return self._component(table, context)
+
+    def _component(self, table: Any, context: dict[str, Any]) -> Component:
         if isinstance(table, Component):
             return table
         if isinstance(table, int | float | list):
@@ -70,15 +79,19 @@ class Use:
                 return Component(type(table).__name__, lambda: table, {})
             table = {"use": table}
         given = dict(table)
-        use = given.pop("use", None)
+        if "use" not in given:
+            misspelt = get_close_matches("use", map(str, given), n=1)
+            hint = (
+                f"Is '{misspelt[0]}' meant to be it?" if misspelt else nearest("", self.catalogue)
+            )
+            raise InputError(f"'use' is missing. {hint}")
+        use = given.pop("use")
         function = self._function(use, context)
         name = use if isinstance(use, str) else getattr(use, "__name__", type(use).__name__)
         built_in = isinstance(use, str) and use in self.catalogue
         return Component(name, function, self._settings(name, function, given, context), built_in)
 
     def _function(self, use: Any, context: dict[str, Any]) -> Callable[..., Any]:
-        if use is None:
-            raise InputError(f"'use' is missing. {nearest('', self.catalogue)}")
         function = use
         if isinstance(use, str) and use in self.catalogue:
             function = self.catalogue[use]
@@ -96,19 +109,12 @@ class Use:
         self, name: str, function: Callable[..., Any], given: dict[str, Any], context: Any
     ) -> dict[str, Any]:
         known = keywords(function, self.supplied)
-        takes_any = inspect.getfullargspec(function).varkw is not None
-        for key in given:
-            if key not in known and not takes_any:
-                hint = nearest(key, known) if known else "It has no settings."
-                raise InputError(f"{name} has no setting '{key}'. {hint}")
+        _check_keys(name, function, known, given)
         settings = dict(given)
         for key, parameter in known.items():
             if key in given:
-                try:
-                    adapter = _adapter(function, key)
-                    settings[key] = adapter.validate_python(given[key], context=context)
-                except ValidationError as error:
-                    raise _under(key, error) from None
+                validator = _validator(function, key)
+                settings |= validator.validate_python({key: given[key]}, context=context)
             elif parameter.default is not parameter.empty:
                 settings[key] = parameter.default
             elif key not in self.filled:
@@ -143,21 +149,39 @@ def as_json(value: Any) -> Any:
         return str(value)
     if value is None or isinstance(value, str | int | float):
         return value
-    from .fingerprint import fingerprint
-
     return f"{getattr(value, '__name__', type(value).__name__)} {fingerprint(value)}"
 
 
-def _adapter(function: Callable[..., Any], key: str) -> TypeAdapter[Any]:
-    """The validator of one parameter. Types that a suite cannot spell are the function's affair."""
+def _check_keys(
+    name: str,
+    function: Callable[..., Any],
+    known: dict[str, inspect.Parameter],
+    given: Collection[str],
+) -> None:
+    """Refuse a key that `function` does not take, or that its `**keywords` would swallow."""
+    parameters = inspect.signature(function).parameters.values()
+    takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters)
+    of_decorator = inspect.getfullargspec(function).kwonlyargs
+    left_out = [key for key in known if key not in given]
+    needed = [key for key in left_out if known[key].default is inspect.Parameter.empty]
+    for key in given:
+        if key in known or key in of_decorator:
+            continue
+        meant = get_close_matches(key.lower(), needed, n=1)
+        if not any(letter.isdigit() for letter in key):  # `weight2` is no slip for `weight1`.
+            meant += get_close_matches(key.lower(), left_out, n=1, cutoff=_SLIP)
+        if meant or not takes_any:
+            hint = nearest(key, meant if takes_any else known) if known else "It has no settings."
+            raise InputError(f"{name} has no setting '{key}'. {hint}")
+
+
+def _validator(function: Callable[..., Any], key: str) -> TypeAdapter[Any]:
+    """Validates `{key: value}`, so that an error has the key in its location.
+
+    Types that a suite cannot spell are left for the function to check.
+    """
     try:
         annotation = get_type_hints(function, include_extras=True).get(key, Any)
-        return TypeAdapter(annotation, config=ConfigDict(allow_inf_nan=False))
+        return TypeAdapter(dict[str, annotation], config=ConfigDict(allow_inf_nan=False))  # type: ignore[valid-type]
     except (NameError, TypeError, PydanticUserError):
         return TypeAdapter(Any)
-
-
-def _under(key: str, error: ValidationError) -> ValidationError:
-    """The same errors, one level further down the suite."""
-    lines: Any = [{**line, "loc": (key, *line["loc"])} for line in error.errors()]
-    return ValidationError.from_exception_data(error.title, lines)

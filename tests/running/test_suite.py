@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import lspibench as lb
+from lspibench.plugins.components import resolve
 from lspibench.running.source import assignment, flatten, nest, shipped
 from lspibench.running.suite import load
 
@@ -103,6 +104,39 @@ def test_bad_suites_are_refused_before_any_work(bench, body, options, message):
     with pytest.raises(lb.InputError, match=f"suite.toml: .*{message}"):
         bench.write(body).run(**options)
     assert not bench.out.exists()
+
+
+CONTROL = {"domain": "chain", "basis": "tabular", "learner": {"use": "lspi", "discount": 0.9}}
+
+
+@pytest.mark.parametrize(
+    ("kind", "table", "message"),
+    [
+        ("learner", {"use": "lspi", "discont": 0.8}, "'discont'. Did you mean 'discount'"),
+        ("learner", {"use": "q_learning", "discont": 0.8}, "'discont'. Did you mean 'discount'"),
+        ("learner", {"use": "lspi", "gamma": 0.8}, "no setting 'gamma'"),
+        ("learner", {"uze": "lspi"}, "'uze'"),
+        ("basis", {"use": "fourier", "ordr": 2}, "'ordr'. Did you mean 'order'"),
+        ("basis", {"use": "concatenate", "parts": [{"use": "fourier", "ordr": 2}]}, "'ordr'"),
+        ("domain", {"use": "gymnasium", "idd": "CartPole-v1"}, "'idd'. Did you mean 'id'"),
+        ("learner", {"use": lambda s, b, rate, **more: 0, "rat": 1}, "Did you mean 'rate'"),
+        ("learner", {"use": lambda s, b, discount=1, **more: 0, "discont": 1}, "'discont'"),
+    ],
+)
+def test_a_misspelt_setting_is_named(tmp_path, kind, table, message):
+    suite = CONTROL | {kind: table, "grid": {"seeds": 1, "sizes": [1]}}
+    with pytest.raises(lb.InputError, match=message):
+        lb.run(suite, tmp_path, dry_run=True)
+
+
+def test_a_function_with_any_keywords_gets_those_that_are_no_slips():
+    table = {"use": lambda weight_1=0, **more: more, "weight_2": 1, "colour": "red"}
+    assert resolve(table, {})() == {"weight_2": 1, "colour": "red"}
+
+
+def test_a_bad_value_outside_a_suite_is_an_input_error():
+    with pytest.raises(lb.InputError, match=r"^order: Must be"):
+        resolve({"use": "fourier", "order": "high"}, lb.bases.CATALOGUE)
 
 
 def test_sizes_past_the_limits_are_refused(bench):
