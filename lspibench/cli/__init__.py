@@ -1,29 +1,22 @@
-"""The command line. Commands import what they need when called, so that `--help` is quick."""
+"""The command line."""
 
-import io
 import sys
-
-import typer
-
-from ..common.errors import InputError
-from ..common.text import printable
-from . import catalogue, fit, report, run
 
 
 def main() -> None:
-    app = typer.Typer(
-        help="Run, compare and report linear batch reinforcement learning.",
-        add_completion=False,
-        no_args_is_help=True,
-        pretty_exceptions_enable=False,
-    )
-    for command in (run.run, report.report, report.compare, run.export, fit.fit):
-        app.command()(command)
-    app.command("list")(catalogue.catalogue)
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # The locale may lack a title's letters.
+    """Run the command that the arguments name. Nothing is imported before Ctrl-C is handled."""
+    message = "Interrupted."
+    if sys.argv[1:2] == ["run"]:
+        message += " Finished cells are kept: run the same command again to go on."
+        if "--recompute" in sys.argv:
+            message += " Leave out --recompute, or it starts afresh."
     try:
-        app(prog_name="lspibench")
-    except (InputError, OSError) as error:
-        print(f"Error: {printable(str(error)).strip()}", file=sys.stderr)
-        sys.exit(2)
+        from .interrupts import interruptible
+
+        with interruptible(message):
+            from .application import run_command
+
+            run_command()
+    except KeyboardInterrupt:
+        print(message, file=sys.stderr)
+        sys.exit(130)

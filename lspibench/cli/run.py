@@ -1,14 +1,6 @@
 """The commands `run` and `export`."""
 
-import os
-import signal
-import socket
 import sys
-import threading
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import cache
 from pathlib import Path
 from typing import Annotated
 
@@ -17,9 +9,6 @@ from typer import Argument, Option
 
 from ..common.errors import InputError
 from ..common.text import printable
-
-_INTERRUPTED = "\nInterrupted. Finished cells are kept: run the same command again to go on."
-_GRACE_SECONDS = 2
 
 
 def run(
@@ -53,35 +42,34 @@ def run(
     report: Annotated[bool, Option(help="Write the report after results.csv.")] = True,
 ) -> None:
     """Compute a suite's missing cells, then write its report."""
-    with _interruptible():
-        from rich.console import Console
+    from rich.console import Console
 
-        from .. import report as reports
-        from .. import running
-        from ..running.source import assignment
+    from .. import report as reports
+    from .. import running
+    from ..running.source import assignment
 
-        result = running.run(
-            suite,
-            out,
-            jobs,
-            seeds=seeds,
-            sizes=None if sizes is None else _sizes(sizes),
-            only=only or (),
-            settings=dict(map(assignment, settings or ())),
-            scheduler=scheduler,
-            recompute=recompute,
-            dry_run=dry_run,
-            report=report,
-        )
-        if dry_run:
-            left = result.expected - result.done
-            print(f"{result.expected:,} cells: {result.done:,} done, {left:,} to do")
-            for line in result.plan.reasons():
-                print(printable(line))
-            return
-        if report and result.done:
-            Console().print(reports.summary(result.directory))
-            print(f"Report: {result.directory / 'report.html'}", file=sys.stderr)
+    result = running.run(
+        suite,
+        out,
+        jobs,
+        seeds=seeds,
+        sizes=None if sizes is None else _sizes(sizes),
+        only=only or (),
+        settings=dict(map(assignment, settings or ())),
+        scheduler=scheduler,
+        recompute=recompute,
+        dry_run=dry_run,
+        report=report,
+    )
+    if dry_run:
+        left = result.expected - result.done
+        print(f"{result.expected:,} cells: {result.done:,} done, {left:,} to do")
+        for line in result.plan.reasons():
+            print(printable(line))
+        return
+    if report and result.done:
+        Console().print(reports.summary(result.directory))
+        print(f"Report: {result.directory / 'report.html'}", file=sys.stderr)
     if result.done < result.expected:
         raise typer.Exit(1)
 
@@ -120,38 +108,3 @@ def _sizes(text: str) -> list[int]:
         return [int(size) for size in text.split(",")]
     except ValueError:
         raise InputError(f"--sizes must be whole numbers such as 500,5000, not {text!r}.") from None
-
-
-@contextmanager
-def _interruptible() -> Iterator[None]:
-    """End with status 130 soon after Ctrl-C or SIGTERM.
-
-    Python handles a signal only between bytecodes, and a kernel may run for minutes. So a thread
-    also hears of it, and ends the process outright. The store is safe against that.
-    """
-    heard, wakeup = socket.socketpair()
-
-    @cache
-    def tell_user() -> None:
-        cursor = "\x1b[?25h" if os.isatty(2) else ""  # The progress bar had hidden it.
-        os.write(2, f"{cursor}{_INTERRUPTED}\n".encode())
-
-    def listen() -> None:
-        while number := heard.recv(1):
-            if number[0] in (signal.SIGINT, signal.SIGTERM):
-                time.sleep(_GRACE_SECONDS)
-                tell_user()
-                os._exit(130)
-
-    wakeup.setblocking(False)
-    signal.set_wakeup_fd(wakeup.fileno())
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    threading.Thread(target=listen, daemon=True).start()
-    try:
-        yield
-    except KeyboardInterrupt:
-        tell_user()
-        raise typer.Exit(130) from None
-    finally:
-        signal.set_wakeup_fd(-1)
-        wakeup.close()

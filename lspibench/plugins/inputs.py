@@ -100,7 +100,7 @@ def _listing(folder: str) -> str:
 def _requirements(package: str) -> str:
     """The versions of the distributions that provide a package, and of all that they require."""
     versions: dict[str, str] = {}
-    waiting = list(_providers().get(package, ()))
+    waiting = _providers(package)
     while waiting:
         name = waiting.pop()
         if name not in versions:
@@ -111,4 +111,7 @@ def _requirements(package: str) -> str:
     return digest(sorted(versions.items()))
 
 
-_providers = cache(metadata.packages_distributions)
+def _providers(package: str) -> list[str]:
+    """As `metadata.packages_distributions`, which takes most of a second."""
+    listed = re.compile(rf"^{re.escape(package)}[/.]", re.MULTILINE)
+    return [d.name for d in metadata.distributions() if listed.search(d.read_text("RECORD") or "")]

@@ -1,15 +1,20 @@
 """Where tasks run: in this process or its children. `cluster` has the third choice."""
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+import signal
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
+from multiprocessing import resource_tracker
 from pathlib import Path
 from typing import Any
 
 import joblib
 import psutil
 from joblib.externals.loky import BrokenProcessPool, get_reusable_executor
+from joblib.externals.loky.backend import resource_tracker as loky_tracker
 
 from .worker import follow
 
@@ -23,6 +28,7 @@ class Pool:
     workers: int
     options: dict[str, Any]
     death: type[Exception] = BrokenProcessPool
+    starting: Callable[[], AbstractContextManager[Any]] = nullcontext  # Entered to start a batch.
 
 
 @contextmanager
@@ -33,10 +39,38 @@ def local(workers: int) -> Iterator[Pool]:
     with joblib.parallel_config("loky", inner_max_num_threads=1):
         try:
             options = {"n_jobs": workers, "initializer": follow, "initargs": (os.getpid(),)}
-            yield Pool(workers, options)
+            yield Pool(workers, options, starting=_signals_held)
         finally:
             # Idle workers would hold their memory, and their copies of the user's modules.
             get_reusable_executor(reuse=True).shutdown(kill_workers=True)
+
+
+@contextmanager
+def _signals_held() -> Iterator[None]:
+    """Put off Ctrl-C and SIGTERM while workers are launched.
+
+    A worker whose launch is broken off prints a traceback. So does one that gets Ctrl-C before it
+    has begun to ignore it, unless it inherits a mask that blocks the signal.
+    """
+    if sys.platform == "win32" or threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    for tracker in (resource_tracker, loky_tracker):
+        tracker.ensure_running()  # Starting one clears the mask.
+    caught: list[int] = []
+    handlers = {
+        number: signal.signal(number, lambda number, _: caught.append(number))
+        for number in (signal.SIGINT, signal.SIGTERM)
+    }
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+        if caught:
+            signal.raise_signal(caught[0])
 
 
 def memory() -> int:

@@ -66,16 +66,19 @@ class Schedule:
         """Yield the tasks' results, and return whether every worker survived."""
         self._sent = set()
         parallel = Parallel(return_as="generator_unordered", batch_size=1, **self._pool.options)
+        results = None
         try:
-            results = parallel(map(self._call, tasks))
+            with self._pool.starting():
+                results = parallel(map(self._call, tasks))
             for done in results:
                 yield self._settle(done)
         except self._pool.death:
             return False
-        except GeneratorExit:  # The caller has met an error. Joblib would warn of the lost tasks.
-            with warnings.catch_warnings(action="ignore"):
-                results.close()
-            raise
+        finally:
+            if results is not None:
+                # After an error or Ctrl-C, joblib would warn of the tasks that are lost.
+                with warnings.catch_warnings(action="ignore"):
+                    results.close()
         return True
 
     def _call(self, points: list[Point]) -> Any:

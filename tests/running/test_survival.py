@@ -106,6 +106,21 @@ def test_a_signal_stops_everything_and_keeps_finished_cells(bench, mended, numbe
     assert bench.run(seeds=2).computed <= 4 - stored
 
 
+@pytest.mark.parametrize("moment", ["typer", "numpy", "workers"])
+def test_ctrl_c_at_an_early_moment_prints_no_traceback(bench, mended, moment):
+    bench.write("model = 'mine.py:model'", mine=ENDLESS)
+    environment = os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}  # Which tells how far it has got.
+    process = bench.start("--jobs", 2, env=environment, start_new_session=True)
+    signs = [" to do", "joblib.externals"] if moment == "workers" else [moment]
+    for sign in signs:
+        assert any(sign in line for line in process.stderr)
+    os.killpg(process.pid, signal.SIGINT)  # As a terminal does.
+    errors = process.stderr.read()
+    assert (process.wait(60), errors.count("Interrupted")) == (130, 1)
+    assert "Traceback" not in errors
+    bench.until(lambda: not alive(mended))
+
+
 def test_kills_at_random_moments_change_nothing(bench, mended, full, monkeypatch):
     bench.write("model = 'mine.py:model'\nnoise = { scale = 1, pause = 0.01 }", mine=COMPILED)
     monkeypatch.setenv("NUMBA_CACHE_DIR", str(bench.folder / "cache"))
