@@ -111,11 +111,12 @@ class _Walk:
         # Holding each value keeps its id from being used again.
         self._seen = {id(value): (value, name) for name, value in process_wide().items()}
         self._modules: list[ModuleType] = []
+        self._libraries: list[ModuleType] = []
         self._names: set[str] = set()
         self._path: list[str] = []  # The variables that led to the value in hand.
 
     def identify(self, value: object) -> Identity:
-        described = self._describe(value)
+        described = self._describe(value), self._library_settings()
         # A module may be passed on, so its attributes count wherever they are named.
         attributes: dict[tuple[int, str], object] = {}
         while new := [key for key in self._attributes() if key not in attributes]:
@@ -126,6 +127,21 @@ class _Walk:
                     self._note_importable(module, name)
         self._found.digest = digest((described, sorted(attributes.items())))
         return self._found
+
+    def _library_settings(self) -> list[object]:
+        """What a script may have put into a library's module: plain data, or its own function."""
+        settings: dict[str, object] = {}
+        for module in self._libraries:  # The list grows as their inner modules are met.
+            for name, value in members(vars(module), frozenset(self._names)).items():
+                plain = all(
+                    type(x) in _LITERALS for x in (value if type(value) is list else [value])
+                )
+                own = isinstance(value, FunctionType) and origin_of(value) is Origin.OWN
+                if (plain or own) and value is not sys.path and not _BOOKKEEPING.match(name):
+                    settings[f"{module.__name__}.{name}"] = value
+                elif isinstance(value, ModuleType) and value not in self._libraries:
+                    self._libraries.append(value)
+        return self._variables(dict(sorted(settings.items())))
 
     def _attributes(self) -> Iterator[tuple[int, str]]:
         for number, module in enumerate(self._modules):
@@ -253,6 +269,7 @@ class _Walk:
 
     def _module(self, module: ModuleType) -> object:
         if not self._enters(module):
+            self._libraries.append(module)
             return self._library(module)
         self._modules.append(module)
         file = vars(module).get("__file__") or ""
@@ -321,8 +338,8 @@ class _KernelWalk(_Walk):
     def _enters(self, value: Any) -> bool:
         return not in_runtime(value)
 
-    def _library(self, module: ModuleType | None, name: str = "") -> object:
-        return name  # All that a kernel takes from a package has been entered.
+    def _library_settings(self) -> list[object]:
+        return []  # Only the runtime is left, and a kernel takes no setting from it.
 
     def _describe(self, value: Any) -> object:
         return super()._describe(python_function(value))

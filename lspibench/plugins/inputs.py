@@ -98,9 +98,15 @@ def _listing(folder: str) -> str:
 
 @cache
 def _requirements(package: str) -> str:
-    """The versions of the distributions that provide a package, and of all that they require."""
+    """The installed files of a package, its data among them, and the versions that it runs on."""
+    listed = re.compile(rf"^{re.escape(package)}[/.].*sha256=.*", re.MULTILINE)
+    files = {
+        distribution.name: lines
+        for distribution in metadata.distributions()
+        if (lines := listed.findall(distribution.read_text("RECORD") or ""))
+    }
     versions: dict[str, str] = {}
-    waiting = _providers(package)
+    waiting = list(files)
     while waiting:
         name = waiting.pop()
         if name not in versions:
@@ -108,10 +114,4 @@ def _requirements(package: str) -> str:
                 versions[name] = metadata.version(name)
                 needed = [text for text in metadata.requires(name) or () if "extra" not in text]
                 waiting += [re.split(r"[^\w.-]", text)[0] for text in needed]
-    return digest(sorted(versions.items()))
-
-
-def _providers(package: str) -> list[str]:
-    """As `metadata.packages_distributions`, which takes most of a second."""
-    listed = re.compile(rf"^{re.escape(package)}[/.]", re.MULTILINE)
-    return [d.name for d in metadata.distributions() if listed.search(d.read_text("RECORD") or "")]
+    return digest((sorted(files.items()), sorted(versions.items())))

@@ -77,7 +77,7 @@ _CHANGES = {
     "folder": "the folder {} holds other files",
     "variable": "the environment variable {} has changed",
     "environment": "its code reads the whole environment, which has changed",
-    "package": "the package {} or one that it requires has another version",
+    "package": "the package {} or one that it requires has changed",
 }
 
 

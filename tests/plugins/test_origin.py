@@ -55,6 +55,22 @@ def test_a_distribution_on_the_path_is_installed_and_its_neighbour_is_not(tmp_pa
     assert origin(str(tmp_path / "mine.py")) is Origin.OWN
 
 
+@pytest.mark.parametrize(
+    "source",
+    [
+        "import {} as m\nf = lambda x: m.sqrt(x)",
+        "from {} import sqrt\nf = lambda x: sqrt(x)",
+        "def f(x):\n    import {} as m\n    return m.sqrt(x)",
+    ],
+)
+def test_kernels_tell_apart_functions_of_the_same_name(source):
+    def defined(module):
+        exec(source.format(module), namespace := {})
+        return kernel_fingerprint(namespace["f"])
+
+    assert len({defined(module) for module in ("math", "cmath", "numpy")}) == 3
+
+
 def test_no_kernel_is_shared_between_objects_that_cannot_be_compared():
     def calling(result):
         pointer = ctypes.CFUNCTYPE(ctypes.c_double)(lambda: result)

@@ -44,6 +44,7 @@ IN_CODE = {
     "enum": ("class E(enum.Enum):\n    A = @@", "E.A.value"),
     "named tuple": ("T = collections.namedtuple('T', 'x', defaults=[@@])", "T().x"),
     "subclass of float": ("class F(float): pass\nf = F(0)\nf.x = @@", "f.x"),
+    "setting in a library": ("import math\nmath.set_by_a_test = @@", "math.set_by_a_test"),
     "class body": ("K = @@\ndef f():\n    class C:\n        x = K\n    return C.x", "f()"),
     "same name in another module": (
         "import scipy.linalg, scipy.stats\nf = [0, scipy.linalg.norm, scipy.stats.norm][@@]",
@@ -151,8 +152,8 @@ def test_an_edit_in_a_notebook_is_seen(bench, edit, name):
 
 def test_workers_accept_every_object_and_report_what_they_read(bench, edit):
     cases = IN_CODE | OUTSIDE
-    # Workers do not get the first four, and the others need another other.py.
-    unsent = "patched library", "errstate", "singledispatch", "class body"
+    # Workers do not get the first five, and the others need another other.py.
+    unsent = "patched library", "setting in a library", "errstate", "singledispatch", "class body"
     for name in (*unsent, "getattr", "file that is run"):
         del cases[name]
 
@@ -223,6 +224,13 @@ def test_workers_do_not_run_a_module_that_the_script_has_changed(bench, edit, mo
         assert set(bench.run().frame["value"]) == {5}
     finally:
         del sys.modules["mine"]
+
+
+def test_arguments_that_a_cell_reads_count(bench, edit, monkeypatch):
+    edit(1, "", "int(sys.argv[1])")
+    for level in (1, 2):
+        monkeypatch.setattr(sys, "argv", ["script.py", str(level)])
+        assert set(bench.run().frame["value"]) == {level}
 
 
 def test_a_database_that_a_cell_queries_is_an_input(bench, edit):
