@@ -9,16 +9,18 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from ..common.text import printable
+from ..logs.layouts import LAYOUTS
 
 if TYPE_CHECKING:
     from ..core.samples import Samples
 
 Log = Annotated[
-    Path, Argument(metavar="LOG", help="CSV, Parquet, JSON Lines, NPZ, or a Minari folder.")
+    Path, Argument(metavar="LOG", help="CSV, Excel, Parquet, JSON, NPZ, or a Minari data set.")
 ]
 
 # The placeholder and the help of each field of `LogOptions`, which `--help` is too quick to load.
 _OPTIONS = {
+    "layout": ("NAME", f"What wrote the log: {', '.join(LAYOUTS)}."),
     "time_limit": ("N", "Episodes were cut off at N steps."),
     "episode_end": ("KIND", "Every unclear end is 'terminal', or 'truncated'."),
     "state": ("COLUMNS", "Such as x,v or 'obs_*' or 0-3."),
@@ -28,14 +30,22 @@ _OPTIONS = {
     "terminated": ("COLUMN", "Flags for a terminal state."),
     "truncated": ("COLUMN", "Flags for a time limit."),
     "done": ("COLUMN", "Flags that may mean either."),
+    "start": ("COLUMN", "Flags for an episode's first row."),
     "episode": ("COLUMN", "Episode ids."),
+    "environment": ("COLUMN", "Ids of environments that ran side by side."),
     "step": ("COLUMN", "Step numbers."),
     "weight": ("COLUMN", "Sample weights."),
+    "probability": ("COLUMNS", "The chance of the action taken, or of each action."),
+    "legal": ("COLUMNS", "A flag for each action, or a list of the legal ones."),
+    "next_legal": ("COLUMNS", "The same for the next state."),
+    "labels": ("COLUMNS", "State columns that hold labels, however they look."),
     "ignore": ("COLUMNS", "Columns to leave out."),
+    "accept": ("ODDITIES", "What is true of the task: after-end, jumps, standstill, timing."),
     "actions": ("LABELS", "All action labels, in order."),
     "delimiter": ("CHAR", "What separates a CSV's cells."),
     "decimal": ("CHAR", "The decimal mark."),
     "encoding": ("NAME", "If the text is not UTF-8."),
+    "sheet": ("NAME", "The sheet of a workbook."),
 }
 
 

@@ -16,7 +16,8 @@ def read_samples(source: Any, time_limit: int | None = None, **options: Any) -> 
 
     Parameters
     ----------
-    source : a CSV, Parquet, JSON Lines or NPZ file, the folder of a Minari data set, or a DataFrame
+    source : a CSV, Excel, Parquet, JSON or NPZ file, the folder or id of a Minari data set, a
+        DataFrame, or a dict of arrays
     time_limit : the steps after which an episode was cut off. Shorter ones then ended in a
         terminal state. It is needed only if the log has no `terminated` flag.
     options : the other fields of `LogOptions`

@@ -3,10 +3,11 @@
 import re
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
-from ..common.errors import InputError
+from ..common.errors import InputError, nearest
 from ..common.validation import validate
+from .layouts import LAYOUTS
 
 
 def _items(value: Any) -> Any:
@@ -23,7 +24,14 @@ def _columns(value: Any) -> Any:
     return _items(value)
 
 
+def _layout(name: str) -> str:
+    if name.lower() not in LAYOUTS:
+        raise ValueError(f"Unknown layout {name!r}. {nearest(name, LAYOUTS)}")
+    return name.lower()
+
+
 Columns = Annotated[tuple[str, ...], BeforeValidator(_columns)]
+Oddity = Literal["after-end", "jumps", "standstill", "timing"]
 
 
 class LogOptions(BaseModel):
@@ -31,6 +39,7 @@ class LogOptions(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
 
+    layout: Annotated[str, AfterValidator(_layout)] | None = None
     time_limit: int | None = Field(default=None, ge=1, lt=2**62)
     episode_end: Literal["terminal", "truncated"] | None = None
     state: Columns = ()
@@ -40,14 +49,22 @@ class LogOptions(BaseModel):
     terminated: str | None = None
     truncated: str | None = None
     done: str | None = None
+    start: str | None = None
     episode: str | None = None
+    environment: str | None = None
     step: str | None = None
     weight: str | None = None
+    probability: Columns = ()
+    legal: Columns = ()
+    next_legal: Columns = ()
+    labels: Columns = ()
     ignore: Columns = ()
+    accept: Annotated[tuple[Oddity, ...], BeforeValidator(_items)] = ()
     actions: Annotated[tuple[str, ...], BeforeValidator(_items)] = ()
     delimiter: str | None = Field(default=None, pattern=r'^[^\w"\r\n]$')
     decimal: Literal[".", ","] | None = None
     encoding: str = "utf-8-sig"
+    sheet: str | None = None
 
 
 def checked(options: dict[str, Any]) -> LogOptions:

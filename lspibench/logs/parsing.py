@@ -16,30 +16,25 @@ NUMBER = r"(?i)[-+]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[-+]?[0-9]+)?|nan|inf|inf
 _WRAPPING = r",\s*dtype=[\w.]+|[A-Za-z_][\w.]*\(|[][()]"
 _BRACKETED = r"\([^][(),\s]*\)"  # To an accountant (5) is -5, and Python never prints it.
 _TRUTH = {"true": "1", "yes": "1", "t": "1", "false": "0", "no": "0", "f": "0"}
-_AS_NUMBERS = (
-    "Write states as numbers, or choose their columns with --state. If the legal actions depend "
-    "on the state, as on a board, the log cannot be used: a policy has no mask."
-)
+# An entry of a dict that Python or JSON has printed: a vector, quoted text or a bare value.
+_ENTRY = r"""['"]([^'"]+)['"]:\s*(?:[\w.]+\()?(\[[^]]*\]|\([^)]*\)|'[^']*'|"[^"]*"|[^\s,{})]+)"""
+_ITEM = r"""'[^']*'|"[^"]*"|[^\s,;|]+"""
 
 
 class LogTable:
-    """A log's non-empty rows. The index of `frame` holds their numbers in the log."""
+    """A log's non-empty rows. The index of `frame` holds their numbers in the log.
+
+    `actions` has the labels of all actions, where the log declares them.
+    """
 
     def __init__(self, frame: pd.DataFrame, kind: str, decimal: str = ".") -> None:
         limits.check(len(frame), limits.SAMPLES, "rows", "Use a part of the log.")
-        self.kind, self.decimal = kind, decimal
-        columns = []
-        for name, cells in frame.items():
-            name, first = str(name).strip(), cells.iloc[0] if len(cells) else None
-            if isinstance(first, dict):
-                parts = pd.DataFrame([c if isinstance(c, dict) else {} for c in cells], cells.index)
-                columns += [parts[key].rename(f"{name}.{key}") for key in parts]
-            else:
-                columns.append(cells.rename(name))
-        self.frame = pd.concat(columns, axis=1) if columns else frame
+        self.frame, self.kind, self.decimal = flattened(frame), kind, decimal
+        self.actions: Sequence[Any] = ()
         empty = np.ones(len(frame), bool)
-        for cells in columns:
-            empty[empty] = _blank(cells[empty]) if empty.any() else []
+        for _, cells in self.frame.items():
+            if empty.any():
+                empty &= blank(cells)
         if empty.all():
             raise InputError("it has no rows of data.")
         if empty.any():
@@ -52,19 +47,17 @@ class LogTable:
 
     def _fail(self, name: str, position: int, cause: str) -> NoReturn:
         cell = self.frame[name].iloc[position : position + 1]
-        shown = "a blank or NaN" if _blank(cell)[0] else repr(str(cell.iloc[0])[:60])
+        shown = "a blank or NaN" if blank(cell)[0] else repr(str(cell.iloc[0])[:60])
         raise InputError(f"row {cell.index[0]}, column {name!r}: {shown} {cause}")
-
-    def blank(self, name: str) -> np.ndarray:
-        """Which cells of a column are empty."""
-        return _blank(self.frame[name])
 
     def numbers(self, name: str, remedy: str = "") -> np.ndarray:
         """A column as floats, with NaN for blanks."""
         cells = self.frame[name]
         if cells.dtype.kind in "biuf":
             return cells.to_numpy(np.float64, na_value=np.nan)
-        text = _text(cells)
+        text = as_text(cells)
+        if text.iloc[:100].str.fullmatch("(?i)true|false").any():
+            text = text.str.lower().replace({"true": "1", "false": "0"})
         if self.decimal == ",":
             text = text.str.translate(str.maketrans(",.", ".,"))
         values, bad = _parse(text)
@@ -76,16 +69,15 @@ class LogTable:
         self.refuse(name, bad, f"is not a number. {remedy}".strip())
         return values
 
-    def vectors(self, name: str) -> np.ndarray:
+    def vectors(self, name: str, remedy: str = "") -> np.ndarray:
         """A column of numbers or of vectors as (rows, width), with NaN for blanks."""
         cells = self.frame[name]
         if cells.dtype.kind in "biuf":
             return self.numbers(name)[:, None]
-        filled = ~_blank(cells)
+        filled = ~blank(cells)
         first = cells.iloc[filled.argmax()]
         if not re.search(r"[\[(]", str(first)) or re.fullmatch(_BRACKETED, str(first).strip()):
-            some = _text(cells.iloc[:100]).str.fullmatch(NUMBER).any()
-            return self.numbers(name, "" if some else _AS_NUMBERS)[:, None]
+            return self.numbers(name, remedy)[:, None]
         values = None
         if not isinstance(first, str):
             with suppress(TypeError, ValueError):  # The text below finds the row at fault.
@@ -93,7 +85,7 @@ class LogTable:
             if values is None:
                 cells = cells.map(lambda c: c.tolist() if isinstance(c, np.ndarray) else c)
         if values is None:
-            values = self._printed(name, _text(cells[filled]), np.flatnonzero(filled))
+            values = self._printed(name, as_text(cells[filled]), np.flatnonzero(filled))
         result = np.full((len(cells), values.shape[1]), np.nan)
         result[filled] = values
         return result
@@ -102,7 +94,7 @@ class LogTable:
         bare = text.str.replace(_WRAPPING, "", regex=True).str.strip().str.removesuffix(",")
         mixed = bare.str.contains(r"\d,\d") & bare.str.contains(r"\d;?\s+[-+]?\d|;")
         items = bare.reset_index(drop=True).str.split(r"\s*[,;]\s*|\s+", regex=True)
-        widths, items = items.str.len().to_numpy(), _text(items.explode())
+        widths, items = items.str.len().to_numpy(), as_text(items.explode())
         values, bad = _parse(items)
         width = np.bincount(widths).argmax()
         for rows, cause in (
@@ -114,39 +106,73 @@ class LogTable:
                 self._fail(name, positions[rows[0]], cause)
         return values.reshape(-1, width)
 
-    def flags(self, name: str, needed: np.ndarray) -> np.ndarray:
+    def flags(self, name: str, needed: np.ndarray | bool) -> np.ndarray:
         """A column as true or false. It may be blank where it is not `needed`."""
         cells = self.frame[name]
-        if cells.dtype.kind in "biuf":
-            values, bad = self.numbers(name), np.zeros(len(cells), bool)
-        else:
-            codes, distinct = pd.factorize(_text(cells).str.lower())
-            values, bad = (x[codes] for x in _parse(pd.Series(distinct).replace(_TRUTH)))
-        bad |= (values != 0) & (values != 1) & (needed | ~np.isnan(values))
+        if cells.dtype == bool:
+            return cells.to_numpy(copy=True)
+        values = truth(cells)
+        bad = (values != 0) & (values != 1) & (needed | ~np.isnan(values))
         self.refuse(name, bad, "is not a flag: true or false, 1 or 0.")
         return values == 1
 
-    def labels(self, name: str, listed: Sequence[str] = ()) -> tuple[np.ndarray, list[Any]]:
-        """Each cell's index, or -1 for a blank, in the labels: those `listed`, or else sorted."""
+    def ids(self, name: str) -> np.ndarray:
+        """A number for each distinct cell of a column, in the order that they first occur."""
         cells = self.frame[name]
-        codes, distinct = pd.factorize(cells if cells.dtype.kind in "biuf" else _text(cells))
-        found = [_label(str(cell), self.decimal) for cell in distinct.to_numpy()]
-        labels = sorted(set(found) - {None}, key=lambda label: (isinstance(label, str), label))
-        if listed:
-            labels = list(dict.fromkeys(_label(label, ".") for label in listed))
-        index = {label: i for i, label in enumerate(labels)} | {None: -1}
-        indices = np.array([*(index.get(label, -2) for label in found), -1])[codes]
-        self.refuse(name, indices == -2, "is not among the labels of --actions.")
-        return indices, labels
+        self.refuse(name, blank(cells), "is not an id.")
+        if cells.dtype.kind in "iu" and cells.is_monotonic_increasing:  # No hashing is needed.
+            values = cells.to_numpy()
+            return np.cumsum(np.r_[False, values[1:] != values[:-1]])
+        return pd.factorize(cells.astype("str") if cells.dtype == object else cells)[0]
 
 
-def _text(cells: pd.Series) -> pd.Series:
+def flattened(frame: pd.DataFrame, prefix: str = "") -> pd.DataFrame:
+    """A frame with a column `a.b` for each entry `b` of a column `a` of dicts, at any depth."""
+    parts = []
+    for key, cells in frame.items():
+        name = prefix + str(key).strip()
+        first = None if cells.dtype.kind in "biuf" else next(iter(cells[~blank(cells)]), None)
+        if isinstance(first, dict):
+            entries = pd.DataFrame([c if isinstance(c, dict) else {} for c in cells], cells.index)
+            parts.append(flattened(entries, f"{name}."))
+        elif isinstance(first, str) and re.match(r"""\s*{\s*['"}]""", first):
+            codes, distinct = pd.factorize(as_text(cells))
+            printed = [{k: v.strip("'\"") for k, v in re.findall(_ENTRY, c)} for c in distinct]
+            entries = pd.DataFrame(printed).replace(["None", "null"], None).iloc[codes]
+            parts.append(entries.set_axis(cells.index).add_prefix(f"{name}."))
+        else:
+            parts.append(cells.rename(name))
+    return pd.concat(parts, axis=1) if parts else frame
+
+
+def truth(cells: pd.Series) -> np.ndarray:
+    """Flags as 1 and 0, blanks as NaN, and anything else as another number."""
+    if cells.dtype.kind in "biuf":
+        return cells.to_numpy(np.float64, na_value=np.nan)
+    codes, distinct = pd.factorize(as_text(cells).str.lower())
+    bare = pd.Series(distinct).str.replace(_WRAPPING, "", regex=True)
+    values, bad = _parse(bare.replace(_TRUTH))
+    return np.where(bad, np.inf, values)[codes]
+
+
+def lists(cells: pd.Series) -> tuple[np.ndarray, list[list[Any]]]:
+    """The distinct cells of a column, each as a list of labels, and which of them each row has."""
+    if cells.dtype == object:
+        cells = cells.map(lambda cell: cell.tolist() if isinstance(cell, np.ndarray) else cell)
+    codes, distinct = pd.factorize(as_text(cells))
+    items = [re.findall(_ITEM, re.sub(_WRAPPING, "", cell)) for cell in distinct]
+    return codes, [[label_of(item.strip("'\""), ".") for item in cell] for cell in items]
+
+
+def as_text(cells: pd.Series) -> pd.Series:
+    """Cells as text, without the spaces around it."""
     return cells.astype("str").fillna("").str.strip().str.replace("\N{MINUS SIGN}", "-")
 
 
-def _blank(cells: pd.Series) -> np.ndarray:
-    blank = cells.isna().to_numpy()
-    return blank | (_text(cells) == "").to_numpy() if cells.dtype == "str" else blank
+def blank(cells: pd.Series) -> np.ndarray:
+    """Which cells are empty."""
+    missing = cells.isna().to_numpy()
+    return missing | (cells.str.strip() == "").to_numpy() if cells.dtype == "str" else missing
 
 
 def _parse(text: pd.Series) -> tuple[np.ndarray, np.ndarray]:
@@ -156,7 +182,7 @@ def _parse(text: pd.Series) -> tuple[np.ndarray, np.ndarray]:
     return values.to_numpy(np.float64, na_value=np.nan), (~good & (text != "")).to_numpy(copy=True)
 
 
-def _label(text: str, decimal: str) -> Any:
+def label_of(text: str, decimal: str) -> Any:
     """The label that a cell spells: 1, 1.0 and [1] are the same, and a blank or NaN is None."""
     bare = text if re.fullmatch(_BRACKETED, text) else re.sub(_WRAPPING, "", text)
     number = bare.replace(decimal, ".")
@@ -165,6 +191,9 @@ def _label(text: str, decimal: str) -> Any:
     if re.fullmatch(NUMBER, number):
         value = float(number)
         return None if np.isnan(value) else int(value) if value.is_integer() else value
-    # An apostrophe keeps a spreadsheet from running a label as a formula.
-    text = re.sub(r"^'(?=[-=+@'\t\r])", "", text)
-    return {"": None, "True": True, "False": False}.get(text, text)
+    return {"": None, "True": True, "False": False}.get(text, unescaped(text))
+
+
+def unescaped(text: str) -> str:
+    """Text without the apostrophe that keeps a spreadsheet from running it as a formula."""
+    return re.sub(r"^'(?=[-=+@'\t\r])", "", text)

@@ -1,18 +1,37 @@
-"""Samples as a log, with the same columns in every format."""
+"""Samples as a log, with the same columns in every format, and reading back what only it has."""
 
 import io
 import json
+import re
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from pydantic import BaseModel, ValidationError
 
 from ..common.errors import InputError, nearest
 from ..common.files import write_atomically
 from ..common.text import escape_cell
 from ..core.samples import Samples
+from ..kernels.forms import Form
+from .columns import select
+from .log import Log
+from .parsing import LogTable, label_of
+from .states import described
+from .steps import Steps
 
 SUFFIXES = (".csv", ".jsonl", ".npz", ".parquet")
+_MARK = "lspibench "
+
+
+class Description(BaseModel):
+    """What the rows cannot say. It stands in the first cell of the column `description`."""
+
+    actions: list[Any] = []
+    labels: dict[str, Sequence[str]] = {}  # By the name of the state's column.
+    form: Form | None = None
 
 
 def write_log(samples: Samples, path: Path) -> None:
@@ -20,31 +39,125 @@ def write_log(samples: Samples, path: Path) -> None:
     suffix, file = path.suffix.lower(), io.BytesIO()
     if suffix not in SUFFIXES:
         raise InputError(f"{path}: the suffix names no format. {nearest(suffix, SUFFIXES)}")
-    labels = list(samples.action_labels)
-    if suffix == ".csv":
-        labels = [escape_cell(label) if isinstance(label, str) else label for label in labels]
-    names = samples.state_names or range(samples.states.shape[1])
-    optional = {"episode": samples.episodes, "sample_weight": samples.weights}
-    columns = {
-        **{f"state.{name}": samples.states[:, i] for i, name in enumerate(names)},
-        "action": np.array(labels)[samples.actions],
-        "action_index": samples.actions,
-        "reward": samples.rewards,
-        **{f"next_state.{name}": samples.next_states[:, i] for i, name in enumerate(names)},
-        "terminated": samples.terminated,
-        **{name: values for name, values in optional.items() if values is not None},
-    }
-    frame = pd.DataFrame(columns, copy=False)
-    if suffix == ".csv":
-        frame.to_csv(file, index=False)
-    elif suffix == ".parquet":
-        frame.to_parquet(file)
-    elif suffix == ".npz":
-        np.savez(file, allow_pickle=False, **columns)
-    else:  # DataFrame.to_json keeps only 15 digits.
-        for row in frame.itertuples(index=False):
-            file.write(f"{json.dumps(dict(zip(columns, row, strict=True)))}\n".encode())
+    columns = _columns(samples, escaped=suffix == ".csv")
+    description = _describe(samples)
+    if suffix == ".npz":
+        np.savez(file, allow_pickle=False, **columns, **description)
+    else:
+        frame = pd.DataFrame(columns, copy=False)
+        frame = frame.assign(**{name: pd.Series([text]) for name, text in description.items()})
+        if suffix == ".csv":
+            frame.to_csv(file, index=False)
+        elif suffix == ".parquet":
+            frame.to_parquet(file)
+        else:  # DataFrame.to_json keeps only 15 digits.
+            for row in frame[list(columns)].itertuples(index=False):
+                record = dict(zip(columns, row, strict=True)) | ({} if file.tell() else description)
+                file.write(f"{json.dumps(record)}\n".encode())
     try:
         write_atomically(path, file.getvalue())
     except OSError as error:
         raise InputError(f"{path} cannot be written: {error.strerror}.") from None
+
+
+def _columns(samples: Samples, escaped: bool) -> dict[str, Any]:
+    names = samples.state_names or range(samples.states.shape[1])
+    labels = samples.state_labels or [()] * len(names)
+
+    def states(prefix: str, values: np.ndarray | None) -> dict[str, Any]:
+        variables = zip(names, labels, () if values is None else values.T, strict=False)
+        return {
+            f"{prefix}.{name}": np.array(list(map(_guarded, known)))[x.astype(int)] if known else x
+            for name, known, x in variables
+        }
+
+    def masks(prefix: str, values: np.ndarray | None) -> dict[str, Any]:
+        return {f"{prefix}.{i}": x for i, x in enumerate(() if values is None else values.T)}
+
+    actions = [
+        x if isinstance(x, int | float | np.number) else str(x) for x in samples.action_labels
+    ]
+    if escaped:
+        actions = [escape_cell(label) if isinstance(label, str) else label for label in actions]
+    columns = {
+        **states("state", samples.states),
+        "action": np.array(actions)[samples.actions],
+        "action_index": samples.actions,
+        "reward": samples.rewards,
+        **states("next_state", samples.next_states),
+        "terminated": samples.terminated,
+        "episode": samples.episodes,
+        "sample_weight": samples.weights,
+        "action_probability": samples.probabilities,
+        **masks("legal", samples.legal),
+        **masks("next_legal", samples.next_legal),
+        **states("second_state", samples.second_states),
+        "second_terminated": samples.second_terminated,
+        **masks("second_legal", samples.second_legal),
+    }
+    return {name: values for name, values in columns.items() if values is not None}
+
+
+def _guarded(label: str) -> str:
+    """A state's label, after an apostrophe unless every reader would take it as plain text."""
+    plain = (
+        re.fullmatch(r"[A-Za-z.][\w.]*", label) and label_of(label.title(), ".") == label.title()
+    )
+    return label if plain else f"'{label}"
+
+
+def _describe(samples: Samples) -> dict[str, Any]:
+    """The column `description`, unless the rows say it all."""
+    actions = [x.item() if isinstance(x, np.generic) else x for x in samples.action_labels]
+    all_taken = np.bincount(samples.actions, minlength=len(actions)).all()
+    plain = all_taken and all(label_of(str(x).strip(), ".") == x for x in actions)
+    names = samples.state_names or range(samples.states.shape[1])
+    pairs = zip(names, samples.state_labels, strict=False)
+    description = Description(
+        actions=[] if plain else actions,
+        labels={f"state.{name}": known for name, known in pairs if known},
+        form=samples.form,
+    )
+    text = description.model_dump_json(exclude_defaults=True, fallback=str)
+    return {} if text == "{}" else {"description": _MARK + text}
+
+
+def read_description(table: LogTable) -> Description:
+    """The description that `write_samples` left in any row, or an empty one."""
+    if "action_index" in table.frame and "description" in table.frame:
+        for text in np.ravel(table.frame["description"].dropna())[:1]:
+            try:
+                if str(text).startswith(_MARK):
+                    return Description.model_validate_json(text.removeprefix(_MARK))
+            except ValidationError:
+                raise InputError("its column 'description' is damaged. Remove it.") from None
+    return Description()
+
+
+def read_extras(log: Log, steps: Steps, description: Description) -> dict[str, Any]:
+    """The fields of `Samples` that no other log has. Also gives `steps` the described actions."""
+    table, roles, names = log.table, log.columns.single, list(log.table.frame.columns)
+    if description.actions and "order" in roles and not log.options.actions:
+        actions = table.numbers(roles["order"])
+        bad = ~np.isin(actions, range(len(description.actions)))
+        table.refuse(roles["order"], bad, "is not among the actions in the column 'description'.")
+        steps.actions = actions.astype(np.int64)
+        steps.labels = [tuple(x) if isinstance(x, list) else x for x in description.actions]
+    extras: dict[str, Any] = {}
+    if "episode" in roles and table.frame[roles["episode"]].dtype.kind in "iu":
+        extras["episodes"] = table.frame[roles["episode"]].to_numpy(copy=True)
+    seconds = {name: f"second_{name}" for name in log.columns.state}
+    if {*seconds.values(), "second_terminated"} <= set(names):
+        extras["second_terminated"] = table.flags("second_terminated", True)
+        extras["second_states"] = np.column_stack(
+            [
+                described(table, second, description.labels[name])
+                if name in description.labels
+                else table.numbers(second)
+                for name, second in seconds.items()
+            ]
+        )
+        if "second_legal.0" in names:
+            flags = [table.flags(name, True) for name in select("second_legal", names)]
+            extras["second_legal"] = np.column_stack(flags)
+    return extras

@@ -1,6 +1,7 @@
 """Every layout here spells the same five transitions, which `expect` states as literals."""
 
 import gzip
+import io
 import json
 import subprocess
 import sys
@@ -12,7 +13,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import lspibench as lb
-from lspibench.logs import write_samples
+from lspibench.cli import log_options
+from lspibench.kernels.forms import Form
+from lspibench.logs import LogOptions, write_samples
 
 # The first episode ends in a terminal state. The second is cut off after three steps.
 CLEAN = """\
@@ -74,6 +77,10 @@ def frame(cell=list):
 SAVED = {
     "clean": CLEAN,
     "semicolons and decimal commas": CLEAN.replace(",", ";").replace(".", ","),
+    "a bar in a name": headed("x|m,v,action,reward,next_x|m,next_v,terminated"),
+    "R's row names": "\n".join(
+        [HEADER, *(f'"{i}",{row}' for i, row in enumerate(ROWS, 1))]
+    ).replace(",", " "),
     "tabs": CLEAN.replace(",", "\t"),
     "aligned": CLEAN.replace(",", "   "),
     "byte-order mark and CRLF": "\ufeff" + CLEAN.replace("\n", "\r\n"),
@@ -115,8 +122,55 @@ def test_other_containers(read, tmp_path):
     expect(read(keyed.to_json(orient="records", lines=True), "log.jsonl"))
     batches = [json.dumps(part.to_dict("list")) for part in (frame()[:2], frame()[2:])]
     expect(read("\n".join(batches), "log.json"))
+    expect(read(frame().to_json(orient="records"), "log.json"))
+    expect(read(frame().to_json(orient="records", indent=2), "log.json"))
+    expect(read(json.dumps(frame().to_dict("list"), indent=2), "log.json"))
+    expect(read(frame(lambda s: {"x": s[0], "v": s[1]}).to_csv()))
     np.savez(tmp_path / "log.npz", **frame().to_dict("list"))
     expect(lb.read_samples(tmp_path / "log.npz"))
+    expect(lb.read_samples(frame().to_dict("list")))
+
+
+def test_a_workbook(tmp_path):
+    path, log = tmp_path / "log.xlsx", pd.read_csv(io.StringIO(CLEAN))
+    with pd.ExcelWriter(path) as book:
+        pd.DataFrame({"notes": ["none"]}).to_excel(book, sheet_name="Notes")
+        log.to_excel(book, sheet_name="May", startrow=2, startcol=1, index=False)
+    expect(lb.read_samples(path))
+    with pd.ExcelWriter(path, mode="a") as book:
+        log.assign(reward=[1, "?", 1, 1, 1]).to_excel(book, sheet_name="June")
+    with pytest.raises(lb.InputError, match=r"'May', 'June'.*--sheet"):
+        lb.read_samples(path)
+    expect(lb.read_samples(path, sheet="May"))
+    with pytest.raises(lb.InputError, match="row 3, column 'reward'"):
+        lb.read_samples(path, sheet="June")
+
+
+def test_actions_that_are_pairs(read):
+    pairs = [[0, 1], [1, 0], [1, 1], [0, 1], [1, 0]]
+    log = frame().assign(a=pairs)
+    for samples in (read(log.to_csv()), lb.read_samples(log.to_dict("list"))):
+        assert [samples.action_labels[a] for a in samples.actions] == list(map(str, pairs))
+
+
+def test_states_that_are_labels(read):
+    samples = read("s,a,r,sp,terminal\ns10,0,1,s2,0\ns2 ,1,1,end,1\ns2,0,1,NA,1\n")
+    assert samples.state_labels == (("end", "s2", "s10"),)
+    assert (samples.states.ravel().tolist(), samples.next_states[:2, 0].tolist()) == (
+        [2, 1, 1],
+        [1, 0],
+    )
+    samples = read("sky,t,a,r,next_sky,next_t,terminal\nsun,20.5,0,1,rain,19,1\n")
+    assert (samples.state_labels, samples.states.tolist()) == ((("rain", "sun"), ()), [[1, 20.5]])
+    samples = read("s,a,r,sp,terminal\n7,0,1,goal,1\n", labels="s")
+    assert samples.state_labels == (("7", "goal"),)
+    boards = pd.DataFrame({"s": ["X  ", " X ", "  X"], "a": 0, "r": 1, "terminal": True})
+    assert lb.read_samples(boards).state_labels == (("  X", " X ", "X  "),)
+
+
+def test_games_end_at_the_boards_that_are_never_left(read):
+    games = "s,a,sp,r\n...,1,XO.,0\nXO.,3,XOX,1\n...,2,OXO,-1\n...,3,.OX,0\n.OX,1,XOX,1\n"
+    assert read(games).terminated.tolist() == [False, True, True, False, True]
 
 
 def test_columns_by_option(read):
@@ -167,12 +221,6 @@ def test_an_episode_that_merely_stops_is_not_terminal(read):
     assert samples.terminated.tolist() == [*TERMINATED, False]
 
 
-def test_an_unmarked_reset_is_pointed_out():
-    states = np.r_[np.arange(200), np.arange(200)]
-    log = pd.DataFrame({"s": states, "a": 0, "r": 1, "terminal": False})
-    assert any("first from row 199" in line for line in lb.read_samples(log).reading)
-
-
 def test_ends_that_could_be_either(read):
     bare = "\n".join(row.rsplit(",", 1)[0] for row in CLEAN.splitlines())
     for log in (DONE, CLOSED, bare):
@@ -221,14 +269,14 @@ def test_an_archive_of_episodes_is_never_unpickled(tmp_path):
     with pytest.raises(ValueError, match="'acts' holds pickled objects"):
         lb.read_samples(path)
     np.savez(path, **arrays, acts=ACTIONS[:3])
-    with pytest.raises(ValueError, match="'obs' has shape"):
+    with pytest.raises(ValueError, match="'acts' has shape"):
         lb.read_samples(path)
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
 def test_a_minari_data_set(tmp_path, monkeypatch):
     minari = pytest.importorskip("minari")
-    from gymnasium.spaces import Box, Discrete
+    from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, Tuple
     from minari.data_collector import EpisodeBuffer
 
     monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path))
@@ -244,7 +292,32 @@ def test_a_minari_data_set(tmp_path, monkeypatch):
     ]
     spaces = {"observation_space": Box(-10, 10, (2,), np.float64), "action_space": Discrete(4)}
     minari.create_dataset_from_buffers("toy-v0", episodes, **spaces)
-    expect(lb.read_samples(tmp_path / "toy-v0"))
+    for source in (tmp_path / "toy-v0", "toy-v0"):
+        samples = lb.read_samples(source)
+        assert (samples.states.tolist(), samples.next_states.tolist()) == (STATES, NEXT)
+        assert (samples.action_labels, samples.actions.tolist()) == ((0, 1, 2, 3), ACTIONS)
+        assert samples.terminated.tolist() == TERMINATED
+    with pytest.raises(lb.InputError, match="no Minari data set"):
+        lb.read_samples("absent-v0")
+
+    cells, masks = np.array([3, 1, 2]), np.array([[1, 0], [1, 1], [0, 1]], np.int8)
+    observed = {
+        "tuple-v0": ((cells, cells % 2), Tuple([Discrete(4), Discrete(2)])),
+        "dict-v0": (
+            {"cell": cells, "odd": cells % 2, "action_mask": masks},
+            Dict({"cell": Discrete(4), "odd": Discrete(2), "action_mask": MultiBinary(2)}),
+        ),
+    }
+    for name, (observations, space) in observed.items():
+        ends = {"terminations": [False, False], "truncations": [False, True]}
+        episode = EpisodeBuffer(
+            observations=observations, actions=np.array([0, 1]), rewards=[1, 2], **ends
+        )
+        spaces = {"observation_space": space, "action_space": Discrete(2)}
+        minari.create_dataset_from_buffers(name, [episode], **spaces)
+        samples = lb.read_samples(name)
+        assert samples.next_states.tolist() == [[1, 1], [2, 0]]
+    assert samples.next_legal.tolist() == [[True, True], [False, True]]
 
 
 @pytest.mark.parametrize(
@@ -272,7 +345,7 @@ REFUSED = [
     (CLEAN.replace("x,v,", "x,w,"), "'next_v' matches no column"),
     (headed("obs_0,obs_1,action,reward,next_obs_0,other,terminal"), "'obs_1' has no next-state"),
     (headed("s0,x,a,r,s1,y,terminal"), "unclear which of 's0', 's1'"),
-    (headed("x,reward,action,reward,next_x,y,terminal"), "could each be the reward"),
+    (headed("x,reward,action,reward,next_x,y,terminal"), "two columns are called 'reward'"),
     (CLEAN.replace("-0.5,", "NaN,"), "row 4, column 'x': 'NaN' is not a finite"),
     (CLEAN.replace("8.5,0.25", "nan,nan"), "row 6, column 'next_x': 'nan' is not a finite"),
     (CLEAN.replace("8.5,", ","), "row 6, column 'next_x': a blank"),
@@ -305,14 +378,17 @@ REFUSED = [
     ("s,a,r\n1,0,1\n2,1,0\n3,1,0\n", "nothing marks where episodes end"),
     ("ep,s,a,r,terminal\n0,1,0,1,1\n0,2,1,0,1\n1,3,1,0,0\n", "row 2.*whole episodes"),
     ("ep,s,a,r\n" + "".join(f"{e},1,0,1\n" for e in "000111000"), "row 8.*returns after"),
-    ("State,Action,NextState,Reward\n...,c1,XB.,0\n", "row 2.*legal actions depend"),
-    ("s,a,r,sp,action_mask\n1,0,0,2,[1 1]\n2,1,1,1,[0 1]\n", "row 3.*legal actions depend"),
+    ("s,a,r,sp\nup,0,0,Up\nUp,1,1,up\n", "row 2, column 's'.*letter case.*--labels"),
+    ("s,a,r,sp\n1,0,0,2\ngoal,1,1,1\n", "row 3, column 's'.*not a number.*--labels"),
+    ("s,a,r,sp\n0.5 m,0,0,0.7 m\n0.7 m,1,1,0.5 m\n", "row 2, column 's'.*not a number"),
+    ("s,a,r,sp\nup,0,0,on\nNA,1,1,up\n", "row 3, column 's': 'NA' is not a finite"),
+    ("s,a,r,terminal\nBCJNGGhAxQEA,0,0,1\n", "row 2.*compressed.*output_compress_columns"),
     (CLEAN.encode("utf-16"), "--encoding"),
     ("prev_state,a,r,state,terminal\n1,0,1,2,0\n2,1,1,3,1\n", "'prev_state' may hold the state"),
     ("s,a,r,sp,game_over\n1,0,1,2,0\n2,1,1,1,1\n", "'game_over' may mark"),
     ("ep,s,a,r,terminal\n0,3,0,1,1\n0,2,1,1,0\n0,1,1,1,0\n", "row 2.*id goes on"),
     ("ep,t,s,a,r,terminal\n0,20.5,1,0,1,0\n0,19.2,2,1,1,1\n", "row 3, column 't'.*goes back"),
-    ("env_id,s,a,r,terminal\n0,1,0,1,0\n1,11,1,1,0\n0,2,1,1,1\n", "row 2.*take turns"),
+    ("agent,s,a,r,terminal\n0,1,0,1,0\n1,11,1,1,0\n0,2,1,1,1\n", "row 2.*take turns"),
 ]
 
 
@@ -328,7 +404,7 @@ def test_refusals_in_other_formats(read, tmp_path):
         read(ragged.to_parquet(), "log.parquet")
     with pytest.raises(lb.InputError, match="row 3 is not a JSON object"):
         read('{"s": 1}\n\n{"s": ', "log.jsonl")
-    for name in ("log.npz", "log.parquet", "log.csv.gz", "log.jsonl", "log.pkl"):
+    for name in ("log.npz", "log.parquet", "log.csv.gz", "log.jsonl", "log.xlsx", "log.pkl"):
         for content in (b"", b"\x80 not a log"):
             with pytest.raises(lb.InputError, match=name):
                 read(content, name)
@@ -357,6 +433,36 @@ def test_written_samples_read_back_exactly(
     back = lb.read_samples(path)
     for name in ("states", "actions", "rewards", "next_states", "terminated", *more):
         np.testing.assert_array_equal(getattr(back, name), getattr(samples, name), name)
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".parquet", ".jsonl", ".npz"])
+@pytest.mark.parametrize("actions", [("never", "1", " up"), ((0, 1), (1, 0), (1, 1)), range(3)])
+def test_all_that_samples_hold_is_written(tmp_path, suffix, actions):
+    states = np.array([[0, 0.5], [1, 1.5], [2, 2.5], [3, 3.5], [4, 4.5]])
+    legal = np.array([[1, 1, 0], [0, 1, 1], [1, 1, 1], [0, 0, 1], [0, 1, 0]])
+    samples = lb.Samples(
+        *(states, [1, 2, 1, 2, 1], np.arange(5), states[::-1], [0, 0, 1, 0, 1]),
+        episodes=[7, 3, 7, 3, 3],
+        weights=[1, 0, 2, 3, 1],
+        legal=legal,
+        next_legal=legal[::-1],
+        probabilities=[0.1, 1, 1 / 3, 0.5, 0.7],
+        second_states=np.roll(states, 1, axis=0),
+        second_terminated=[1, 0, 0, 0, 1],
+        second_legal=np.roll(legal, 1, axis=0),
+        action_labels=actions,
+        state_names=["action_mask", "y"],
+        state_labels=[["007", "NA", "=1", "", "plain", "never seen"], []],
+        form=Form(array=True),
+    )
+    write_samples(samples, tmp_path / f"log{suffix}")
+    back = lb.read_samples(tmp_path / f"log{suffix}")
+    for name in vars(samples).keys() - {"reading"}:
+        np.testing.assert_equal(getattr(back, name), getattr(samples, name), name)
+
+
+def test_the_command_line_has_every_option():
+    assert log_options._OPTIONS.keys() == LogOptions.model_fields.keys()
 
 
 def test_the_options_need_no_pandas():

@@ -1,0 +1,141 @@
+"""A log's state columns as numbers. A column of text becomes the numbers of its labels."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from ..common.errors import InputError
+from .columns import Columns, select
+from .options import LogOptions
+from .parsing import NUMBER, LogTable, as_text, blank, unescaped
+
+_IF_LABELS = "If the column holds labels, name it with --labels."
+_MISSING = r"(?i)|na|nan|#?n/a|null"
+_MEASURED = r"\W?[-+]?\d[\d,' ]*[.,:]\d(?!\d*\.\.)"  # As in $3.50, 0.5 m, 1,234 or 12:30.
+_PACKED = "BCJNG"  # The start of an LZ4 frame in Base64, as RLlib writes arrays.
+
+
+class States(NamedTuple):
+    """States and next states, with NaN for blanks, and the name and labels of each variable."""
+
+    now: np.ndarray
+    next: np.ndarray
+    names: list[str]
+    labels: list[Sequence[str]]
+
+
+def read_states(
+    table: LogTable, columns: Columns, options: LogOptions, known: dict[str, Sequence[str]]
+) -> States:
+    """Parse the states. `known` has the labels of those columns that the log describes."""
+    chosen = select(options.labels, list(table.frame.columns))
+    if strays := set(chosen) - {*columns.state, *columns.next_state}:
+        raise InputError(f"--labels names {min(strays)!r}, which is no column of the state.")
+    successors = dict(zip(columns.state, columns.next_state, strict=False))
+    numbered: dict[str, np.ndarray] = {}
+    labels: dict[str, Sequence[str]] = {}
+    for name in columns.state:
+        pair = [name, successors[name]] if name in successors else [name]
+        if name in known:
+            labels[name] = known[name]
+            numbered |= {column: described(table, column, known[name]) for column in pair}
+        elif set(pair) & set(chosen) or _holds_labels(table, name):
+            labels[name], numbers = _labelled(table, pair, exact=bool(set(pair) & set(chosen)))
+            numbered |= numbers
+
+    def parts(names: list[str]) -> list[np.ndarray]:
+        return [
+            numbered[n][:, None] if n in numbered else table.vectors(n, _IF_LABELS) for n in names
+        ]
+
+    now, following = parts(columns.state), parts(columns.next_state)
+    owners = [name for name, part in zip(columns.state, now, strict=True) for _ in part.T]
+    states = np.hstack(now)
+    next_states = np.hstack(following) if following else states
+    if next_states.shape != states.shape:
+        raise InputError(
+            f"the state has {len(owners)} numbers, and the next state {next_states.shape[1]}."
+        )
+    for name, part in zip(columns.state, now, strict=True):
+        table.refuse(name, ~np.isfinite(part).all(axis=1), "is not a finite number or a label.")
+    return States(states, next_states, _names(owners), [labels.get(name, ()) for name in owners])
+
+
+def _holds_labels(table: LogTable, name: str) -> bool:
+    """Whether a column is text that is no attempt at numbers or vectors of numbers."""
+    cells = table.frame[name]
+    if cells.dtype.kind in "biuf":
+        return False
+    some = as_text(cells[~blank(cells)].iloc[:1000])
+    table.refuse(
+        name,
+        some.str.startswith(_PACKED).to_numpy(),
+        "is compressed and pickled, and unpickling could run code. Write the log again with "
+        "RLlib's output_compress_columns=[].",
+    )
+    numbers = some.str.fullmatch(f"{NUMBER}|true|false") & ~some.str.fullmatch(_MISSING)
+    vectors = some.str.match(r"[\w.]*[\[(]") & ~some.str.contains(r"""['"]""")
+    decimals = some.str.contains(r"^[\[(].*\d\.\d") | some.str.match(_MEASURED)
+    return not (numbers.any() or vectors.mean() > 0.5 or decimals.mean() > 0.5)
+
+
+def _labelled(
+    table: LogTable, names: list[str], exact: bool
+) -> tuple[list[str], dict[str, np.ndarray]]:
+    """The sorted labels of a variable, and each cell's number among them.
+
+    Unless the labels are `exact`, spaces around them do not count, NA is a blank, and two that
+    differ only in case or spaces are taken for a slip.
+    """
+    found = {name: _distinct(table.frame[name]) for name in names}
+    # On a board, a space is an empty square.
+    is_board = len({len(text) for _, texts in found.values() for text in texts}) == 1
+    for name, (codes, texts) in found.items() if not exact else ():
+        stripped = [text.strip() for text in texts]
+        # A board in a CSV has lost its leading spaces, and differs in how many are left at its end.
+        counts_spaces = any(text.endswith("  ") for text in texts) and len(set(stripped)) < len(
+            texts
+        )
+        if not (is_board or counts_spaces):
+            texts[:] = stripped
+        texts[:] = ["" if re.fullmatch(_MISSING, text) else text for text in texts]
+        spellings = Counter(text.casefold() for text in set(texts))
+        alike = [spellings[text.casefold()] > 1 for text in texts]
+        cause = f"also occurs in another letter case. {_IF_LABELS}"
+        table.refuse(name, np.array([*alike, False])[codes], cause)
+    labels = sorted({text for _, texts in found.values() for text in texts} - {""}, key=_natural)
+    numbers = {label: float(number) for number, label in enumerate(labels)}
+    return labels, {
+        name: np.array([*(numbers.get(text, np.nan) for text in texts), np.nan])[codes]
+        for name, (codes, texts) in found.items()
+    }
+
+
+def _distinct(cells: pd.Series) -> tuple[np.ndarray, list[str]]:
+    """Which of a column's distinct texts each cell has, or -1, and those texts."""
+    if cells.dtype.kind == "f" and (cells.dropna() % 1 == 0).all():
+        cells = cells.astype("Int64")  # A blank turns whole numbers into floats.
+    codes, distinct = pd.factorize(cells.astype("str"))
+    return codes, [unescaped(text) for text in distinct]
+
+
+def described(table: LogTable, name: str, labels: Sequence[str]) -> np.ndarray:
+    """Each cell's number among the `labels` that `write_samples` listed."""
+    numbers = pd.Index(labels).get_indexer(table.frame[name].astype("str").str.removeprefix("'"))
+    table.refuse(name, numbers < 0, "is not among the labels in the column 'description'.")
+    return numbers.astype(float)
+
+
+def _natural(label: str) -> tuple[list[str], str]:
+    """A key that sorts s2 before s10."""
+    return [part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", label)], label
+
+
+def _names(owners: list[str]) -> list[str]:
+    """A name for each state variable, or none if the log only numbers them."""
+    names = [name.removeprefix("state.") for name in owners]
+    return [] if len(set(names)) < len(names) or all(map(str.isdigit, names)) else names
