@@ -18,6 +18,8 @@ from numba.core import caching
 
 from ..plugins.fingerprint import digest
 
+LIMIT = 256 * 2**20  # Bytes, which is over a thousand kernels.
+
 
 def entry_name(code: str, signature: Any) -> str:
     """What tells a kernel with the fingerprint `code` from every other in the cache."""
@@ -55,6 +57,21 @@ class _Cache(caching.FunctionCache):
     def save_overload(self, sig: Any, data: Any) -> None:
         with suppress(OSError):
             super().save_overload(sig, data)
+            prune(Path(self.cache_path), LIMIT)
+
+
+def prune(folder: Path, limit: int) -> None:
+    """Delete the files of the kernels that were used longest ago, down to `limit` bytes.
+
+    A kernel that has lost either of its two files is compiled again.
+    """
+    files = {file: file.stat() for file in folder.glob("compiler.*.nb[ci]")}
+    excess = sum(status.st_size for status in files.values()) - limit
+    for file in sorted(files, key=lambda file: max(files[file].st_atime, files[file].st_mtime)):
+        if excess <= 0:
+            break
+        file.unlink(missing_ok=True)
+        excess -= files[file].st_size
 
 
 @functools.cache

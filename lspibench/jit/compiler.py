@@ -1,9 +1,13 @@
 """Compiles a kernel for the types of its arguments, and puts its errors in the user's terms."""
 
+import logging
 import os
 import re
+import threading
+import time
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from textwrap import shorten
 from types import FunctionType
 from typing import Any
@@ -20,6 +24,7 @@ from .guards.faults import Fault
 from .intrinsics import borrowed
 from .pipeline import compiled
 
+_PATIENCE = 15.0  # Seconds of compiling one kernel, after which the user is told.
 _dispatchers: dict[Any, Any] = {}
 
 
@@ -68,12 +73,32 @@ def _entry_point(function: Callable[..., Any], name: str) -> Any:
 
 def _compile(entry: Any, args: tuple[Any, ...]) -> Any:
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), _notice_if_slow():
             warnings.simplefilter("ignore", NumbaWarning)
             entry.compile((numba.typeof(args),))
     except (NumbaError, UnsupportedBytecodeError) as error:
         raise _explained(error) from error
     return entry
+
+
+@contextmanager
+def _notice_if_slow() -> Iterator[None]:
+    """Say what the wait is for. It counts CPU time, so a busy machine does not set it off."""
+    start, done = time.process_time(), threading.Event()
+
+    def watch() -> None:
+        while not done.wait(_PATIENCE / 10):
+            if time.process_time() - start > _PATIENCE:
+                logging.getLogger("lspibench").warning(
+                    "Still compiling, because the domain or basis is large. The result is cached."
+                )
+                return
+
+    threading.Thread(target=watch, daemon=True).start()
+    try:
+        yield
+    finally:
+        done.set()
 
 
 def _located(fault: Fault, function: Callable[..., Any]) -> InputError:

@@ -11,7 +11,7 @@ from numba.extending import intrinsic
 from . import primitives
 from .branching import beyond
 from .guards import faults
-from .loops import hint_loop
+from .loops import hint_loop, shape_of
 
 # A step is one long chain, so several vectors must run side by side to hide its latency. What is
 # left over after the deep blocks runs in a shallow one.
@@ -100,7 +100,14 @@ def _each_lane(typing_context: Any, body: Any, count: Any, args: Any) -> Any:
     # An unsigned index never counts from the end, so LLVM can see that its addresses are regular.
     call = typing_context.resolve_function_type(body, (types.uintp, *args), {})
 
-    def codegen(context: Any, builder: Any, signature: Any, values: Any) -> None:
+    def one_by_one(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        rest = cgutils.unpack_tuple(builder, values[2])
+        with cgutils.for_range(builder, values[1]) as loop:
+            context.get_function(body, call)(builder, (loop.index, *rest))
+        if pending := faults.of(builder):
+            pending.raise_pending()
+
+    def in_blocks(context: Any, builder: Any, signature: Any, values: Any) -> None:
         rest, done = cgutils.unpack_tuple(builder, values[2]), cgutils.intp_t(0)
         whole = builder.add(values[1], cgutils.intp_t(primitives.BLOCK - 1))
         for depth in _DEPTHS:
@@ -119,7 +126,9 @@ def _each_lane(typing_context: Any, body: Any, count: Any, args: Any) -> Any:
             hint_loop([latch], ("interleave.count", cgutils.int32_t(depth)), ("unroll.disable",))
             done = stop
 
-    return types.void(body, intp, args), codegen
+    return types.void(body, intp, args), in_blocks if shape_of(
+        body, call
+    ).vectorises else one_by_one
 
 
 @intrinsic

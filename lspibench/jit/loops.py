@@ -1,4 +1,8 @@
-"""Telling LLVM which loops to unroll, so that it vectorises the lane loop round them."""
+"""Telling LLVM what to unroll and inline, so that it vectorises the lane loop round them.
+
+Both multiply the code to be compiled. So neither is forced on a plug-in's function that could not
+be vectorised anyway, and a loop is not unrolled if that would make too much code.
+"""
 
 import math
 from collections.abc import Iterable
@@ -7,6 +11,7 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from llvmlite import ir
+from numba import types
 from numba.core import analysis, lowering
 from numba.core import ir as numba_ir
 
@@ -15,7 +20,8 @@ from .constants import constant
 from .primitives import UNROLL
 
 _UNROLLED_WORK = 8 * UNROLL  # Of a whole nest of loops; beyond it compiling takes too long.
-_NO_JUMP_TABLES = '"no-jump-tables"="true"'  # A chain of `if action == ...` would become a gather.
+_UNROLLED_SIZE = 20_000  # The same, in operations of plug-ins, those of callees included.
+_OPERATIONS = ("binop", "inplace_binop", "unary", "call", "getitem")
 
 
 class Loop(NamedTuple):
@@ -24,16 +30,39 @@ class Loop(NamedTuple):
     head: Any
     latches: list[Any]
     blocks: list[Any]
+    trips: float
     unrolled: bool
 
     @property
     def is_while(self) -> bool:
-        return not any(self.head.find_exprs("iternext"))
+        return _is_while(self.head)
 
     @property
     def fills_array(self) -> bool:
         """Whether it stays a loop, and writes items."""
         return not self.unrolled and any(any(b.find_insts(numba_ir.SetItem)) for b in self.blocks)
+
+
+class Shape(NamedTuple):
+    """What the plug-ins in a compiled function mean for its callers.
+
+    Parameters
+    ----------
+    size : their operations after unrolling. It is infinite if no loop round them is to be unrolled.
+    vectorises : False if they keep a lane loop scalar
+    """
+
+    size: float = 0
+    vectorises: bool = True
+
+
+def shape_of(function: Any, call: Any) -> Shape:
+    """The shape of a function, given Numba's type of it and the signature of a call."""
+    if isinstance(function, types.Dispatcher):
+        for result in function.dispatcher.overloads.values():
+            if result.signature.args == call.args:
+                return Shape(*result.metadata.get(Shape, ()))
+    return Shape()
 
 
 def hint_loop(latches: list[Any], *hints: tuple[Any, ...]) -> None:
@@ -49,14 +78,19 @@ def hint_loop(latches: list[Any], *hints: tuple[Any, ...]) -> None:
 class LoopLower(lowering.Lower):
     """Unrolls short loops, which LLVM would otherwise vectorise in place of the lane loop."""
 
+    is_plugin = False
+
     def lower_function_body(self) -> Any:
-        for attribute in (_NO_JUMP_TABLES, *x86.attributes(self.context)):
+        for attribute in x86.attributes(self.context):
             set.add(self.function.attributes, attribute)  # llvmlite's own `add` refuses them.
+        if self.stays_scalar:
+            self.function.attributes.discard("alwaysinline")
         self.last_blocks: dict[Any, Any] = {}  # Where each of Numba's blocks ends in LLVM.
         tail = super().lower_function_body()
         for loop in self.loops:
             if loop.unrolled:
                 hint_loop([self.last_blocks[latch] for latch in loop.latches], ("unroll.full",))
+        self.metadata[Shape] = self.shape()
         return tail
 
     def lower_block(self, block: Any) -> None:
@@ -64,18 +98,22 @@ class LoopLower(lowering.Lower):
         self.last_blocks[block] = self.builder.block
 
     @cached_property
+    def graph(self) -> Any:
+        return analysis.compute_cfg_from_blocks(self.blocks)
+
+    @cached_property
     def loops(self) -> list[Loop]:
         """Inner loops come first."""
-        graph = analysis.compute_cfg_from_blocks(self.blocks)
         work: dict[int, float] = {}
-        loops = []
-        for head, loop in sorted(graph.loops().items(), key=lambda item: len(item[1].body)):
-            trips = self.trips(self.blocks[head])
+        loops: list[Loop] = []
+        for head, loop in sorted(self.graph.loops().items(), key=lambda item: len(item[1].body)):
+            trips, blocks = self.trips(self.blocks[head]), [self.blocks[n] for n in loop.body]
             work[head] = trips * max((work[h] for h in work if h in loop.body), default=1)
-            latches = [self.blocks[n] for n, _ in graph.predecessors(head) if n in loop.body]
-            unrolled = trips <= UNROLL and work[head] <= _UNROLLED_WORK
-            blocks = [self.blocks[n] for n in loop.body]
-            loops.append(Loop(self.blocks[head], latches, blocks, unrolled))
+            latches = [self.blocks[n] for n, _ in self.graph.predecessors(head) if n in loop.body]
+            short = trips <= UNROLL and work[head] <= _UNROLLED_WORK
+            small = trips * self.size(loops, blocks) <= _UNROLLED_SIZE
+            unrolled = short and small and not self.stays_scalar
+            loops.append(Loop(self.blocks[head], latches, blocks, trips, unrolled))
         return loops
 
     def trips(self, head: Any) -> float:
@@ -85,3 +123,50 @@ class LoopLower(lowering.Lower):
             if isinstance(items, Iterable):
                 return len(list(islice(items, UNROLL + 1)))
         return math.inf
+
+    def size(self, loops: list[Loop], blocks: Iterable[Any]) -> float:
+        """How many operations of plug-ins there are in `blocks`, once `loops` are unrolled."""
+        total = 0.0
+        for block in blocks:
+            operations = sum(callee.size for callee in self.callees([block]))
+            if self.is_plugin:
+                operations += sum(node.op in _OPERATIONS for node in block.find_exprs())
+            copies = math.prod(x.trips for x in loops if x.unrolled and block in x.blocks)
+            total += max(copies, 1) * operations
+        return total
+
+    def callees(self, blocks: Iterable[Any]) -> list[Shape]:
+        return [
+            shape_of(self.typeof(call.func.name), self.fndesc.calltypes[call])
+            for block in blocks
+            for call in block.find_exprs("call")
+        ]
+
+    @cached_property
+    def stays_scalar(self) -> bool:
+        """Whether it is a plug-in's, and it or a callee has a `while` loop or makes an array."""
+        blocks = self.blocks.values()
+        return self.is_plugin and (
+            any(_is_while(self.blocks[head]) for head in self.graph.loops())
+            or any(self.makes_array(call) for block in blocks for call in block.find_exprs("call"))
+            or any(callee.size == math.inf for callee in self.callees(blocks))
+        )
+
+    def shape(self) -> Shape:
+        if self.stays_scalar:
+            return Shape(math.inf, vectorises=False)
+        # A loop of unknown length may yet be unrolled, once its function has been inlined.
+        kept = [loop for loop in self.loops if not loop.unrolled and loop.trips < math.inf]
+        blocked = any(self.size([], loop.blocks) for loop in kept)
+        callees = self.callees(self.blocks.values())
+        vectorises = not blocked and all(callee.vectorises for callee in callees)
+        return Shape(self.size(self.loops, self.blocks.values()), vectorises)
+
+    def makes_array(self, call: Any) -> bool:
+        function = getattr(self.typeof(call.func.name), "typing_key", None)
+        from_numpy = (getattr(function, "__module__", None) or "").startswith("numpy")
+        return from_numpy and isinstance(self.fndesc.calltypes[call].return_type, types.Array)
+
+
+def _is_while(head: Any) -> bool:
+    return not any(head.find_exprs("iternext"))

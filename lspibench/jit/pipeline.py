@@ -71,9 +71,12 @@ class _InnerFunctions(untyped_passes.MakeFunctionToJitFunction):
         assignments = [statement for block in blocks for statement in block.find_insts(ir.Assign)]
         inner = [s for s in assignments if getattr(s.value, "op", None) == "make_function"]
         changed = super().run_pass(state)
-        for statement in inner:
+        for position, statement in enumerate(inner):
             if isinstance(statement.value, ir.Global):
-                statement.value.value = compiled(statement.value.value.py_func, inlined=True)
+                function = statement.value.value.py_func
+                # Its symbol must differ from that of any other code in a cached kernel.
+                function.__qualname__ = f"{state.func_id.func_qualname}_{position}"
+                statement.value.value = compiled(function, inlined=True)
         return bool(changed)
 
 

@@ -63,6 +63,9 @@ def store(array: np.ndarray, values: Sequence[float]) -> None:
 
 
 def each_lane(body: Callable[..., None], count: int, args: tuple[Any, ...]) -> None:
-    """Call `body(lane, *args)` for `count` lanes, rounded up to whole blocks, as vector code."""
+    """Call `body(lane, *args)` for `count` lanes, as vector code where it can be.
+
+    Vector code rounds `count` up to whole blocks, so the spare lanes must hold valid input.
+    """
     for lane in range(-(-count // BLOCK) * BLOCK):
         body(lane, *args)

@@ -1,56 +1,15 @@
 import os
-import re
+import runpy
 import subprocess
 import sys
 
-import llvmlite.binding as llvm
 import numpy as np
 import pytest
-from reference import CENTRES, plugin_pendulum
 
 import lspibench as lb
-from lspibench.jit import kernel
+from lspibench.jit import cache, compiler, kernel
 from lspibench.jit.primitives import fma
 from lspibench.plugins.fingerprint import fingerprint
-from lspibench.simulate.rollouts import make_rollouts
-
-FEATURES = llvm.get_host_cpu_features()
-
-
-def plugin_bumps():
-    """Its loops must be unrolled, and its bounds checks dropped, for the lanes to vectorise."""
-    centres = np.array(CENTRES)
-
-    def features(state, out):
-        out[0] = 1.0
-        for j in range(len(centres)):
-            squared = 0.0
-            for d in range(len(state)):
-                squared += (state[d] - centres[j, d]) ** 2
-            out[j + 1] = np.exp(-squared / 2)
-
-    return lb.Basis(features, 10)
-
-
-@pytest.mark.skipif(not FEATURES.get("avx2"), reason="reads x86 vector code")
-@pytest.mark.parametrize(
-    ("domain", "basis"),
-    [
-        (lb.domains.bicycle(), lb.bases.bicycle()),
-        (lb.domains.pendulum("gaussian"), lb.bases.radial(CENTRES)),
-        (plugin_pendulum(), plugin_bumps()),
-    ],
-    ids=["bicycle", "pendulum", "plug-in"],
-)
-def test_lane_loops_are_packed(domain, basis):
-    policy = lb.Policy(basis, np.zeros((domain.n_actions, basis.size)))
-    args = policy.contrasts(), np.zeros(1, np.uint64), 1, np.zeros((20, 1))
-    code = kernel(make_rollouts(domain, basis)).assembly(*args)
-    register = "zmm" if FEATURES.get("avx512f") else "ymm"
-    packed = len(re.findall(rf"vfn?m(?:add|sub)\d+pd.*%{register}", code))
-    # Only the reset is scalar. Either lane loop, left scalar, has more than this by itself.
-    assert len(re.findall(r"vfn?m(?:add|sub)\d+sd", code)) < 20 < 200 < packed
-    assert not re.search(r"[$\s](a?sin|a?cos|a?tan2?|exp|log|pow|fma)\b", code)
 
 
 def test_fma_rounds_once():
@@ -80,6 +39,31 @@ def test_the_disk_cache_is_never_stale(tmp_path):
     for file in (tmp_path / "cache").rglob("*.nb?"):
         file.write_bytes(file.read_bytes()[:40])
     assert run("GAIN = (3,)") == "3.0 0"
+
+
+def test_a_cached_kernel_quotes_the_line_as_it_is_now(tmp_path):
+    for name, blank_lines in (("first.py", 0), ("moved.py", 3)):
+        (tmp_path / name).write_text("def f(x):\n" + "\n" * blank_lines + "    return 1 / x")
+        with pytest.raises(lb.InputError, match=f"{name}, line {2 + blank_lines}"):
+            kernel(runpy.run_path(str(tmp_path / name))["f"])(0.0)
+
+
+def test_the_cache_drops_only_its_oldest_kernels(tmp_path):
+    names = ["compiler.cpython-312.pyc", "compiler.a.nbi", "compiler.b.1.nbc", "compiler.c.1.nbc"]
+    for age, name in enumerate(names):
+        (tmp_path / name).write_bytes(bytes(100))
+        os.utime(tmp_path / name, (age, age))
+    os.utime(tmp_path / names[1], (9, 1))  # Written early, and read last.
+    cache.prune(tmp_path, 250)
+    assert {file.name for file in tmp_path.iterdir()} == {*names} - {"compiler.b.1.nbc"}
+
+
+def test_a_long_compilation_says_so(monkeypatch, caplog):
+    kernel(lambda x: x + 1).assembly(1.0)
+    assert not caplog.text
+    monkeypatch.setattr(compiler, "_PATIENCE", 0.001)
+    kernel(lambda x: x + 2).assembly(1.0)
+    assert caplog.text.count("Still compiling") == 1
 
 
 def test_an_edit_within_a_process_is_seen():

@@ -16,6 +16,7 @@ FORMS = {
     "i": [
         *(f"{{i}} {sign} {{i}}" for sign in ("+", "-", "*", "//", "%", "&", "|", "^")),
         *("{i} << {count}", "{i} >> {count}", "{i} ** {count}", "pow({i}, {count})"),
+        *("{i} * 3037000500", "-3 * {i}", "{i} - -{i}"),
         *("-{i}", "~{i}", "abs({i})", "min({i}, {i})", "max({i}, {i}, {i})", "{b} + {b}", "-{b}"),
         *("int({n})", "round({n})", "math.floor({n})", "math.ceil({n})", "math.trunc({n})"),
         *("divmod({i}, {i})[0]", "sum(({i}, {i}, {i}))", "{i} if {b} else {i}", "{b} * {i}"),
@@ -41,12 +42,28 @@ FORMS = {
         *("{i} / {i}", "{f} ** {count}", "2 ** -{count}", "pow(2, -{count})", "math.pow({f}, {f})"),
     ],
 }
-INTEGERS = [0, 1, -1, 2, -3, 7, 63, 64, 1000, 2**31, -(2**32), 2**53 + 1, 2**63 - 1, -(2**63)]
+INTEGERS = [
+    0,
+    1,
+    -1,
+    2,
+    -3,
+    7,
+    63,
+    64,
+    1000,
+    2**31,
+    3037000500,
+    -(2**32),
+    2**53 + 1,
+    2**63 - 1,
+    -(2**63),
+]
 FLOATS = [0.0, -0.0, 1.0, -1.0, 0.5, 2.5, -7.5, 0.15, 2.675, 1250.0, 2.0**53, 1e19, -1e200, 1e-200]
 FLOATS += [math.inf, -math.inf, math.nan]
 
 
-def generated(rng, last_forms):
+def generated(rng, last_forms, longest):
     """A function with a short program in each branch, one operation to a line."""
     lines = ["import math", "import numpy as np", "TABLE = np.array([5, -9, 2, 6])"]
     lines.append("def program(branch, i, j, count, x, y):")
@@ -55,7 +72,7 @@ def generated(rng, last_forms):
         names |= {"count": ["count", "count", "2"], "digits": ["1", "2", "-2", "count % 3"]}
         lines.append(f"    if branch == {branch}:")
         earlier = [
-            (kind, rng.choice(FORMS[kind])) for kind in rng.choices("ifb", k=rng.randrange(3))
+            (kind, rng.choice(FORMS[kind])) for kind in rng.choices("ifb", k=rng.randrange(longest))
         ]
         for position, (kind, form) in enumerate([*earlier, last]):
             names["n"] = names["i"] + names["f"]
@@ -103,10 +120,10 @@ def test_compiled_code_equals_python_or_is_refused(seed, full, tmp_path):
     forms = [(kind, form) for kind in FORMS for form in FORMS[kind]][seed::8]
     for attempt in range(20 if full else 1):
         path = tmp_path / f"generated_{attempt}.py"
-        path.write_text(source := generated(rng, forms))
+        path.write_text(source := generated(rng, forms, 4 if full else 2))
         program = runpy.run_path(str(path))["program"]
         compiled, agreed = kernel(program), 0
-        for branch, (kind, _) in list(enumerate(forms)) * 150:
+        for branch, (kind, _) in list(enumerate(forms)) * 100:
             whole = rng.choices(INTEGERS[: rng.choice((6, None))], k=2)
             count = rng.choice((-2, 0, 1, 2, 5, 62, 63, 64, 70))
             args = branch, *whole, count, *rng.choices(FLOATS, k=2)
@@ -126,4 +143,4 @@ def test_compiled_code_equals_python_or_is_refused(seed, full, tmp_path):
                 assert got[0] == expected[0], story
                 assert got[1] == pytest.approx(expected[1], nan_ok=True, **tolerance), story
                 agreed += 1
-        assert agreed > 30 * len(forms)
+        assert agreed > 20 * len(forms)

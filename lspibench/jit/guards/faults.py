@@ -88,6 +88,9 @@ class Faults:
         if self.keep_first:
             keep = cgutils.is_not_null(builder, old)
         else:
+            # If LLVM could see that `new` is mostly 0, it would put the maximum under a
+            # condition, and then fail to recognise it.
+            new = builder.xor(new, _hidden_zero(builder))
             keep = builder.icmp_signed(">", old, new)
         builder.store(builder.select(keep, old, new), self.pending)
         if self.at_once:
@@ -113,6 +116,18 @@ class Faults:
         if self.locate:
             self.note(cgutils.true_bit, problem)
             self.raise_pending()
+
+
+def _hidden_zero(builder: Any) -> Any:
+    """0, read from a variable whose value LLVM may not assume."""
+    name = "lspibench_zero"
+    if name not in builder.module.globals:
+        variable = ir.GlobalVariable(builder.module, cgutils.intp_t, name)
+        variable.linkage, variable.initializer = "common", cgutils.intp_t(None)
+    with builder.goto_entry_block():
+        zero = builder.load(builder.module.globals[name])
+    zero.set_metadata("invariant.load", builder.module.add_metadata([]))
+    return zero
 
 
 def of(builder: Any) -> Faults | None:

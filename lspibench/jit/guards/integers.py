@@ -26,7 +26,7 @@ RELATIONS = {
     operator.gt: ">",
 }
 _NEGATIVE_POWER = "a negative power of a whole number. Write the base as a float, like 2.0"
-_ALMOST_2_63 = 2.0**63 * (1 - 1e-9)  # Leaves room for the rounding of an estimate in floats.
+_ALMOST = 1 - 1e-9  # Leaves room for the rounding of an estimate in floats.
 
 
 def arithmetic(op: Operation) -> Any:
@@ -34,12 +34,31 @@ def arithmetic(op: Operation) -> Any:
     name, (a, b) = op.function.__name__, _operands(op, op.bits)
     if op.classes == {np.bool_} and name == "add":  # NumPy's True + True is True.
         return op.builder.or_(a, b)
-    if not _must_fit(op):
-        return _within_numpy_type(op, getattr(op.builder, name)(a, b))
-    checked = getattr(op.builder, f"{'s' if op.kind.signed else 'u'}{name}_with_overflow")
-    result, overflowed = cgutils.unpack_tuple(op.builder, checked(a, b), 2)
-    op.fail_if(overflowed, OVERFLOW)
+    result = getattr(op.builder, name)(a, b)
+    if _must_fit(op):
+        # LLVM has instructions that report an overflow, but it cannot vectorise them.
+        wrapped = _product_wrapped(op, a, b) if name == "mul" else _sum_wrapped(op, a, b, result)
+        op.fail_if(wrapped, OVERFLOW)
     return _within_numpy_type(op, result)
+
+
+def _sum_wrapped(op: Operation, a: Any, b: Any, result: Any) -> Any:
+    """A sum or a difference has wrapped round if it moved away from `a` in the wrong direction."""
+    builder, direction = op.builder, "<" if op.function is operator.add else ">"
+    if not op.kind.signed:
+        return builder.icmp_unsigned(direction, result, a)
+    return builder.xor(builder.icmp_signed(direction, result, a), cgutils.is_neg_int(builder, b))
+
+
+def _product_wrapped(op: Operation, a: Any, b: Any) -> Any:
+    builder, kind = op.builder, op.kind
+    for other, factor in ((a, op.operands[1].constant), (b, op.operands[0].constant)):
+        if isinstance(factor, int) and 0 < factor <= kind.maxval:
+            return _outside(builder, other, kind, -(-kind.minval // factor), kind.maxval // factor)
+    # LLVM drops the estimate where it can tell that both factors are small.
+    large = builder.or_(*(_outside(builder, x, kind, -(2**31), 2**31 - 1) for x in (a, b)))
+    estimate = builder.fmul(op.real(0), op.real(1))
+    return builder.and_(large, op.compare_size(estimate, ">", _ALMOST * kind.maxval))
 
 
 def bitwise(op: Operation) -> Any:
@@ -90,7 +109,7 @@ def division(op: Operation) -> Any:
 def power(op: Operation) -> Any:
     _operands(op, math.inf)
     op.fail_if(op.compare(op.real(1), "<", 0), _NEGATIVE_POWER)
-    too_large = op.compare_size(op.call("pow", op.real(0), op.real(1)), ">", _ALMOST_2_63)
+    too_large = op.compare_size(op.call("pow", op.real(0), op.real(1)), ">", _ALMOST * 2**63)
     op.fail_if(too_large, OVERFLOW)
     return _within_numpy_type(op, _zero_if(op, too_large, op.unguarded()))
 
@@ -152,7 +171,7 @@ def total(op: Operation) -> Any:
     if isinstance(items.kind, types.UniTuple | types.List | types.RangeType):
         signature = types.float64(items.kind)
         rough = op.context.compile_internal(op.builder, estimate, signature, [items.value])
-        op.fail_if(op.compare_size(op.builder.fadd(rough, start), ">", _ALMOST_2_63), OVERFLOW)
+        op.fail_if(op.compare_size(op.builder.fadd(rough, start), ">", _ALMOST * 2**63), OVERFLOW)
     return _within_numpy_type(op, op.unguarded())
 
 

@@ -99,12 +99,14 @@ class CallerLower(LoopLower):
             if any(loop.is_while and block is loop.head for loop in loops):
                 pending.raise_pending()
             # A wide basis is vectorised along the loop that writes its features.
-            pending.keep_first = not (self.source and any(loop.fills_array for loop in loops))
+            pending.keep_first = not (self.is_plugin and any(loop.fills_array for loop in loops))
         super().lower_block(block)
 
 
 class PluginLower(CallerLower):
     """Lowers a plug-in's function, with a guard on each operation that needs one."""
+
+    is_plugin = True
 
     @cached_property
     def classes(self) -> dict[str, analysis.Classes]:
