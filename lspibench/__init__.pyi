@@ -3,6 +3,7 @@ from . import domains as domains
 from . import exact as exact
 from . import learners as learners
 from . import math as math
+from . import policies as policies
 from .common.errors import InputError as InputError
 from .core.basis import Basis as Basis
 from .core.domain import Domain as Domain
@@ -10,7 +11,6 @@ from .core.domain import Measure as Measure
 from .core.mdp import MDP as MDP
 from .core.metrics import Metric as Metric
 from .core.policy import Policy as Policy
-from .core.policy_file import load_policy as load_policy
 from .core.samples import Samples as Samples
 from .core.symmetry import Symmetry as Symmetry
 from .exact.projection import project as project
@@ -19,6 +19,8 @@ from .learners.lspi import lspi as lspi
 from .learners.plus import lspi_plus as lspi_plus
 from .learners.q_learning import q_learning as q_learning
 from .logs import read_samples as read_samples
+from .policies import load_policy as load_policy
 from .running import run as run
+from .simulate.evaluation import Scores as Scores
 from .simulate.evaluation import evaluate as evaluate
 from .simulate.sampling import collect as collect

@@ -11,7 +11,7 @@ import numpy as np
 from ..common.arguments import Bounds
 from ..common.errors import InputError
 from ..core.basis import Basis
-from ..plugins.components import Component, Use, resolve
+from ..plugins.components import Use, resolve
 from .bicycle import bicycle
 from .fourier import fourier
 from .indicators import tabular, tiles
@@ -25,21 +25,25 @@ CATALOGUE: dict[str, Callable[..., Basis]] = {
 }
 
 
-def concatenate(
-    parts: list[Annotated[Component, Use(CATALOGUE)]], bounds: Bounds | None = None
-) -> Basis:
-    """The features of several bases, one after another. `bounds` go to those that have none."""
+def concatenate(parts: list[Annotated[Any, Use(CATALOGUE)]], bounds: Bounds | None = None) -> Basis:
+    """The features of several bases, one after another. `bounds` go to those that have none.
+
+    It is sparse if any of them is.
+    """
+    if not isinstance(parts, list | tuple):
+        raise InputError(f"concatenate needs a list of bases, not {parts!r:.60}.")
     named = [resolve(part, CATALOGUE) for part in parts]
     bases = [build(part.function, part.settings, bounds) for part in named]
-    dimensions = {basis.dimension for basis in bases} - {None}
+    dimensions = {basis.dimension for basis in bases if basis.dimension}
     if not bases or len(dimensions) > 1 or any(basis.n_actions for basis in bases):
         raise InputError("concatenate needs one or more bases of the state, all of one dimension.")
+    if any(basis.active for basis in bases):
+        joined = functools.reduce(_joined_sparse, map(_as_sparse, bases))
+    else:
+        joined = functools.reduce(_joined, bases)
     recipes = [basis.recipe for basis in bases]
-    return replace(
-        functools.reduce(_joined, bases),
-        dimension=max(dimensions, default=None),  # type: ignore[type-var]
-        recipe={"use": "concatenate", "parts": recipes} if all(recipes) else None,
-    )
+    recipe = {"use": "concatenate", "parts": recipes} if all(recipes) else None
+    return replace(joined, dimension=max(dimensions, default=None)).with_recipe(recipe)
 
 
 CATALOGUE["concatenate"] = concatenate
@@ -48,11 +52,38 @@ CATALOGUE["concatenate"] = concatenate
 def _joined(left: Basis, right: Basis) -> Basis:
     first, second, split = left.features, right.features, left.size
 
-    def features(state: tuple[float, ...], out: np.ndarray) -> None:
+    def features(state: Any, out: np.ndarray) -> None:
         first(state, out[:split])
         second(state, out[split:])
 
     return Basis(features, left.size + right.size)
+
+
+def _joined_sparse(left: Basis, right: Basis) -> Basis:
+    first, second, split, offset = left.features, right.features, left.active or 0, left.size
+    active, size = split + (right.active or 0), left.size + right.size
+
+    def features(state: Any, indices: np.ndarray, values: np.ndarray) -> None:
+        first(state, indices[:split], values[:split])
+        second(state, indices[split:], values[split:])
+        # An index that is out of its own part's range must not land in the other's.
+        for k in range(split):
+            indices[k] += size - offset if indices[k] >= offset else 0
+        for k in range(split, active):
+            indices[k] += offset if indices[k] >= 0 else 0
+
+    return Basis(features, size, active=active)
+
+
+def _as_sparse(basis: Basis) -> Basis:
+    dense, size = basis.features, basis.size
+
+    def features(state: Any, indices: np.ndarray, values: np.ndarray) -> None:
+        dense(state, values)
+        for j in range(size):
+            indices[j] = j
+
+    return basis if basis.active else Basis(features, size, active=size)
 
 
 def build(factory: Callable[..., Any], settings: Mapping[str, Any], bounds: Any) -> Basis:
@@ -71,5 +102,5 @@ def from_recipe(recipe: Mapping[str, Any]) -> Basis:
     if not isinstance(name, str) or name not in CATALOGUE:
         raise InputError(f"{name!r} is not a built-in basis.")
     if name == "concatenate":
-        return concatenate([from_recipe(part) for part in settings.get("parts", ())])  # type: ignore[misc]
+        return concatenate([from_recipe(part) for part in settings.get("parts", ())])
     return CATALOGUE[name](**settings)

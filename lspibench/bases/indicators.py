@@ -1,13 +1,14 @@
-"""Features that are 1 inside a box and 0 outside: tables and tile codings."""
+"""Sparse features that are 1 inside a box and 0 outside: tables and tile codings."""
 
 import math
-from itertools import product
 
 import numpy as np
 
+from ..common import limits
 from ..common.arguments import Bounds, Count, Points
 from ..common.errors import InputError
 from ..core.basis import Basis, built_in, check_size, extent, per_variable
+from ..core.domain import State
 
 
 @built_in
@@ -18,27 +19,53 @@ def tabular(states: Count | Points | None = None, bounds: Bounds | None = None) 
     are numbered from 0. By default they are the whole-number points within `bounds`.
     """
     if isinstance(states, list):
-        check_size(len(states), "the number of states")
-        points = np.array(states)
-        return _boxes(points, np.nextafter(points, np.inf))
+        check_size(len(states), "the number of states", sparse=True)
+        return _listed(np.array(states))
     ends = [(0.0, states - 1.0)] if states else bounds
     extent(ends)
     axes = [range(math.ceil(low), math.floor(high) + 1) for low, high in ends or ()]
-    check_size(math.prod(axis.stop - axis.start for axis in axes), "the range of bounds")
     if not all(axes):
         raise InputError(f"There is no whole-number state within the bounds {ends}.")
-    points = np.array(list(product(*axes)), float)
-    boxes, dimension = _boxes(points - 0.5, points + 0.5), len(axes)
-    indicate, first, last = boxes.features, points[0] - 0.5, points[-1] + 0.5
+    size, dimension = math.prod(axis.stop - axis.start for axis in axes), len(axes)
+    check_size(size, "the range of bounds", sparse=True)
+    first, counts = np.array([axis.start for axis in axes], float), np.array([*map(len, axes)])
     message = f"A state lies outside the tabular basis, which covers {ends}. Give it wider bounds."
 
-    def features(state: tuple[float, ...], out: np.ndarray) -> None:
+    def features(state: State, indices: np.ndarray, values: np.ndarray) -> None:
+        index = 0
         for d in range(dimension):
-            if not first[d] <= state[d] < last[d]:
+            position = state[d] - first[d] + 0.5
+            if not 0 <= position < counts[d]:
                 raise InputError(message)
-        indicate(state, out)
+            index = index * counts[d] + int(position)
+        indices[0], values[0] = index, 1.0
 
-    return Basis(features, boxes.size, dimension=dimension)
+    return Basis(features, size, active=1, dimension=dimension)
+
+
+def _listed(points: np.ndarray) -> Basis:
+    """A table that finds a state by bisection. One that is listed twice has both features."""
+    (size, dimension), order = points.shape, np.lexsort(points.T[::-1])
+    ordered = points[order]
+    active = int(np.unique(points, axis=0, return_counts=True)[1].max())
+
+    def compare(row: int, state: State) -> int:
+        """-1, 0 or 1 as that row comes before the state, equals it, or comes after it."""
+        for d in range(dimension):
+            if ordered[row, d] != state[d]:
+                return -1 if ordered[row, d] < state[d] else 1
+        return 0
+
+    def features(state: State, indices: np.ndarray, values: np.ndarray) -> None:
+        low, high = 0, size
+        while low < high:
+            middle = (low + high) // 2
+            low, high = (middle + 1, high) if compare(middle, state) < 0 else (low, middle)
+        for k in range(active):
+            found = low + k < size and compare(low + k, state) == 0
+            indices[k], values[k] = (order[low + k], 1.0) if found else (0, 0.0)
+
+    return Basis(features, size, active=active, dimension=dimension)
 
 
 @built_in
@@ -48,29 +75,27 @@ def tiles(tiles: Count | list[Count], tilings: Count = 1, bounds: Bounds | None 
     The shifts are odd multiples of a tile's width over `tilings` (Sutton and Barto 2018, 9.5.4).
     """
     low, width = extent(bounds)
-    counts = np.array(per_variable(tiles, len(low), "tiles"))
-    check_size(math.prod(counts.tolist()) * tilings, "tiles or tilings")
-    cells = np.array(list(np.ndindex(*counts)))
-    steps = np.outer(range(tilings), 2 * np.arange(len(low)) + 1) % tilings
-    shifts = (steps[:, None] + 0.5) / tilings - 0.5
+    sizes, dimension = per_variable(tiles, len(low), "tiles"), len(low)
+    check_size(math.prod(sizes) * tilings, "tiles or tilings", sparse=True)
+    limits.check(tilings, limits.ACTIVE, "tilings", "Lower tilings.")
+    counts = np.array(sizes)
+    steps = np.outer(range(tilings), 2 * np.arange(dimension) + 1) % tilings
+    shifts, density = (steps + 0.5) / tilings - 0.5, counts / width
+    # edges[tiling, variable, i] is where tile i begins.
+    cells = np.arange(counts.max() + 1)
+    edges = low[:, None] + width[:, None] * (cells + shifts[..., None]) / counts[:, None]
+    edges = np.where(cells == 0, -np.inf, np.where(cells >= counts[:, None], np.inf, edges))
 
-    def edges(cells: np.ndarray) -> np.ndarray:
-        inner = low + width * (cells + shifts) / counts
-        endless = np.where(cells == 0, -np.inf, np.where(cells == counts, np.inf, inner))
-        return endless.reshape(-1, len(low))
-
-    return _boxes(edges(cells), edges(cells + 1))
-
-
-def _boxes(lows: np.ndarray, highs: np.ndarray) -> Basis:
-    """Comparing with every box needs no computed index, so it vectorises."""
-    (size, dimension), low, high = lows.shape, lows.T.copy(), highs.T.copy()
-
-    def features(state: tuple[float, ...], out: np.ndarray) -> None:
-        for j in range(size):
-            inside = True
+    def features(state: State, indices: np.ndarray, values: np.ndarray) -> None:
+        for tiling in range(tilings):
+            index = tiling
             for d in range(dimension):
-                inside &= (low[d, j] <= state[d]) & (state[d] < high[d, j])
-            out[j] = 1.0 if inside else 0.0
+                position = (state[d] - low[d]) * density[d] - shifts[tiling, d]
+                cell = int(min(position, counts[d] - 1.0)) if position > 0 else 0
+                # Rounding can put a state that lies on an edge in the tile next to its own.
+                above = state[d] >= edges[tiling, d, np.uint64(cell + 1)]
+                below = state[d] < edges[tiling, d, np.uint64(cell)]
+                index = index * counts[d] + cell + int(above) - int(below)
+            indices[tiling], values[tiling] = index, 1.0
 
-    return Basis(features, size, dimension=dimension)
+    return Basis(features, math.prod(sizes) * tilings, active=tilings, dimension=dimension)

@@ -2,32 +2,67 @@
 
 import inspect
 import json
-from collections.abc import Callable, Iterable
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import Any, get_args
+
+_REQUIRED = inspect.Parameter.empty
 
 
 def catalogue() -> None:
-    """Show the shipped suites, domains, bases and learners, with their settings and defaults."""
-    from .. import bases, domains, learners
+    """Show the shipped suites, and all that a suite can name, with its settings and defaults."""
+    from .. import bases, domains, learners, policies
+    from ..exact import problems
+    from ..learners import prediction
     from ..running.source import read, shipped
+    from ..running.suite import study_class
     from ..studies import STUDIES
 
     _show("Suites", ((name, read(path).get("title", "")) for name, path in shipped().items()))
-    _show("Domains", ((name, _entry(part)) for name, part in domains.CATALOGUE.items()))
-    _show("Bases", ((name, _entry(part)) for name, part in bases.CATALOGUE.items()))
-    _show("Learners", ((name, _entry(part, 2)) for name, part in learners.CATALOGUE.items()))
-    _show("Studies", [("", ", ".join(STUDIES))])
+    # With each, how many arguments the study passes itself.
+    catalogues: dict[str, tuple[Any, int]] = {
+        "Domains": (domains.CATALOGUE, 0),
+        "Bases": (bases.CATALOGUE, 0),
+        "Learners": (learners.CATALOGUE, 2),
+        "Baseline policies": (policies.CATALOGUE, 0),
+        "Prediction problems": (problems.CATALOGUE, 1),
+        "Prediction learners": (prediction.CATALOGUE, 4),
+    }
+    for heading, (entries, supplied) in catalogues.items():
+        _show(heading, ((name, _entry(part, supplied)) for name, part in entries.items()))
+    studies = {name: study_class(name, {"folder": Path()}) for name in STUDIES}
+    _show("Studies", ((name, _described(kind, _keys(kind))) for name, kind in studies.items()))
 
 
-def _entry(function: Callable[..., Any], supplied: int = 0) -> str:
-    """What a function is for, then its settings. One without a value has no default."""
-    from ..plugins.components import as_json, keywords
+def _entry(function: Callable[..., Any], supplied: int) -> str:
+    from ..plugins.components import keywords
+
+    parameters = keywords(function, supplied).items()
+    return _described(function, ((name, p.default) for name, p in parameters))
+
+
+def _keys(model: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """A study's keys with their defaults. Those of an inner table have dotted paths."""
+    for name, field in model.model_fields.items():
+        key, kinds = prefix + (field.alias or name), (field.annotation, *get_args(field.annotation))
+        if tables := [kind for kind in kinds if hasattr(kind, "model_fields")]:
+            yield from _keys(tables[0], f"{key}.")
+        else:
+            yield (
+                key,
+                _REQUIRED if field.is_required() else field.get_default(call_default_factory=True),
+            )
+
+
+def _described(part: Any, defaults: Iterable[tuple[str, Any]]) -> str:
+    """What something is for, then its settings. One without a value has no default."""
+    from ..plugins.components import as_json
 
     settings = [
-        name if p.default is p.empty else f"{name}={json.dumps(as_json(p.default))}"
-        for name, p in keywords(function, supplied).items()
+        name if default is _REQUIRED else f"{name}={json.dumps(as_json(default))}"
+        for name, default in defaults
     ]
-    summary = (inspect.getdoc(function) or "").partition("\n\n")[0].replace("\n", " ")
+    summary = (inspect.getdoc(part) or "").partition("\n\n")[0].replace("\n", " ")
     return "\n".join(filter(None, [summary, ", ".join(settings).replace("=null", "=(optional)")]))
 
 

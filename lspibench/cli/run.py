@@ -88,19 +88,20 @@ def export(
     ] = None,
 ) -> None:
     """Write one cell's policy or samples to a file."""
-    from .. import running
     from ..logs import write_samples
+    from ..running.exporting import find_cell
     from ..running.source import assignment
 
     if not (policy or samples):
         raise InputError("Say what to write: --policy FILE, --samples FILE, or both.")
-    learnt, data = running.export(directory, series, size, seed, at=dict(map(assignment, at or ())))
+    cell = find_cell(directory, series, size, seed, dict(map(assignment, at or ())), {})
+    if policy:
+        cell.save_policy(policy)
+        print(f"Wrote the policy to {policy}")
     if samples:
+        data = cell.samples()
         write_samples(data, samples)
         print(f"Wrote {len(data):,} transitions to {samples}")
-    if policy:
-        learnt.save(policy)
-        print(f"Wrote the policy to {policy}")
 
 
 def _sizes(text: str) -> list[int]:

@@ -11,9 +11,11 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    PlainValidator,
     validate_call,
 )
 
+from .errors import InputError
 from .validation import Location, explained
 
 P = ParamSpec("P")
@@ -38,6 +40,8 @@ def _ordered(bounds: Sequence[tuple[float, float]]) -> Sequence[tuple[float, flo
     return bounds
 
 
+# Typed for editors, and checked by the function itself, which can say more than a validator.
+Unchecked = Annotated[T, PlainValidator(lambda value: value)]
 Count = Annotated[int, Field(ge=1)]
 Whole = Annotated[int, Field(ge=0)]
 Share = Annotated[float, Field(ge=0, le=1)]
@@ -45,6 +49,13 @@ Positive = Annotated[float, Field(gt=0)]
 NotNegative = Annotated[float, Field(ge=0)]
 Points = Annotated[list[list[float]], BeforeValidator(_rows)]
 Bounds = Annotated[list[tuple[float, float]], BeforeValidator(_rows), AfterValidator(_ordered)]
+
+
+def as_count(name: str, value: Any, least: int = 1) -> int:
+    """A whole number from `least`, for a constructor that `checked` does not cover."""
+    if not isinstance(value, int | np.integer) or value < least:
+        raise InputError(f"{name} must be a whole number from {least}, not {value!r}.")
+    return int(value)
 
 
 def checked(function: Callable[P, T]) -> Callable[P, T]:

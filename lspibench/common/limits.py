@@ -2,7 +2,10 @@
 
 from .errors import InputError
 
-WEIGHTS = 20_000  # A is then 3.2 GB.
+WEIGHTS = 20_000  # Of a dense basis, or a dense solve. A is then 3.2 GB.
+SPARSE_WEIGHTS = 20_000_000
+ACTIVE = 10_000  # Features of a sparse basis that one state has.
+VARIABLES = 1_000  # Of a state.
 ACTIONS = 20_000
 WHOLE = 2**53  # States are held as floats, which are exact for whole numbers up to this.
 SAMPLES = 100_000_000  # Per sample set.
@@ -14,7 +17,7 @@ STATES = 5_000  # Of a problem that is solved exactly.
 CELLS = 5_000_000  # Per suite.
 CURVES = 10_000  # Per suite: series times sweep points.
 SUITE_BYTES = 2**20
-POLICY_BYTES = 2**28
+POLICY_BYTES = 2**30
 LOG_BYTES = 2**35
 
 

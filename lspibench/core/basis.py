@@ -3,7 +3,8 @@
 import functools
 import inspect
 from collections.abc import Callable, Mapping
-from dataclasses import KW_ONLY, dataclass, replace
+from copy import copy
+from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any, ParamSpec
 
 import numpy as np
@@ -11,99 +12,130 @@ from numpy.typing import ArrayLike
 from pydantic_core import to_jsonable_python
 
 from ..common import limits
-from ..common.arguments import checked
+from ..common.arguments import as_count, checked
 from ..common.errors import InputError
+from ..kernels.features import FeatureMap
+from ..kernels.forms import Form
 from ..plugins import checks
+from .states import as_states
 
 P = ParamSpec("P")
 _UNWRITTEN = np.uint64(0x7FF8_0000_0BAD_F00D)  # A NaN that arithmetic does not make.
+_NO_INDEX = np.iinfo(np.int64).min
 
 
 @dataclass(frozen=True, eq=False)
 class Basis:
     """Features of a state, repeated in one block of weights for each action.
 
+    A built-in basis has a `recipe`: its name and settings, which a policy file stores.
+
     Parameters
     ----------
     features : `(state, out)`, a plain function that fills all `size` items of `out`
     size : the number of features
+    active : if given, it is a sparse basis `features(state, indices, values)`, which writes this
+        many pairs. All other features are zero, and values with the same index add up.
     dimension : the length of the states that it is for, if it must be a certain length
-    n_actions : if given, it is a general basis `features(state, action, out)` of this many
+    n_actions : if given, it is a general basis `features(state, action, ...)` of this many
         actions, which share one block of weights
-    recipe : the name and settings of a built-in basis
+    form : how it takes a state. By default as the domain gives it.
     """
 
     features: Callable[..., None]
     size: int
     _: KW_ONLY
+    active: int | None = None
     dimension: int | None = None
     n_actions: int | None = None
-    recipe: Mapping[str, Any] | None = None
+    form: Form | None = None
+    # Not an argument, so that a changed copy of a built-in basis does not pass for that basis.
+    recipe: Mapping[str, Any] | None = field(default=None, init=False)
 
     def __post_init__(self) -> None:
         checks.check_function("features", self.features)
-        for name in ("size", "n_actions"):
-            if (value := getattr(self, name)) is not None or name == "size":
-                if not isinstance(value, int | np.integer) or value < 1:
-                    raise InputError(f"{name} must be a whole number from 1, not {value!r}.")
-                limits.check(int(value), limits.WEIGHTS, f"as a basis's {name}", f"Lower {name}.")
-                vars(self)[name] = int(value)
+        vars(self)["size"] = as_count("size", self.size)
+        for name in ("active", "dimension", "n_actions"):
+            if getattr(self, name) is not None:
+                vars(self)[name] = as_count(name, getattr(self, name))
+        check_size(self.size, "size", sparse=bool(self.active))
+        limits.check(self.active or 0, limits.ACTIVE, "active features", "Lower active.")
+        limits.check(self.n_actions or 0, limits.ACTIONS, "actions", "Lower n_actions.")
 
     def __call__(self, states: ArrayLike, actions: ArrayLike = 0) -> np.ndarray:
         """The features, one row per state. Only a general basis reads `actions`."""
-        from ..kernels.features import FeatureMap
+        phi = self.matrix(states, actions)
+        if not self.active:
+            return phi
+        numbers = phi.shape[0] * self.size
+        limits.check(numbers, limits.STORED_FEATURES, "features", "Use basis.matrix(states).")
+        return phi.toarray()
 
-        states = self.as_states(states)
-        actions = np.broadcast_to(actions, len(states))
-        return FeatureMap(self, states)(states, actions)[:, : self.size]
+    def matrix(self, states: ArrayLike, actions: ArrayLike = 0) -> Any:
+        """The same, but as a `scipy.sparse.csr_array` if the basis is sparse."""
+        rows = as_states(states, 1 if self.dimension == 1 else None)
+        chosen = np.asarray(actions if self.n_actions else 0)
+        known = np.isin(chosen, np.arange(self.n_actions or 1)).all()
+        if not known or chosen.shape not in ((), (1,), (len(rows),)):
+            raise InputError(f"actions must be one for each state, each below {self.n_actions}.")
+        chosen = np.broadcast_to(chosen.astype(np.int64), len(rows))
+        return FeatureMap(self, rows, chosen).matrix(rows, chosen)
 
     def __repr__(self) -> str:
         name = self.recipe["use"] if self.recipe else getattr(self.features, "__qualname__", "")
-        return f"Basis({name.partition('.')[0]}, {self.size} features)"
+        active = f", {self.active} active" if self.active else ""
+        return f"Basis({name.partition('.')[0]}, {self.size} features{active})"
 
     def blocks(self, n_actions: int) -> int:
         """The number of rows of weights."""
         if self.n_actions not in (None, n_actions):
             raise InputError(f"The basis is for {self.n_actions} actions, not {n_actions}.")
         blocks = 1 if self.n_actions else n_actions
-        limits.check(blocks * self.size, limits.WEIGHTS, "weights", "Choose a smaller basis.")
+        limit = limits.SPARSE_WEIGHTS if self.active else limits.WEIGHTS
+        limits.check(blocks * self.size, limit, "weights", "Choose a smaller basis.")
         return blocks
 
-    def as_states(self, states: ArrayLike, dimension: int | None = None) -> np.ndarray:
-        """One row per state. A flat list is one state, unless states are single numbers."""
-        try:
-            array = np.array(states, float, copy=None, order="C", ndmin=1)
-        except (TypeError, ValueError):
-            raise InputError("States must be a rectangular array of numbers.") from None
-        if array.ndim == 1:
-            array = array[:, None] if (dimension or self.dimension) == 1 else array[None]
-        if array.ndim != 2 or not array.size:
-            raise InputError(f"States have shape {array.shape}, but must be one row per state.")
-        if dimension not in (None, array.shape[1]):
-            raise InputError(f"These states have {array.shape[1]} variables, not {dimension}.")
-        return array
+    def taking(self, form: Form | None) -> "Basis":
+        """This basis, remembering the form of a domain's states for calls that have no domain."""
+        if self.recipe or self.form or form in (None, Form()):
+            return self
+        return replace(self, form=form)
 
-    def check(self, state: tuple[float, ...]) -> list[np.ndarray]:
-        """Try the basis on a state in plain Python. Returns a plug-in's features, by action."""
-        if self.dimension not in (None, len(state)):
+    def with_recipe(self, recipe: Mapping[str, Any] | None) -> "Basis":
+        basis = copy(self)
+        vars(basis)["recipe"] = recipe
+        return basis
+
+    def check_dimension(self, dimension: int) -> None:
+        if self.dimension not in (None, dimension):
             raise InputError(
                 f"The basis is for states of dimension {self.dimension}, but these have dimension "
-                f"{len(state)}. Give it centres or bounds with one entry per state variable."
+                f"{dimension}. Give it centres or bounds with one entry per state variable."
             )
-        if not checks.are_numbers(state):
-            raise InputError(f"The state {state} is not finite.")
-        tried: list[np.ndarray] = []
-        if self.recipe:  # Built-in features are tested already, and slow in plain Python.
-            return tried
-        for action in np.ndindex(self.n_actions or ()):
-            out = np.full(self.size, _UNWRITTEN).view(float)
-            checks.call(self.features, state, *action, out)
-            for j in np.flatnonzero(~np.isfinite(out))[:1]:
-                what = "never written" if out.view(np.uint64)[j] == _UNWRITTEN else out[j]
-                problem = f"out[{j}] of {self.size} features is {what} for the state {state}."
-                raise checks.fault(self.features, (state, *action, out), problem)
-            tried.append(out)
-        return tried
+
+    def in_python(self, state: np.ndarray, action: int, form: Form) -> np.ndarray:
+        """One row of features as kernels hold it, from plain Python, or an error with the line."""
+        values = np.full(self.active or self.size, _UNWRITTEN).view(float)
+        indices = np.full(self.active or 0, _NO_INDEX)
+
+        def arguments() -> tuple[Any, ...]:
+            given = (form.spell(state), int(action)) if self.n_actions else (form.spell(state),)
+            return (*given, indices, values) if self.active else (*given, values)
+
+        checks.call(self.features, *arguments())
+        outside = (indices < 0) | (indices >= self.size)
+        if not np.isfinite(values).all():
+            j, name = np.isfinite(values).argmin(), "values" if self.active else "out"
+            what = "never written" if values.view(np.uint64)[j] == _UNWRITTEN else values[j]
+            problem = f"{name}[{j}] of {len(values)} features is {what}"
+        elif outside.any():
+            j = outside.argmax()
+            what = "never written" if indices[j] == _NO_INDEX else indices[j]
+            problem = f"indices[{j}] must be from 0 to {self.size - 1}, but is {what}"
+        else:
+            return np.concatenate([values, indices])
+        problem += f" for the state {form.spell(state)}."
+        raise checks.fault(self.features, arguments(), problem)
 
 
 def built_in(factory: Callable[P, Basis]) -> Callable[P, Basis]:
@@ -117,20 +149,18 @@ def built_in(factory: Callable[P, Basis]) -> Callable[P, Basis]:
         basis = factory(*args, **kwargs)
         # A plug-in that calls these features is signed with the recipe, which outlasts their code.
         vars(basis.features)["recipe"] = recipe
-        return replace(basis, recipe=recipe)
+        return basis.with_recipe(recipe)
 
     return checked(make)
 
 
-def check_size(size: float, setting: str) -> None:
+def check_size(size: float, setting: str, sparse: bool = False) -> None:
     """Refuse a basis before its tables are made."""
-    count = f"{size:,.0f}" if size < 1e15 else "over 1e15"
-    if size > limits.WEIGHTS:
-        raise InputError(
-            f"The basis would have {count} features, past the limit of {limits.WEIGHTS:,} "
-            f"weights: A alone would take {8e-9 * min(size, 1e15) ** 2:,.0f} GB or more. "
-            f"Lower {setting}."
-        )
+    if sparse:
+        limits.check(size, limits.SPARSE_WEIGHTS, "features", f"Lower {setting}.")
+    else:
+        remedy = f"Lower {setting}, or use a sparse basis, such as tiles."
+        limits.check(size, limits.WEIGHTS, "features", remedy)
 
 
 def extent(bounds: list[tuple[float, float]] | None) -> tuple[np.ndarray, np.ndarray]:

@@ -1,17 +1,19 @@
 """What a control problem declares."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..common import limits
+from ..common.arguments import as_count
 from ..common.errors import InputError
-from ..jit import kernel
+from ..kernels.forms import Form, form_of
 from ..plugins import checks
-from ..plugins.fingerprint import package_of
+from ..plugins.origin import is_plugin
 from .mdp import MDP
 from .metrics import Metric
 from .symmetry import Symmetry
@@ -55,7 +57,7 @@ class Simulator:
     symmetry: Symmetry | None = None
 
 
-def _unchanged(tracked: State, state: State, t: float) -> State:
+def _unchanged(tracked: State, state: Any, t: float) -> State:
     return tracked
 
 
@@ -63,114 +65,209 @@ def _unchanged(tracked: State, state: State, t: float) -> State:
 class Domain(Simulator):
     """A simulator made of plain scalar functions, which kernels inline and vectorise.
 
+    A state is a tuple, or a flat NumPy array of fixed length. If `reset` and `step` give only whole
+    numbers, every function is passed whole numbers; otherwise floats. That is the domain's `form`.
+
     Parameters
     ----------
-    reset : `(u) -> state`. A state is a tuple of floats.
+    reset : `(u) -> state`
     step : `(state, action, u) -> (next_state, reward, terminated)`
     n_actions : actions are indices from 0
     draws : `u` is a tuple of this many uniform numbers in [0, 1). Unused ones cost nothing.
+    legal : `(state, action) -> bool`, if not every action may be taken in every state
     sampling_reset : the start of a sampled episode, if it is not `reset`
     tracked, track : a fold over a rollout, for `measures` to read. It starts as `tracked`, and
         becomes `track(tracked, state, t)` before each action.
     """
 
-    reset: Callable[[State], State]
-    step: Callable[[State, int, State], Transition]
+    reset: Callable[[State], Any]
+    step: Callable[[Any, int, State], tuple[Any, float, bool]]
     n_actions: int
     draws: int = 0
     _: KW_ONLY
-    sampling_reset: Callable[[State], State] | None = None
+    legal: Callable[[Any, int], bool] | None = None
+    sampling_reset: Callable[[State], Any] | None = None
     tracked: State = ()
-    track: Callable[[State, State, float], State] = _unchanged
+    track: Callable[[State, Any, float], State] = _unchanged
+    form: Form = field(default=Form(), init=False)
 
     def __post_init__(self) -> None:
+        settle = vars(self).update  # The fields are frozen once this method has filled them in.
         for name, least in (("n_actions", 1), ("draws", 0), ("horizon", 1)):
-            value = getattr(self, name)
-            if not isinstance(value, int | np.integer) or value < least:
-                raise InputError(f"{name} must be a whole number from {least}, not {value!r}.")
-            vars(self)[name] = int(value)
+            settle({name: as_count(name, getattr(self, name), least)})
         for name, function in self.functions().items():
             checks.check_function(name, function)
-        limits.check(self.n_actions, limits.WEIGHTS, "actions", "Lower n_actions.")
+        limits.check(self.n_actions, limits.ACTIONS, "actions", "Lower n_actions.")
         limits.check(self.draws, limits.DRAWS, "draws", "Lower draws.")
-        vars(self)["tracked"] = tuple(map(float, self.tracked))
+        self._check_declarations()
+        first = checks.call(self.reset, (0.5,) * self.draws)
+        form = form_of(first) if checks.are_numbers(first) else Form(isinstance(first, np.ndarray))
+        settle(tracked=tuple(map(float, self.tracked)), form=form)
         dimension = len(self.start())
+        limits.check(dimension, limits.VARIABLES, "state variables", "Pack them into fewer.")
+        if form.whole and not self._stays_whole():
+            settle(form=form._replace(whole=False))
         names = tuple(self.state_names) or tuple(f"state_{i}" for i in range(dimension))
-        vars(self)["state_names"] = names
-        for name, shape in (("state_names", (dimension,)), ("bounds", (dimension, 2))):
-            if (value := getattr(self, name)) is not None and np.shape(value) != shape:
-                raise InputError(
-                    f"{name} has shape {np.shape(value)}, but states call for {shape}."
-                )
-
+        if len(names) != dimension:
+            raise InputError(f"state_names has {len(names)} names, but states have {dimension}.")
+        settle(state_names=names)
+        if self.bounds is not None and np.array(self.bounds, object).shape != (dimension, 2):
+            raise InputError(f"bounds must be a (low, high) for each of {dimension} variables.")
+        if self.model and self.legal:
+            legal = [self.legal_flags(tuple(state)) for state in self.model.states.tolist()]
+            settle(model=replace(self.model, legal=np.array(legal)))
+        elif self.model and self.model.legal is not None:
+            raise InputError("The model has legal actions, so the domain needs `legal` too.")
         if self.symmetry:
             self.symmetry.check(self)
 
     def functions(self) -> dict[str, Callable[..., Any]]:
-        names = "reset", "step", "track", *["sampling_reset"] * bool(self.sampling_reset)
-        return {name: getattr(self, name) for name in names}
+        optional = [name for name in ("legal", "sampling_reset") if getattr(self, name)]
+        return {name: getattr(self, name) for name in ("reset", "step", "track", *optional)}
 
     @property
     def built_in(self) -> bool:
-        return all(package_of(function) == "lspibench" for function in self.functions().values())
+        files = (checks.source_file(function) for function in self.functions().values())
+        return not any(map(is_plugin, files))
 
-    def verify(self) -> None:
-        """Try the domain in plain Python, and check that `step` gives the same when compiled."""
-        rng, compiled = np.random.default_rng(0), kernel(self.step)
-        for t, state in enumerate(() if self.built_in else self.examples):
-            args = state, t % self.n_actions, tuple(rng.random(self.draws).tolist())
-            results = (np.hstack(step(*args)) for step in (self.advance, compiled))
-            checks.check_agreement(self.step, state, *results)
+    @property
+    def masked(self) -> bool:
+        """Whether the legal actions vary."""
+        return self.legal is not None
+
+    @property
+    def action_labels(self) -> range:
+        return range(self.n_actions)
+
+    def reset_for(self, sampling: bool) -> Callable[[State], Any]:
+        return self.sampling_reset if sampling and self.sampling_reset else self.reset
+
+    # The methods below call the domain's functions in plain Python, and check their results. They
+    # take and give states as tuples of floats.
 
     def start(self, u: State | None = None, *, sampling: bool = False) -> State:
-        """`reset` in plain Python, with its result checked."""
-        reset = (self.sampling_reset if sampling else None) or self.reset
-        u = (0.5,) * self.draws if u is None else u
+        reset, u = self.reset_for(sampling), (0.5,) * self.draws if u is None else u
         state = checks.call(reset, u)
-        if not checks.are_numbers(state) or not state:
-            problem = f"a state must be a tuple of finite numbers, such as (x,), not {state!r}."
-            raise checks.fault(reset, (u,), problem)
+        if problem := self._misfit(state):
+            raise checks.fault(reset, (u,), f"a state {problem}. It returned {state!r:.150}.")
         return tuple(map(float, state))
 
     def advance(self, state: State, action: int, u: State) -> Transition:
-        """`step` in plain Python, with its result checked."""
-        result = checks.call(self.step, state, action, u)
+        result = checks.call(self.step, self.form.spell(state), action, u)
         if not isinstance(result, tuple) or len(result) != 3:
             problem = "step must return (next_state, reward, terminated)"
-        elif not isinstance(result[0], tuple) or len(result[0]) != len(state):
-            problem = f"the next state must be a tuple of length {len(state)}, as reset's is"
-        elif not checks.are_numbers((*result[0], *result[1:])):
-            problem = "the next state and the reward must be finite numbers, not NaN or infinite"
+        elif misfit := self._misfit(result[0], len(state)):
+            problem = f"the next state {misfit}"
+        elif not checks.are_numbers(result[1:]):
+            problem = "the reward and the flag must be finite numbers, not NaN or infinite"
         elif result[2] not in (0, 1):
             problem = "step must return (next_state, reward, terminated), the last true or false"
         else:
             return tuple(map(float, result[0])), float(result[1]), bool(result[2])
-        problem += f". From state {state} with action {action} it returned {result!r}."
-        raise checks.fault(self.step, (state, action, u), problem)
+        given = self.form.spell(state)
+        problem += f". From state {given} with action {action} it returned {result!r}."
+        raise checks.fault(self.step, (given, action, u), problem)
+
+    def legal_flags(self, state: State) -> np.ndarray:
+        """Whether each action is legal in a state that is not terminal."""
+        if self.legal is None:
+            return np.ones(self.n_actions, bool)
+        given = self.form.spell(state)
+        flags = [checks.call(self.legal, given, action) for action in range(self.n_actions)]
+        for action, flag in enumerate(flags):
+            if not checks.are_numbers((flag,)):
+                problem = f"legal must return true or false, not {flag!r:.60}."
+                raise checks.fault(self.legal, (given, action), problem)
+        if not any(flags):
+            problem = f"no action is legal in the state {given}. Let step terminate there."
+            raise checks.fault(self.legal, (given, 0), problem)
+        return np.array(flags, bool)
+
+    def tracked_after(self, tracked: State, state: State, t: int) -> State:
+        """`track`. A NaN stands for "none" only in a number that starts as NaN."""
+        result = checks.call(self.track, tracked, self.form.spell(state), float(t))
+        if not isinstance(result, tuple) or len(result) != len(self.tracked):
+            problem = f"track must return a tuple like tracked, {self.tracked}."
+        elif (np.isnan(np.array(result, float)) & ~np.isnan(self.tracked)).any():
+            problem = f"track returned NaN, {result}, for the state {self.form.spell(state)}."
+        else:
+            return tuple(map(float, result))
+        raise checks.fault(self.track, (tracked, self.form.spell(state), float(t)), problem)
 
     @cached_property
     def examples(self) -> list[State]:
-        """A few states, met while trying every function and action in plain Python."""
+        """A few states, met while trying every function in plain Python."""
         if self.built_in:
             return [self.start()]  # Built-in ones are tested already, and slow in plain Python.
-        rng, states = np.random.default_rng(0), []
-
-        def noise() -> State:
-            return tuple(rng.random(self.draws).tolist())
-
-        for sampling in (False, True):
-            state = self.start(noise(), sampling=sampling)
+        states = []
+        for sampling, rng in self._trials():
+            state = self.start(self._noise(rng), sampling=sampling)
             if len(state) != len(self.state_names):
                 raise InputError(f"A reset gave {state}, not {len(self.state_names)} numbers.")
-            for t in range(min(max(self.n_actions, 4), 16)):
+            for t in range(self._trial_steps):
                 states.append(state)
-                tracked = checks.call(self.track, self.tracked, state, float(t))
-                if not isinstance(tracked, tuple) or len(tracked) != len(self.tracked):
-                    problem = f"track must return a tuple like tracked, {self.tracked}."
-                    raise checks.fault(self.track, (self.tracked, state, float(t)), problem)
-                following, _, terminated = self.advance(state, t % self.n_actions, noise())
+                self.tracked_after(self.tracked, state, t)
+                action = self._trial_action(state, t)
+                following, _, terminated = self.advance(state, action, self._noise(rng))
                 state = state if terminated else following
         return states
+
+    def _stays_whole(self) -> bool:
+        """A start such as (0, 0) looks whole, so it counts only if the next states are too."""
+        for sampling, rng in self._trials():
+            state = following = checks.call(self.reset_for(sampling), self._noise(rng))
+            for t in range(self._trial_steps):
+                if not checks.are_numbers(following) or not form_of(following).whole:
+                    return False
+                action = self._trial_action(state, t)
+                match checks.call(self.step, self.form.spell(state), action, self._noise(rng)):
+                    case following, _, terminated:
+                        state = state if terminated else following
+        return True
+
+    def _trials(self) -> Iterator[tuple[bool, np.random.Generator]]:
+        return ((sampling, np.random.default_rng(int(sampling))) for sampling in (False, True))
+
+    @property
+    def _trial_steps(self) -> int:
+        return min(max(self.n_actions + 1, 4), 16)
+
+    def _trial_action(self, state: State, t: int) -> int:
+        actions = np.flatnonzero(self.legal_flags(state))
+        return int(actions[t % len(actions)])
+
+    def _noise(self, rng: np.random.Generator) -> State:
+        return tuple(rng.random(self.draws).tolist())
+
+    def _misfit(self, state: Any, length: int | None = None) -> str:
+        """What keeps `state` from being a state of this domain, if anything."""
+        if not isinstance(state, tuple | np.ndarray):
+            return "must be a tuple, such as (x,), or a flat array"
+        if isinstance(state, np.ndarray) != self.form.array:
+            return f"must be {'an array' if self.form.array else 'a tuple'}, as reset's is"
+        if not checks.are_numbers(state) or not len(state):
+            return "must be flat, and hold finite numbers: not NaN, infinity or an array of flags"
+        if length not in (None, len(state)):
+            return f"must have length {length}, as reset's has"
+        whole = [x for x in state if isinstance(x, int | np.integer)]
+        if any(abs(int(x)) >= limits.WHOLE for x in whole):
+            return "must hold whole numbers below 2**53, to be held exactly"
+        if self.form.whole and any(x % 1 for x in state):
+            return "must be whole, as the first ones were. For floats, let reset return floats"
+        return ""
+
+    def _check_declarations(self) -> None:
+        for name, kind in (("model", MDP), ("symmetry", Symmetry)):
+            if not isinstance(getattr(self, name), kind | None):
+                raise InputError(f"{name} must be an lb.{kind.__name__}.")
+        measures = self.measures.values() if isinstance(self.measures, Mapping) else [None]
+        if not all(isinstance(measure, Measure) for measure in measures):
+            raise InputError("measures must be a dictionary of lb.Measure by column name.")
+        if not isinstance(self.state_names, Iterable):
+            raise InputError("state_names must be a list of names.")
+        tracked = self.tracked if isinstance(self.tracked, Iterable) else [None]
+        if not all(isinstance(x, Real | np.bool_) for x in tracked):
+            raise InputError("tracked must be a tuple of numbers.")
 
 
 def between(low: float, high: float, u: float) -> float:

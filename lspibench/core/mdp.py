@@ -7,6 +7,8 @@ from numpy.typing import ArrayLike
 
 from ..common.arrays import as_array, as_distributions, as_share
 from ..common.errors import InputError
+from .repeats import Repeats
+from .states import as_legal
 
 _TIE = 1e-12  # Values that differ by less than this share of the largest differ by rounding.
 
@@ -15,31 +17,59 @@ _TIE = 1e-12  # Values that differ by less than this share of the largest differ
 class MDP:
     """`transitions[s, a, s']`, and the expected `rewards[s, a]`.
 
-    `states[s]` is state `s` as its `Domain` spells it. By default that is `(s,)`.
+    `states[s]` is state `s` as its `Domain` spells it. By default that is `(s,)`. `legal[s, a]`
+    flags the actions that may be taken, if not all may. A `Domain` fills it in from its own.
     """
 
     transitions: np.ndarray
     rewards: np.ndarray
     states: np.ndarray = None  # type: ignore[assignment]
+    legal: np.ndarray | None = None
 
     def __post_init__(self) -> None:
         rewards = as_array("rewards", self.rewards)
         if rewards.ndim != 2:
             raise InputError(f"rewards has shape {rewards.shape}, not (states, actions).")
         n = len(rewards)
-        states = np.arange(n) if self.states is None else self.states
+        states = as_array("states", np.arange(n) if self.states is None else self.states)
+        if not n or states.shape[:1] != (n,):
+            raise InputError(f"states must have a row for each of the {n} rows of rewards.")
         vars(self).update(
             transitions=as_distributions("transitions", self.transitions, (*rewards.shape, n)),
             rewards=rewards,
-            states=as_array("states", states).reshape(n, -1),
+            states=states.reshape(n, -1),
+            legal=as_legal(self.legal, *rewards.shape),
         )
+
+    @property
+    def legal_pairs(self) -> np.ndarray:
+        """`legal`, written out also where every action is."""
+        return np.ones(self.rewards.shape, bool) if self.legal is None else self.legal
+
+    def first_policy(self, preferred: int = 0) -> np.ndarray:
+        """In each state the `preferred` action if it is legal, and else the lowest that is."""
+        legal = self.legal_pairs
+        if preferred >= legal.shape[1]:
+            raise InputError(f"There is no action {preferred}: they are 0 to {legal.shape[1] - 1}.")
+        return np.where(legal[:, preferred], preferred, legal.argmax(axis=1))
+
+    def greedy(self, q: np.ndarray) -> np.ndarray:
+        """The best legal action in each state."""
+        return greedy(np.where(self.legal_pairs, q, -np.inf))
 
     def chain(self, policy: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
         """P and r under a policy: one action for each state, or probabilities [s, a]."""
-        policy = np.asarray(policy)
-        if policy.ndim == 1:
-            chosen = np.arange(len(self.rewards)), policy
+        policy, (states, actions) = as_array("policy", policy), self.rewards.shape
+        if policy.ndim < 2:
+            if policy.shape != (states,) or not np.isin(policy, range(actions)).all():
+                raise InputError(
+                    f"A policy has one action, 0 to {actions - 1}, for each of {states} states."
+                )
+            chosen = np.arange(states), policy.astype(int)
+            if not (legal := self.legal_pairs[chosen]).all():
+                raise InputError(f"The action of state {legal.argmin()} is not legal.")
             return self.transitions[chosen], self.rewards[chosen]
+        policy = as_distributions("policy", policy, (states, actions))
         return np.einsum("sa,sat->st", policy, self.transitions), (policy * self.rewards).sum(1)
 
     def values(self, policy: ArrayLike, discount: float) -> np.ndarray:
@@ -55,11 +85,10 @@ class MDP:
 
     def solve(self, discount: float) -> tuple[np.ndarray, np.ndarray]:
         """Exact policy iteration: an optimal policy, and its values."""
-        policy, seen = np.zeros(len(self.rewards), int), set()
-        while policy.tobytes() not in seen:
-            seen.add(policy.tobytes())
+        policy, seen = self.first_policy(), Repeats()
+        while not seen.period(policy):
             values = self.values(policy, discount)
-            policy = greedy(self.q(values, discount))
+            policy = self.greedy(self.q(values, discount))
         return policy, values
 
     def index(self, states: np.ndarray) -> np.ndarray:
@@ -74,7 +103,8 @@ class MDP:
 
 def greedy(q: np.ndarray) -> np.ndarray:
     """The best action of each row. Of those that tie to within rounding, the lowest."""
-    return np.argmax(q >= q.max(axis=-1, keepdims=True) - _TIE * np.abs(q).max(), axis=-1)
+    largest = np.abs(q[q > -np.inf]).max(initial=0.0)
+    return np.argmax(q >= q.max(axis=-1, keepdims=True) - _TIE * largest, axis=-1)
 
 
 def stationary(P: np.ndarray) -> np.ndarray:

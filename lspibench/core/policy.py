@@ -1,55 +1,72 @@
-"""A greedy policy over a linear Q."""
+"""A greedy policy over a linear Q, and the record of the fit that gave it."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass, fields
 from html import escape
 from os import PathLike
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..common.arrays import as_share
 from ..common.errors import InputError
-from ..kernels.features import FeatureMap, contrasts
+from ..kernels.choice import contrasts, greedy_choices, some_actions
+from ..kernels.features import FeatureMap
 from .basis import Basis
+from .policy_file import Status, header, write_policy
 from .samples import Samples
-from .states import StateLabels, as_states
+from .states import StateLabels, as_legal, as_states, check_labels
 
-Status = Literal["converged", "cycling", "capped", "diverged"]
+_CHUNK_NUMBERS = 2**22  # Features that `q` holds at once.
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class FitRecord:
+    """What is known of how a policy was fitted. None of it affects how the policy acts.
+
+    Parameters
+    ----------
+    history : the weights after each iteration. It is empty where they would fill the memory.
+    iterations : how many there were. By default the length of `history`, if there is one.
+    status : how the fit ended
+    rank : of the last dense system. Below `weights.size`, features were dependent or unsampled.
+    """
+
+    history: Sequence[np.ndarray] = ()
+    iterations: int | None = None
+    status: Status | None = None
+    rank: int | None = None
+    discount: float | None = None
 
 
 class Diverged(InputError):
-    """Weights are not finite. `last` is the policy of the last finite ones, which suites score."""
+    """A policy's weights are not finite. `given` has the arguments that it was to be made of."""
 
-    def __init__(self, last: "Policy") -> None:
+    def __init__(self, given: dict[str, Any]) -> None:
         super().__init__("weights must be finite, not NaN or infinite.")
-        self.last = last
+        self.given = given
 
 
 @dataclass(eq=False, repr=False)
-class Policy:
-    """Takes the action of the largest Q. A tie goes to the lowest action.
+class Policy(FitRecord):
+    """Takes the legal action of the largest Q. A tie goes to the lowest action.
 
     Parameters
     ----------
     weights : (actions, basis.size), or one row for a general basis
-    history : the weights after each iteration of the fit
-    status : how the fit ended
-    rank : of the last system solved. Below `weights.size`, features were dependent or unsampled.
-    allowed : a flag for each action. A fit rules out those that it has no sample of.
+    allowed : a flag for each action. A fit rules out those that it has no sample of, and they are
+        then taken only where nothing else is legal.
+    action_labels, state_names, state_labels : as in `Samples`
     """
 
     basis: Basis
     weights: np.ndarray
     _: KW_ONLY
-    history: Sequence[np.ndarray] = ()
-    status: Status | None = None
-    rank: int | None = None
     allowed: np.ndarray = None  # type: ignore[assignment]
     action_labels: Sequence[Any] = ()
     state_names: Sequence[str] = ()
     state_labels: StateLabels = ()
-    discount: float | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.basis, Basis):
@@ -59,72 +76,116 @@ class Policy:
         except (TypeError, ValueError):
             raise InputError("weights must be a rectangular array of numbers.") from None
         if not np.isfinite(self.weights).all():
-            history = [weights for weights in self.history if np.isfinite(weights).all()]
-            last = history[-1] if history else np.zeros_like(self.weights)
-            raise Diverged(replace(self, weights=last, history=history, status="diverged"))
+            raise Diverged({field.name: getattr(self, field.name) for field in fields(Policy)})
         shape = self.basis.blocks(self.n_actions), self.basis.size
         if self.weights.shape != shape or not self.weights.size:
             raise InputError(
                 f"weights has shape {self.weights.shape}, but must have a row of "
                 f"{self.basis.size} for {'all actions' if self.basis.n_actions else 'each action'}."
             )
-        self.allowed = np.array(
-            [1] * self.n_actions if self.allowed is None else self.allowed, bool
-        )
-        self.action_labels = tuple(self.action_labels) or tuple(range(self.n_actions))
-        if not self.allowed.any() or {len(self.allowed), len(self.action_labels)} != {
-            self.n_actions
-        }:
+        try:
+            given = np.ones(self.n_actions) if self.allowed is None else self.allowed
+            self.allowed = np.array(given, bool, ndmin=1)
+            self.action_labels = tuple(self.action_labels) or tuple(range(self.n_actions))
+            self.state_labels = check_labels(self.state_labels)
+            self.iterations = len(self.history) or self.iterations
+        except TypeError:
+            raise InputError("history, allowed and the labels must be lists.") from None
+        lengths = {len(self.allowed), len(self.action_labels)}
+        if lengths != {self.n_actions} or not self.allowed.any():
             raise InputError(f"allowed and action_labels must cover the {self.n_actions} actions.")
 
     @property
     def n_actions(self) -> int:
         return self.basis.n_actions or len(self.weights)
 
-    def q(self, states: ArrayLike) -> np.ndarray:
-        """Q, a row per state and a column per action. It is -inf for an action not allowed."""
-        states = self._as_states(states)
-        if self.basis.n_actions:
-            q = np.hstack([self.basis(states, a) @ self.weights.T for a in range(self.n_actions)])
-        else:
-            q = self.basis(states) @ self.weights.T
+    def q(self, states: ArrayLike, legal: ArrayLike | None = None) -> np.ndarray:
+        """Q, a row per state and a column per action. It is -inf where not allowed or not legal."""
+        rows = self.as_states(states)
+        q = self._linear_q(rows, as_legal(legal, len(rows), self.n_actions))
         return np.where(self.allowed, q, -np.inf)
 
-    def act(self, states: ArrayLike) -> np.ndarray:
-        """The index of the action in each state, chosen exactly as in fits and rollouts."""
-        states = self._as_states(states)
-        features = FeatureMap(self.basis, states, self.n_actions)
-        return features.greedy(states, self.contrasts()).astype(np.int64)
+    def act(self, states: ArrayLike, legal: ArrayLike | None = None) -> np.ndarray:
+        """The index of the action in each state, chosen exactly as in fits and rollouts.
+
+        `legal` has a row of flags for each state, if not every action may be taken.
+        """
+        rows = self.as_states(states)
+        flags = as_legal(legal, len(rows), self.n_actions)
+        if self._overrides("q"):
+            q = np.maximum(self.q(rows), -np.finfo(float).max)
+            return np.argmax(q if flags is None else np.where(flags, q, -np.inf), axis=1)
+        choose = greedy_choices(self._features(rows, flags), self.n_actions, flags is not None)
+        return choose(rows, self.contrasts(), flags).astype(np.int64)
 
     def bellman_errors(self, samples: Samples, discount: float) -> np.ndarray:
         """r + discount max Q(s') - Q(s, a) of each sample."""
-        errors = samples.rewards.copy()
-        chunk = max(1, 2**20 // self.weights.size)
-        for start in range(0, len(samples), chunk):
-            rows = np.arange(start, min(start + chunk, len(samples)))
-            errors[rows] -= self.q(samples.states[rows])[rows - start, samples.actions[rows]]
-            if len(rows := rows[~samples.terminated[rows]]):
-                errors[rows] += discount * self.q(samples.next_states[rows]).max(axis=1)
+        if not isinstance(samples, Samples) or samples.n_actions > self.n_actions:
+            raise InputError(f"samples must be lb.Samples with {self.n_actions} actions.")
+        discount, errors = as_share("discount", discount), samples.rewards.copy()
+        taken = np.arange(self.n_actions) == samples.actions[:, None]
+        errors -= self.q(samples.states, taken)[taken]
+        live = ~samples.terminated
+        if live.any():
+            legal = None if samples.next_legal is None else samples.next_legal[live]
+            q = self._linear_q(samples.next_states[live], legal)
+            best = np.where(self.allowed, q, -np.inf).max(axis=1)
+            errors[live] += discount * np.where(best > -np.inf, best, q.max(axis=1))
         return errors
 
     def contrasts(self) -> np.ndarray:
         """The weights as kernels take them."""
         return contrasts(self.weights, self.allowed, self.basis)
 
+    @property
+    def is_linear(self) -> bool:
+        """Whether its basis and weights say how it acts, which a subclass may have changed."""
+        return not (self._overrides("act") or self._overrides("q"))
+
     def save(self, path: str | PathLike[str]) -> None:
-        """Write the policy as JSON, for `load_policy`."""
-        from .policy_file import save_policy
+        """Write the policy as JSON, for `load_policy`. Its `history` is not kept."""
+        if not self.is_linear:
+            raise InputError(
+                f"{type(self).__name__} has an `act` or `q` of its own, which a policy file cannot "
+                "hold: it would load as another policy."
+            )
+        write_policy(header(self), self.weights, path)
 
-        save_policy(self, path)
-
-    def _as_states(self, states: ArrayLike) -> np.ndarray:
+    def as_states(self, states: ArrayLike) -> np.ndarray:
+        """States as rows of floats. A flat list is one state, unless states are single numbers."""
         return as_states(states, len(self.state_names) or self.basis.dimension, self.state_labels)
+
+    def _overrides(self, method: str) -> bool:
+        return getattr(getattr(self, method), "__func__", None) is not getattr(Policy, method)
+
+    def _features(self, states: np.ndarray, legal: np.ndarray | None) -> FeatureMap:
+        return FeatureMap(self.basis, states, some_actions(len(states), self.n_actions, legal))
+
+    def _linear_q(self, states: np.ndarray, legal: np.ndarray | None) -> np.ndarray:
+        """phi . w of every legal action, and -inf for the others."""
+        features = self._features(states, legal)
+        q = np.full((len(states), self.n_actions), -np.inf)
+        wanted = np.broadcast_to(True, q.shape) if legal is None else legal
+        chunk = max(1, _CHUNK_NUMBERS // (features.pitch * (self.basis.n_actions or 1)))
+        for start in range(0, len(states), chunk):
+            part = slice(start, start + chunk)
+            if self.basis.n_actions:
+                rows, actions = np.nonzero(wanted[part])
+                phi = features.matrix(states, actions, start + rows)
+                q[start + rows, actions] = phi @ self.weights[0]
+            else:
+                phi = features.matrix(states[part], np.zeros(len(states[part]), int))
+                q[part] = np.where(wanted[part], phi @ self.weights.T, -np.inf)
+        return q
 
     def __repr__(self) -> str:
         facts = [repr(self.basis), f"{self.n_actions} actions"]
-        facts += [f"{self.status} after {len(self.history)} iterations"] if self.status else []
-        facts += [] if self.rank is None else [f"rank {self.rank} of {self.weights.size}"]
-        return f"Policy({', '.join(facts)})"
+        if self.status:
+            after = f" after {self.iterations} iterations" if self.iterations else ""
+            facts.append(self.status + after)
+        if self.rank is not None:
+            facts.append(f"rank {self.rank} of {self.weights.size}")
+        return f"{type(self).__name__}({', '.join(facts)})"
 
     def _repr_html_(self) -> str:
         import pandas as pd
@@ -135,11 +196,19 @@ class Policy:
 
 
 def learn(learner: Callable[..., Any], name: str, *args: Any, **settings: Any) -> Policy:
-    """Call a learner that may be a plug-in. If it diverges, its last finite weights stand."""
-    try:
-        policy = learner(*args, **settings)
-    except Diverged as diverged:
-        return diverged.last
+    """Call a learner that must give a linear policy."""
+    policy = or_last_finite(learner, *args, **settings)
     if not isinstance(policy, Policy):
         raise InputError(f"{name} must return an lb.Policy, not {policy!r:.60}.")
     return policy
+
+
+def or_last_finite(learner: Callable[..., Any], *args: Any, **settings: Any) -> Any:
+    """Call a learner that may be a plug-in. If it diverges, its last finite weights stand."""
+    try:
+        return learner(*args, **settings)
+    except Diverged as error:
+        history = [weights for weights in error.given["history"] if np.isfinite(weights).all()]
+        last = history[-1] if history else np.zeros_like(error.given["weights"])
+        changed: dict[str, Any] = {"weights": last, "history": history, "status": "diverged"}
+        return Policy(**error.given | changed)

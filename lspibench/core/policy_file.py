@@ -1,88 +1,110 @@
-"""A policy as versioned JSON. Loading one runs no code from it."""
+"""A policy as versioned JSON. It holds no code.
+
+Format 2 added `iterations` and `state_labels`, and a plug-in basis's `form`. A file of format 1
+reads as one that has none of them.
+"""
 
 import json
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+import numpy as np
+from pydantic import BaseModel, ConfigDict
 
-from .. import bases
 from ..common import limits
-from ..common.errors import InputError
-from ..common.files import write_atomically
+from ..common.errors import InputError, blaming
+from ..common.files import check_format, write_atomically
+from ..common.validation import validate
+from ..kernels.forms import Form
 from ..plugins.components import as_json
 from ..plugins.signature import check_signature, sign
 from .basis import Basis
-from .policy import Policy, Status
 
-FORMAT = 1
+FORMAT = 2
+Status = Literal["converged", "cycling", "capped", "diverged", "unsolved"]
 
 
-class _Stored(BaseModel):
-    """The file, in the order of its keys."""
+class StoredPolicy(BaseModel):
+    """The file, in the order of its keys. All but the first three are a `Policy`'s arguments."""
 
     model_config = ConfigDict(allow_inf_nan=False)
 
     format: int
     basis: dict[str, Any]
+    form: Form | None = None
     state_names: list[str]
+    state_labels: list[list[str]] = []
     action_labels: list[Any]
     allowed: list[bool]
     discount: float | None
     status: Status | None
+    iterations: int | None = None
     rank: int | None
     weights: list[list[float]]
 
+    @property
+    def has_plug_in(self) -> bool:
+        return "plug_in" in self.basis
 
-_FACTS = [name for name in _Stored.model_fields if name not in ("format", "basis")]
+    def facts(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in _FACTS}
+
+    def checked(self, given: Basis | None) -> Basis:
+        """`given`, if it is the plug-in basis that the policy was saved with."""
+        if not isinstance(given, Basis):
+            raise InputError(
+                f"its basis is the plug-in {self.basis['plug_in']!r}, and a policy file holds no "
+                "code. Pass that lb.Basis again: lb.load_policy(path, basis)."
+            )
+        check_signature(self.basis, given.features, given.size)
+        return replace(given, form=self.form) if self.form else given
 
 
-def save_policy(policy: Policy, path: str | PathLike[str]) -> None:
-    """Write a policy, or leave the file as it was. Its `history` is not kept."""
-    basis = policy.basis.recipe or sign(policy.basis.features, policy.basis.size)
-    stored = {"format": FORMAT, "basis": basis} | {name: getattr(policy, name) for name in _FACTS}
-    lines = [f" {json.dumps(key)}: {json.dumps(as_json(value))}" for key, value in stored.items()]
+_FACTS = list(StoredPolicy.model_fields)[3:]
+
+
+def header(policy: Any) -> dict[str, Any]:
+    """All that a linear policy's file holds but its weights, as JSON data."""
+    basis = policy.basis
+    described = {"basis": basis.recipe or sign(basis.features, basis.size), "form": basis.form}
+    facts = {name: getattr(policy, name) for name in _FACTS if name != "weights"}
+    return as_json({"format": FORMAT} | described | facts)
+
+
+def write_policy(content: dict[str, Any], weights: np.ndarray, path: str | PathLike[str]) -> None:
+    """Write a `header` and weights, or leave the file as it was."""
+    stored = content | {"weights": weights.tolist()}
+    lines = [f" {json.dumps(key)}: {json.dumps(value)}" for key, value in stored.items()]
     try:
-        write_atomically(Path(path), "{\n" + ",\n".join(lines) + "\n}\n")
+        write_atomically(_as_path(path), "{\n" + ",\n".join(lines) + "\n}\n")
     except OSError as error:
         raise InputError(f"{path} cannot be written: {error.strerror}.") from None
 
 
-def load_policy(path: str | PathLike[str], basis: Basis | None = None) -> Policy:
-    """Read a policy. `basis` is used only if the file names a plug-in, and must be that one."""
-    try:
-        limits.check(Path(path).stat().st_size, limits.POLICY_BYTES, "bytes", "It is no policy.")
-        content = json.loads(Path(path).read_bytes())
-        version = content.get("format") if isinstance(content, dict) else None
-        if isinstance(version, int) and version > FORMAT:
-            raise InputError(
-                f"it has format {version}, and this release reads up to {FORMAT}. "
-                "Upgrade lspibench."
-            )
-        stored = _Stored.model_validate(content)
-        facts = {name: getattr(stored, name) for name in _FACTS}
-        return Policy(_basis(stored.basis, basis), **facts)
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
-    except OSError as error:
-        raise InputError(f"{path} cannot be read: {error.strerror}.") from None
-    except ValidationError as error:
-        first = error.errors()[0]
-        key = ".".join(map(str, first["loc"])) or "its top level"
-        raise InputError(f"{path} is not a policy file: {key}: {first['msg']}.") from None
-    except (ValueError, TypeError, RecursionError) as error:
-        raise InputError(f"{path} is not a policy file: {error}.") from None
+def read_policy(path: str | PathLike[str]) -> StoredPolicy:
+    file = _as_path(path)
+    with blaming(str(path)):
+        try:
+            limits.check(file.stat().st_size, limits.POLICY_BYTES, "bytes", "It is no policy.")
+            text = file.read_bytes()
+        except OSError as error:
+            raise InputError(f"It cannot be read: {error.strerror}.") from None
+        try:
+            content = json.loads(text)
+        except (ValueError, RecursionError) as error:
+            raise InputError(f"It is not a policy file: {error}.") from None
+        return parse_policy(content)
 
 
-def _basis(stored: dict[str, Any], given: Basis | None) -> Basis:
-    if "plug_in" not in stored:
-        return bases.from_recipe(stored)
-    name = stored["plug_in"]
-    if not isinstance(given, Basis):
-        raise InputError(
-            f"its basis is the plug-in {name!r}, and a policy file holds no code. "
-            "Pass that lb.Basis again: lb.load_policy(path, basis)."
-        )
-    check_signature(stored, given.features, given.size)
-    return given
+def parse_policy(content: Any) -> StoredPolicy:
+    check_format(content, FORMAT)
+    with blaming("It is not a policy file"):
+        return validate(StoredPolicy, content)
+
+
+def _as_path(path: str | PathLike[str]) -> Path:
+    if not isinstance(path, str | PathLike) or not Path(path).name:
+        raise InputError(f"path must name a file, not {path!r:.60}.")
+    return Path(path)

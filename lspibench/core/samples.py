@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from ..common import limits
 from ..common.errors import InputError
-from ..kernels.forms import Form
+from ..kernels.forms import Form, are_whole
 from .mdp import MDP
 from .states import StateLabels, check_labels
 from .symmetry import Symmetry
@@ -107,6 +107,8 @@ class Samples:
         self._count_actions()
         self._check_shapes()
         self._check_legality()
+        if form and form.whole and not all(map(are_whole, self._state_columns())):
+            self.form = form._replace(whole=False)  # The states have been changed since.
 
     @property
     def n_actions(self) -> int:
@@ -183,15 +185,23 @@ class Samples:
             return np.cumsum(steps > 0)
         return np.unique(self.episodes, return_inverse=True)[1]
 
-    def by_episode(self) -> Self:
-        """The samples with each episode's rows together, as eligibility traces need them."""
+    def episode_order(self) -> slice | np.ndarray:
+        """The rows in an order that has each episode's together. A slice if they are so already."""
         if self.episodes is None or (np.diff(self.episodes) >= 0).all():
-            return self
+            return slice(None)
         _, firsts, index = np.unique(self.episodes, return_index=True, return_inverse=True)
-        return self[np.argsort(firsts[index], kind="stable")]
+        return np.argsort(firsts[index], kind="stable")
+
+    def by_episode(self) -> Self:
+        """The samples in that order, as eligibility traces need them."""
+        order = self.episode_order()
+        return self if isinstance(order, slice) else self[order]
 
     def _columns(self) -> dict[str, np.ndarray]:
         return {name: getattr(self, name) for name in _COLUMNS if getattr(self, name) is not None}
+
+    def _state_columns(self) -> list[np.ndarray]:
+        return [values for name, values in self._columns().items() if name in _STATES]
 
     def _count_actions(self) -> None:
         used = int(self.actions.max()) + 1

@@ -34,7 +34,25 @@ def as_states(
         raise
     except (TypeError, ValueError):
         raise InputError("States must be a rectangular array of numbers.") from None
+    if not np.isfinite(array).all():
+        row = np.isfinite(array).all(axis=1).argmin()
+        raise InputError(f"The state {tuple(array[row].tolist())} is not finite.")
     return array
+
+
+def as_legal(legal: ArrayLike | None, count: int, n_actions: int) -> np.ndarray | None:
+    """A row of flags for each of `count` states, each with a legal action."""
+    if legal is None:
+        return None
+    try:
+        flags = np.array(legal, ndmin=2)
+    except ValueError:
+        flags = np.empty(0)
+    if flags.shape != (count, n_actions) or not ((flags == 0) | (flags == 1)).all():
+        raise InputError(f"legal must have {n_actions} flags for each of the {count} states.")
+    if not flags.any(axis=1).all():
+        raise InputError(f"legal[{flags.any(axis=1).argmin()}] has no legal action.")
+    return np.ascontiguousarray(flags, bool)
 
 
 def check_labels(labels: StateLabels) -> tuple[tuple[str, ...], ...]:

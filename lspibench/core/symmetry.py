@@ -1,8 +1,9 @@
 """A mirror image under which a domain's dynamics and rewards stay the same."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -29,14 +30,14 @@ class Symmetry:
     tolerance : how far a next state variable or a reward may be off, times its size if above 1
     """
 
-    state: Callable[["State"], "State"]
+    state: Callable[[Any], Any]
     actions: Sequence[int]
     noise: Callable[["State"], "State"] | None = None
     tolerance: float = 1e-9
 
     def check(self, domain: "Domain") -> None:
         """Refuse the symmetry unless it holds along random episodes of the domain."""
-        if (key := fingerprint((self, domain.reset, domain.step))) in _holding:
+        if (key := fingerprint((self, domain.functions()))) in _holding:
             return
         if sorted(self.actions) != list(range(domain.n_actions)):
             raise InputError(
@@ -61,13 +62,16 @@ class Symmetry:
                 tuple(rng.random(domain.draws).tolist()), sampling=episode % 2 == 0
             )
             for _ in range(_STEPS):
-                action, u = (
-                    int(rng.integers(domain.n_actions)),
-                    tuple(rng.random(domain.draws).tolist()),
-                )
+                legal, mirrored = domain.legal_flags(state), self._image(domain, state)
+                if (domain.legal_flags(mirrored)[list(self.actions)] != legal).any():
+                    yield math.inf, f"the image of the state {state} has other legal actions"
+                    return
+                action = int(np.flatnonzero(legal)[rng.integers(legal.sum())])
+                u = tuple(rng.random(domain.draws).tolist())
                 after, reward, ended = domain.advance(state, action, u)
-                image = domain.advance(self._image(state), self.actions[action], noise(u))
-                expected, got = (*self._image(after), reward, ended), (*image[0], *image[1:])
+                image = domain.advance(mirrored, self.actions[action], noise(u))
+                expected = (*self._image(domain, after), reward, ended)
+                got = (*image[0], *image[1:])
                 off = np.abs(np.subtract(got, expected)) / np.maximum(np.abs(expected), 1)
                 names, j = (*domain.state_names, "reward", "terminated"), int(off.argmax())
                 yield (
@@ -79,8 +83,9 @@ class Symmetry:
                     break
                 state = after
 
-    def _image(self, state: "State") -> "State":
-        image = checks.call(self.state, state)
+    def _image(self, domain: "Domain", state: "State") -> "State":
+        image = checks.call(self.state, domain.form.spell(state))
         if not checks.are_numbers(image) or len(image) != len(state):
-            raise checks.fault(self.state, (state,), f"the image must be a state, not {image!r}.")
-        return image
+            problem = f"the image must be a state, not {image!r}."
+            raise checks.fault(self.state, (domain.form.spell(state),), problem)
+        return tuple(map(float, image))

@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from typing import Any
 
-from ..core.environment import gymnasium
 from .acrobot import acrobot
 from .bicycle import bicycle
 from .cartpole import cartpole
 from .chain import chain
+from .environments import gymnasium
 from .mountain_car import mountain_car
 from .pendulum import pendulum
 

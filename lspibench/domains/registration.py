@@ -25,13 +25,22 @@ class DomainEnv(gym.Env):
         super().reset(seed=seed)
         sampling = bool(options and options.get("sampling"))
         self.state = self.domain.start(self._noise(), sampling=sampling)
-        return np.array(self.state), {}
+        return np.array(self.state), self._info(False)
 
     def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, Any]:
         if not self.action_space.contains(action):
             raise gym.error.InvalidAction(f"{action!r} is not in {self.action_space}.")
+        if not self.domain.legal_flags(self.state)[action]:
+            raise gym.error.InvalidAction(f"{action!r} is not legal in the state {self.state}.")
         self.state, reward, terminated = self.domain.advance(self.state, int(action), self._noise())
-        return np.array(self.state), reward, terminated, False, {}
+        return np.array(self.state), reward, terminated, False, self._info(terminated)
+
+    def _info(self, terminated: bool) -> dict[str, Any]:
+        if not self.domain.masked:
+            return {}
+        none = np.zeros(self.domain.n_actions)
+        legal = none if terminated else self.domain.legal_flags(self.state)
+        return {"action_mask": legal.astype(np.int8)}
 
     def _noise(self) -> State:
         return tuple(self.np_random.random(self.domain.draws).tolist())

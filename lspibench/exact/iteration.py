@@ -8,7 +8,8 @@ from numpy.typing import ArrayLike
 
 from ..common.arrays import as_array
 from ..common.errors import InputError
-from ..core.mdp import MDP, greedy
+from ..core.mdp import MDP
+from ..core.repeats import Repeats
 from .projection import Projection, project
 
 # Fixed weights, or a function of the current policy's transition matrix, such as `stationary`.
@@ -39,16 +40,18 @@ def iterate(
 ) -> Iteration:
     """Iterate from the policy `first` until a policy repeats. See `project_policy` for shapes."""
     features, policy = as_array("features", features), np.asarray(first)
-    policies, seen = [policy], {str(policy.tolist()): 0}
+    mdp.chain(policy)  # Refuses what is no policy.
+    policies, seen = [policy], Repeats()
+    seen.period(policy.astype(np.int64))
     weights: list[np.ndarray] = []
-    for count in range(1, iterations + 1):
+    for _ in range(iterations):
         fit = project_policy(mdp, policy, features, weighting, discount, method, lam)
         if fit.status == "singular":
             return Iteration(policies, weights, 0, "singular")
-        policy = greedy(fit.values if features.ndim == 3 else mdp.q(fit.values, discount))
+        policy = mdp.greedy(fit.values if features.ndim == 3 else mdp.q(fit.values, discount))
         policies.append(policy)
         weights.append(fit.weights)
-        if period := count - seen.setdefault(str(policy.tolist()), count):
+        if period := seen.period(policy.astype(np.int64)):
             return Iteration(policies, weights, period, "converged" if period == 1 else "cycling")
     return Iteration(policies, weights, 0, "capped")
 
@@ -67,13 +70,10 @@ def project_policy(
     `policy` has one action per state. For Q, weights are [s, a], or [s] for all actions alike.
     """
     features, shape = as_array("features", features), mdp.rewards.shape
-    policy = np.asarray(policy)
-    if policy.shape != shape[:1] or not np.isin(policy, range(shape[1])).all():
-        raise InputError(
-            f"A policy has one action, 0 to {shape[1] - 1}, for each of {shape[0]} states."
-        )
-    policy = policy.astype(int)
     P, r = mdp.chain(policy)
+    if np.ndim(policy) != 1:
+        raise InputError("A policy has one action for each state here, not probabilities.")
+    policy = np.asarray(policy, int)
     xi = as_array("weighting", weighting(P) if callable(weighting) else weighting)
     if features.ndim != 3:
         return project(P, r, features, xi, discount, method, lam)

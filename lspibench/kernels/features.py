@@ -1,117 +1,97 @@
-"""Features and greedy actions of many states at once.
+"""The features of many states at once.
 
 A narrow basis is unrolled, and vectorised across states. A wide one would take too long to
 compile that way, so it is vectorised along its features.
+
+A row of features holds all the values of a dense basis. For a sparse basis it holds the active
+values, and then their indices.
 """
 
 import math
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NoReturn, Protocol
 
 import numpy as np
 
+from ..common import limits
 from ..common.errors import InputError
-from ..core.basis import Basis
 from ..jit import kernel, packs
-from ..jit.primitives import UNROLL, each_lane, fma, from_bits, load, table, to_bits
+from ..jit.primitives import UNROLL, each_lane, from_bits, table, to_bits
 from ..plugins import checks
+from .forms import Form, are_whole, in_first_form, make_spell
+from .lanes import LANES, PITCH, make_gather
 
-LANES = 128
-PITCH = LANES + 8  # Rows a power of two apart would compete for the same cache sets.
-_NEVER = -1e300  # Finite, so that a Q that is not finite always means faulty features.
-Choose = Callable[[tuple[float, ...], np.ndarray], tuple[int, float]]
-
-
-def contrasts(weights: np.ndarray, allowed: np.ndarray, basis: Basis) -> np.ndarray:
-    """Weights as `choose` reads them: a padded row per action, then an offset per action.
-
-    Only differences between actions matter, so action 0's Q need not be computed. Scaling by a
-    power of two is exact, and keeps the weights of a diverged fit from overflowing.
-    """
-    n_actions, pitch = len(allowed), packs.padded(basis.size)
-    scaled = np.ldexp(weights, -math.frexp(np.abs(weights).max())[1])
-    flat = packs.zeros(n_actions * (pitch + 1))
-    rows = flat[:-n_actions].reshape(n_actions, pitch)
-    rows[:, : basis.size] = scaled if basis.n_actions else scaled - scaled[0]
-    flat[-n_actions:] = np.where(allowed, 0.0, _NEVER)
-    return flat
+Fill = Callable[[np.ndarray, int, np.ndarray], None]
 
 
-def _make_fill(basis: Basis) -> Callable[..., None]:
-    features, size = basis.features, basis.size
-    doubted = 0 if basis.recipe else size
+class Features(Protocol):
+    """What kernels need to know of a `Basis`."""
 
-    def of_state(state: tuple[float, ...], action: int, out: np.ndarray) -> None:
-        features(state, out)
+    @property
+    def features(self) -> Callable[..., None]: ...
+    @property
+    def size(self) -> int: ...
+    @property
+    def active(self) -> int | None: ...
+    @property
+    def n_actions(self) -> int | None: ...
+    @property
+    def form(self) -> Form | None: ...
+    @property
+    def recipe(self) -> Mapping[str, Any] | None: ...
+    def check_dimension(self, dimension: int) -> None: ...
+    def in_python(self, state: np.ndarray, action: int, form: Form) -> np.ndarray: ...
 
-    write = features if basis.n_actions else of_state
 
-    def fill(state: tuple[float, ...], action: int, out: np.ndarray) -> None:
-        for j in range(doubted):  # Shows up a feature that a plug-in leaves unwritten.
+def row_width(basis: Features) -> int:
+    return 2 * basis.active if basis.active else basis.size
+
+
+def _make_fill(basis: Features, form: Form, dimension: int) -> Fill:
+    """`fill(state, action, out)` writes one row. A fault of the basis leaves a NaN in it."""
+    features, size, active = basis.features, basis.size, basis.active or 0
+    spell = make_spell(form, dimension)
+    # A plug-in's values start as NaN, which shows up any that it leaves unwritten.
+    doubted = 0 if basis.recipe else active or size
+
+    def dense_of_state(state: Any, action: int, values: np.ndarray) -> None:
+        features(state, values)
+
+    def sparse_of_state(state: Any, action: int, indices: np.ndarray, values: np.ndarray) -> None:
+        features(state, indices, values)
+
+    write: Callable[..., None] = features
+    if not basis.n_actions:
+        write = sparse_of_state if active else dense_of_state
+
+    def dense(state: np.ndarray, action: int, out: np.ndarray) -> None:
+        for j in range(doubted):
             out[j] = math.nan
-        write(state, action, out[:size])
+        write(spell(state, table(1, dimension)[0]), action, out[:size])
 
-    return fill
+    def sparse(state: np.ndarray, action: int, out: np.ndarray) -> None:
+        indices = table(1, active)[0].view(np.int64)
+        for k in range(doubted):
+            indices[k], out[k] = -1, math.nan
+        write(spell(state, table(1, dimension)[0]), action, indices, out[:active])
+        for k in range(active):
+            inside = (indices[k] >= 0) & (indices[k] < size)
+            out[k] = out[k] if inside else math.nan
+            out[active + k] = indices[k] if inside else 0
 
-
-def make_choose(basis: Basis, n_actions: int) -> Choose:
-    """`choose(state, contrasts)`: the greedy action, and a number that is finite if phi is."""
-    fill, size, general = _make_fill(basis), basis.size, bool(basis.n_actions)
-    pitch = packs.padded(size)
-
-    def narrow(w: np.ndarray, row: int, phi: np.ndarray, q: float) -> float:
-        for j in range(size):
-            q = fma(w[row + j], phi[j], q)
-        return q
-
-    def wide(w: np.ndarray, row: int, phi: np.ndarray, q: float) -> float:
-        a = b = c = d = packs.splat(0.0)  # Four sums in rotation hide each other's latency.
-        for j in range(0, pitch, packs.WIDTH):
-            a, b, c, d = b, c, d, packs.fma(packs.load(w, row + j), packs.load(phi, j), a)
-        return q + packs.total((a + b) + (c + d))
-
-    dot = narrow if size <= UNROLL else wide
-
-    def choose(state: tuple[float, ...], w: np.ndarray) -> tuple[int, float]:
-        phi = table(1, pitch)[0]
-        for j in range(size, pitch):
-            phi[j] = 0.0
-        fill(state, 0, phi)
-        best = dot(w, 0, phi, w[n_actions * pitch]) if general else w[n_actions * pitch]
-        action, check = 0, best
-        for a in range(1, n_actions):
-            if general:
-                fill(state, a, phi)
-            q = dot(w, a * pitch, phi, w[n_actions * pitch + a])
-            check = check + q if general else q
-            best, action = (q, a) if q > best else (best, action)
-        return action, check
-
-    return choose
+    return sparse if active else dense
 
 
-def _make_gather(dimension: int) -> Callable[..., int]:
-    def gather(z: np.ndarray, states: np.ndarray, rows: np.ndarray, base: int) -> int:
-        """Put the next rows of `states` in lanes. Spare lanes repeat the last."""
-        count = min(LANES, rows.size - base)
-        for i in range(LANES):
-            row = np.uint64(rows[base + min(i, count - 1)])  # Unsigned: never from the end.
-            for d in range(dimension):
-                z[d, i] = states[row, d]
-        return count
-
-    return gather
-
-
-def _make_features(basis: Basis, dimension: int) -> Callable[..., int]:
-    fill, gather, size = _make_fill(basis), _make_gather(dimension), basis.size
+def _make_rows(fill: Fill, width: int, dimension: int) -> Callable[..., int]:
+    """A kernel that fills a row of `out` for each of `rows`. It returns a faulty row, or -1."""
+    gather = make_gather(dimension)
     ACTION, CHECK, PHI = range(dimension, dimension + 3)
-    height = PHI + size
+    height = PHI + width
 
     def lane(i: int, z: np.ndarray) -> None:
-        phi, check = table(1, size)[0], 0.0
-        fill(load(z[:, i], dimension), to_bits(z[ACTION, i]), phi)
-        for j in range(size):
+        phi, check = table(1, width)[0], 0.0
+        fill(z[:, i], to_bits(z[ACTION, i]), phi)
+        for j in range(width):
             z[PHI + j, i] = phi[j]
             check += phi[j]
         z[CHECK, i] = check
@@ -125,76 +105,96 @@ def _make_features(basis: Basis, dimension: int) -> Callable[..., int]:
             each_lane(lane, count, (z,))
             for i in range(count):
                 if not math.isfinite(z[CHECK, i]):
-                    return int(rows[base + i])
-                for j in range(size):
+                    return base + i
+                for j in range(width):
                     out[np.uint64(base + i), j] = z[PHI + j, i]
         return -1
 
     def wide(states: np.ndarray, actions: np.ndarray, rows: np.ndarray, out: np.ndarray) -> int:
         for i in range(rows.size):
-            fill(load(states[rows[i]], dimension), actions[i], out[i])
+            fill(states[rows[i]], actions[i], out[i])
             check = packs.splat(0.0)
-            for j in range(0, size, packs.WIDTH):
+            for j in range(0, width, packs.WIDTH):
                 check += packs.load(out[i], j)
             if not math.isfinite(packs.total(check)):
-                return int(rows[i])
+                return i
         return -1
 
-    return narrow if size <= UNROLL else wide
-
-
-def _make_greedy(basis: Basis, dimension: int, n_actions: int) -> Callable[..., int]:
-    choose, gather = make_choose(basis, n_actions), _make_gather(dimension)
-    ACTION, CHECK, height = range(dimension, dimension + 3)
-
-    def lane(i: int, z: np.ndarray, w: np.ndarray) -> None:
-        action, z[CHECK, i] = choose(load(z[:, i], dimension), w)
-        z[ACTION, i] = from_bits(action)
-
-    def greedy(states: np.ndarray, rows: np.ndarray, w: np.ndarray, out: np.ndarray) -> int:
-        z = table(height, PITCH)
-        for base in range(0, rows.size, LANES):
-            count = gather(z, states, rows, base)
-            each_lane(lane, count, (z, w))
-            for i in range(count):
-                if not math.isfinite(z[CHECK, i]):
-                    return int(rows[base + i])
-                out[rows[base + i]] = to_bits(z[ACTION, i])
-        return -1
-
-    return greedy
+    return narrow if width <= UNROLL else wide
 
 
 class FeatureMap:
-    """A basis, tried on a few of `states` and compiled for states like it."""
+    """A basis, compiled for states like `states`, and compared with plain Python on some of them.
 
-    def __init__(self, basis: Basis, states: np.ndarray, n_actions: int = 1) -> None:
-        self.basis, self.pitch = basis, packs.padded(basis.size)
-        self._features = kernel(_make_features(basis, states.shape[1]))
-        self._greedy = kernel(_make_greedy(basis, states.shape[1], n_actions))
-        for row in sorted({0, len(states) // 2, len(states) - 1}):
-            state = tuple(states[row].tolist())
-            for action, python in enumerate(basis.check(state)):
-                compiled = self(states, np.array([action]), np.array([row]))[0, : basis.size]
-                checks.check_agreement(basis.features, state, python, compiled)
+    `actions` has one that may be taken in each state, and `form` is that of the states' domain.
+    `others` are further states that it will be given.
+    """
+
+    def __init__(
+        self,
+        basis: Features,
+        states: np.ndarray,
+        actions: np.ndarray,
+        form: Form | None = None,
+        others: Sequence[np.ndarray] = (),
+    ) -> None:
+        self.basis, self.dimension = basis, states.shape[1]
+        self.pitch = packs.padded(row_width(basis))
+        basis.check_dimension(self.dimension)
+        limits.check(self.dimension, limits.VARIABLES, "state variables", "Use fewer.")
+
+        def prepare(chosen: Form) -> None:
+            self.form, self.fill = chosen, _make_fill(basis, chosen, self.dimension)
+            self._rows = kernel(_make_rows(self.fill, row_width(basis), self.dimension))
+            self.verify(states, actions)
+
+        if basis.recipe:  # Built-in features take any form, and a long tuple is slow to compile.
+            prepare(Form(array=self.dimension > UNROLL))
+        elif known := basis.form or form:
+            whole = known.whole and (form.whole if form else all(map(are_whole, [states, *others])))
+            prepare(known._replace(whole=whole))
+        else:
+            in_first_form(prepare, states, *others)
 
     def __call__(
         self, states: np.ndarray, actions: np.ndarray, rows: Any = None, out: Any = None
     ) -> np.ndarray:
-        """phi of `states[rows]` with one of `actions` each, in rows padded to whole packs."""
+        """The features of `states[rows]` with one of `actions` each, padded to whole packs."""
         rows = np.arange(len(states)) if rows is None else rows
         out = packs.zeros(len(rows), self.pitch) if out is None else out[: len(rows)]
-        self._run(self._features, states, actions.astype(np.int64), rows, out)
+        faulty = self._rows(states, actions.astype(np.int64), rows, out)
+        if faulty >= 0:
+            self.explain_failure(states[rows[faulty]], [actions[faulty]])
         return out
 
-    def greedy(self, states: np.ndarray, w: np.ndarray, rows: Any = None) -> np.ndarray:
-        """The action of each of `states` under the `contrasts` w, or -1 if it is not in `rows`."""
-        out = np.full(len(states), -1, np.int16)
-        self._run(self._greedy, states, np.arange(len(states)) if rows is None else rows, w, out)
-        return out
+    def matrix(self, states: np.ndarray, actions: np.ndarray, rows: Any = None) -> Any:
+        """The same as a matrix with a column for each feature: SciPy's, if the basis is sparse."""
+        phi, size, active = self(states, actions, rows), self.basis.size, self.basis.active
+        if not active:
+            return phi[:, :size]
+        from scipy.sparse import csr_array
 
-    def _run(self, compiled: Callable[..., int], states: np.ndarray, *args: Any) -> None:
-        if (row := compiled(states, *args)) >= 0:
-            state = tuple(states[row].tolist())
-            self.basis.check(state)
-            raise InputError(f"The features of the state {state} are too large to add up.")
+        values, indices = phi[:, :active].ravel(), phi[:, active : 2 * active].astype(np.int32)
+        index: Any = np.int32 if values.size < 2**31 else np.int64
+        starts = np.arange(0, values.size + 1, active, dtype=index)
+        return csr_array((values, indices.ravel(), starts), (len(phi), size))
+
+    def verify(self, states: np.ndarray, actions: np.ndarray) -> None:
+        """Compare a plug-in's compiled features with its Python, on some of these states."""
+        if self.basis.recipe:
+            return
+        rows = checks.representatives(states)
+        python = [self.basis.in_python(states[row], actions[row], self.form) for row in rows]
+        compiled = self(states, actions[rows], rows)
+        for row, expected, got in zip(rows, python, compiled, strict=True):
+            given = f"the state {self.form.spell(states[row])}"
+            checks.check_agreement(self.basis.features, given, expected, got[: len(expected)])
+
+    def explain_failure(self, state: np.ndarray, actions: Any) -> NoReturn:
+        """Say which line made the features of a state faulty, with one of `actions`."""
+        for action in actions if self.basis.n_actions else [0]:
+            self.basis.in_python(state, action, self.form)
+        raise InputError(
+            f"The compiled features of the state {self.form.spell(state)} are NaN, or too large "
+            "to add up."
+        )

@@ -8,6 +8,10 @@ _DEPENDENT = 1e-12
 _SURELY_REGULAR = 1e-9
 
 
+class Unsolved(ArithmeticError):
+    """An iterative solve did not converge."""
+
+
 def solve(A: np.ndarray, b: np.ndarray, scale: np.ndarray) -> tuple[np.ndarray, int]:
     """Solve in units of `scale`, each feature's norm, so that rescaling features changes nothing.
 
@@ -33,10 +37,10 @@ def solve(A: np.ndarray, b: np.ndarray, scale: np.ndarray) -> tuple[np.ndarray, 
     return weights, rank
 
 
-def solve_as_authors(A: np.ndarray, b: np.ndarray, scale: np.ndarray) -> tuple[np.ndarray, int]:
+def solve_as_authors(A: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, int]:
     """The rule of Lagoudakis and Parr's program: LU at full rank, or else the pseudo-inverse.
 
-    It ignores `scale`, so its result depends on the units of the features.
+    Its result depends on the units of the features.
     """
     if not np.isfinite(A).all():
         return b * np.nan, 0

@@ -3,9 +3,10 @@
 from collections.abc import Callable
 
 from ..core.policy import Policy
+from .fitted_q import fitted_q
 from .lspi import lspi
 from .model_based import projected_q, projected_v
-from .plus import fitted_q, lambda_pi, lspi_plus
+from .plus import lambda_pi, lspi_plus
 from .q_learning import q_learning
 from .recursive import RecursiveLSTDQ
 

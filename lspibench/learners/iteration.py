@@ -1,16 +1,23 @@
 """The policy-iteration loop that every least-squares learner runs (Figure 8 of the paper)."""
 
-import hashlib
+import logging
+from collections import deque
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..common.arrays import as_array
-from ..core.policy import Policy, Status
-from .moments import Design, Side
+from ..core.policy import Policy
+from ..core.policy_file import Status
+from ..core.repeats import Repeats
+from ..kernels.solvers import Unsolved
+from .design import Design, Side
 
 _ROUNDING = 1e-10
+_HISTORY_NUMBERS = 2**24  # A sparse fit that could keep more weights than this keeps none.
+_IMPOSSIBLE = 10  # Q has diverged once it is this many times as large as any return can be.
+_PROBED = 4096  # Samples on which the size of Q is measured.
 
 
 class Evaluation(NamedTuple):
@@ -27,6 +34,61 @@ class Evaluation(NamedTuple):
 
     def greedy(self, weights: np.ndarray) -> tuple[Side, ...]:
         return tuple(self.design.greedy(weights, n > 0) for n in range(1 + self.doubled))
+
+
+class Iterates:
+    """The weights of a fit, from the `first` on. Of many weights, only the latest are kept."""
+
+    def __init__(self, design: Design, first: np.ndarray, most: int) -> None:
+        whole = not design.sparse or design.size * most <= _HISTORY_NUMBERS
+        self._kept: deque[np.ndarray] = deque(maxlen=None if whole else 1)
+        self._whole, self.first, self.count = whole, first, 0
+
+    @property
+    def last(self) -> np.ndarray:
+        return self._kept[-1] if self._kept else self.first
+
+    def add(self, weights: np.ndarray) -> None:
+        self._kept.append(weights)
+        self.count += 1
+
+    def repeat(self, period: int, times: int) -> bool:
+        """Go on round a cycle, if its weights were kept."""
+        if len(self._kept) < period:
+            return False
+        for _ in range(times):
+            self.add(self._kept[-period])
+        return True
+
+    def policy(
+        self, design: Design, discount: float, status: Status | None, rank: int | None = None
+    ) -> Policy:
+        """The policy of the last weights, with what is known of its fit."""
+        return Policy(
+            design.basis,
+            self.last,
+            history=tuple(self._kept) if self._whole else (),
+            iterations=self.count,
+            status=status,
+            rank=rank,
+            allowed=design.allowed,
+            action_labels=design.samples.action_labels,
+            state_names=design.samples.state_names,
+            state_labels=design.samples.state_labels,
+            discount=discount,
+        )
+
+    def status_at_cap(self, design: Design, discount: float) -> Status:
+        """`diverged` if Q has grown far past anything that the rewards allow, or else `capped`."""
+        samples = design.samples
+        rows = np.unique(np.linspace(0, len(samples) - 1, _PROBED).astype(np.int64))
+        steps = max(len(samples), self.count)
+        horizon = steps if discount == 1 else min(1 / (1 - discount), steps)
+        with np.errstate(all="ignore"):
+            size = np.sqrt(np.mean(design.values(design.taken, self.last, rows) ** 2))
+            begun = design.values(design.taken, self.first, rows) if self.first.any() else 0.0
+        possible = np.abs(samples.rewards).max() * horizon + np.abs(begun).max()
+        return "capped" if size <= _IMPOSSIBLE * possible else "diverged"
 
 
 def iterate(
@@ -46,65 +108,49 @@ def iterate(
     iteration, on new samples.
     """
     shape = evaluation.design.shape
-    before = weights = np.zeros(shape) if initial is None else as_array("initial", initial, shape)
-    history: list[np.ndarray] = []
-    seen: dict[bytes, int] = {}
+    before = np.zeros(shape) if initial is None else as_array("initial", initial, shape)
+    iterates, seen = Iterates(evaluation.design, before, max_iterations), Repeats()
     status: Status = "capped"
     rank = None
-    for iteration in range(max_iterations):
-        if renew and history:
-            evaluation = renew(fitted(evaluation.design, discount, history, None, rank))
-            seen = {_signature(evaluation.greedy(before)): iteration - 1}
+    while iterates.count < max_iterations and status != "converged":
+        weights = iterates.last
+        if renew and iterates.count:
+            evaluation = renew(iterates.policy(evaluation.design, discount, None, rank))
+            seen = Repeats()
+            _period(seen, evaluation.greedy(before))
         successors = evaluation.greedy(weights)
-        first = (
-            seen.setdefault(_signature(successors), iteration) if evaluation.exact else iteration
-        )
-        if period := iteration - first:
-            if not renew:
-                # What follows is known without solving. A cycle runs on to the cap, because the
-                # paper scores the iterate that it reaches there.
-                for _ in range(1 if period == 1 else max_iterations - iteration):
-                    history.append(history[-period])
-                status = "converged" if period == 1 else "cycling"
+        if period := _period(seen, successors) if evaluation.exact else 0:
+            status = "converged" if period == 1 else "cycling"
+            # On the same samples, what follows is known without solving. A cycle runs on to the
+            # cap, because the paper scores the iterate that it reaches there.
+            times = 1 if period == 1 else max_iterations - iterates.count
+            if not renew and iterates.repeat(period, times):
                 break
-            status = "converged"
         with np.errstate(all="ignore"):
-            solution, rank = evaluation.solve(successors, weights.ravel())
-            step, scale = solution - weights.ravel(), np.sqrt(np.diag(evaluation.design.gram))
+            try:
+                solution, rank = evaluation.solve(successors, weights.ravel())
+            except Unsolved as error:
+                status = unsolved(error, f"The policy is that of iteration {iterates.count}.")
+                break
+            step, scale = solution - weights.ravel(), np.sqrt(evaluation.design.squares)
             small = np.abs(scale * step).max() <= relative * np.abs(scale * solution).max() < np.inf
             small |= np.linalg.norm(step) <= absolute
         if not np.isfinite(solution).all():
-            history, status = history or [weights], "diverged"
+            status = "diverged"
             break
-        before, weights = weights, solution.reshape(shape)
-        history.append(weights)
-        if small or status == "converged":
-            status = "converged"
-            break
-    return fitted(evaluation.design, discount, history, status, rank)
+        before = weights
+        iterates.add(solution.reshape(shape))
+        status = "converged" if small else status
+    if status == "capped" and not evaluation.exact:
+        status = iterates.status_at_cap(evaluation.design, discount)
+    return iterates.policy(evaluation.design, discount, status, rank)
 
 
-def fitted(
-    design: Design,
-    discount: float,
-    history: list[np.ndarray],
-    status: Status | None,
-    rank: int | None = None,
-) -> Policy:
-    """The policy of the last weights, with what is known of its fit."""
-    return Policy(
-        design.basis,
-        history[-1],
-        history=tuple(history),
-        status=status,
-        rank=rank,
-        allowed=design.allowed,
-        action_labels=design.samples.action_labels,
-        state_names=design.samples.state_names,
-        state_labels=design.samples.state_labels,
-        discount=discount,
-    )
+def unsolved(error: Unsolved, consequence: str) -> Any:
+    """Tell the user that a solve failed. Returns the status for it."""
+    logging.getLogger("lspibench").warning(f"{error} {consequence}")
+    return "unsolved"
 
 
-def _signature(successors: tuple[Side, ...]) -> bytes:
-    return b"".join(hashlib.sha256(side.actions.data).digest() for side in successors)
+def _period(seen: Repeats, successors: tuple[Side, ...]) -> int:
+    return seen.period(*(side.actions for side in successors))

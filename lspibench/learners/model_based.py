@@ -1,35 +1,43 @@
 """Approximate policy iteration that reads the domain's model and ignores the samples."""
 
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
 from .. import exact
 from ..bases import tabular
-from ..common.arguments import Share, Whole, checked
+from ..common import limits
+from ..common.arguments import Share, Unchecked, Whole, checked
 from ..common.errors import InputError
+from ..core.basis import Basis
 from ..core.policy import Policy
+from ..core.samples import Samples
+from .design import check_arguments
 from .lspi import Iterations
+from .transforms import model_of
 
 
 @checked
 def projected_q(
-    samples: Any,
-    basis: Any,
+    samples: Unchecked[Samples],
+    basis: Unchecked[Basis],
     discount: Share,
     method: Literal["td", "br"] = "td",
     max_iterations: Iterations = 20,
 ) -> Policy:
-    """LSPI's limit: exact projections of Q, with equal weight on every state and action."""
-    model = _model(samples)
+    """LSPI's limit: exact projections of Q, with equal weight on every state and legal action."""
+    model, basis = _model(samples, basis), basis.taking(samples.form)
     n, n_actions = model.rewards.shape
+    legal = model.legal_pairs
+    limits.check(basis.blocks(n_actions) * basis.size, limits.WEIGHTS, "weights", "Use lspi.")
     if basis.n_actions:
-        features = np.stack([basis(model.states, a) for a in range(n_actions)], axis=1)
+        features, (states, actions) = np.zeros((n, n_actions, basis.size)), np.nonzero(legal)
+        features[states, actions] = basis(model.states[states], actions)
     else:
         features = exact.per_action(basis(model.states), n_actions)
     fit = exact.iterate(
-        model, features, np.ones(n), np.zeros(n, int), discount, method, iterations=max_iterations
+        model, features, legal, model.first_policy(), discount, method, iterations=max_iterations
     )
     history = [weights.reshape(-1, basis.size) for weights in fit.weights]
     return _policy(basis, history, fit, discount)
@@ -37,8 +45,8 @@ def projected_q(
 
 @checked
 def projected_v(
-    samples: Any,
-    basis: Any,
+    samples: Unchecked[Samples],
+    basis: Unchecked[Basis],
     discount: Share,
     weighting: Literal["stationary", "uniform"] = "stationary",
     first_action: Whole = 0,
@@ -47,25 +55,24 @@ def projected_v(
     """LSTD on state values, with improvement by the model (Koller and Parr 2000).
 
     States are weighted by the stationary distribution of the policy being evaluated, or equally.
-    The first policy takes `first_action` everywhere. The result is a table of Q.
+    The first policy takes `first_action` wherever it may. The result is a table of Q.
     """
-    model = _model(samples)
-    n, features = len(model.states), basis(model.states)
+    model = _model(samples, basis)
+    n, features = len(model.states), basis.taking(samples.form)(model.states)
     xi = exact.stationary if weighting == "stationary" else np.ones(n)
-    first = np.full(n, first_action)
+    first = model.first_policy(first_action)
     fit = exact.iterate(model, features, xi, first, discount, iterations=max_iterations)
     history = [model.q(features @ weights, discount).T for weights in fit.weights]
     return _policy(tabular(model.states.tolist()), history, fit, discount)
 
 
-def _model(samples: Any) -> exact.MDP:
-    if samples.model is None:
-        raise InputError("This learner needs a domain that declares its model.")
-    return samples.model
+def _model(samples: Samples, basis: Basis) -> exact.MDP:
+    check_arguments(samples, basis)
+    return model_of(samples, "This learner")
 
 
 def _policy(
-    basis: Any, history: Sequence[np.ndarray], fit: exact.Iteration, discount: float
+    basis: Basis, history: Sequence[np.ndarray], fit: exact.Iteration, discount: float
 ) -> Policy:
     if not history:
         raise InputError("The first policy has no fixed point in this basis.")

@@ -1,37 +1,87 @@
 """Samples for policy evaluation: one walk of a problem's behaviour policy."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from ..common import limits
+from ..common.arguments import as_count
 from ..common.errors import InputError
 from ..common.streams import Purpose, Seed, keys, uniform
+from ..core.basis import Basis
+from ..core.samples import Samples
 from ..exact.problems import Problem
 from ..jit import kernel
 
 
-class Walk(NamedTuple):
-    """Transitions in order, whose states are rows of `features`.
+@dataclass(eq=False, repr=False, init=False)
+class Walk(Samples):
+    """`Samples` that know their `problem`, and so their features, discount and target policy.
 
-    `ratios` are the target's probability of each action over the behaviour's. `second_states` and
-    `second_ratios` come from a second action and successor, drawn independently from the same
-    state. The features of a terminal state are zero.
+    A state is its number in the problem. `redrawn` has a second action and successor of each
+    state, drawn independently.
     """
 
-    features: np.ndarray
-    discount: float
-    first_weights: np.ndarray
-    states: np.ndarray
-    rewards: np.ndarray
-    next_states: np.ndarray
-    ratios: np.ndarray
-    second_states: np.ndarray
-    second_ratios: np.ndarray
+    problem: Problem
+    redrawn: Samples
+
+    def __init__(self, *columns: Any, problem: Problem, redrawn: Samples, **more: Any) -> None:
+        super().__init__(*columns, **more)
+        self.problem, self.redrawn = problem, redrawn
+
+    def __getitem__(self, rows: Any) -> "Walk":
+        part = super().__getitem__(rows)
+        part.redrawn = self.redrawn[rows]
+        return part
+
+    @property
+    def features(self) -> np.ndarray:
+        """A row for each state. Those of a terminal state are zero."""
+        return self.problem.features
+
+    @property
+    def basis(self) -> Basis:
+        """The same as a basis, for the control learners."""
+        rows = self.features
+
+        def features(state: tuple[float, ...], out: np.ndarray) -> None:
+            out[:] = rows[int(state[0])]
+
+        return Basis(features, rows.shape[1], dimension=1)
+
+    @property
+    def discount(self) -> float:
+        return self.problem.discount
+
+    @property
+    def first_weights(self) -> np.ndarray:
+        return self.problem.first_weights
+
+    @property
+    def ratios(self) -> np.ndarray:
+        """The target's chance of each action over the behaviour's."""
+        return self._ratios(self)
+
+    @property
+    def second_ratios(self) -> np.ndarray:
+        """The same for the actions of `redrawn`."""
+        return self._ratios(self.redrawn)
+
+    def _ratios(self, samples: Samples) -> np.ndarray:
+        pairs = numbers(samples.states), samples.actions
+        return self.problem.target[pairs] / self.problem.behaviour[pairs]
+
+
+def numbers(states: np.ndarray) -> np.ndarray:
+    """A walk's states as indices."""
+    return states[:, 0].astype(np.int64)
 
 
 def walk(problem: Problem, steps: int, seed: Seed = 0) -> Walk:
     """Follow the behaviour policy for `steps` steps. A shorter walk is a prefix of a longer one."""
+    if not isinstance(problem, Problem):
+        raise InputError(f"problem must be an exact.problems.Problem, not {problem!r:.60}.")
     check_steps(steps)
     # A whole outcome (action, successor) is drawn at once.
     outcomes = problem.behaviour[..., None] * problem.mdp.transitions
@@ -39,26 +89,25 @@ def walk(problem: Problem, steps: int, seed: Seed = 0) -> Walk:
     key = keys(seed, Purpose.SAMPLING, 1)[0]
     outcomes = outcomes.reshape(len(outcomes), -1)
     _walk(_cumulative(problem.start), _cumulative(outcomes), problem.live, key, drawn)
-    states, actions, next_states, second_actions, second_states = drawn
-    ratios = problem.target / np.where(problem.behaviour > 0, problem.behaviour, 1.0)
-    return Walk(
-        np.ascontiguousarray(problem.features),
-        problem.discount,
-        problem.first_weights,
-        states,
-        problem.mdp.rewards[states, actions],
-        next_states,
-        ratios[states, actions],
-        second_states,
-        ratios[states, second_actions],
-    )
+    states, as_floats = drawn[0], drawn[0].astype(float)
+
+    def columns(actions: np.ndarray, following: np.ndarray) -> dict[str, Any]:
+        return {
+            "states": as_floats,
+            "actions": actions,
+            "rewards": problem.mdp.rewards[states, actions],
+            "next_states": following,
+            "terminated": ~problem.live[following],
+            "probabilities": np.minimum(problem.behaviour[states, actions], 1.0),
+            "action_labels": range(problem.behaviour.shape[1]),
+        }
+
+    return Walk(**columns(*drawn[1:3]), problem=problem, redrawn=Samples(**columns(*drawn[3:])))
 
 
 def check_steps(steps: int) -> None:
     """Refuse a walk that is empty or too long."""
-    if not isinstance(steps, int | np.integer) or steps < 1:
-        raise InputError(f"steps must be a whole number, 1 or more, not {steps!r}.")
-    limits.check(steps, limits.SAMPLES, "samples", "Lower the size.")
+    limits.check(as_count("steps", steps), limits.SAMPLES, "samples", "Lower the size.")
 
 
 def _cumulative(shares: np.ndarray) -> np.ndarray:

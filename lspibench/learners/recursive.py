@@ -4,12 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..common.arguments import Positive, Share, checked
+from ..common import limits
+from ..common.arguments import Positive, Share, Unchecked, checked
 from ..common.errors import InputError
 from ..core.policy import Policy
 from ..core.samples import Samples
 from ..jit import kernel
-from .moments import Design, Side
+from .design import Design, Side, as_dense, check_arguments
 from .systems import temporal_differences
 
 
@@ -23,9 +24,9 @@ class Inverse:
 
     def add(self, design: Design, following: Side, discount: float) -> np.ndarray:
         """Take in the samples, and return the weights."""
-        for rows in design.chunks(np.arange(len(design.samples))):
+        for rows in design.chunks(np.arange(len(design.samples)), design.size):
             phi, difference = temporal_differences(design, following, discount, rows)
-            _update(self.B, phi, difference)
+            _update(self.B, phi, as_dense(difference))
             self.b += design.samples.rewards[rows] @ phi
         return self.B @ self.b
 
@@ -34,15 +35,17 @@ class RecursiveLSTDQ:
     """Estimates Q of a fixed policy, in that policy's basis, from samples as they arrive."""
 
     @checked
-    def __init__(self, policy: object, discount: Share, ridge: Positive) -> None:
-        if not isinstance(policy, Policy):
-            raise InputError(f"policy must be an lb.Policy, not {policy!r:.60}.")
+    def __init__(self, policy: Unchecked[Policy], discount: Share, ridge: Positive) -> None:
+        if not isinstance(policy, Policy) or not policy.is_linear:
+            raise InputError(f"policy must be a linear lb.Policy, not {policy!r:.60}.")
+        limits.check(policy.weights.size, limits.WEIGHTS, "weights", "Its matrix is dense.")
         self.policy, self.discount = policy, discount
         self._inverse = Inverse(policy.weights.size, ridge)
 
     def add(self, samples: Samples) -> np.ndarray:
         """Take in more samples. Returns the weights for all so far, shaped as the policy's."""
         policy = self.policy
+        check_arguments(samples, policy.basis)
         design = Design(replace(samples, action_labels=policy.action_labels), policy.basis)
         design.allowed = policy.allowed
         weights = self._inverse.add(design, design.greedy(policy.weights), self.discount)

@@ -8,10 +8,11 @@ Strengths are in units of each feature's root mean square, so rescaling features
 from functools import cached_property
 
 import numpy as np
+from scipy import sparse
 
 from ..common.errors import InputError
 from ..core.samples import Samples
-from .moments import Design
+from .design import Design, Matrix
 
 _RESIDUALS = 4096  # Samples that the noise is estimated from.
 # In samples, and as a share of them. The residuals of a basis that is too small pass for noise, so
@@ -32,10 +33,12 @@ class Shrinkage:
         self.design, self.strength = design, np.full(design.basis.size, strength)
         allowed = design.allowed.astype(float)
         self.centring = np.diag(allowed) - np.outer(allowed, allowed) / allowed.sum()
-        self.power = np.diag(design.gram).reshape(design.shape).sum(axis=0) / len(design.samples)
+        self.power = design.squares.reshape(design.shape).sum(axis=0) / len(design.samples)
         self.power[self.power == 0] = 1.0
 
-    def penalty(self) -> np.ndarray:
+    def penalty(self) -> Matrix:
+        if self.design.sparse:
+            return sparse.kron(self.centring, sparse.diags_array(self.strength * self.power), "csr")
         return np.kron(self.centring, np.diag(self.strength * self.power))
 
     def adapt(self, weights: np.ndarray, target: np.ndarray, discount: float) -> None:
@@ -60,15 +63,17 @@ class Shrinkage:
     def _squared_error(self, weights: np.ndarray, discount: float) -> float:
         """The mean squared Bellman error."""
         (some, here, there), weights = self._subsample, weights.reshape(self.design.shape)
-        errors = some.rewards - np.einsum("ij,ij->i", here, weights[some.actions])
-        errors[~some.terminated] += discount * (weights[self.design.allowed] @ there.T).max(axis=0)
+        errors = some.rewards - (here @ weights.T)[np.arange(len(some)), some.actions]
+        live, q = ~some.terminated, there @ weights.T
+        legal = np.ones(q.shape, bool) if some.next_legal is None else some.next_legal[live]
+        best = q.max(axis=1, where=legal & self.design.allowed, initial=-np.inf)
+        errors[live] += discount * np.where(best > -np.inf, best, 0.0)
         return float(np.mean(errors**2 * some.counts()))
 
     @cached_property
-    def _subsample(self) -> tuple[Samples, np.ndarray, np.ndarray]:
-        samples, basis = self.design.samples, self.design.basis
-        rows = np.random.default_rng(0).permutation(len(samples))[:_RESIDUALS]
-        some, phi = samples[rows], self.design.features
-        here = phi(some.states, some.actions)
-        there = phi(some.next_states, some.actions, np.flatnonzero(~some.terminated))
-        return some, here[:, : basis.size], there[:, : basis.size]
+    def _subsample(self) -> tuple[Samples, Matrix, Matrix]:
+        """Some samples, with the features of their states and of the next ones that are live."""
+        samples, features = self.design.samples, self.design.features
+        some = samples[np.random.default_rng(0).permutation(len(samples))[:_RESIDUALS]]
+        there = features.matrix(some.next_states, some.actions, np.flatnonzero(~some.terminated))
+        return some, features.matrix(some.states, some.actions), there

@@ -5,26 +5,37 @@ system is a function of the successors with the policy's actions.
 """
 
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
+from scipy.sparse.linalg import LinearOperator, aslinearoperator
 
-from ..common import limits
-from ..common.errors import InputError
-from ..core.basis import Basis
-from ..core.samples import Samples
 from ..jit import kernel
-from ..jit.primitives import store
-from .moments import Design, Side
+from ..kernels import solvers, sparse_solver
+from .design import Design, Matrix, Side, as_dense
 
-System = Callable[[tuple[Side, ...]], tuple[np.ndarray, np.ndarray]]
+System = Callable[[tuple[Side, ...]], tuple[Matrix, np.ndarray]]
+
+
+def solve(
+    design: Design, A: Matrix, b: np.ndarray, squares: np.ndarray
+) -> tuple[np.ndarray, int | None]:
+    """The weights and the rank, in units in which the features have these sums of `squares`."""
+    solver = sparse_solver.solve if design.sparse else solvers.solve
+    return solver(A, b, np.sqrt(squares))
+
+
+def with_ridge(design: Design, A: Matrix, ridge: float) -> Matrix:
+    if not ridge:
+        return A
+    added = design.diagonal(ridge)
+    return A + (aslinearoperator(added) if isinstance(A, LinearOperator) else added)
 
 
 def fixed_point(design: Design, discount: float) -> System:
     """LSTDQ (Figure 5): A = sum of phi (phi - discount phi')^T, and b = sum of phi r."""
     cross, known = np.zeros(0), None
 
-    def system(successors: tuple[Side, ...]) -> tuple[np.ndarray, np.ndarray]:
+    def system(successors: tuple[Side, ...]) -> tuple[Matrix, np.ndarray]:
         nonlocal cross, known
         (new,) = successors
         moved = np.flatnonzero(new.actions != known.actions) if known else None
@@ -45,7 +56,7 @@ def bellman_residual(design: Design, discount: float) -> System:
     Without a second successor phi'' is phi', which also penalises the variance of the successor.
     """
 
-    def system(successors: tuple[Side, ...]) -> tuple[np.ndarray, np.ndarray]:
+    def system(successors: tuple[Side, ...]) -> tuple[Matrix, np.ndarray]:
         first, second = successors[0], successors[-1]
         back, rewarded = design.sums(second, design.taken, rewards=True)
         cross = design.outer(design.taken, first) + back
@@ -55,36 +66,56 @@ def bellman_residual(design: Design, discount: float) -> System:
     return system
 
 
-def traced(design: Design, discount: float, lam: float) -> System:
-    """LSTDQ(lambda): the first phi of A and b becomes a trace z = phi + discount lam z.
+def watkins(design: Design, discount: float, lam: float) -> System:
+    """LSTDQ(lambda), from the samples of any behaviour.
 
     The trace starts afresh with each episode, and at each action that the policy would not have
-    taken (Watkins's rule), so the samples may come from any behaviour.
+    taken (Watkins's rule).
     """
     samples, continues = design.samples, design.samples.continues()
 
-    def system(successors: tuple[Side, ...]) -> tuple[np.ndarray, np.ndarray]:
+    def system(successors: tuple[Side, ...]) -> tuple[Matrix, np.ndarray]:
         (following,) = successors
-        decay = discount * lam * (continues & (samples.actions == np.roll(following.actions, 1)))
-        A, b, carried = np.zeros((design.size,) * 2), np.zeros(design.size), np.zeros(design.size)
-        for rows in design.chunks(np.arange(len(samples))):
-            z, difference = temporal_differences(design, following, discount, rows)
-            _trace(z, decay[rows], carried)
-            A += z.T @ difference
-            b += samples.rewards[rows] @ z
-        return A, b
+        on_policy = continues & (samples.actions == np.roll(following.actions, 1))
+        return traced(design, following, discount, discount * lam * on_policy)
 
     return system
 
 
+def traced(
+    design: Design, following: Side, discount: float, decay: np.ndarray
+) -> tuple[Matrix, np.ndarray]:
+    """A and b in which the first phi is a trace: z = phi + decay z, with each sample's `decay`."""
+    samples = design.samples
+    if design.sparse:
+        # A trace fills up as it goes, so A is never formed: its product with a vector is cheap.
+        phi, counts = design.matrix(design.taken), samples.counts()
+        difference = phi - discount * design.matrix(following)
+
+        def weighted_sum(values: np.ndarray) -> np.ndarray:
+            returns = np.array(values, float).ravel()
+            _sum_backwards(returns, decay)
+            return (counts * returns) @ phi
+
+        shape = design.size, design.size
+        product = LinearOperator(shape, lambda w: weighted_sum(difference @ w), dtype=float)
+        return product, weighted_sum(samples.rewards)
+    A, b, carried = np.zeros((design.size,) * 2), np.zeros(design.size), np.zeros(design.size)
+    for rows in design.chunks(np.arange(len(samples)), design.size):
+        z, difference = temporal_differences(design, following, discount, rows)
+        _trace(z, decay[rows], carried)
+        A += z.T @ difference
+        b += samples.rewards[rows] @ z
+    return A, b
+
+
 def temporal_differences(
     design: Design, following: Side, discount: float, rows: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """The weighted phi, and phi - discount phi', for one chunk of rows."""
-    phi = design.dense(design.taken, rows)
-    return phi * design.samples.counts(rows)[:, None], phi - discount * design.dense(
-        following, rows
-    )
+) -> tuple[np.ndarray, Matrix]:
+    """The weighted phi written out densely, and phi - discount phi', for one chunk of rows."""
+    phi = design.matrix(design.taken, rows)
+    difference = phi - discount * design.matrix(following, rows)
+    return as_dense(phi) * design.samples.counts(rows)[:, None], difference
 
 
 @kernel
@@ -94,50 +125,8 @@ def _trace(phi: np.ndarray, decay: np.ndarray, z: np.ndarray) -> None:
             phi[i, j] = z[j] = phi[i, j] + decay[i] * z[j]
 
 
-def expected(samples: Samples, doubled: bool) -> Samples:
-    """Replace each sample by all its successors, weighted by the model's probabilities.
-
-    Any system of these is its model form (Figure 7). `doubled` takes every pair of successors.
-    """
-    if (model := samples.model) is None:
-        raise InputError("model = true needs samples from a domain that declares its model.")
-    counts = np.zeros(model.rewards.shape)
-    np.add.at(counts, (model.index(samples.states), samples.actions), samples.counts())
-    s, a, following = np.nonzero(model.transitions * counts[..., None])
-    second, weights = following, counts[s, a] * model.transitions[s, a, following]
-    if doubled:
-        limits.check(len(s) * len(counts), limits.SAMPLES, "pairs of successors", "Use doubled.")
-        row, second = np.nonzero(model.transitions[s, a])
-        s, a, following = s[row], a[row], following[row]
-        weights = weights[row] * model.transitions[s, a, second]
-    never = np.zeros(len(s), bool)
-    return replace(
-        samples,
-        states=model.states[s],
-        actions=a,
-        rewards=model.rewards[s, a],
-        next_states=model.states[following],
-        terminated=never,
-        episodes=None,
-        weights=weights,
-        second_states=model.states[second],
-        second_terminated=never,
-    )
-
-
-def mirrored(samples: Samples) -> Samples:
-    """The samples, followed by their images under their domain's symmetry."""
-    if samples.symmetry is None:
-        raise InputError("mirror needs samples from a domain that declares a symmetry.")
-    mirror, dimension = samples.symmetry.state, samples.states.shape[1]
-
-    def features(state: tuple[float, ...], out: np.ndarray) -> None:
-        store(out, mirror(state))
-
-    image, count = Basis(features, dimension, dimension=dimension), len(samples)
-    both = samples[np.tile(np.arange(count), 2)]
-    both.actions[count:] = np.take(samples.symmetry.actions, samples.actions)
-    for states in (both.states, both.next_states, both.second_states):
-        if states is not None:
-            states[count:] = image(states[count:])
-    return both
+@kernel
+def _sum_backwards(values: np.ndarray, decay: np.ndarray) -> None:
+    """The sum of z_i values_i is that of phi_i times what this leaves in values_i."""
+    for i in range(len(values) - 1, 0, -1):
+        values[i - 1] += decay[i] * values[i]

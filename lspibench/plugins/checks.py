@@ -15,27 +15,34 @@ from ..common.errors import InputError
 from .fingerprint import globals_of, operands, python_function
 from .origin import is_plugin, place
 
+_COMPARED = 12  # States on which one call compares compiled code with its Python.
 
-def call(function: Callable[..., Any], *args: Any) -> Any:
+
+class WrongType(InputError):
+    """A plug-in failed on the type of a value, as one does that expects another form of state."""
+
+
+def call(function: Callable[..., Any], *args: Any, **keywords: Any) -> Any:
     """Call a plug-in. Whatever it raises becomes a short message."""
     try:
         with np.errstate(all="ignore"):
-            return python_function(function)(*args)
+            return python_function(function)(*args, **keywords)
     except InputError:
         raise
     except Exception as error:
         frames = [f for f in traceback.extract_tb(error.__traceback__) if is_plugin(f.filename)]
-        where = place(frames[-1].filename, frames[-1].lineno or 0) if frames else _start(function)
+        where = place(frames[-1].filename, frames[-1].lineno or 0) if frames else start_of(function)
         floats = isinstance(error, IndexError | TypeError) and "integers" in str(error)
-        hint = ". A state holds floats: index with int(x)." if floats else ""
-        raise InputError(f"{where}: {type(error).__name__}: {error}{hint}") from None
+        hint = ". An index must be a whole number: write int(x)." if floats else ""
+        kind = WrongType if floats or isinstance(error, TypeError | AttributeError) else InputError
+        raise kind(f"{where}: {type(error).__name__}: {error}{hint}") from None
 
 
 def fault(function: Callable[..., Any], args: tuple[Any, ...], problem: str) -> InputError:
     """An error at the line where `function(*args)` first makes a NaN, or else where it returns."""
     lines: dict[FrameType, int] = {}
     suspects: list[str] = []
-    last = _start(function)
+    last = start_of(function)
 
     def trace(frame: FrameType, event: str, value: Any) -> Any:
         nonlocal last
@@ -70,7 +77,7 @@ def check_pure(function: FunctionType) -> None:
     code = function.__code__
     if operands(code, "STORE_GLOBAL") or operands(code, "STORE_DEREF") & set(code.co_freevars):
         raise InputError(
-            f"{_start(function)}: it assigns to an outer variable. Rollouts run side by side, so "
+            f"{start_of(function)}: it assigns to an outer variable. Rollouts run side by side, so "
             "keep whatever changes in the state."
         )
     used = [*globals_of(function).values(), *(c.cell_contents for c in function.__closure__ or ())]
@@ -81,28 +88,51 @@ def check_pure(function: FunctionType) -> None:
         )
         if module or isinstance(getattr(value, "__self__", value), generators):
             raise InputError(
-                f"{_start(function)}: it draws its own random numbers, which no seed could repeat. "
-                "Use `u`, and give the Domain as many `draws` as it needs."
+                f"{start_of(function)}: it draws its own random numbers, which no seed could "
+                "repeat. Use `u`, and give the Domain as many `draws` as it needs."
             )
 
 
-def check_agreement(function: Callable[..., Any], state: Any, python: Any, compiled: Any) -> None:
-    """Refuse code whose meaning changes when it is compiled."""
-    python, compiled = np.asarray(python, float), np.asarray(compiled, float)
-    for j in np.flatnonzero(~np.isclose(compiled, python, 1e-6, 1e-9 * np.abs(python).max()))[:1]:
+def representatives(states: np.ndarray) -> np.ndarray:
+    """A few rows to compare on: spread from the first to the last, with the most extreme ones."""
+    if len(states) <= _COMPARED:
+        return np.arange(len(states))
+    spread = np.linspace(0, len(states) - 1, _COMPARED - 2).astype(np.int64)
+    extremes = np.array([states.argmin(), states.argmax()]) // states.shape[1]
+    return np.union1d(spread, extremes)
+
+
+def check_agreement(function: Callable[..., Any], given: str, python: Any, compiled: Any) -> None:
+    """Refuse code whose meaning changes when it is compiled. `given` names its input."""
+    python, compiled = np.asarray(python, float).ravel(), np.asarray(compiled, float).ravel()
+    # Compiled sines and exponentials differ in the last bit, which cancellation can magnify.
+    slack = 1e-9 * np.abs(python[np.isfinite(python)]).max(initial=0.0)
+    differs = ~np.isclose(compiled, python, 1e-6, slack, equal_nan=True)
+    # Two whole numbers that floats hold with digits to spare do not differ by rounding.
+    whole = (python == np.floor(python)) & (compiled == np.floor(compiled))
+    differs |= whole & (np.abs(python) < 1e12) & (python != compiled)
+    if differs.any():
+        j = differs.argmax()
         raise InputError(
-            f"{_start(function)}: for the state {state}, its result number {j} is {python[j]} in "
-            f"Python but {compiled[j]} compiled. Compiled whole numbers wrap round at 64 bits."
+            f"{start_of(function)}: for {given:.150}, its result number {j} is {python[j]} in "
+            f"Python but {compiled[j]} compiled. Compiled whole numbers have 64 bits."
         )
 
 
 def are_numbers(values: object) -> bool:
-    """Whether `values` is a tuple of finite numbers."""
+    """Whether `values` is a tuple, or a flat array, of finite numbers."""
+    if isinstance(values, np.ndarray):
+        return values.ndim == 1 and values.dtype.kind in "iuf" and bool(np.isfinite(values).all())
     return isinstance(values, tuple) and all(
         isinstance(x, Real | np.bool_) and math.isfinite(x) for x in values
     )
 
 
-def _start(function: Callable[..., Any]) -> str:
+def source_file(function: Callable[..., Any]) -> str:
+    return str(python_function(function).__code__.co_filename)
+
+
+def start_of(function: Callable[..., Any]) -> str:
+    """The file and line at which a function is defined."""
     code = getattr(python_function(function), "__code__", None)
     return place(code.co_filename, code.co_firstlineno) if code else repr(function)

@@ -91,6 +91,10 @@ class Use:
         built_in = isinstance(use, str) and use in self.catalogue
         return Component(name, function, self._settings(name, function, given, context), built_in)
 
+    def supplied_to(self, function: Callable[..., Any], given: Mapping[str, Any]) -> int:
+        """How many arguments the caller passes to this function, which has these settings."""
+        return self.supplied
+
     def _function(self, use: Any, context: dict[str, Any]) -> Callable[..., Any]:
         function = use
         if isinstance(use, str) and use in self.catalogue:
@@ -108,7 +112,7 @@ class Use:
     def _settings(
         self, name: str, function: Callable[..., Any], given: dict[str, Any], context: Any
     ) -> dict[str, Any]:
-        known = keywords(function, self.supplied)
+        known = keywords(function, self.supplied_to(function, given))
         _check_keys(name, function, known, given)
         settings = dict(given)
         for key, parameter in known.items():

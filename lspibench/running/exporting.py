@@ -1,13 +1,13 @@
 """One cell's policy and samples, from a run directory."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn, cast
 
 from ..common.errors import InputError, blaming, nearest
 from ..common.validation import validate
 from ..studies.study import Cell, Study
-from . import identity
 from .directory import previous
 from .store import NAME, open_store
 from .suite import label, study_class, title
@@ -15,6 +15,7 @@ from .suite import label, study_class, title
 if TYPE_CHECKING:
     from ..core.policy import Policy
     from ..core.samples import Samples
+    from ..studies.recovery import Recovery
 
 
 def export(
@@ -28,6 +29,8 @@ def export(
 ) -> "tuple[Policy, Samples]":
     """The policy that one cell learnt, and the samples that it learnt from.
 
+    Samples that cannot be drawn again identically raise `InputError` when they are used.
+
     Parameters
     ----------
     series : may be left out if the run has only one
@@ -35,29 +38,64 @@ def export(
     at : the swept settings' values by dotted path, if the series has a sweep
     studies : live studies by key, for plug-ins that run.json cannot name
     """
-    directory = Path(directory)
-    if not (record := previous(directory)) or not (directory / NAME).exists():
-        raise InputError(f"{directory} is not a run directory with its run.json and {NAME}.")
-    curve = _choose(record["curves"], series, at or {})
-    root, size = record["suite"]["seed"], max(curve["sizes"]) if size is None else size
-    study = (studies or {}).get(curve["key"]) or _rebuild(directory, record, curve)
-    if not hasattr(study, "export"):
-        raise InputError(f"A {record['suite']['study']} study has no policy or samples to export.")
-    if not curve["key"].startswith(identity.key(study, root, identity.code(study).digest)):
-        raise InputError(
-            f"lspibench, its libraries or a plug-in changed after {directory} was computed, so "
-            "the cell could come out differently. Run the suite again first."
-        )
-    with open_store(directory) as store:
-        inside = size in curve["sizes"] and 0 <= seed < curve["seeds"]
+    cell = find_cell(directory, series, size, seed, at or {}, studies or {})
+    policy = cell.policy()
+    try:
+        return policy, cell.samples()
+    except InputError as error:
+        return policy, cast("Samples", _Refused(str(error)))
+
+
+def find_cell(
+    directory: str | Path,
+    series: str | None,
+    size: int | None,
+    seed: int,
+    at: Mapping[str, Any],
+    studies: Mapping[str, Study],
+) -> "Recovery":
+    from ..studies.control import Control
+    from ..studies.recovery import Recovery
+
+    folder = Path(directory)
+    if not (record := previous(folder)) or not (folder / NAME).exists():
+        raise InputError(f"{folder} is not a run directory with its run.json and {NAME}.")
+    curve = _choose(record["curves"], series, at)
+    size = max(curve["sizes"]) if size is None else size
+
+    def rebuild() -> Control:
+        study = studies.get(curve["key"]) or _rebuild(folder, record, curve)
+        if not isinstance(study, Control):
+            raise InputError(f"A {record['suite']['study']} study has no policy or samples.")
+        return study
+
+    if record["suite"]["study"] != "control":
+        rebuild()
+    with open_store(folder) as store:
+        inside = size in curve["sizes"] and seed in range(curve["seeds"])
         arrays = store.arrays(curve["key"], size, seed) if inside else None
-    if arrays is None:
-        grid = f"Its sizes are {curve['sizes']}, and its seeds 0 to {curve['seeds'] - 1}."
-        raise InputError(
-            f"{title(curve['series'], curve['sweep'])} has no result for size {size}, seed {seed}. "
-            + ("That cell failed: see run.json." if inside else grid)
-        )
-    return study.export(Cell(root, size, seed), arrays)
+        if arrays is None:
+            grid = f"Its sizes are {curve['sizes']}, and its seeds 0 to {curve['seeds'] - 1}."
+            raise InputError(
+                f"{title(curve['series'], curve['sweep'])} has no result for size {size}, "
+                f"seed {seed}. {'That cell failed: see run.json.' if inside else grid}"
+            )
+        (row,) = dict(store.results(curve["key"], size, seed + 1))[seed]["rows"]
+    return Recovery(Cell(record["suite"]["seed"], size, seed), row, arrays, rebuild)
+
+
+@dataclass(frozen=True)
+class _Refused:
+    """Stands for samples that could not be exported, so that their policy still can be."""
+
+    reason: str
+
+    def __getattr__(self, name: Any = "") -> NoReturn:
+        if str(name).startswith("_"):
+            raise AttributeError(name)
+        raise InputError(self.reason)
+
+    __len__ = __getitem__ = __getattr__
 
 
 def _choose(curves: list[dict[str, Any]], series: str | None, at: Mapping[str, Any]) -> Any:

@@ -142,7 +142,9 @@ def _expand(
         if not only or series in only:
             _known(own, keys, f"series.{series}.{{}}: Unknown key.")
             mine = merge(forced, forced_head.get("series", {}).get(series, {}))
-            plans.append(_Series(series, own, *_extent(series, common, own, mine)))
+            displaced = {key for name in own for key in kind.displaces.get(name, ())}
+            layers = _without(common, displaced), own, _without(mine, displaced)
+            plans.append(_Series(series, own, *_extent(series, *layers)))
     points = [math.prod(map(len, plan.extent.sweep.values())) for plan in plans]
     grids = [plan.extent.grid.seeds * len(plan.extent.grid.sizes) for plan in plans]
     cells = sum(map(math.prod, zip(points, grids, strict=True)))
@@ -165,6 +167,15 @@ class _Series:
     own: Mapping[str, Any]
     extent: Extent
     table: dict[str, Any]
+
+
+def _without(table: dict[str, Any], keys: set[str]) -> dict[str, Any]:
+    """`table` without some of its keys, and without its sweeps of them."""
+    kept = {key: value for key, value in table.items() if key not in keys}
+    if keys and isinstance(kept.get("sweep"), Mapping):
+        swept = flatten(kept["sweep"]).items()
+        kept["sweep"] = {path: v for path, v in swept if path.partition(".")[0] not in keys}
+    return kept
 
 
 def _extent(

@@ -1,4 +1,4 @@
-"""The sampling kernel."""
+"""The sampling kernel. It serves every domain and compiled policy."""
 
 import math
 from collections.abc import Callable
@@ -7,119 +7,149 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..common import limits
-from ..common.streams import uniform
-from ..core.domain import Domain, State, between
-from ..core.policy import Policy
+from ..core.acting import Compiled
+from ..core.domain import Domain
 from ..jit import kernel
-from ..jit.primitives import load, store
-from ..kernels.features import make_choose
-from .noise import BEHAVIOUR, BOX, SECOND, make_noise
-from .rollouts import explain_failure
+from ..kernels.choice import Choose
+from ..plugins import checks
+from . import dynamics
+from .audit import Visits, audit, explain_failure
+from .noise import SECOND, make_explore, make_noise
+from .plan import Plan, for_kernels
 
 _CHUNK = 2**18  # Samples per call, so that memory follows what episodes yield, not their limit.
 
 
-class Plan(NamedTuple):
-    """How to sample. At most `steps` transitions come from one episode per key."""
+class _Columns(NamedTuple):
+    """Columns of `Samples`. One that is not wanted holds no numbers."""
 
-    keys: np.ndarray
-    steps: int
-    horizon: int
-    start: str
-    box: np.ndarray
-    behaviour: Policy | None
-    epsilon: float
-    doubled: bool
+    states: np.ndarray
+    actions: np.ndarray
+    rewards: np.ndarray
+    next_states: np.ndarray
+    terminated: np.ndarray
+    episodes: np.ndarray
+    probabilities: np.ndarray
+    legal: np.ndarray
+    next_legal: np.ndarray
+    second_states: np.ndarray
+    second_terminated: np.ndarray
+    second_legal: np.ndarray
 
 
-def _no_choice(state: State, w: np.ndarray) -> tuple[int, float]:
-    return 0, 0.0
+def _blank(domain: Domain, count: int, doubled: bool) -> _Columns:
+    dimension, flags = len(domain.state_names), domain.n_actions if domain.masked else 0
+    doubles = count if doubled else 0
+    return _Columns(
+        states=np.empty((count, dimension)),
+        actions=np.zeros(count, np.int64),
+        rewards=np.empty(count),
+        next_states=np.empty((count, dimension)),
+        terminated=np.empty(count, bool),
+        episodes=np.empty(count, np.int64),
+        probabilities=np.empty(count),
+        legal=np.empty((count, flags), bool),
+        next_legal=np.ones((count, flags), bool),
+        second_states=np.empty((doubles, dimension)),
+        second_terminated=np.empty(doubles, bool),
+        second_legal=np.ones((doubles, flags), bool),
+    )
 
 
-def _make_episodes(domain: Domain, plan: Plan) -> Callable[..., Any]:
-    step, noise, n_actions = domain.step, make_noise(domain.draws), domain.n_actions
-    dimension, doubled = len(domain.state_names), plan.doubled
-    choose = make_choose(plan.behaviour.basis, n_actions) if plan.behaviour else _no_choice
-    reset = (domain.sampling_reset if plan.start == "sampling" else None) or domain.reset
-
-    def from_reset(key: np.uint64, box: np.ndarray, out: np.ndarray) -> None:
-        store(out, reset(noise(key, 0, 0)))
-
-    def from_box(key: np.uint64, box: np.ndarray, out: np.ndarray) -> None:
-        for d in range(dimension):
-            out[d] = between(box[d, 0], box[d, 1], uniform(key, BOX + d))
-
-    begin = from_box if plan.start == "box" else from_reset
+def _make_episodes(domain: Domain, plan: Plan, choose: Choose) -> Callable[..., Any]:
+    begin, step = dynamics.make_begin(domain, plan.start), dynamics.make_step(domain)
+    mask, explore = dynamics.make_mask(domain), make_explore(domain.n_actions, domain.masked)
+    noise, dimension, doubled = make_noise(domain.draws), len(domain.state_names), plan.doubled
 
     def episodes(
-        keys: np.ndarray, settings: Any, columns: Any, here: np.ndarray, episode: int, t: int
+        keys: np.ndarray, settings: Any, out: _Columns, here: np.ndarray, episode: int, t: int
     ) -> tuple[int, int, int, bool]:
-        """Fill `columns`, going on from step `t` of `episode` in the state `here`."""
+        """Fill `out`, going on from step `t` of `episode` in the state `here`.
+
+        Returns the number of rows filled, where it got to, and whether all went well.
+        """
         horizon, box, w, epsilon = settings
-        states, actions, rewards, following, terminated, numbers, second, second_ended = columns
-        for n in range(len(rewards)):
+        for n in range(len(out.rewards)):
             if episode == keys.size:
                 return n, episode, t, True
-            key = keys[episode]
+            key, legal, following = keys[episode], out.legal[n], out.next_states[n]
             if t == 0:
                 begin(key, box, here)
             t += 1
-            state, check = load(here, dimension), 0.0
-            action = int(n_actions * uniform(key, BEHAVIOUR + 2 * t))
-            if uniform(key, BEHAVIOUR + 2 * t + 1) >= epsilon:
-                action, check = choose(state, w)
-            after, rewards[n], terminated[n] = step(state, action, noise(key, t, 0))
-            store(states[n], state)
-            store(following[n], after)
-            actions[n], numbers[n] = action, episode
+            check = 0.0
             for d in range(dimension):
-                check += following[n, d]
-            if not math.isfinite(check + rewards[n]):
+                out.states[n, d] = here[d]
+                check += here[d]
+            if not math.isfinite(check) or math.isnan(mask(here, legal)):
                 return n, episode, t, False
-            if doubled:
-                other, _, second_ended[n] = step(state, action, noise(key, t, SECOND))
-                store(second[n], other)
-            store(here, after)
-            if terminated[n] or t == horizon:
+            chosen, check = choose(here, w, legal)
+            if not math.isfinite(check):
+                return n, episode, t, False
+            action, out.probabilities[n] = explore(key, t, chosen, legal, epsilon)
+            out.actions[n], out.episodes[n] = action, episode
+            out.rewards[n], terminated, check = step(here, action, noise(key, t, 0), following)
+            if math.isfinite(check) and not terminated:
+                check = mask(following, out.next_legal[n])
+            if doubled and math.isfinite(check):
+                second = out.second_states[n]
+                _, ended, check = step(here, action, noise(key, t, SECOND), second)
+                if math.isfinite(check) and not ended:
+                    check = mask(second, out.second_legal[n])
+                out.second_terminated[n] = ended
+            if not math.isfinite(check):
+                return n, episode, t, False
+            out.terminated[n] = terminated
+            for d in range(dimension):
+                here[d] = following[d]
+            if terminated or t == horizon:
                 episode, t = episode + 1, 0
-        return len(rewards), episode, t, True
+        return len(out.rewards), episode, t, True
 
     return episodes
 
 
 def sample(domain: Domain, plan: Plan) -> dict[str, Any]:
     """The columns of `Samples`."""
-    domain.verify()
-    example = domain.examples[0]
-    if plan.behaviour:
-        plan.behaviour.basis.check(example)
-    episodes, here = kernel(_make_episodes(domain, plan)), np.empty(len(example))
-    w = plan.behaviour.contrasts() if plan.behaviour else np.empty(0)
-    settings = plan.horizon, plan.box, w, plan.epsilon if plan.behaviour else 1.0
+    policy, choose, w = for_kernels(domain, plan)
+    episodes = kernel(_make_episodes(domain, plan, choose))
+    settings, here = (plan.horizon, plan.box, w, plan.chance), np.empty(len(domain.state_names))
     chunks: list[dict[str, np.ndarray]] = []
     episode, t, left = 0, 0, plan.steps
     while left and episode < len(plan.keys):
-        n = min(left, _CHUNK)
-        doubles = n * plan.doubled
-        columns = {
-            "states": np.empty((n, len(here))),
-            "actions": np.empty(n, np.int64),
-            "rewards": np.empty(n),
-            "next_states": np.empty((n, len(here))),
-            "terminated": np.empty(n, bool),
-            "episodes": np.empty(n, np.int64),
-            "second_states": np.empty((doubles, len(here))),
-            "second_terminated": np.empty(doubles, bool),
-        }
-        n, episode, t, sound = episodes(plan.keys, settings, (*columns.values(),), here, episode, t)
+        out = _blank(domain, min(left, _CHUNK), plan.doubled)
+        count, episode, t, sound = episodes(plan.keys, settings, out, here, episode, t)
         if not sound:
-            explain_failure(domain, plan.behaviour, tuple(here.tolist()), plan.keys[episode], t)
-        chunks.append({name: column[:n] for name, column in columns.items() if len(column)})
-        left -= n
+            action = int(out.actions[count])
+            explain_failure(domain, plan, policy, here, action, plan.keys[episode], t)
+        chunks.append({name: part[:count] for name, part in out._asdict().items() if part.size})
+        left -= count
         check_samples(plan.steps - left)
+    columns = join(chunks)
+    audit_samples(domain, plan, policy, columns)
+    return columns
+
+
+def join(chunks: list[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
+    """Chunks of columns as one. They are emptied on the way, to spare the memory."""
     if len(chunks) == 1:
         return chunks[0]
     return {name: np.concatenate([chunk.pop(name) for chunk in chunks]) for name in list(chunks[0])}
+
+
+def audit_samples(
+    domain: Domain, plan: Plan, policy: Compiled | None, columns: dict[str, np.ndarray]
+) -> None:
+    """Audit steps from all over the samples, and the last of the longest episode."""
+    if domain.built_in and policy is None:
+        return
+    episodes = columns["episodes"]
+    longest = np.searchsorted(episodes, np.bincount(episodes).argmax(), side="right") - 1
+    rows = np.union1d(checks.representatives(columns["states"]), [longest])
+    times = rows - np.searchsorted(episodes, episodes[rows]) + 1
+    keys = plan.keys[episodes[rows]]
+    audit(
+        domain, plan, policy, Visits(columns["states"][rows], columns["actions"][rows], keys, times)
+    )
 
 
 def check_samples(count: int) -> None:

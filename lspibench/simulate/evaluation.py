@@ -1,18 +1,22 @@
-"""Scoring a policy by greedy rollouts."""
+"""Scoring a policy by rollouts."""
 
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..common import limits, streams
-from ..common.arguments import Count, checked
+from ..common.arguments import Count, Share, Unchecked, checked
 from ..common.errors import InputError
-from ..core.domain import Domain, Simulator
+from ..core.acting import AnyPolicy, check_policy
+from ..core.domain import Domain, Measure
 from ..core.environment import Environment
-from ..core.policy import Policy
-from . import gymnasium
-from .rollouts import FATE, RETURN, STATE, STEPS, TERMINATED, roll_out
+from ..core.states import as_states
+from ..kernels.forms import are_whole
+from ..plugins import checks
+from . import rollouts as kernels
+from . import stepwise
+from .plan import Plan, check_domain, runs_in_kernels
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -29,9 +33,15 @@ class Scores:
     tracked: np.ndarray
     measures: dict[str, np.ndarray] = field(default_factory=dict)
 
+    @property
+    def discounted(self) -> np.ndarray:
+        """Each rollout's discounted return, if `evaluate` was given a discount."""
+        return self.__getattr__("discounted")
+
     def __getattr__(self, name: str) -> np.ndarray:
         if name not in vars(self).get("measures", ()):
-            raise AttributeError(f"The scores have no {name!r}.")
+            hint = " Give evaluate a discount." if name == "discounted" else ""
+            raise AttributeError(f"The scores have no {name!r}.{hint}")
         return self.measures[name]
 
     def means(self) -> dict[str, float]:
@@ -41,8 +51,11 @@ class Scores:
         return {name: float(v.mean()) if v.size else np.nan for name, v in known.items()}
 
     def __repr__(self) -> str:
-        means = ", ".join(f"{name} {mean:.6g}" for name, mean in self.means().items())
-        return f"Scores({len(self.steps)} rollouts; mean {means})"
+        means = {name: f"{name} {mean:.6g}" for name, mean in self.means().items()}
+        for name, values in self.measures.items():
+            if np.isnan(values).any():
+                means[name] += f" over the {np.sum(~np.isnan(values))} that have one"
+        return f"Scores({len(self.steps)} rollouts; mean {', '.join(means.values())})"
 
 
 def check_evaluation(rollouts: int, horizon: int) -> None:
@@ -50,35 +63,67 @@ def check_evaluation(rollouts: int, horizon: int) -> None:
     limits.check(horizon, limits.HORIZON, "steps per rollout", "Lower horizon.")
 
 
-def check_policy(domain: Any, policy: Policy) -> None:
-    if policy.n_actions != domain.n_actions:
-        raise InputError(
-            f"The policy has {policy.n_actions} actions, but the domain has {domain.n_actions}."
-        )
-
-
 @checked
 def evaluate(
-    domain: Any, policy: Any, rollouts: Count = 100, horizon: Count | None = None, seed: Any = 0
+    domain: Unchecked[Domain | Environment],
+    policy: Unchecked[AnyPolicy],
+    rollouts: Count = 100,
+    horizon: Count | None = None,
+    seed: Unchecked[streams.Seed] = 0,
+    *,
+    discount: Share | None = None,
+    starts: Unchecked[ArrayLike | None] = None,
+    epsilon: Share = 0.0,
 ) -> Scores:
-    """Run the greedy policy from the domain's reset, for at most `horizon` steps each time.
+    """Run a policy from the domain's reset, for at most `horizon` steps each time.
 
     A rollout's result depends only on the seed and its own number. A state, reward or feature that
-    is not finite is an error, never a score.
+    is not finite is an error, never a score, and so is an illegal action.
+
+    Parameters
+    ----------
+    policy : an `lb.Policy`, a plain function `rule(state) -> action`, or an object with `act`
+    discount : also give each rollout's return under this discount, as `scores.discounted`
+    starts : a row for each state to start from. Each is run `rollouts` times, one after another.
+    epsilon : the chance, at each step, of a random legal action in place of the policy's
     """
-    if not isinstance(domain, Simulator) or not isinstance(policy, Policy):
-        raise InputError("evaluate takes an lb.Domain and then an lb.Policy.")
+    check_domain(domain)
+    check_policy(policy, domain.n_actions)
+    if discount is not None and "discounted" in domain.measures:
+        raise InputError("The domain has a measure of its own called 'discounted'. Rename it.")
     horizon = horizon or domain.horizon
-    check_evaluation(rollouts, horizon)
-    check_policy(domain, policy)
-    keys = streams.keys(seed, streams.Purpose.EVALUATION, rollouts)
-    if isinstance(domain, Environment):
-        out = gymnasium.roll_out(domain, policy, keys, horizon)
+    given = None if starts is None else _starts(domain, starts)
+    count = rollouts if given is None else rollouts * len(given)
+    check_evaluation(count, horizon)
+    keys = streams.keys(seed, streams.Purpose.EVALUATION, count)
+    first = None if given is None else np.repeat(given, rollouts, axis=0)
+    plan = Plan(keys, horizon, policy, epsilon, starts=first, discount=discount)
+    if isinstance(domain, Domain) and runs_in_kernels(policy):
+        totals = kernels.roll_out(domain, plan)
     else:
-        assert isinstance(domain, Domain)
-        out = roll_out(domain, policy, keys, horizon)
-    tracked = out[STATE + len(domain.state_names) :]
-    scores = Scores(out[STEPS].astype(np.int64), out[RETURN], out[FATE] == TERMINATED, tracked)
+        totals = stepwise.roll_out(domain, plan)
+    scores = Scores(totals.steps, totals.returns, totals.terminated, totals.tracked)
+    if discount is not None:
+        scores.measures["discounted"] = totals.discounted
     for name, measure in domain.measures.items():
-        scores.measures[name] = np.asarray(measure.value(scores), float)
+        scores.measures[name] = _measured(name, measure, scores)
     return scores
+
+
+def _starts(domain: Domain | Environment, starts: ArrayLike) -> np.ndarray:
+    if isinstance(domain, Environment):
+        raise InputError("Gymnasium cannot be put in a state, so it takes no starts.")
+    states = as_states(starts, len(domain.state_names))
+    if domain.form.whole and not are_whole(states):
+        raise InputError(
+            "starts must be whole numbers, as the domain's states are. For floats, let its reset "
+            "return floats."
+        )
+    return states
+
+
+def _measured(name: str, measure: Measure, scores: Scores) -> np.ndarray:
+    values = np.asarray(checks.call(measure.value, scores), float)
+    if values.shape not in ((), scores.steps.shape):
+        raise InputError(f"The measure '{name}' must have one number for each rollout.")
+    return values

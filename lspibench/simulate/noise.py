@@ -1,6 +1,7 @@
 """Which draws of an episode's stream serve what.
 
-Every use has fixed positions, so that an option that draws more changes no other draw.
+Every use has fixed positions, so that an option that draws more changes no other draw, and every
+kind of policy meets the same noise.
 """
 
 from collections.abc import Callable
@@ -10,8 +11,10 @@ import numpy as np
 from ..common.streams import uniform
 from ..core.domain import State
 from ..jit.primitives import load, table
+from ..kernels.choice import make_pick
 
 BEHAVIOUR, SECOND, BOX = (n << 60 for n in (1, 2, 3))  # Offsets; the dynamics begin at 0.
+Explore = Callable[[np.uint64, int, int, np.ndarray, float], tuple[int, float]]
 
 
 def make_noise(draws: int) -> Callable[[np.uint64, int, int], State]:
@@ -24,3 +27,22 @@ def make_noise(draws: int) -> Callable[[np.uint64, int, int], State]:
         return load(u, draws)
 
     return noise
+
+
+def noise_in_python(draws: int, key: np.uint64, t: int, offset: int = 0) -> State:
+    with np.errstate(over="ignore"):
+        return make_noise(draws)(key, t, offset)
+
+
+def make_explore(n_actions: int, masked: bool) -> Explore:
+    """`explore(key, t, chosen, legal, epsilon)`: the epsilon-greedy action, and its chance."""
+    pick = make_pick(n_actions, masked)
+
+    def explore(
+        key: np.uint64, t: int, chosen: int, legal: np.ndarray, epsilon: float
+    ) -> tuple[int, float]:
+        drawn, count = pick(uniform(key, BEHAVIOUR + 2 * t), legal)
+        action = chosen if uniform(key, BEHAVIOUR + 2 * t + 1) >= epsilon else drawn
+        return action, min(epsilon / count + (1 - epsilon if action == chosen else 0.0), 1.0)
+
+    return explore

@@ -5,30 +5,30 @@ from typing import Any, Literal
 import numpy as np
 
 from ..common import limits, streams
-from ..common.arguments import Bounds, Count, Share, checked
+from ..common.arguments import Bounds, Count, Share, Unchecked, checked
 from ..common.errors import InputError
+from ..core.acting import AnyPolicy, Random, check_policy
 from ..core.domain import Domain
 from ..core.environment import Environment
-from ..core.policy import Policy
 from ..core.samples import Samples
-from . import gymnasium
-from .episodes import Plan, check_samples, sample
-from .evaluation import check_policy
+from . import stepwise
+from .episodes import check_samples, sample
+from .plan import Plan, check_domain, runs_in_kernels
 
 Start = Literal["sampling", "reset", "box"]
 
 
 @checked
 def collect(
-    domain: Any,
+    domain: Unchecked[Domain | Environment],
     episodes: Count | None = None,
     horizon: Count | None = None,
-    seed: Any = 0,
+    seed: Unchecked[streams.Seed] = 0,
     *,
     steps: Count | None = None,
     start: Start = "sampling",
     box: Bounds | None = None,
-    behaviour: Any = None,
+    behaviour: Unchecked[AnyPolicy | None] = None,
     epsilon: Share = 0.1,
     doubled: bool = False,
 ) -> Samples:
@@ -41,11 +41,11 @@ def collect(
         for the steps of a continuing domain.
     start : the domain's start for sampling, the `reset` of evaluation, or uniformly in a `box`
     box : a (low, high) for each state variable. By default the domain's bounds.
-    behaviour : a `Policy` that is followed `epsilon`-greedily. By default all actions are random.
+    behaviour : any policy, which is followed `epsilon`-greedily. By default every action is drawn
+        uniformly from the legal ones.
     doubled : also draw an independent second successor of every state and action
     """
-    if not isinstance(domain, Domain | Environment):
-        raise InputError(f"domain must be an lb.Domain, not {domain!r:.60}.")
+    check_domain(domain)
     if (episodes is None) == (steps is None):
         raise InputError("collect needs either episodes or steps.")
     start = "box" if box else start
@@ -55,13 +55,16 @@ def collect(
     horizon = episode_limit(domain, horizon, start, bool(steps)) or count
     limits.check(horizon, limits.HORIZON, "steps per episode", "Lower horizon.")
     keys = streams.keys(seed, streams.Purpose.SAMPLING, count)
-    plan = Plan(
-        keys, steps or count * horizon, horizon, start, corners, behaviour, epsilon, doubled
-    )
-    columns = sample(domain, plan) if isinstance(domain, Domain) else gymnasium.sample(domain, plan)
+    policy, most = Random() if behaviour is None else behaviour, steps or count * horizon
+    plan = Plan(keys, horizon, policy, epsilon, start, corners, steps=most, doubled=doubled)
+    if isinstance(domain, Domain) and runs_in_kernels(policy):
+        columns = sample(domain, plan)
+    else:
+        columns = stepwise.sample(domain, plan)
     return Samples(
         **columns,
-        action_labels=range(domain.n_actions),
+        action_labels=domain.action_labels,
+        form=domain.form,
         state_names=domain.state_names,
         symmetry=domain.symmetry,
         model=domain.model,
@@ -82,9 +85,7 @@ def check_sampling(
     if isinstance(domain, Environment) and (start == "box" or doubled):
         raise InputError("Gymnasium cannot be put in a state, so it has no box or doubled samples.")
     if behaviour is not None:
-        if not isinstance(behaviour, Policy):
-            raise InputError(f"behaviour must be an lb.Policy, not {behaviour!r:.60}.")
-        check_policy(domain, behaviour)
+        check_policy(behaviour, domain.n_actions, "behaviour")
     if start != "box":
         return np.empty((0, 2))
     if domain.model:
@@ -92,4 +93,9 @@ def check_sampling(
     corners, dimension = domain.bounds if box is None else box, len(domain.state_names)
     if np.array(corners).shape != (dimension, 2):
         raise InputError(f"box must be a (low, high) for each of {dimension} state variables.")
-    return np.array(corners, float)
+    low, high = np.array(corners, float).T
+    if domain.form and domain.form.whole:
+        low, high = np.ceil(low), np.floor(high)
+        if (low > high).any():
+            raise InputError("The domain's states are whole numbers, and the box holds none.")
+    return np.column_stack([low, high])

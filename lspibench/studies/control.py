@@ -1,13 +1,11 @@
-"""The control experiment: collect samples, learn a policy, and score it."""
+"""The control experiment: collect samples, learn a policy, and score it. Or score a baseline."""
 
-import inspect
 from collections.abc import Mapping
-from copy import deepcopy
-from dataclasses import replace
-from typing import Annotated, Any, Self
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
-from pydantic import model_validator
+from pydantic import PrivateAttr, ValidationInfo, model_validator
 
 from .. import bases, domains, learners
 from ..common import limits
@@ -15,26 +13,39 @@ from ..common.arguments import Count, Share, Whole
 from ..common.errors import InputError, nearest
 from ..common.streams import Purpose
 from ..core.basis import Basis
-from ..core.domain import Simulator
+from ..core.domain import Domain, Simulator
 from ..core.environment import Environment
 from ..core.metrics import Metric
-from ..core.policy import Policy, learn
+from ..core.policy import FitRecord, Policy
 from ..core.samples import Samples
+from ..kernels.features import row_width
+from ..kernels.forms import in_first_form
+from ..learners.design import is_sparse
 from ..plugins.components import Component, Use
 from ..plugins.fingerprint import fingerprint
 from ..simulate.episodes import check_samples
 from ..simulate.evaluation import check_evaluation, evaluate
-from . import diagnostics
+from . import artefacts, diagnostics, policies
 from .sources import Sampling
 from .study import Cell, Outcome, Row, Study, Table
 
+_FIRST = Cell(0, 1, 0)
+_FIT_METRICS = {
+    "iterations": Metric("Iterations"),
+    "converged": Metric("Share of fits that converged", (0, 1)),
+    "rank": Metric("Rank of A"),
+    "samples": Metric("Samples"),
+    "episode_length": Metric("Steps per sampled episode"),
+}
+
 
 class Evaluation(Table):
-    """`discount` is for the exact and held-out scores. By default it is the learner's."""
+    """`discount` adds the column `discounted`. Exact scores use it too, or else the learner's."""
 
     rollouts: Count = 100
     horizon: Count | None = None
     discount: Share | None = None
+    epsilon: Share = 0.0
 
 
 class Trace(Table):
@@ -45,160 +56,248 @@ class Trace(Table):
     variables: list[str] = []  # noqa: RUF012 (pydantic copies it)
 
 
+class Fit(NamedTuple):
+    """A cell's policy and what it was made from. A baseline has no samples."""
+
+    domain: Any
+    basis: Basis | None
+    samples: Samples | None
+    policy: Any
+    columns: Row
+
+
 class Control(Study):
+    """A `learner`'s policy, or a given `policy`, scored on a domain."""
+
+    displaces: ClassVar[Mapping[str, tuple[str, ...]]] = {
+        "policy": ("learner", "trace"),
+        "learner": ("policy",),
+    }
+
     domain: Annotated[Component, Use(domains.CATALOGUE)] | None = None
-    basis: Annotated[Component, Use(bases.CATALOGUE)]
-    learner: Annotated[Component, Use(learners.CATALOGUE, supplied=2, filled=("seed",))]
+    basis: Annotated[Component, Use(bases.CATALOGUE)] | None = None
+    learner: policies.Learner | None = None
+    policy: policies.GivenPolicy | None = None
     sampling: Sampling = Sampling()
     evaluation: Evaluation = Evaluation()
     trace: Trace | None = None
 
+    _baseline: Component | None = PrivateAttr(None)
+
     @model_validator(mode="after")
-    def _complete(self) -> Self:
+    def _complete(self, info: ValidationInfo) -> Self:
         """Try the parts together in plain Python, and fill in what defaults to the domain's."""
-        domain, basis = self._build()
-        sampling, logged = self.sampling.bind(domain, basis), self.sampling.logged
-        basis.blocks(domain.n_actions if domain else logged.n_actions)
-        basis.check(domain.examples[0] if domain else tuple(logged.states[0].tolist()))
+        if (self.learner is None) == (self.policy is None):
+            raise InputError("Name either a 'learner', or a 'policy' as a baseline.")
+        domain, basis = self.build()
+        if self.policy is not None:
+            if domain is None:
+                raise InputError("A baseline needs a 'domain' to be scored on.")
+            folder = Path((info.context or {}).get("folder", "."))
+            self._baseline = policies.prepare(self.policy, folder, basis)
+            policies.make(self._baseline, domain, _FIRST)
+        # A baseline draws no samples, but its sizes are labelled as those of the other series.
+        vars(self)["sampling"] = self.sampling.bind(domain, basis)
+        if self.learner:
+            self._check_learner(domain, basis)
         if fingerprint(self.plugins()) != fingerprint(self.plugins()):
             raise InputError(
                 "The domain or the basis comes out differently each time that it is made, so the "
                 "cells would not share one problem. Inside its function, draw from "
                 "np.random.default_rng(seed)."
             )
-        given, learner = self.evaluation, self.learner.settings
-        filled: dict[str, Any] = {
-            "horizon": given.horizon or (domain.horizon if domain else None),
-            "discount": learner.get("discount") if given.discount is None else given.discount,
-        }
-        check_evaluation(given.rollouts, filled["horizon"] or 1)
-        if not domain and filled["discount"] is None:
+        horizon = self.evaluation.horizon or (domain.horizon if domain else None)
+        check_evaluation(self.evaluation.rollouts, horizon or 1)
+        vars(self)["evaluation"] = self.evaluation.model_copy(update={"horizon": horizon})
+        if not domain and self._discount is None:
             raise InputError("A log with no domain needs evaluation.discount.")
         for name in self.trace.variables if self.trace else ():
             if name not in (names := domain.state_names if domain else ()):
                 raise InputError(f"trace.variables: no state '{name}'. {nearest(name, names)}")
-        vars(self).update(sampling=sampling, evaluation=given.model_copy(update=filled))
         return self
 
     def run(self, cell: Cell) -> Outcome:
-        domain, basis = self._build()
-        samples = self._samples(domain, cell)
-        policy = self._learn(samples, basis, cell)
-        row: dict[str, Any] = {}
-        rollouts, horizon, discount = dict(self.evaluation).values()
-        noise = cell.stream(Purpose.EVALUATION)
-        if domain:
-            row |= evaluate(domain, policy, rollouts, horizon, noise).means()
-        else:
-            used = self.sampling.chosen(cell)
-            row |= diagnostics.against_log(self.sampling.logged, used, policy, discount)
-        if self._is_exact(domain):
-            row |= diagnostics.against_model(domain.model, policy, discount)
-        row |= {
-            "iterations": len(policy.history),
-            "status": policy.status or "unreported",
-            "converged": int(policy.status == "converged"),
-            "rank": np.nan if policy.rank is None else policy.rank,
-            "samples": len(samples),
-            "episode_length": len(samples) / int(samples.episode_index().max() + 1),
+        fit = self.fit(cell)
+        row = self.score(fit.domain, fit.policy, cell)
+        if fit.samples is None:
+            return Outcome([row], arrays=artefacts.of_policy(fit.policy, fit.basis))
+        row |= _fit_columns(fit.policy, fit.samples)
+        # A learner that iterates by itself may say so in the usual columns.
+        taken = set(row) - {"iterations", "status", "converged", "rank"} | {
+            "series",
+            "size",
+            "seed",
         }
-        tables: dict[str, list[Row]] = {}
-        if self.trace and (self.trace.size, self.trace.seed) == (cell.size, cell.seed):
-            if self._is_exact(domain):
-                tables["values"] = [
-                    *diagnostics.values_by_iteration(domain.model, policy, discount)
-                ]
-            if variables := self.trace.variables:
-                paths = diagnostics.paths_by_iteration(domain, policy, variables, horizon, noise)
-                tables["paths"] = [*paths]
-        return Outcome([row], tables, {"weights": policy.weights})
+        if clashes := sorted(taken & set(fit.columns)):
+            raise InputError(f"The learner reports '{clashes[0]}', but that column is taken.")
+        if "checksum" not in cell.scratch:
+            cell.scratch["checksum"] = artefacts.of_samples(fit.samples)
+        arrays = artefacts.of_policy(fit.policy, fit.basis) | cell.scratch["checksum"]
+        return Outcome([row | dict(fit.columns)], self._traced(fit, cell), arrays)
 
-    def export(self, cell: Cell, arrays: Mapping[str, np.ndarray]) -> tuple[Policy, Samples]:
-        """A cell's policy and samples. The fit is repeated for its basis and history."""
-        domain, basis = self._build()
-        samples = self._samples(domain, cell)
-        return replace(self._learn(samples, basis, cell), weights=arrays["weights"]), samples
+    def fit(self, cell: Cell) -> Fit:
+        domain, basis = self.build()
+        if self._baseline:
+            return Fit(domain, basis, None, policies.make(self._baseline, domain, cell), {})
+        assert self.learner is not None
+        samples = self.samples(domain, cell)
+        return Fit(domain, basis, samples, *policies.learn(self.learner, samples, basis, cell))
+
+    def score(self, domain: Any, policy: Any, cell: Cell) -> dict[str, Any]:
+        if not domain:
+            used = self.sampling.chosen(cell)
+            return {**diagnostics.against_log(self.sampling.logged, used, policy, self._discount)}
+        noise = cell.stream(Purpose.EVALUATION)
+        row: dict[str, Any] = evaluate(domain, policy, seed=noise, **dict(self.evaluation)).means()
+        if self._is_exact(domain):
+            row.update(diagnostics.against_model(domain.model, policy, self._discount, domain.form))
+        return row
+
+    def samples(self, domain: Any, cell: Cell) -> Samples:
+        source = self.domain, self.sampling.source
+        if cell.scratch.get("source") != source:  # Only the last set is kept, to bound the memory.
+            cell.scratch.pop("checksum", None)
+            cell.scratch.update(samples=self.sampling.draw(domain, cell), source=source)
+        return cell.scratch["samples"]
+
+    def build(self) -> tuple[Any, Basis | None]:
+        """The domain and the basis, each if there is one."""
+        domain = self.domain() if self.domain else None
+        if self.domain and not isinstance(domain, Simulator):
+            raise InputError(f"{self.domain.name} must return an lb.Domain, not {domain!r:.60}.")
+        if self.basis is None:
+            return domain, None
+        bounds = domain.bounds if domain else None
+        if bounds is None and (logged := self.sampling.logged) is not None:
+            bounds = logged.bounds()
+        basis = bases.build(self.basis.function, self.basis.settings, bounds)
+        return domain, basis.taking(domain.form if domain else None)
 
     def metrics(self) -> dict[str, Metric]:
-        domain, horizon = self._build()[0], self.evaluation.horizon or 1
-        scores = diagnostics.HELD_OUT
-        if domain:
-            better: Any = {True: "higher", False: "lower", None: None}[domain.longer_is_better]
-            returns = domain.return_bounds(horizon) if domain.return_bounds else None
-            scores = {
-                "steps": Metric("Steps per rollout", (0, horizon), better),
-                "return": Metric("Return (sum of rewards)", returns, "higher"),
-                **{name: measure.metric for name, measure in domain.measures.items()},
-            }
+        domain = self.build()[0]
         one_step = self.sampling.unit == "steps" or self.sampling.horizon == 1
-        metrics = {
-            "size": Metric("Training samples" if one_step else "Training episodes"),
-            **scores,
-            **(diagnostics.model_metrics(domain.model) if self._is_exact(domain) else {}),
-            "iterations": Metric("Iterations"),
-            "converged": Metric("Share of fits that converged", (0, 1)),
-            "rank": Metric("Rank of A"),
-            "samples": Metric("Samples"),
-            "episode_length": Metric("Steps per sampled episode"),
-        }
+        metrics = {"size": Metric("Training samples" if one_step else "Training episodes")}
+        metrics |= self._score_metrics(domain) if domain else diagnostics.HELD_OUT
+        if self._is_exact(domain):
+            metrics |= diagnostics.model_metrics(domain.model)
+        if self.learner:
+            metrics |= _FIT_METRICS | policies.declared_columns(self.learner)
         if self.trace:
             names = "iteration", "step", "state", "action", "chosen", *self.trace.variables
             metrics = metrics | {name: Metric(name) for name in names} | {"value": Metric("Q")}
         return metrics
 
     def check(self, size: int) -> None:
-        most, domain = self.sampling.most(size), self._build()[0]
-        if domain and domain.continuing:  # Elsewhere episodes may end far short of their limit.
-            check_samples(most)
+        if self.learner:
+            most, domain = self.sampling.most(size), self.build()[0]
+            if domain and domain.continuing:  # Elsewhere episodes may end far short of their limit.
+                check_samples(most)
 
     def memory(self, size: int) -> int:
-        domain, basis = self._build()
-        logged = self.sampling.logged
+        if self.learner is None:
+            return 0
+        (domain, basis), logged = self.build(), self.sampling.logged
         n_actions = domain.n_actions if domain else logged.n_actions
         dimension = len(domain.state_names) if domain else logged.states.shape[1]
+        per_sample, fixed = 4 * dimension + 8, 0
+        if basis:
+            weights = basis.blocks(n_actions) * basis.size
+            sparse = is_sparse(basis, n_actions)
+            fixed = 16 * weights if sparse else 8 * weights**2
+            # Least squares makes its dense features a chunk at a time, and keeps none.
+            if self.learner.function is learners.q_learning:
+                per_sample += row_width(basis) * (basis.n_actions or 1)
+            elif sparse:
+                per_sample += row_width(basis)
         samples = min(self.sampling.most(size), limits.SAMPLES)
-        weights = basis.blocks(n_actions) * basis.size
-        return 8 * (samples * (4 * dimension + 8 + basis.size) + 8 * weights**2)
+        if 8 * samples * per_sample > 2**30:  # Episodes may be far shorter than their limit.
+            samples = min(samples, self.sampling.likely(domain, size))
+        return 8 * (samples * per_sample + fixed)
 
     def plugins(self) -> object:
         """What the factories built, which covers any file that they read."""
-        domain, basis = self._build()
+        domain, basis = self.build()
         code = (domain.make, domain.classes) if isinstance(domain, Environment) else domain
-        return code, basis, self.sampling.contents
+        return code, basis, self.sampling.contents, self._baseline and self._baseline.function
 
     def warm(self) -> None:
-        domain, basis = self._build()
-        samples = self._samples(domain, Cell(0, 1, 0))
-        policy = Policy(basis, np.zeros((basis.blocks(samples.n_actions), basis.size)))
-        if domain:
-            evaluate(domain, policy, 1, 1)
-        if self.learner.built_in and policy.weights.size <= 1000:  # A larger solve takes long.
-            self._learn(samples, basis, Cell(0, 1, 0))
+        domain, basis = self.build()
+        policy = None
+        if self._baseline:
+            policy = policies.make(self._baseline, domain, _FIRST)
+        elif self.learner:
+            samples = self.samples(domain, Cell(0, 1, 0))
+            if basis:
+                policy = Policy(basis, np.zeros((basis.blocks(samples.n_actions), basis.size)))
+            if policy and self.learner.built_in and policy.weights.size <= 1000:
+                policies.learn(self.learner, samples, basis, _FIRST)  # A larger solve takes long.
+        if isinstance(domain, Domain) and policy is not None:
+            evaluate(domain, policy, **dict(self.evaluation) | {"rollouts": 1, "horizon": 1})
 
-    def _build(self) -> tuple[Any, Basis]:
-        domain = self.domain() if self.domain else None
-        if self.domain and not isinstance(domain, Simulator):
-            raise InputError(f"{self.domain.name} must return an lb.Domain, not {domain!r:.60}.")
-        bounds = domain.bounds if domain else None
-        if bounds is None and (logged := self.sampling.logged) is not None:
-            bounds = logged.bounds()
-        return domain, bases.build(self.basis.function, self.basis.settings, bounds)
+    @property
+    def _discount(self) -> Any:
+        if self.evaluation.discount is None and self.learner:
+            return self.learner.settings.get("discount")
+        return self.evaluation.discount
 
     def _is_exact(self, domain: Any) -> bool:
-        discount = self.evaluation.discount
-        return bool(domain and domain.model) and discount is not None and discount < 1
+        return bool(domain and domain.model) and self._discount is not None and self._discount < 1
 
-    def _samples(self, domain: Any, cell: Cell) -> Samples:
-        key = self.domain, self.sampling.model_dump_json()
-        if cell.scratch.get("source") != key:  # Only the last set is kept, to bound the memory.
-            cell.scratch.update(samples=self.sampling.draw(domain, cell), source=key)
-        return cell.scratch["samples"]
+    def _check_learner(self, domain: Any, basis: Basis | None) -> None:
+        assert self.learner is not None
+        if basis is None:
+            if self.learner.built_in:
+                raise InputError(f"basis: Missing. {self.learner.name} needs one.")
+            return
+        source = domain or self.sampling.logged
+        basis.blocks(source.n_actions)
+        states = np.array(domain.examples[:1]) if domain else source.states[:1]
+        basis.check_dimension(states.shape[1])
+        if basis.recipe:
+            return
+        action = 0 if domain else source.actions[0]
+        if isinstance(domain, Domain):
+            action = domain.legal_flags(domain.examples[0]).argmax()
+        if form := basis.form or source.form:
+            basis.in_python(states[0], action, form)
+        else:
+            in_first_form(lambda guess: basis.in_python(states[0], action, guess), states)
 
-    def _learn(self, samples: Samples, basis: Basis, cell: Cell) -> Policy:
-        learner, more = self.learner, {}
-        takes_seed = "seed" in inspect.signature(learner.function).parameters
-        if takes_seed and learner.settings.get("seed") is None:
-            more["seed"] = int(cell.stream(Purpose.LEARNING).generate_state(1)[0])
-        # A plug-in gets a copy, because the next series learns from the same samples.
-        own = samples if learner.built_in else deepcopy(samples)
-        return learn(learner, learner.name, own, basis, **more)
+    def _score_metrics(self, domain: Any) -> dict[str, Metric]:
+        horizon = self.evaluation.horizon or 1
+        better: Any = {True: "higher", False: "lower", None: None}[domain.longer_is_better]
+        returns = domain.return_bounds(horizon) if domain.return_bounds else None
+        metrics = {
+            "steps": Metric("Steps per rollout", (0, horizon), better),
+            "return": Metric("Return (sum of rewards)", returns, "higher"),
+        }
+        if (discount := self.evaluation.discount) is not None:
+            metrics["discounted"] = Metric(f"Return discounted by {discount:g}", None, "higher")
+        return metrics | {name: measure.metric for name, measure in domain.measures.items()}
+
+    def _traced(self, fit: Fit, cell: Cell) -> dict[str, list[Row]]:
+        if not self.trace or (self.trace.size, self.trace.seed) != (cell.size, cell.seed):
+            return {}
+        domain, policy, tables = fit.domain, fit.policy, {}
+        if self._is_exact(domain) and isinstance(policy, Policy):
+            tables["values"] = [
+                *diagnostics.values_by_iteration(domain.model, policy, self._discount)
+            ]
+        if variables := self.trace.variables:
+            horizon, noise = self.evaluation.horizon, cell.stream(Purpose.EVALUATION)
+            tables["paths"] = [
+                *diagnostics.paths_by_iteration(domain, policy, variables, horizon, noise)
+            ]
+        return tables
+
+
+def _fit_columns(policy: Any, samples: Samples) -> dict[str, Any]:
+    record = policy if isinstance(policy, FitRecord) else FitRecord()
+    return {
+        "iterations": record.iterations or 0,
+        "status": record.status or "unreported",
+        "converged": int(record.status == "converged"),
+        "rank": np.nan if record.rank is None else record.rank,
+        "samples": len(samples),
+        "episode_length": len(samples) / int(samples.episode_index().max() + 1),
+    }

@@ -6,11 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from ..common.errors import InputError
 from ..common.streams import Seed
+from ..core.acting import Random, as_actor
 from ..core.mdp import MDP
 from ..core.metrics import Metric
 from ..core.policy import Policy
 from ..core.samples import Samples
+from ..kernels.forms import Form
 from ..simulate.sampling import collect
 from .study import Row
 
@@ -31,18 +34,30 @@ def model_metrics(model: MDP) -> dict[str, Metric]:
     }
 
 
-def against_model(model: MDP, policy: Policy, discount: float) -> Row:
+def against_model(model: MDP, policy: Any, discount: float, form: Form | None = None) -> Row:
     """The policy's exact shortfall."""
-    actions, best = policy.act(model.states), model.solve(discount)[1]
-    wrong = int(np.sum(model.q(best, discount)[np.arange(len(best)), actions] < best - _WRONG))
-    loss = float(np.mean(best - model.values(actions, discount))) if wrong else 0.0
+    legal, n_actions = model.legal_pairs, model.rewards.shape[1]
+    if isinstance(policy, Random):
+        chances = legal / legal.sum(axis=1, keepdims=True)
+    else:
+        actor = as_actor(policy, n_actions, form)
+        chances = np.eye(n_actions)[actor.act(model.states, model.legal)]
+        if not actor.repeats(model.states, model.legal, chances.argmax(axis=1)):
+            return dict.fromkeys(model_metrics(model), np.nan)  # Its chances are unknown.
+    best = model.solve(discount)[1]
+    worse = model.q(best, discount) < best[:, None] - _WRONG
+    wrong = int(np.sum((worse & (chances > 0)).any(axis=1)))
+    loss = float(np.mean(best - model.values(chances, discount))) if wrong else 0.0
     return {"optimal": int(not wrong), "wrong_actions": wrong, "loss": loss}
 
 
-def against_log(samples: Samples, used: np.ndarray, policy: Policy, discount: float) -> Row:
+def against_log(samples: Samples, used: np.ndarray, policy: Any, discount: float) -> Row:
     """What a log alone says of a policy that was fitted to its rows `used`."""
+    if not isinstance(policy, Policy) or not policy.is_linear:
+        raise InputError("A log alone scores only a linear lb.Policy. Name a 'domain' too.")
     starts = np.unique(samples.episode_index(), return_index=True)[1]
-    row = {"start_value": float(policy.q(samples.states[starts]).max(axis=1).mean())}
+    legal = None if samples.legal is None else samples.legal[starts]
+    row = {"start_value": float(policy.q(samples.states[starts], legal).max(axis=1).mean())}
     held = ~used & policy.allowed[samples.actions]
     errors = policy.bellman_errors(samples[held], discount) if held.any() else np.array([np.nan])
     return row | {"bellman_error": float(np.sqrt(np.mean(errors**2)))}
@@ -53,28 +68,29 @@ def values_by_iteration(model: MDP, policy: Policy, discount: float) -> Iterator
 
     The first policy is that of zero weights. `chosen` marks the action that is greedy for a kind.
     """
-    evaluated = np.zeros(len(model.states), int)
+    evaluated = model.first_policy()
+    legal = model.legal_pairs
     for iteration, iterate in _iterates(policy):
         exact = model.q(model.values(evaluated, discount), discount)
-        evaluated = iterate.act(model.states)
+        evaluated = iterate.act(model.states, model.legal)
         kinds = (
-            ("approximate", iterate.q(model.states), evaluated),
-            ("exact", exact, exact.argmax(1)),
+            ("approximate", iterate.q(model.states, model.legal), evaluated),
+            ("exact", exact, np.where(legal, exact, -np.inf).argmax(axis=1)),
         )
         for kind, q, chosen in kinds:
-            for (s, action), value in np.ndenumerate(q):
+            for s, action in np.argwhere(legal).tolist():
                 yield {
                     "iteration": iteration,
                     "state": float(model.states[s, 0]) if model.states.shape[1] == 1 else s,
                     "action": action,
                     "kind": kind,
-                    "value": float(f"{value:.5g}"),
+                    "value": float(f"{q[s, action]:.5g}"),
                     "chosen": int(chosen[s] == action),
                 }
 
 
 def paths_by_iteration(
-    domain: Any, policy: Policy, variables: Sequence[str], horizon: int, seed: Seed
+    domain: Any, policy: Any, variables: Sequence[str], horizon: int | None, seed: Seed
 ) -> Iterator[Row]:
     """One greedy episode of each iteration's policy, thinned for drawing."""
     for iteration, iterate in _iterates(policy):
@@ -86,6 +102,9 @@ def paths_by_iteration(
             yield {"iteration": iteration, "step": step, **shown}
 
 
-def _iterates(policy: Policy) -> Iterator[tuple[int, Policy]]:
-    for iteration, weights in enumerate(policy.history or [policy.weights], start=1):
+def _iterates(policy: Any) -> Iterator[tuple[int, Any]]:
+    if not isinstance(policy, Policy) or not policy.is_linear or not policy.history:
+        yield getattr(policy, "iterations", None) or 1, policy
+        return
+    for iteration, weights in enumerate(policy.history, start=1):
         yield iteration, replace(policy, weights=weights)

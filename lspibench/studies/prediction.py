@@ -6,13 +6,14 @@ from typing import Annotated, Self
 import numpy as np
 from pydantic import Field, model_validator
 
+from ..common.arguments import Positive
 from ..common.errors import InputError
 from ..common.streams import Purpose
 from ..core.metrics import Metric
 from ..exact import problems
 from ..exact.problems import Problem
 from ..learners import prediction
-from ..learners.prediction import Estimate, Positive
+from ..learners.prediction import Estimate
 from ..learners.prediction_walk import Walk, check_steps, walk
 from ..plugins.components import Component, Use
 from .study import Cell, Outcome, Study
@@ -38,6 +39,9 @@ class Prediction(Study):
     def _has_a_problem(self) -> Self:
         if not isinstance(self.problem(np.random.default_rng(0)), Problem):
             raise InputError(f"{self.problem.name} must return a lspibench.exact.problems.Problem.")
+        for name in ("basis", "discount", "target") if self.learner.built_in else ():
+            if self.learner.settings[name] is not None:
+                raise InputError(f"learner.{name}: The problem has its own {name}.")
         return self
 
     def run(self, cell: Cell) -> Outcome:
@@ -84,7 +88,7 @@ class Prediction(Study):
         check_steps(size)
 
     def memory(self, size: int) -> int:
-        return 60 * size * (1 + self.tuning_walks * bool(self.tune))
+        return 100 * size * (1 + self.tuning_walks * bool(self.tune))
 
     def plugins(self) -> object:
         return [part.function for part in (self.problem, self.learner) if not part.built_in]

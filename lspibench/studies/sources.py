@@ -11,25 +11,28 @@ from ..common.arguments import Bounds, Count, Share
 from ..common.errors import InputError
 from ..common.streams import Purpose
 from ..core.basis import Basis
-from ..core.policy import Policy
 from ..core.samples import Samples
 from ..logs.options import LogOptions
+from ..plugins.components import Component
 from ..simulate.episodes import check_samples
 from ..simulate.sampling import Start, check_sampling, collect, episode_limit
+from . import policies
 from .study import Cell, Table
+
+_PILOT = 5000  # Steps from which the length of an episode is estimated.
 
 
 class Sampling(Table):
     """The `sampling` table: the arguments of `collect`, or a `log` with the options to `read` it.
 
-    `unit` is what a size counts, and `behaviour` is a policy file.
+    `unit` is what a size counts, and `behaviour` is given as a baseline's `policy` is.
     """
 
     horizon: Count | None = None
     unit: Literal["episodes", "steps"] | None = None
     start: Start = "sampling"
     box: Bounds | None = None
-    behaviour: Path | None = None
+    behaviour: policies.GivenPolicy | None = None
     epsilon: Share = 0.1
     doubled: bool = False
     log: Path | None = None
@@ -37,7 +40,7 @@ class Sampling(Table):
 
     # Files are read once, here, and travel to the workers with the settings.
     _logged: Samples | None = PrivateAttr(None)
-    _policy: Policy | None = PrivateAttr(None)
+    _behaviour: Component | None = PrivateAttr(None)
     _folder: Path = PrivateAttr(Path())
 
     @model_validator(mode="after")
@@ -65,9 +68,14 @@ class Sampling(Table):
 
     @property
     def contents(self) -> object:
-        return self._logged, self._policy
+        return self._logged, self._behaviour and self._behaviour.function
 
-    def bind(self, domain: Any, basis: Basis) -> Self:
+    @property
+    def source(self) -> object:
+        """Equal for settings that draw the same samples from a domain."""
+        return [*self]
+
+    def bind(self, domain: Any, basis: Basis | None) -> Self:
         """These settings with the domain's defaults filled in, or an error if it cannot do them."""
         if self._logged is not None:
             bound = self.model_copy()
@@ -82,11 +90,8 @@ class Sampling(Table):
         horizon = episode_limit(domain, self.horizon, start, unit == "steps")
         bound = self.model_copy(update={"start": start, "unit": unit, "horizon": horizon})
         if self.behaviour:
-            from ..core.policy_file import load_policy
-
-            path = self._folder / self.behaviour
-            bound._policy = load_policy(path, None if basis.recipe else basis)
-        check_sampling(domain, start, self.box, bound._policy, self.doubled)
+            bound._behaviour = policies.prepare(self.behaviour, self._folder, basis)
+        check_sampling(domain, start, self.box, bound._policy(domain, Cell(0, 1, 0)), self.doubled)
         return bound
 
     def most(self, size: int) -> int:
@@ -98,13 +103,21 @@ class Sampling(Table):
             raise InputError(f"The size {size} is more than the log's {episodes} episodes.")
         return len(self._logged)
 
+    def likely(self, domain: Any, size: int) -> int:
+        """Generously, how many samples a size gives, judging by a few episodes."""
+        if self._logged is not None or self.unit == "steps":
+            return self.most(size)
+        pilot = self.model_copy(update={"unit": "steps"}).draw(domain, Cell(0, _PILOT, 0))
+        episodes = int(pilot.episode_index().max())  # The last one is not whole.
+        return int(1.5 * size * _PILOT / episodes) if episodes else self.most(size)
+
     def draw(self, domain: Any, cell: Cell) -> Samples:
         if self._logged is not None:
             return self._logged[self.chosen(cell)]
         return collect(
             domain,
             seed=cell.stream(Purpose.SAMPLING),
-            behaviour=self._policy,
+            behaviour=self._policy(domain, cell),
             episodes=cell.size if self.unit == "episodes" else None,
             steps=cell.size if self.unit == "steps" else None,
             **self.model_dump(include={"horizon", "start", "box", "epsilon", "doubled"}),
@@ -117,6 +130,9 @@ class Sampling(Table):
         order = np.random.default_rng(cell.stream(Purpose.SAMPLING)).permutation(episode.max() + 1)
         return order[episode] < cell.size
 
+    def _policy(self, domain: Any, cell: Cell) -> Any:
+        return policies.make(self._behaviour, domain, cell) if self._behaviour else None
+
 
 def _for_domain(samples: Samples, domain: Any, listed: bool) -> Samples:
     """A log's samples, with their state variables and actions in the simulator's order."""
@@ -125,20 +141,36 @@ def _for_domain(samples: Samples, domain: Any, listed: bool) -> Samples:
             f"The log's states have {logged} variables, but the domain's have "
             f"{len(domain.state_names)}. Choose the columns with sampling.read.state."
         )
+    if samples.state_labels:
+        raise InputError("The log's states have labels, but the domain's are numbers.")
     if sorted(samples.state_names) == sorted(domain.state_names):
         order = [samples.state_names.index(name) for name in domain.state_names]
-        moved = {name: getattr(samples, name)[:, order] for name in ("states", "next_states")}
+        columns = {name: getattr(samples, f"{name}states") for name in ("", "next_", "second_")}
+        moved = {f"{name}states": s[:, order] for name, s in columns.items() if s is not None}
         samples = replace(samples, **moved, state_names=domain.state_names)
-    labels, known = samples.action_labels, {str(a): a for a in range(domain.n_actions)}
+    labels, known = samples.action_labels, {str(a): i for i, a in enumerate(domain.action_labels)}
     if listed and len(labels) == domain.n_actions:
-        actions = samples.actions
+        places = np.arange(domain.n_actions)
     elif not listed and all(str(label) in known for label in labels):
-        actions = np.array([known[str(label)] for label in labels])[samples.actions]
+        places = np.array([known[str(label)] for label in labels])
     else:
         raise InputError(
-            f"The log's actions are {list(labels)}, but the domain's are 0 to "
-            f"{domain.n_actions - 1}. List all of them in that order in sampling.read.actions."
+            f"The log's actions are {list(labels)}, but the domain's are "
+            f"{domain.action_labels[0]} to {domain.action_labels[-1]}. List all of them in that "
+            "order in sampling.read.actions."
         )
+    if domain.masked and samples.next_legal is None:
+        raise InputError("The domain's legal actions vary, but the log has no masks of them.")
+    masks: dict[str, Any] = {}
+    for name in ("legal", "next_legal", "second_legal"):
+        if (flags := getattr(samples, name)) is not None:
+            masks[name] = np.zeros((len(flags), domain.n_actions), bool)
+            masks[name][:, places] = flags
     return replace(
-        samples, actions=actions, action_labels=range(domain.n_actions), symmetry=domain.symmetry
+        samples,
+        actions=places[samples.actions],
+        action_labels=domain.action_labels,
+        symmetry=domain.symmetry,
+        form=domain.form,
+        **masks,
     )

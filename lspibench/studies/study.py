@@ -53,6 +53,8 @@ class Study(Table):
     size_column: ClassVar[str] = "size"
     # Columns that tell apart the rows of one cell, if it has several.
     row_keys: ClassVar[tuple[str, ...]] = ()
+    # A series that has one of these keys itself takes none of the keys listed for it from outside.
+    displaces: ClassVar[Mapping[str, tuple[str, ...]]] = {}
 
     @abstractmethod
     def run(self, cell: Cell) -> Outcome:

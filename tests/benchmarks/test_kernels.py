@@ -6,7 +6,7 @@ from racing import problem
 
 import lspibench as lb
 from lspibench.exact.chains import compare
-from lspibench.learners.moments import Design
+from lspibench.learners.design import Design
 from lspibench.studies.random_chain import RandomChain
 from lspibench.studies.study import Cell
 

@@ -4,15 +4,14 @@ import re
 
 import numpy as np
 import pytest
+from kernels import rollout_kernel
 from racing import problem
 
 import lspibench as lb
-from lspibench.common import streams
 from lspibench.exact import chains
 from lspibench.jit import kernel, packs
 from lspibench.jit.primitives import table
-from lspibench.learners.moments import accumulate
-from lspibench.simulate.rollouts import make_rollouts
+from lspibench.learners.design import accumulate
 from lspibench.studies.random_chain import RandomChain
 from lspibench.studies.study import Cell
 
@@ -49,8 +48,7 @@ def share(versus, record, peak):
 @pytest.mark.parametrize("name", ["bicycle", "pendulum"])
 def test_rollouts(share, full, name):
     domain, policy = problem(name)
-    run, out = kernel(make_rollouts(domain, policy.basis)), np.zeros((20, 128))
-    args = policy.contrasts(), streams.keys(0, 0, 128), 10_000 if full else 2, out
+    run, args = rollout_kernel(domain, policy, 128, 10_000 if full else 2)
     run(*args)
     per_step = 1
     if full:
@@ -59,7 +57,7 @@ def test_rollouts(share, full, name):
         kinds = r"vfn?m(?:add|sub)\d+pd", r"v(?:add|sub|mul|div|sqrt)pd"
         counts = [np.dot((2, 1), [len(re.findall(kind, b)) for kind in kinds]) for b in blocks]
         per_step = sum(sorted(counts)[-2:]) / 4
-    share(f"{name} rollouts", lambda: run(*args), per_step * out[0].sum())
+    share(f"{name} rollouts", lambda: run(*args), per_step * args[3][0].sum())
 
 
 def test_lstdq(share):

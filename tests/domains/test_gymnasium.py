@@ -51,12 +51,10 @@ def test_our_environments(name):
 
 def test_a_time_limit_is_not_terminal():
     domain = lb.domains.gymnasium("MountainCar-v0", {"max_episode_steps": 7})
-    samples = lb.collect(domain, episodes=3, horizon=100)
+    samples = lb.collect(domain, episodes=3)
     assert (len(samples), samples.terminated.sum()) == (21, 0)
     np.testing.assert_array_equal(lb.collect(domain, steps=10).states, samples.states[:10])
-    scores = lb.evaluate(
-        domain, lb.Policy(lb.bases.fourier(1, domain.bounds), np.ones((3, 4))), 40, 99
-    )
+    scores = lb.evaluate(domain, lb.Policy(lb.bases.fourier(1, domain.bounds), np.ones((3, 4))), 40)
     assert (scores.steps == 7).all()
     assert not scores.terminated.any()
     assert lb.collect(lb.domains.gymnasium("CartPole-v1"), episodes=3).terminated.sum() == 3

@@ -6,6 +6,7 @@ import pytest
 from reference import DATA, quadratic
 
 import lspibench as lb
+from lspibench.kernels.forms import Form
 
 EXAMPLE = DATA / "policies" / "format-1.json"
 BOUNDS = [(-1, 1), (0, 2)]
@@ -17,7 +18,9 @@ def test_the_stored_example(tmp_path):
     np.testing.assert_allclose(q, [[-5, -1, -np.inf], [-1, -5, -np.inf]], atol=1e-9)
     assert [policy.action_labels[a] for a in policy.act([[-1, 0], [1, 0]])] == ["right", "left"]
     policy.save(tmp_path / "again.json")
-    assert (tmp_path / "again.json").read_text() == EXAMPLE.read_text()
+    again, stored = (json.loads(path.read_text()) for path in (tmp_path / "again.json", EXAMPLE))
+    assert {key: again[key] for key in stored} == stored | {"format": 2}
+    assert "iterations" not in repr(policy)
 
 
 @pytest.mark.parametrize(
@@ -38,10 +41,9 @@ def test_built_in_bases_come_back(tmp_path, basis):
     policy = lb.load_policy(tmp_path / "policy.json")
     assert (policy.weights == weights).all()
     assert policy.action_labels == (7, 3)
-    state, features = (0.5, 1.0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8), np.zeros((2, basis.size))
-    for out, either in zip(features, (basis, policy.basis), strict=True):
-        either.features(state[: basis.dimension], out)
-    assert (features[0] == features[1]).all()
+    state = (0.5, 1.0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8)[: basis.dimension]
+    saved, loaded = (either.in_python(state, 0, Form()) for either in (basis, policy.basis))
+    assert (saved == loaded).all()
 
 
 def test_a_plug_in_is_passed_again(tmp_path):
@@ -61,8 +63,8 @@ def test_a_plug_in_is_passed_again(tmp_path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"format": 2}, "Upgrade"),
-        ({"weights": [[1, float("nan")]] * 3}, r"weights\.0\.1"),
+        ({"format": 3}, "Upgrade"),
+        ({"weights": [[1, float("nan")]] * 3}, r"weights\[0\]\[1\]"),
         ({"weights": [[1]] * 3}, "shape"),
         ({"basis": {"use": "fourier", "order": 10**9, "bounds": BOUNDS}}, "limit"),
         ({"basis": {"use": "trap.py:basis"}}, "not a built-in"),

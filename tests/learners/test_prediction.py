@@ -6,7 +6,7 @@ import pytest
 import lspibench as lb
 from lspibench.exact import MDP, problems
 from lspibench.learners import prediction
-from lspibench.learners.prediction_walk import walk
+from lspibench.learners.prediction_walk import numbers, walk
 
 FOUR_STATES = MDP(
     np.array(
@@ -96,7 +96,11 @@ def test_each_method_reaches_its_own_limit(name, learner, settings, limit):
 @pytest.mark.parametrize("learner", ["td", "gtd2", "tdc", "residual_gradient"])
 def test_updates_are_the_published_rules(learner):
     samples, w, h, z = walk(PROBLEMS["off"], 50), np.zeros(2), np.zeros(2), np.zeros(2)
-    for t, (s, r, s1, rho, s2, rho2) in enumerate(zip(*samples[3:], strict=True)):
+    states = [
+        numbers(s) for s in (samples.states, samples.next_states, samples.redrawn.next_states)
+    ]
+    columns = *states, samples.rewards, samples.ratios, samples.second_ratios
+    for t, (s, s1, s2, r, rho, rho2) in enumerate(zip(*columns, strict=True)):
         phi, phi1, phi2, fall = FEATURES[s], FEATURES[s1], FEATURES[s2], 20 / (20 + t)
         delta, z = r + 0.9 * phi1 @ w - phi @ w, rho * (0.9 * 0.6 * z + phi)
         change = {
@@ -122,15 +126,20 @@ def test_error_measures():
 
 def test_boyans_episodes_restart_and_clear_the_trace():
     samples = long_walk("boyan")
-    ends = samples.next_states[:-1] == 0
-    assert (samples.states[1:] == np.where(ends, 12, samples.next_states[:-1])).all()
+    states, following, ends = (
+        numbers(samples.states),
+        numbers(samples.next_states),
+        samples.terminated,
+    )
+    assert (ends == (following == 0)).all()
+    assert (states[1:] == np.where(ends, 12, following)[:-1]).all()
     assert 1 / ends.mean() == pytest.approx(8.222168, abs=0.02)
-    assert np.bincount(samples.states) / 10**6 == pytest.approx(PROBLEMS["boyan"].xi, abs=1e-3)
+    assert np.bincount(states) / 10**6 == pytest.approx(PROBLEMS["boyan"].xi, abs=1e-3)
     # On whole episodes, LSTD(1) is regression on the returns.
     whole = walk(PROBLEMS["boyan"], np.flatnonzero(ends)[9] + 1)
     episodes = np.split(whole.rewards, np.flatnonzero(ends)[:9] + 1)
     returns = np.concatenate([rewards[::-1].cumsum()[::-1] for rewards in episodes])
-    expected = np.linalg.lstsq(whole.features[whole.states], returns)[0]
+    expected = np.linalg.lstsq(whole.features[numbers(whole.states)], returns)[0]
     assert prediction.lstd(whole, lam=1).weights == pytest.approx(expected)
 
 

@@ -1,0 +1,195 @@
+"""Choosing an action: greedily, by a user's rule, or at random.
+
+A function `choose(state, w, legal)` gives an action, and a number that is finite unless something
+is at fault. `legal` has a flag for each action, and is read only if the function is `masked`.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ..jit import kernel, packs
+from ..jit.primitives import UNROLL, each_lane, fma, from_bits, table, to_bits
+from .features import FeatureMap, Features
+from .forms import Form, make_spell
+from .lanes import LANES, PITCH, make_gather
+
+Choose = Callable[[np.ndarray, np.ndarray, np.ndarray], tuple[int, float]]
+NO_WEIGHTS = np.empty(0)
+_NEVER = -1e300  # Finite, so that a Q that is not finite always means faulty features.
+
+
+def contrasts(weights: np.ndarray, allowed: np.ndarray, basis: Features) -> np.ndarray:
+    """Weights as `make_greedy` reads them: a padded row per block, then an offset per action.
+
+    Only differences between actions matter, so action 0's Q need not be computed. Scaling by a
+    power of two is exact, and keeps the weights of a diverged fit from overflowing.
+    """
+    n_actions, pitch = len(allowed), packs.padded(basis.size)
+    scaled = np.ldexp(weights, -math.frexp(np.abs(weights).max())[1])
+    flat = packs.zeros(len(weights) * pitch + n_actions)
+    rows = flat[:-n_actions].reshape(len(weights), pitch)
+    rows[:, : basis.size] = scaled if basis.n_actions else scaled - scaled[0]
+    flat[-n_actions:] = np.where(allowed, 0.0, _NEVER)
+    return flat
+
+
+def make_is_legal(masked: bool) -> Callable[[np.ndarray, int], bool]:
+    def flagged(legal: np.ndarray, action: int) -> bool:
+        return bool(legal[action])
+
+    def always(legal: np.ndarray, action: int) -> bool:
+        return True
+
+    return flagged if masked else always
+
+
+def make_greedy(features: FeatureMap, n_actions: int, masked: bool) -> Choose:
+    """The legal action of the largest Q under the `contrasts` w. A tie goes to the lowest."""
+    basis, fill, is_legal = features.basis, features.fill, make_is_legal(masked)
+    size, active, general = basis.size, basis.active or 0, bool(basis.n_actions)
+    pitch, filled = features.pitch, 2 * active or size
+    first, stride = (0, 0) if general else (1, packs.padded(size))
+    offsets = (1 if general else n_actions) * packs.padded(size)
+
+    def narrow(w: np.ndarray, row: int, phi: np.ndarray, q: float) -> float:
+        for j in range(size):
+            q = fma(w[row + j], phi[j], q)
+        return q
+
+    def wide(w: np.ndarray, row: int, phi: np.ndarray, q: float) -> float:
+        a = b = c = d = packs.splat(0.0)  # Four sums in rotation hide each other's latency.
+        for j in range(0, pitch, packs.WIDTH):
+            a, b, c, d = b, c, d, packs.fma(packs.load(w, row + j), packs.load(phi, j), a)
+        return q + packs.total((a + b) + (c + d))
+
+    def sparse(w: np.ndarray, row: int, phi: np.ndarray, q: float) -> float:
+        for k in range(active):
+            q = fma(packs.item(w, row + int(phi[active + k])), phi[k], q)
+        return q
+
+    dot = sparse if active else narrow if size <= UNROLL else wide
+
+    def greedy(state: np.ndarray, w: np.ndarray, legal: np.ndarray) -> tuple[int, float]:
+        phi = table(1, pitch)[0]
+        for j in range(filled, pitch):
+            phi[j] = 0.0
+        best, action, check = -math.inf, 0, 0.0
+        if not general:
+            fill(state, 0, phi)
+            best = w[offsets] if is_legal(legal, 0) else best
+        for a in range(first, n_actions):
+            if is_legal(legal, a):  # A general basis may be undefined for an illegal action.
+                if general:
+                    fill(state, a, phi)
+                q = dot(w, a * stride, phi, w[offsets + a])
+                check = check + q if general else q
+                best, action = (q, a) if q > best else (best, action)
+        return action, check
+
+    return greedy
+
+
+def make_follow(
+    rule: Callable[[Any], int], form: Form, dimension: int, n_actions: int, masked: bool
+) -> Choose:
+    """The action of a user's `rule(state)`. It is at fault if that is not a legal action."""
+    spell, is_legal = make_spell(form, dimension), make_is_legal(masked)
+
+    def follow(state: np.ndarray, w: np.ndarray, legal: np.ndarray) -> tuple[int, float]:
+        chosen = rule(spell(state, table(1, dimension)[0]))
+        action = int(chosen) if (chosen >= 0) & (chosen < n_actions) else 0
+        return action, 0.0 if (action == chosen) & is_legal(legal, action) else math.nan
+
+    return follow
+
+
+def no_choice(state: np.ndarray, w: np.ndarray, legal: np.ndarray) -> tuple[int, float]:
+    """For a policy whose every action is random."""
+    return 0, 0.0
+
+
+def make_pick(n_actions: int, masked: bool) -> Callable[[float, np.ndarray], tuple[int, int]]:
+    """`pick(u, legal)`: a legal action drawn uniformly by u in [0, 1), and how many there are."""
+
+    def among_all(u: float, legal: np.ndarray) -> tuple[int, int]:
+        return int(n_actions * u), n_actions
+
+    def among_legal(u: float, legal: np.ndarray) -> tuple[int, int]:
+        count = 0
+        for a in range(n_actions):
+            count += 1 if legal[a] else 0
+        skipped, seen, action = int(count * u), 0, 0
+        for a in range(n_actions):
+            action = a if seen <= skipped else action
+            seen += 1 if legal[a] else 0
+        return action, count
+
+    return among_legal if masked else among_all
+
+
+class Choices:
+    """A function `choose`, compiled for many states at once.
+
+    `explain(state, legal)` raises the error for a state whose choice is at fault.
+    """
+
+    def __init__(self, choose: Choose, dimension: int, explain: Callable[..., None]) -> None:
+        self._kernel, self._explain = kernel(_make_choices(choose, dimension)), explain
+
+    def __call__(
+        self, states: np.ndarray, w: np.ndarray, legal: np.ndarray | None, rows: Any = None
+    ) -> np.ndarray:
+        """The action in each of `states`, or -1 if it is not among `rows`."""
+        out = np.full(len(states), -1, np.int16)
+        rows = np.arange(len(states)) if rows is None else rows
+        flags = np.empty((len(states), 0), bool) if legal is None else legal
+        faulty = self._kernel(states, rows, w, flags, out)
+        if faulty >= 0:
+            self._explain(states[faulty], None if legal is None else legal[faulty])
+        return out
+
+
+def greedy_choices(features: FeatureMap, n_actions: int, masked: bool) -> Choices:
+    def explain(state: np.ndarray, legal: np.ndarray | None) -> None:
+        features.explain_failure(state, legal_actions(legal, n_actions))
+
+    return Choices(make_greedy(features, n_actions, masked), features.dimension, explain)
+
+
+def legal_actions(legal: np.ndarray | None, n_actions: int) -> list[int]:
+    """The actions of one state's flags. Without flags, all are legal."""
+    return list(range(n_actions)) if legal is None else np.flatnonzero(legal).tolist()
+
+
+def some_actions(count: int, n_actions: int, legal: np.ndarray | None) -> np.ndarray:
+    """A legal action for each of `count` states, on which to try a basis."""
+    return np.arange(count) % n_actions if legal is None else legal.argmax(axis=1)
+
+
+def _make_choices(choose: Choose, dimension: int) -> Callable[..., int]:
+    gather = make_gather(dimension)
+    ROW, ACTION, CHECK, height = range(dimension, dimension + 4)
+
+    def lane(i: int, z: np.ndarray, w: np.ndarray, legal: np.ndarray) -> None:
+        action, z[CHECK, i] = choose(z[:, i], w, legal[np.uint64(to_bits(z[ROW, i]))])
+        z[ACTION, i] = from_bits(action)
+
+    def choices(
+        states: np.ndarray, rows: np.ndarray, w: np.ndarray, legal: np.ndarray, out: np.ndarray
+    ) -> int:
+        z = table(height, PITCH)
+        for base in range(0, rows.size, LANES):
+            count = gather(z, states, rows, base)
+            for i in range(LANES):
+                z[ROW, i] = from_bits(rows[base + min(i, count - 1)])
+            each_lane(lane, count, (z, w, legal))
+            for i in range(count):
+                if not math.isfinite(z[CHECK, i]):
+                    return int(rows[base + i])
+                out[rows[base + i]] = to_bits(z[ACTION, i])
+        return -1
+
+    return choices

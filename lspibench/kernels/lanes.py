@@ -1,0 +1,21 @@
+"""Lanes: many states side by side in one table, a column for each, so that a loop vectorises."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+LANES = 128
+PITCH = LANES + 8  # Rows a power of two apart would compete for the same cache sets.
+
+
+def make_gather(dimension: int) -> Callable[..., int]:
+    def gather(z: np.ndarray, states: np.ndarray, rows: np.ndarray, base: int) -> int:
+        """Put the next rows of `states` in lanes, and count them. Spare lanes repeat the last."""
+        count = min(LANES, rows.size - base)
+        for i in range(LANES):
+            row = np.uint64(rows[base + min(i, count - 1)])  # Unsigned: never from the end.
+            for d in range(dimension):
+                z[d, i] = states[row, d]
+        return count
+
+    return gather

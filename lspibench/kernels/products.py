@@ -1,0 +1,87 @@
+"""Sums of outer products of dense features, the matrices that least squares is made of."""
+
+import numpy as np
+
+from ..jit import kernel, packs
+from ..jit.packs import WIDTH
+from ..jit.primitives import table
+
+RUN = 64  # Samples whose products are summed in registers.
+
+
+@kernel
+def accumulate(
+    out: np.ndarray, left: np.ndarray, right: np.ndarray, block: np.ndarray, weight: np.ndarray
+) -> None:
+    """out[block[i]] += weight[i] * outer(left[i], right[i]), over rows padded to whole packs."""
+    (blocks, height, width), pitch = out.shape, left.shape[1]
+    # A counting sort brings the samples of each block together.
+    ends, order = np.zeros(blocks + 1, np.int64), np.empty(block.size, np.int64)
+    for b in block:
+        ends[b + 1] += 1
+    for b in range(blocks):
+        ends[b + 1] += ends[b]
+    for i in range(block.size):
+        order[ends[block[i]]] = i
+        ends[block[i]] += 1
+    x, y, first = np.empty(RUN * pitch), np.empty(RUN * width), 0
+    for b in range(blocks):
+        for start in range(first, ends[b], RUN):
+            count, filled = min(RUN, ends[b] - start), packs.splat(0.0)
+            for n in range(count):
+                i = order[start + n]
+                for j in range(0, pitch, WIDTH):
+                    pack = packs.load(left, i * pitch + j)
+                    filled += packs.select_less(0.0, packs.abs(pack), 1.0, 0.0)
+                    packs.store(x, n * pitch + j, pack * weight[i])
+                for j in range(0, width, WIDTH):
+                    packs.store(y, n * width + j, packs.load(right, i * width + j))
+            if 4 * packs.total(filled) < count * height:
+                _add_sparse(out[b], x, y, count, pitch)
+            else:
+                _add_dense(out[b], x, y, count, pitch)
+        first = ends[b]
+
+
+def _add_dense(out: np.ndarray, x: np.ndarray, y: np.ndarray, count: int, pitch: int) -> None:
+    """Four rows by one pack at a time. Odd and even samples sum apart, to hide the latency."""
+    (height, width), sums = out.shape, table(8, WIDTH)
+    if count % 2:
+        x[count * pitch : (count + 1) * pitch], y[count * width : (count + 1) * width] = 0.0, 0.0
+    for row in range(0, height, 4):
+        for column in range(0, width, WIDTH):
+            for k in range(8):
+                packs.store(sums, k * WIDTH, packs.splat(0.0))
+            for pair in range(0, count, 2):
+                for k in range(8):
+                    n, at = pair + k // 4, k * WIDTH
+                    factor = packs.item(x, n * pitch + row + k % 4)
+                    pack = packs.load(y, n * width + column)
+                    packs.store(sums, at, packs.fma(factor, pack, packs.load(sums, at)))
+            for k in range(4):
+                both = packs.load(sums, k * WIDTH) + packs.load(sums, (k + 4) * WIDTH)
+                _add(out, (row + k) * width + column, both)
+
+
+def _add_sparse(out: np.ndarray, x: np.ndarray, y: np.ndarray, count: int, pitch: int) -> None:
+    """Indicators that are written out densely are mostly zeros, whose rows need no work."""
+    height, width = out.shape
+    for n in range(count):
+        for row in range(height):
+            value = packs.item(x, n * pitch + row)
+            if value != 0:
+                for column in range(0, width, WIDTH):
+                    _add(out, row * width + column, value * packs.load(y, n * width + column))
+
+
+def _add(out: np.ndarray, at: int, pack: packs.Pack) -> None:
+    packs.store(out, at, packs.load(out, at) + pack)
+
+
+@kernel
+def add_rows(out: np.ndarray, x: np.ndarray, block: np.ndarray, weight: np.ndarray) -> None:
+    """out[block[i]] += weight[i] * x[i]."""
+    for i in range(len(block)):
+        row, factor = out[block[i]], weight[i]
+        for j in range(len(row)):
+            row[j] += factor * x[i, j]

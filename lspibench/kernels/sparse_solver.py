@@ -1,0 +1,81 @@
+"""Solving a large sparse A w = b, or saying that it could not be done."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse import linalg
+
+from .solvers import Unsolved
+
+_TOLERANCE = 1e-11  # Of the residual, against the sizes of b and w, in units of each feature.
+_KRYLOV_STEPS = 1000
+_FACTOR_NUMBERS = 40_000_000  # Of an LU factorisation: half a gigabyte.
+_SHIFT = 1e-8  # Makes a system with dependent features regular. Refinement removes its effect.
+_REFINEMENTS = 30
+
+
+def solve(A: Any, b: np.ndarray, scale: np.ndarray) -> tuple[np.ndarray, None]:
+    """As `solvers.solve`, for a sparse matrix or a `LinearOperator`. It finds no rank.
+
+    Tables are solved by BiCGSTAB, and overlapping tiles by sparse LU. Each starts from zero, so the
+    result depends on the system alone, and counts only if its true residual is small.
+    """
+    weights, used = np.zeros(len(b)), np.flatnonzero(scale)
+    if not (np.isfinite(b).all() and np.isfinite(scale).all()):
+        return weights + np.nan, None
+    if not b.any():
+        return weights, None
+    units = sparse.csr_array((1 / scale[used], (used, np.arange(len(used)))), (len(b), len(used)))
+    both = units if sparse.issparse(A) else linalg.aslinearoperator(units)
+    A, b, least = both.T @ A @ both, units.T @ b, np.inf
+    size = np.linalg.norm(b)
+    b = b / size  # SciPy's tests for a breakdown are absolute.
+    for x in _attempts(A, b):
+        residual = np.linalg.norm(b - A @ x)
+        if residual <= min(_TOLERANCE * (1 + np.linalg.norm(x)), 1e-6):
+            return units @ (size * x), None
+        least = min(least, residual)
+    raise Unsolved(
+        f"The sparse solve of {len(used):,} weights did not converge: its relative residual is "
+        f"{least:.1g}. Add a ridge, use fewer features, or learn with fitted_q."
+    )
+
+
+def _attempts(A: Any, b: np.ndarray) -> Iterator[np.ndarray]:
+    """Ever costlier approximations."""
+
+    def krylov(residual: np.ndarray) -> np.ndarray:
+        size = np.linalg.norm(residual)
+        return size * linalg.bicgstab(A, residual / size, rtol=1e-13, maxiter=_KRYLOV_STEPS)[0]
+
+    yield from _refined(A, b, krylov, 0.01)
+    if not sparse.issparse(A):
+        yield linalg.gcrotmk(A, b, rtol=1e-12, maxiter=100)[0]
+    elif A.nnz < _FACTOR_NUMBERS:
+        shifted = (A + _SHIFT * sparse.eye_array(len(b))).tocsc()
+        try:
+            factors = linalg.spilu(
+                shifted,
+                drop_tol=0.0,
+                fill_factor=min(_FACTOR_NUMBERS, len(b) ** 2) / shifted.nnz + 1,
+                permc_spec="MMD_AT_PLUS_A",
+                diag_pivot_thresh=0.0,
+            )
+        except RuntimeError:  # A pivot was zero.
+            return
+        yield from _refined(A, b, factors.solve, 0.7)
+
+
+def _refined(
+    A: Any, b: np.ndarray, solve: Callable[[np.ndarray], np.ndarray], progress: float
+) -> Iterator[np.ndarray]:
+    """Solve for what is left, for as long as that shrinks by the factor `progress`."""
+    x, residual = np.zeros(len(b)), b
+    for _ in range(_REFINEMENTS):
+        x = x + solve(residual)
+        yield x
+        before, residual = residual, b - A @ x
+        if not np.linalg.norm(residual) < progress * np.linalg.norm(before):
+            return

@@ -1,0 +1,235 @@
+"""Samples seen through a basis: the design matrix, and the sums that least squares needs of it.
+
+phi(s, a) is zero outside action a's block, so a sample touches one block of such a sum. Features
+are made a chunk at a time, and never kept.
+"""
+
+from collections.abc import Iterator
+from copy import copy
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from ..common import limits
+from ..common.errors import InputError
+from ..core.basis import Basis
+from ..core.samples import Samples
+from ..jit import packs
+from ..kernels import choice, products
+from ..kernels.features import FeatureMap
+
+Matrix = Any  # A NumPy array, or a SciPy sparse array.
+SOLVED_DENSELY = 1000  # Weights of a sparse basis, up to which a dense solve is the quicker.
+_CHUNK_NUMBERS = 2**15  # Dense features per chunk, to stay in the second-level cache.
+_MOST_NUMBERS = 2**22  # Of any array that is made for one chunk.
+
+
+class Side(NamedTuple):
+    """phi(states[i], actions[i]) for each sample i. It is zero where the action is -1.
+
+    If there are `factors`, each row is multiplied by its own.
+    """
+
+    states: np.ndarray
+    actions: np.ndarray
+    factors: np.ndarray | None = None
+
+
+def check_arguments(samples: object, basis: object) -> None:
+    if not isinstance(samples, Samples) or not isinstance(basis, Basis):
+        raise InputError("A learner takes lb.Samples and then an lb.Basis.")
+
+
+def is_sparse(basis: Basis, n_actions: int) -> bool:
+    """Whether the systems of this basis are held, and solved, as sparse matrices."""
+    return bool(basis.active) and basis.blocks(n_actions) * basis.size > SOLVED_DENSELY
+
+
+class Design:
+    """Matrices are over the flattened weights. They are SciPy's if the design is `sparse`.
+
+    `dense_for` names a setting that needs dense matrices, whatever the basis. `features` stands in
+    for the compiled basis.
+    """
+
+    def __init__(
+        self, samples: Samples, basis: Basis, dense_for: str = "", features: Any = None
+    ) -> None:
+        check_arguments(samples, basis)
+        self.shape = basis.blocks(samples.n_actions), basis.size
+        self.size = self.shape[0] * basis.size
+        if dense_for:
+            remedy = f"That limit is for {dense_for}, which needs dense matrices."
+            limits.check(self.size, limits.WEIGHTS, "weights", remedy)
+        self.sparse = not dense_for and is_sparse(basis, samples.n_actions)
+        self.samples, self.taken = samples, Side(samples.states, samples.actions)
+        later = [s for s in (samples.next_states, samples.second_states) if s is not None]
+        self.features = features or FeatureMap(basis, *self.taken[:2], samples.form, later)
+        self.basis = basis.taking(self.features.form)
+        counts = np.bincount(samples.actions, samples.weights, samples.n_actions)
+        if not counts.any():
+            raise InputError("Every sample has weight 0.")
+        # With blocks, the zero weights of an action that was never tried mean nothing.
+        self.allowed = (counts > 0) | bool(basis.n_actions)
+
+    def reweighted(self, weights: np.ndarray) -> "Design":
+        """The same features, with rows that count otherwise. They may all count for nothing."""
+        design = copy(self)
+        design.samples = replace(self.samples, weights=weights)
+        for name in ("_own", "squares"):
+            vars(design).pop(name, None)
+        return design
+
+    def greedy(self, weights: np.ndarray, second: bool = False) -> Side:
+        """The next states, or the second ones, with the greedy legal action in each."""
+        states, rows, legal = self._second if second else self._next
+        w = choice.contrasts(weights.reshape(self.shape), self.allowed, self.basis)
+        return Side(states, self._choices(states, w, legal, rows))
+
+    def sums(
+        self, left: Side, right: Side, rows: np.ndarray | None = None, rewards: bool = False
+    ) -> tuple[Matrix, np.ndarray]:
+        """The weighted sums of phi(left) phi(right)^T and, if wanted, of phi(left) r.
+
+        They are over `rows`, or over all samples. The first leaves out rows in which a side is 0.
+        """
+        if rows is None:
+            rows = np.flatnonzero((left.actions >= 0) & (right.actions >= 0))
+        if self.basis.active:
+            return self._sparse_sums(left, right, rows)
+        blocks, size = self.shape
+        out = packs.zeros(blocks**2, -(-size // 4) * 4, self.features.pitch)
+        b = np.zeros(self.shape)
+        for part in self.chunks(rows):
+            counts = self.samples.counts(part)
+            x, block = self._dense_rows(left, part, self._buffers[0])
+            y, column = x, block
+            if right is not left:
+                y, column = self._dense_rows(right, part, self._buffers[1])
+            products.accumulate(out, x, y, block * blocks + column, counts)
+            if rewards:
+                products.add_rows(b, x, block, counts * self.samples.rewards[part])
+        out = out[:, :size, :size].reshape(blocks, blocks, size, size)
+        return out.transpose(0, 2, 1, 3).reshape(self.size, self.size), b.ravel()
+
+    def outer(self, left: Side, right: Side, rows: np.ndarray | None = None) -> Matrix:
+        return self.sums(left, right, rows)[0]
+
+    def matrix(self, side: Side, rows: np.ndarray | None = None) -> Matrix:
+        """phi(side) with a row for each of `rows`, or of all samples. Sparse if the basis is."""
+        rows = np.arange(len(self.samples)) if rows is None else rows
+        live = side.actions[rows] >= 0
+        actions = side.actions[rows[live]].astype(np.int64)
+        phi, block = self.features.matrix(side.states, actions, rows[live]), self._block(actions)
+        factors = None if side.factors is None else side.factors[rows[live]]
+        if not self.basis.active:
+            out = np.zeros((len(rows), *self.shape))
+            out[live, block] = phi if factors is None else phi * factors[:, None]
+            return out.reshape(len(rows), -1)
+        active = self.basis.active
+        columns = phi.indices.reshape(-1, active)
+        columns += (block * self.basis.size).astype(columns.dtype)[:, None]
+        values = phi.data if factors is None else phi.data * np.repeat(factors, active)
+        starts = np.concatenate([[0], active * np.cumsum(live)]).astype(phi.indptr.dtype)
+        return sparse.csr_array((values, columns.ravel(), starts), (len(rows), self.size))
+
+    def values(self, side: Side, weights: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """phi(side) . weights, for each of `rows`."""
+        parts = self.chunks(rows, 0 if self.basis.active else self.size)
+        return np.concatenate([self.matrix(side, part) @ weights.ravel() for part in parts])
+
+    def chunks(self, rows: np.ndarray, width: int = 0) -> Iterator[np.ndarray]:
+        """`rows` in pieces, small enough to make `width` numbers for each row too."""
+        length = max(1, min(self._chunk, _MOST_NUMBERS // max(width, 1)))
+        return (rows[start : start + length] for start in range(0, len(rows), length))
+
+    def diagonal(self, value: float) -> Matrix:
+        """`value` times the identity."""
+        identity = sparse.eye_array(self.size, format="csr") if self.sparse else np.eye(self.size)
+        return value * identity
+
+    @property
+    def gram(self) -> Matrix:
+        return self._own[0]
+
+    @property
+    def b(self) -> np.ndarray:
+        return self._own[1]
+
+    @cached_property
+    def squares(self) -> np.ndarray:
+        """The diagonal of `gram`, which a sparse design finds without the rest."""
+        if not self.sparse:
+            return self.gram.diagonal()
+        total = np.zeros(self.size)
+        for part in self.chunks(np.arange(len(self.samples))):
+            total += self.samples.counts(part) @ self.matrix(self.taken, part).power(2)
+        return total
+
+    def _sparse_sums(self, left: Side, right: Side, rows: np.ndarray) -> tuple[Matrix, np.ndarray]:
+        total, b = sparse.csr_array((self.size, self.size)), np.zeros(self.size)
+        for part in self.chunks(rows):
+            x = self.matrix(left, part)
+            y = x if right is left else self.matrix(right, part)
+            weighted = x.T.tocsr()
+            weighted.data *= self.samples.counts(part)[weighted.indices]
+            total += weighted @ y
+            b += weighted @ self.samples.rewards[part]
+        return total if self.sparse else total.toarray(), b
+
+    def _dense_rows(
+        self, side: Side, rows: np.ndarray, out: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The padded features of one chunk, and the block that each row belongs to."""
+        actions = side.actions[rows].astype(np.int64)
+        phi = self.features(side.states, actions, rows, out)
+        if side.factors is not None:
+            phi *= side.factors[rows, None]
+        return phi, self._block(actions)
+
+    def _block(self, actions: np.ndarray) -> np.ndarray:
+        return actions if self.shape[0] > 1 else np.zeros_like(actions)
+
+    @cached_property
+    def _chunk(self) -> int:
+        pitch = self.features.pitch
+        if self.basis.active:
+            return _MOST_NUMBERS // pitch
+        # Enough rows for each pair of blocks to fill a good part of a run.
+        wanted = max(_CHUNK_NUMBERS // pitch, products.RUN * self.shape[0] ** 2 // 4, 256)
+        return min(wanted, 2 * _MOST_NUMBERS // pitch, len(self.samples))
+
+    @cached_property
+    def _buffers(self) -> list[np.ndarray]:
+        return [packs.zeros(self._chunk, self.features.pitch) for _ in range(2)]
+
+    @cached_property
+    def _choices(self) -> choice.Choices:
+        masked = self.samples.next_legal is not None
+        return choice.greedy_choices(self.features, self.samples.n_actions, masked)
+
+    @cached_property
+    def _own(self) -> tuple[Matrix, np.ndarray]:
+        return self.sums(self.taken, self.taken, rewards=True)
+
+    @cached_property
+    def _next(self) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+        samples = self.samples
+        return samples.next_states, np.flatnonzero(~samples.terminated), samples.next_legal
+
+    @cached_property
+    def _second(self) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+        states, terminated = self.samples.second_states, self.samples.second_terminated
+        if states is None or terminated is None:
+            raise InputError(
+                'method "br" needs a second successor of each sample. Sample with doubled = true, '
+                'use the model, or accept the bias of method "br-single".'
+            )
+        return states, np.flatnonzero(~terminated), self.samples.second_legal
+
+
+def as_dense(matrix: Matrix) -> np.ndarray:
+    return matrix.toarray() if sparse.issparse(matrix) else matrix

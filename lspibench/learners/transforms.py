@@ -1,0 +1,87 @@
+"""Samples that are made from other samples, with what their domain declares."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ..common import limits
+from ..common.errors import InputError
+from ..core.basis import Basis
+from ..core.mdp import MDP
+from ..core.samples import Samples
+from ..kernels.forms import Form, make_keep
+from ..plugins import checks
+
+
+def model_of(samples: Samples, user: str) -> MDP:
+    """The model of the samples' domain, which `user` needs."""
+    if samples.model is None:
+        raise InputError(f"{user} needs samples from a domain that declares its model.")
+    if samples.next_legal is not None and samples.model.legal is None:
+        raise InputError("The samples have legal actions, so their model needs `legal` too.")
+    return samples.model
+
+
+def expected(samples: Samples, doubled: bool) -> Samples:
+    """Replace each sample by all its successors, weighted by the model's probabilities.
+
+    Any system of these is its model form (Lagoudakis and Parr 2003, Figure 7). `doubled` takes
+    every pair of successors.
+    """
+    model = model_of(samples, "model = true")
+    counts = np.zeros(model.rewards.shape)
+    np.add.at(counts, (model.index(samples.states), samples.actions), samples.counts())
+    s, a, following = np.nonzero(model.transitions * counts[..., None])
+    second, weights = following, counts[s, a] * model.transitions[s, a, following]
+    if doubled:
+        limits.check(len(s) * len(counts), limits.SAMPLES, "pairs of successors", "Use doubled.")
+        row, second = np.nonzero(model.transitions[s, a])
+        s, a, following = s[row], a[row], following[row]
+        weights = weights[row] * model.transitions[s, a, second]
+    never = np.zeros(len(s), bool)
+    states = {"legal": s, "next_legal": following, "second_legal": second}
+    masks: dict[str, Any] = dict.fromkeys(states)
+    if model.legal is not None:
+        masks = {name: model.legal[rows] for name, rows in states.items()}
+    return replace(
+        samples,
+        states=model.states[s],
+        actions=a,
+        rewards=model.rewards[s, a],
+        next_states=model.states[following],
+        terminated=never,
+        episodes=None,
+        weights=weights,
+        probabilities=None,
+        second_states=model.states[second],
+        second_terminated=never,
+        **masks,
+    )
+
+
+def mirrored(samples: Samples) -> Samples:
+    """The samples, followed by their images under their domain's symmetry."""
+    if samples.symmetry is None:
+        raise InputError("mirror needs samples from a domain that declares a symmetry.")
+    mirror, dimension, form = (
+        samples.symmetry.state,
+        samples.states.shape[1],
+        samples.form or Form(),
+    )
+    example = checks.call(mirror, form.spell(samples.states[0]))
+    keep = make_keep(Form(array=isinstance(example, np.ndarray)), dimension)
+
+    def features(state: Any, out: np.ndarray) -> None:
+        keep(out, mirror(state))
+
+    image, count = Basis(features, dimension, dimension=dimension, form=form), len(samples)
+    both = samples[np.tile(np.arange(count), 2)]
+    both.actions[count:] = np.take(samples.symmetry.actions, samples.actions)
+    for states in (both.states, both.next_states, both.second_states):
+        if states is not None:
+            states[count:] = image(states[count:])
+    for legal in (both.legal, both.next_legal, both.second_legal):
+        if legal is not None:
+            legal[count:, list(samples.symmetry.actions)] = legal[:count]
+    return both

@@ -1,0 +1,39 @@
+"""Policies that are not learnt: the random one, and those in files."""
+
+from collections.abc import Callable
+from os import PathLike
+from typing import Any
+
+from .. import bases
+from ..common.errors import InputError, blaming
+from ..core.acting import Random
+from ..core.basis import Basis
+from ..core.policy import Policy
+from ..core.policy_file import StoredPolicy, read_policy
+
+__all__ = ["load_policy", "random"]
+
+
+def random() -> Random:
+    """Draws every action uniformly from the legal ones."""
+    return Random()
+
+
+CATALOGUE: dict[str, Callable[..., Any]] = {"random": random}
+
+
+def load_policy(path: str | PathLike[str], basis: Basis | None = None) -> Policy:
+    """Read a policy. `basis` is used only if the file names a plug-in, and must be that one."""
+    stored = read_policy(path)
+    with blaming(str(path)):
+        return restore(stored, basis)
+
+
+def restore(stored: StoredPolicy, basis: Basis | None) -> Policy:
+    """The policy that a file holds. It runs no code that the file names."""
+    if stored.has_plug_in:
+        return Policy(stored.checked(basis), **stored.facts())
+    try:
+        return Policy(bases.from_recipe(stored.basis), **stored.facts())
+    except (TypeError, RecursionError) as error:
+        raise InputError(f"It is not a policy file: {error}.") from None

@@ -1,0 +1,93 @@
+"""Holding compiled plug-ins to their Python, on steps that a run really took."""
+
+from typing import NamedTuple, NoReturn
+
+import numpy as np
+
+from ..common.errors import InputError
+from ..core.acting import Compiled
+from ..core.domain import Domain
+from ..plugins import checks
+from .batches import Batches
+from .noise import SECOND, noise_in_python
+from .plan import Plan
+
+
+class Visits(NamedTuple):
+    """Steps that were taken: each one's state and action, its episode's key, and its number from 1.
+
+    `tracked` has a row for each, or is None where nothing was tracked.
+    """
+
+    states: np.ndarray
+    actions: np.ndarray
+    keys: np.ndarray
+    times: np.ndarray
+    tracked: np.ndarray | None = None
+
+
+def audit(domain: Domain, plan: Plan, policy: Compiled | None, visits: Visits) -> None:
+    """Refuse a plug-in that gives other numbers compiled than it gives in plain Python."""
+    batches = Batches(domain, plan.start)
+    legal = batches.mask(visits.states)
+    if not domain.built_in:
+        if plan.start != "box" and plan.starts is None:
+            _compare_resets(batches, np.unique(visits.keys), plan)
+        _compare_steps(batches, visits, legal)
+    if policy:
+        policy.verify(visits.states, legal)
+
+
+def explain_failure(
+    domain: Domain,
+    plan: Plan,
+    policy: Compiled | None,
+    state: np.ndarray,
+    action: int,
+    key: np.uint64,
+    t: int,
+    tracked: np.ndarray | None = None,
+) -> NoReturn:
+    """Take step `t` of an episode again in plain Python, to say which line was at fault."""
+    if plan.start != "box" and plan.starts is None:
+        domain.start(noise_in_python(domain.draws, key, 0), sampling=plan.start == "sampling")
+    here = tuple(state.tolist())
+    if tracked is not None:
+        domain.tracked_after(tuple(tracked.tolist()), here, t - 1)
+    legal = domain.legal_flags(here)
+    if policy:
+        policy.explain(state, legal if domain.masked else None)
+    for offset in (0, SECOND) if plan.doubled else (0,):
+        u = noise_in_python(domain.draws, key, t, offset)
+        following, _, terminated = domain.advance(here, action, u)
+        if not terminated:
+            domain.legal_flags(following)
+    raise InputError(
+        f"{checks.start_of(domain.step)}: step {t} from the state {here} gave NaN or a number too "
+        "large to hold when compiled, but not in plain Python."
+    )
+
+
+def _compare_resets(batches: Batches, keys: np.ndarray, plan: Plan) -> None:
+    domain, sampling = batches.domain, plan.start == "sampling"
+    for key, state in zip(keys, batches.begin(keys, plan.box), strict=True):
+        u = noise_in_python(domain.draws, key, 0)
+        expected = domain.start(u, sampling=sampling)
+        checks.check_agreement(domain.reset_for(sampling), f"u = {u}", expected, state)
+
+
+def _compare_steps(batches: Batches, visits: Visits, legal: np.ndarray | None) -> None:
+    domain = batches.domain
+    outcomes = np.column_stack(batches.step(*visits[:4]))
+    for i, (row, action, key, t) in enumerate(zip(*visits[:4], strict=True)):
+        state, u = tuple(row.tolist()), noise_in_python(domain.draws, key, int(t))
+        following, reward, terminated = domain.advance(state, int(action), u)
+        given = f"the state {domain.form.spell(state)}"
+        checks.check_agreement(domain.step, given, (*following, reward, terminated), outcomes[i])
+        if domain.legal and legal is not None:
+            checks.check_agreement(domain.legal, given, domain.legal_flags(state), legal[i])
+        if domain.tracked and visits.tracked is not None:
+            tracked = visits.tracked[i : i + 1].copy()
+            expected = domain.tracked_after(tuple(tracked[0].tolist()), state, int(t) - 1)
+            batches.track(tracked, visits.states[i : i + 1], t - 1)
+            checks.check_agreement(domain.track, given, expected, tracked)

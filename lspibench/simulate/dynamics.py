@@ -1,0 +1,87 @@
+"""A domain's functions as kernels call them: on rows of floats, whatever the form of its states.
+
+Each gives a number that is finite unless the domain is at fault.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ..common.streams import uniform
+from ..core.domain import Domain, between
+from ..jit.primitives import load, store, table
+from ..kernels.forms import make_keep, make_spell
+from .noise import BOX, make_noise
+
+
+def make_begin(domain: Domain, start: str) -> Callable[[np.uint64, np.ndarray, np.ndarray], None]:
+    """`begin(key, box, out)` writes the first state, for one of `collect`'s kinds of `start`."""
+    dimension, whole = len(domain.state_names), domain.form.whole
+    reset, noise = domain.reset_for(start == "sampling"), make_noise(domain.draws)
+    keep = make_keep(domain.form, dimension)
+
+    def from_reset(key: np.uint64, box: np.ndarray, out: np.ndarray) -> None:
+        keep(out, reset(noise(key, 0, 0)))
+
+    def from_box(key: np.uint64, box: np.ndarray, out: np.ndarray) -> None:
+        for d in range(dimension):
+            low, high, u = box[d, 0], box[d, 1], uniform(key, BOX + d)
+            out[d] = low + np.floor((high - low + 1) * u) if whole else between(low, high, u)
+
+    return from_box if start == "box" else from_reset
+
+
+def make_step(domain: Domain) -> Callable[..., tuple[float, bool, float]]:
+    """`step(state, action, u, out)` writes the next state, and gives (reward, ended, check)."""
+    own, dimension = domain.step, len(domain.state_names)
+    spell, keep = make_spell(domain.form, dimension), make_keep(domain.form, dimension)
+
+    def step(state: np.ndarray, action: int, u: Any, out: np.ndarray) -> tuple[float, bool, float]:
+        following, reward, terminated = own(spell(state, table(1, dimension)[0]), action, u)
+        keep(out, following)
+        check = float(reward)
+        for d in range(dimension):
+            check += out[d]
+        return float(reward), bool(terminated), check
+
+    return step
+
+
+def make_mask(domain: Domain) -> Callable[[np.ndarray, np.ndarray], float]:
+    """`mask(state, out)` writes a flag for each action, if the legal ones vary."""
+    legal: Any = domain.legal
+    n_actions, dimension = domain.n_actions, len(domain.state_names)
+    spell = make_spell(domain.form, dimension)
+
+    def unmasked(state: np.ndarray, out: np.ndarray) -> float:
+        return -0.0  # Adding this costs nothing: unlike 0.0, it leaves every number as it is.
+
+    def mask(state: np.ndarray, out: np.ndarray) -> float:
+        given, some = spell(state, table(1, dimension)[0]), False
+        for action in range(n_actions):
+            flag = bool(legal(given, action))
+            out[action], some = flag, some | flag
+        return 0.0 if some else math.nan
+
+    return mask if domain.masked else unmasked
+
+
+def make_track(domain: Domain) -> Callable[[np.ndarray, np.ndarray, int, bool], float]:
+    """`track(tracked, state, t, running)` updates `tracked`, unless that would make a NaN."""
+    own, count, dimension = domain.track, len(domain.tracked), len(domain.state_names)
+    spell, numbers = make_spell(domain.form, dimension), ~np.isnan(domain.tracked)
+    doubted = 0 if domain.built_in else count
+
+    def track(tracked: np.ndarray, state: np.ndarray, t: int, running: bool) -> float:
+        old, row, sound = load(tracked, count), table(1, count)[0], True
+        store(row, own(old, spell(state, table(1, dimension)[0]), float(t)))
+        for k in range(doubted):
+            sound &= not (numbers[k] and math.isnan(row[k]))
+        new = load(row, count)
+        # A choice for each number by itself would become a masked store, which is slow on AVX2.
+        store(tracked, new if running & sound else old)
+        return -0.0 if sound else math.nan
+
+    return track

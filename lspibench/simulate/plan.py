@@ -1,0 +1,72 @@
+"""What `collect` and `evaluate` ask of a simulator, and what comes back from rollouts."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..common.errors import InputError
+from ..core.acting import Compiled, Random, compiled, is_compiled
+from ..core.domain import Domain
+from ..core.environment import Environment
+from ..kernels.choice import NO_WEIGHTS, Choose, no_choice
+
+
+class Plan(NamedTuple):
+    """Episodes of at most `horizon` steps, one for each key.
+
+    Parameters
+    ----------
+    policy : followed `epsilon`-greedily
+    start : "reset", "sampling", or "box" for a uniform draw within `box`
+    starts : a first state for each key, in place of `start`
+    steps : sampling stops after this many transitions
+    doubled : also draw a second successor
+    discount : also sum the discounted rewards
+    """
+
+    keys: np.ndarray
+    horizon: int
+    policy: Any
+    epsilon: float
+    start: str = "reset"
+    box: np.ndarray = np.empty((0, 2))
+    starts: np.ndarray | None = None
+    steps: int = 0
+    doubled: bool = False
+    discount: float | None = None
+
+    @property
+    def chance(self) -> float:
+        """The chance of a random action."""
+        return 1.0 if isinstance(self.policy, Random) else self.epsilon
+
+
+class Totals(NamedTuple):
+    """An entry for each rollout. `tracked` has a row for each number that the domain tracks."""
+
+    steps: np.ndarray
+    returns: np.ndarray
+    discounted: np.ndarray
+    terminated: np.ndarray
+    tracked: np.ndarray
+
+
+def check_domain(domain: object) -> None:
+    if not isinstance(domain, Domain | Environment):
+        raise InputError(f"domain must be an lb.Domain, not {domain!r:.60}.")
+
+
+def runs_in_kernels(policy: object) -> bool:
+    """Whether the episodes of a `Domain` can run under this policy without Python."""
+    return isinstance(policy, Random) or is_compiled(policy)
+
+
+def for_kernels(domain: Domain, plan: Plan) -> tuple[Compiled | None, Choose, np.ndarray]:
+    """The plan's policy compiled, with its `choose` and its weights. The random one needs none."""
+    example = domain.examples[0]  # Finding the examples tries the domain in plain Python.
+    if isinstance(plan.policy, Random):
+        return None, no_choice, NO_WEIGHTS
+    state = example if plan.starts is None else tuple(plan.starts[0].tolist())
+    legal = np.array([domain.legal_flags(state)]) if domain.masked else None
+    policy = compiled(plan.policy, domain.n_actions, np.array([state]), legal, domain.form)
+    return policy, policy.choose, policy.w

@@ -1,0 +1,128 @@
+"""Where a control study's policies come from: a learner, a function, or a policy file."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from copy import deepcopy
+from numbers import Real
+from pathlib import Path
+from typing import Annotated, Any, NamedTuple
+
+import numpy as np
+from pydantic import PlainSerializer, PlainValidator, ValidationInfo
+
+from .. import learners, policies
+from ..common.errors import InputError
+from ..common.streams import Purpose
+from ..core.acting import check_policy
+from ..core.basis import Basis
+from ..core.metrics import Metric
+from ..core.policy import or_last_finite
+from ..core.samples import Samples
+from ..plugins.components import Component, Use, as_json
+from .study import Cell, Row
+
+_GIVEN = Use(policies.CATALOGUE, filled=("domain", "seed"))
+
+
+class Learnt(NamedTuple):
+    """A learner's policy, and the columns of its own that it reported."""
+
+    policy: Any
+    columns: Row
+
+
+class _UseLearner(Use):
+    def supplied_to(self, function: Callable[..., Any], given: Mapping[str, Any]) -> int:
+        return 2 if takes_basis(function, given) else 1
+
+
+def _given_policy(table: Any, info: ValidationInfo) -> Component | Path:
+    """A policy file's path, or the function that makes a policy."""
+    use = table.get("use") if isinstance(table, Mapping) and len(table) == 1 else table
+    if isinstance(use, Path) or (isinstance(use, str) and _names_a_file(use, info.context or {})):
+        return Path(use)
+    if inspect.isfunction(table) and len(_required(table) - set(_GIVEN.filled)) == 1:
+        return Component(table.__name__, lambda: table, {})  # A rule, which stands for itself.
+    return _GIVEN.resolve(table, info.context or {})
+
+
+Learner = Annotated[Component, _UseLearner(learners.CATALOGUE, supplied=2, filled=("seed",))]
+GivenPolicy = Annotated[Component | Path, PlainValidator(_given_policy), PlainSerializer(as_json)]
+
+
+def takes_basis(learner: Callable[..., Any], settings: Mapping[str, Any]) -> bool:
+    """Whether a learner's second parameter is for the basis, and not one of its settings."""
+    parameters = list(inspect.signature(learner).parameters.values())
+    if any(p.kind == p.VAR_POSITIONAL for p in parameters[:2]):
+        return True
+    if len(parameters) < 2 or parameters[1].kind > inspect.Parameter.POSITIONAL_OR_KEYWORD:
+        return False
+    second = parameters[1]
+    is_setting = second.name in (*settings, "discount", "seed")
+    return second.name == "basis" or not (is_setting or second.default not in (second.empty, None))
+
+
+def learn(learner: Component, samples: Samples, basis: Basis | None, cell: Cell) -> Learnt:
+    # A plug-in gets a copy, because the next series learns from the same samples.
+    arguments: list[Any] = [samples if learner.built_in else deepcopy(samples)]
+    if takes_basis(learner.function, learner.settings):
+        arguments.append(basis)
+    result = or_last_finite(learner, *arguments, **_filled(learner, cell))
+    policy = result
+    columns: Mapping[str, Any] = {}
+    if type(result) is tuple and len(result) == 2 and isinstance(result[1], Mapping):
+        policy, columns = result
+    check_policy(policy, samples.n_actions, f"What {learner.name} returns")
+    for name, value in columns.items():
+        if not isinstance(name, str) or not isinstance(value, Real | np.bool_ | str):
+            raise InputError(
+                f"{learner.name} reported {name!r} = {value!r:.60}, but a column holds a number "
+                "or a text."
+            )
+    flags = {
+        name: int(value) for name, value in columns.items() if isinstance(value, bool | np.bool_)
+    }
+    return Learnt(policy, {**columns, **flags})
+
+
+def declared_columns(learner: Component) -> dict[str, Metric]:
+    """The columns that a learner declares in its attribute `columns`, for figures and claims."""
+    columns = getattr(learner.function, "columns", {})
+    if not isinstance(columns, Mapping) or not all(isinstance(m, Metric) for m in columns.values()):
+        raise InputError(f"{learner.name}.columns must be a dictionary of lb.Metric by name.")
+    return dict(columns)
+
+
+def prepare(given: Component | Path, folder: Path, basis: Basis | None) -> Component:
+    """The function that makes a given policy. A file is read now, and travels with the study."""
+    if isinstance(given, Component):
+        return given
+    policy = policies.load_policy(folder / given, basis)
+    return Component(str(given), lambda: policy, {})
+
+
+def make(given: Component, domain: Any, cell: Cell) -> Any:
+    """A given policy. Its function gets the `domain` and the cell's `seed`, if it takes them."""
+    policy = given(**_filled(given, cell, domain=domain))
+    check_policy(policy, domain.n_actions, f"What {given.name} returns")
+    return policy
+
+
+def _filled(component: Component, cell: Cell, **values: Any) -> dict[str, Any]:
+    """Those of `values`, and a seed, that a function takes and the suite leaves out."""
+    values["seed"] = int(cell.stream(Purpose.LEARNING).generate_state(1)[0])
+    taken = inspect.signature(component.function).parameters
+    return {k: v for k, v in values.items() if k in taken and component.settings.get(k) is None}
+
+
+def _required(function: Callable[..., Any]) -> set[str]:
+    parameters = inspect.signature(function).parameters.values()
+    return {
+        p.name for p in parameters if p.default is p.empty and p.kind <= p.POSITIONAL_OR_KEYWORD
+    }
+
+
+def _names_a_file(use: str, context: Mapping[str, Any]) -> bool:
+    if use in policies.CATALOGUE or use.endswith(".py"):
+        return False
+    return use.lower().endswith(".json") or Path(context.get("folder", "."), use).is_file()

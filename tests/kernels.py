@@ -1,0 +1,18 @@
+"""The rollout kernel by itself, for tests that read or time its machine code."""
+
+import numpy as np
+
+from lspibench.common import streams
+from lspibench.jit import kernel
+from lspibench.simulate import rollouts
+from lspibench.simulate.plan import Plan, for_kernels
+
+
+def rollout_kernel(domain, policy, count=1, horizon=1):
+    """The kernel, and the arguments of one call."""
+    keys = streams.keys(0, 0, count)
+    _, choose, w = for_kernels(domain, Plan(keys, horizon, policy, 0.0))
+    height = rollouts.STATE + len(domain.state_names) + len(domain.tracked)
+    tables = np.empty((0, 2)), np.zeros((height, count)), np.zeros((height, 64))
+    settings = rollouts.Settings(w, horizon, 0.0, 0.0)
+    return kernel(rollouts.make_rollouts(domain, choose)), (settings, keys, *tables)
