@@ -67,7 +67,8 @@ class Faults:
         self.context, self.builder, self.locate, self.at_once = context, builder, locate, at_once
         self.keep_first = True
         with builder.goto_entry_block():
-            self.pending = cgutils.alloca_once_value(builder, _NO_FAULT)
+            self.pending = builder.alloca(cgutils.intp_t)
+            builder.store(_NO_FAULT, self.pending)
         builder.faults = self
         _handing_over.add(builder.function.name)
 
