@@ -12,7 +12,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 _DOUBLE = ir.DoubleType()
-_WIDTHS = (2, 4, 8)
+_WIDTHS = (2, 4, 8)  # Doubles in a vector of 128, 256 and 512 bits.
 
 
 def _function(module: Any, name: str, kind: Any, *attributes: str) -> tuple[Any, Any]:
@@ -32,41 +32,43 @@ def _outside(builder: Any, limit: Any, x: Any) -> Any:
 
 
 def _define(context: Any, module: Any, name: str, callee: Any) -> Any:
+    """Define the scalar form, and tell LLVM of a vector variant for each width."""
     variants = ",".join(f"_ZGV_LLVM_N{n}vv_{name}({name}_{n})" for n in _WIDTHS)
     mapping = f'"vector-function-abi-variant"="{variants}"'
     scalar, builder = _function(module, name, _DOUBLE, "noinline", mapping)
     limit, x = scalar.args
     with cgutils.if_unlikely(builder, _outside(builder, limit, x)):
-        call = callee.fndesc, callee.signature, [x]
-        builder.ret(context.call_internal_no_propagate(builder, *call)[1])
-    builder.ret(x)
-    kept = []
-    for n in _WIDTHS:
-        vector, builder = _function(
-            module, f"{name}_{n}", ir.VectorType(_DOUBLE, n), "alwaysinline"
+        _, result = context.call_internal_no_propagate(
+            builder, callee.fndesc, callee.signature, [x]
         )
-        limits, xs = vector.args
-        flags = builder.bitcast(_outside(builder, limits, xs), ir.IntType(n))
-        with cgutils.if_unlikely(builder, cgutils.is_not_null(builder, flags)):
-            result = xs
-            for lane in map(cgutils.int32_t, range(n)):
-                value = builder.call(
-                    scalar, [builder.extract_element(v, lane) for v in vector.args]
-                )
-                result = builder.insert_element(result, value, lane)
-            builder.ret(result)
-        builder.ret(xs)
-        kept.append(vector.bitcast(cgutils.voidptr_t))
-    # Nothing calls the variants until the vectoriser has run, so they must be kept from deletion.
-    used = ir.GlobalVariable(
-        module, ir.ArrayType(cgutils.voidptr_t, len(kept)), "llvm.compiler.used"
-    )
-    used.linkage, used.section, used.initializer = (
-        "appending",
-        "llvm.metadata",
-        used.value_type(kept),
-    )
+        builder.ret(result)
+    builder.ret(x)
+    _keep(module, [_define_variant(module, scalar, width) for width in _WIDTHS])
     return scalar
+
+
+def _define_variant(module: Any, scalar: Any, width: int) -> Any:
+    """Only if some lane is outside the limit does it call the scalar form, for every lane."""
+    kind = ir.VectorType(_DOUBLE, width)
+    vector, builder = _function(module, f"{scalar.name}_{width}", kind, "alwaysinline")
+    limits, xs = vector.args
+    flags = builder.bitcast(_outside(builder, limits, xs), ir.IntType(width))
+    with cgutils.if_unlikely(builder, cgutils.is_not_null(builder, flags)):
+        result = xs
+        for lane in map(cgutils.int32_t, range(width)):
+            value = builder.call(scalar, [builder.extract_element(v, lane) for v in vector.args])
+            result = builder.insert_element(result, value, lane)
+        builder.ret(result)
+    builder.ret(xs)
+    return vector
+
+
+def _keep(module: Any, functions: list[Any]) -> None:
+    """Stop LLVM from deleting functions that nothing calls until the vectoriser has run."""
+    kind = ir.ArrayType(cgutils.voidptr_t, len(functions))
+    used = ir.GlobalVariable(module, kind, "llvm.compiler.used")
+    used.linkage, used.section = "appending", "llvm.metadata"
+    used.initializer = kind([function.bitcast(cgutils.voidptr_t) for function in functions])
 
 
 @intrinsic

@@ -13,8 +13,9 @@ import numpy as np
 
 from .primitives import beyond, fma, from_bits, horner, to_bits
 
-# The pairs are a constant and its rounding error. The others, highest power first, interpolate
-# the rest of a Taylor series at the Chebyshev nodes of the reduced range.
+# _HALF_PI and _LN2 each hold a constant and its rounding error. The rest are the coefficients of
+# polynomials, highest power first. Each interpolates what the first terms of a Taylor series leave
+# over, at the Chebyshev nodes of the range to which the argument is reduced.
 # fmt: off
 _HALF_PI = (1.5707963267948966, 6.123233995736766e-17)
 _LN2 = (0.6931471805599453, 2.3190468138462996e-17)
@@ -47,8 +48,12 @@ _NEAR_LIMIT = 1.4
 
 
 def _turns() -> np.ndarray:
-    """For each exponent, the fraction of a turn in one unit of the last place, as a pair."""
-    one = 1 << 1300
+    """The table with which `_reduced` takes whole turns off a huge angle.
+
+    Row e holds the fraction of a turn that is left of 2**(e - 1075) radians, the last place of a
+    double whose exponent field is e. It has 106 bits, as the sum of two doubles.
+    """
+    one = 1 << 1300  # The unit of fixed-point arithmetic.
 
     def arccot(n: int) -> int:
         return sum((-1) ** k * (one // ((2 * k + 1) * n ** (2 * k + 1))) for k in range(300))

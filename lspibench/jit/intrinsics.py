@@ -1,4 +1,8 @@
-"""The compiled form of `primitives`."""
+"""The compiled form of `primitives`.
+
+A Numba intrinsic is called with the types of its arguments. It returns its signature, and a
+function that writes its LLVM code.
+"""
 
 import math
 from typing import Any
@@ -8,14 +12,14 @@ from numba import float64, int64, intp, types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from . import primitives
+from . import packs, primitives
 from .branching import beyond
 from .guards import faults
 from .loops import hint_loop, shape_of
 
-# A step is one long chain, so several vectors must run side by side to hide its latency. What is
-# left over after the deep blocks runs in a shallow one.
-_DEPTHS = (4, primitives.BLOCK // 8)
+# Each operation of a step waits for the one before, so several vectors run side by side to keep
+# the processor busy. Most lanes run four vectors at a time, and the rest in one smaller block.
+_INTERLEAVED = (4, primitives.BLOCK // packs.WIDTH)
 
 
 @intrinsic
@@ -109,12 +113,12 @@ def _each_lane(typing_context: Any, body: Any, count: Any, args: Any) -> Any:
 
     def in_blocks(context: Any, builder: Any, signature: Any, values: Any) -> None:
         rest, done = cgutils.unpack_tuple(builder, values[2]), cgutils.intp_t(0)
-        whole = builder.add(values[1], cgutils.intp_t(primitives.BLOCK - 1))
-        for depth in _DEPTHS:
+        rounded_up = builder.add(values[1], cgutils.intp_t(primitives.BLOCK - 1))
+        for vectors in _INTERLEAVED:
             # A constant trip count shows LLVM that rows never overlap. Without that proof it
             # ignores the interleave hint.
-            block = cgutils.intp_t(8 * depth)
-            stop = builder.and_(whole, builder.neg(block))
+            block = cgutils.intp_t(packs.WIDTH * vectors)
+            stop = builder.and_(rounded_up, builder.neg(block))  # A multiple of the block.
             with (
                 faults.raised_after(builder),
                 cgutils.for_range_slice(builder, done, stop, block) as (base, _),
@@ -123,7 +127,7 @@ def _each_lane(typing_context: Any, body: Any, count: Any, args: Any) -> Any:
                 lane = builder.add(base, loop.index, flags=["nuw", "nsw"])
                 context.get_function(body, call)(builder, (lane, *rest))
                 latch = builder.block
-            hint_loop([latch], ("interleave.count", cgutils.int32_t(depth)), ("unroll.disable",))
+            hint_loop([latch], ("interleave.count", cgutils.int32_t(vectors)), ("unroll.disable",))
             done = stop
 
     return types.void(body, intp, args), in_blocks if shape_of(

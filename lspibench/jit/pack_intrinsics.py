@@ -35,7 +35,7 @@ def _shuffle(builder: Any, vector: Any, order: list[int]) -> Any:
 
 
 def _lowered(emit: Emit) -> Emit:
-    """Wrap `emit(builder, *vectors)` as Numba code generation that splats any plain number."""
+    """Wrap `emit(builder, *vectors)` as Numba code generation that widens a number to a pack."""
 
     def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         def widen(value: Any, kind: Any) -> Any:
@@ -51,6 +51,8 @@ def _lowered(emit: Emit) -> Emit:
 
 
 def _operation(emit: Emit, result: Any = PACK) -> Any:
+    """The intrinsic that `emit` writes, for any packs and numbers."""
+
     def definition(typing_context: Any, *args: Any) -> Any:
         def codegen(context: Any, builder: Any, signature: Any, values: Any) -> Any:
             unpacked = cgutils.unpack_tuple(builder, values[0])
@@ -75,6 +77,8 @@ def _select_less(builder: Any, a: Any, b: Any, x: Any, y: Any) -> Any:
 
 
 def _reduction(combine: Emit) -> Emit:
+    """Combine the halves of a pack until one number is left."""
+
     def emit(builder: Any, vector: Any) -> Any:
         while half := vector.type.count // 2:
             low, high = (_shuffle(builder, vector, [*range(i, i + half)]) for i in (0, half))
@@ -118,7 +122,9 @@ def _store(typing_context: Any, array: Any, index: Any, pack: Any) -> Any:
     return (types.void(array, types.intp, PACK), codegen) if _is_flat(array) else None
 
 
-def _define(function: Any, emit: Emit) -> None:
+def _define_operator(function: Any, emit: Emit) -> None:
+    """Teach Numba a binary operator of which at least one side is a pack."""
+
     @type_callable(function)
     def typing(context: Any) -> Any:
         def typer(a: Any, b: Any) -> Any:
@@ -133,7 +139,7 @@ def _define(function: Any, emit: Emit) -> None:
 
 for _name, _instruction in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}.items():
     for _prefix in ("", "i"):
-        _define(getattr(operator, _prefix + _name), getattr(ir.IRBuilder, _instruction))
+        _define_operator(getattr(operator, _prefix + _name), getattr(ir.IRBuilder, _instruction))
 type_callable(operator.neg)(lambda context: lambda a: PACK if a == PACK else None)
 lower_builtin(operator.neg, PackType)(_lowered(ir.IRBuilder.fneg))
 

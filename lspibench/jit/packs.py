@@ -42,6 +42,7 @@ def store(array: np.ndarray, index: int, pack: Pack) -> None:
 
 
 def splat(x: float) -> Pack:
+    """A pack that holds `x` in every place."""
     return np.full(WIDTH, float(x))
 
 

@@ -28,6 +28,7 @@ def horner(x: float, coefficients: Sequence[float]) -> float:
 
 
 def to_bits(x: float) -> int:
+    """The 64 bits of a float as a whole number. With `from_bits`, tables hold whole numbers."""
     return int(np.float64(x).view(np.int64))
 
 

@@ -91,6 +91,7 @@ def test_ordinary_code_gives_pythons_result(body, i, x, tmp_path):
         ("return (i * 6364136223846793005 + 1) % 2**64", 9, 0.0, "return", "too large"),
         ("return i * 6364136223846793005 & 2**64 - 1", 2, 0.0, "return", "64 bits"),
         ("h = 0xCBF29CE484222325; return h * h % 7", 0, 0.0, "return", "64 bits"),
+        ("return math.gcd(i, i)", -(2**63), 0.0, "return", "64 bits"),
         ("return halved(0xCBF29CE484222325)", 0, 0.0, "return halved", "np.uint64"),
         ("h = i if i else 0.5; return h % 10", 2**60 + 1, 0.0, "return", "mixed with floats"),
         ("return SMALL[0] + SMALL[1] + 30", 0, 0.0, "return", "int8"),

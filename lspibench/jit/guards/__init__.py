@@ -5,7 +5,9 @@ variable that was never set. Only plug-ins are guarded, so this package's own ke
 
     rewrites    changes a plug-in's code before Numba infers its types
     analysis    finds what those types leave out about each number
-    operations  has a rule for each operation in which Numba and Python differ
+    operation   describes one operation, and its operands, to a rule
+    integers    has the rules for whole numbers
+    reals       has the rules for floats
     lowering    applies the rules as machine code is made
     faults      carries a failure out of vector code, without a branch
 """

@@ -158,6 +158,14 @@ def conversion(op: Operation) -> Any:
     return op.cast(0, op.kind)  # Numba would round a large one to a float on the way.
 
 
+def common_divisor(op: Operation) -> Any:
+    """math.gcd, which is 2**63 for the lowest whole number."""
+    result = op.unguarded()
+    if op.kind.signed:
+        op.fail_if(cgutils.is_neg_int(op.builder, result), OVERFLOW)
+    return result
+
+
 def total(op: Operation) -> Any:
     """sum."""
 

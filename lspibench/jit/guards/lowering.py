@@ -38,6 +38,7 @@ _INTEGER_RULES = _rules(
     (integers.negation, [operator.neg, abs]),
     (integers.inversion, [operator.invert]),
     (integers.conversion, [int, round, math.floor, math.ceil, math.trunc, *_NUMPY_INTEGERS]),
+    (integers.common_divisor, [math.gcd]),
     (integers.total, [sum]),
 )
 _FLOAT_RULES = _rules(
