@@ -54,6 +54,7 @@ SPLITMIX = (
         ("return applied(x), applied(x, lambda y: y * y), applied(x, wave=math.sin)", 0, 3.0),
         ("return round(x, 1), round(np.float64(x) + REALS[0], 1), round(i / 1, -2)", 1250, 0.15),
         (UNSET, 1, 0.0),
+        ("return 1 / x if i else 0.0", True, 2.0),
         ("if i:\n  a = [k for k in range(3)]\nreturn sum([k for k in range(4)])", 0, 0.0),
         ("h = 17\nfor k in range(9):\n  h = h * 2654435761 + i\nreturn h & (2**20 - 1)", 5, 0.0),
         ("return (i * 0x9E3779B97F4A7C15 >> 20) % 4096", -12345, 0.0),
@@ -179,3 +180,23 @@ def test_a_rare_fault_in_one_lane_is_raised(domain, basis, line):
     with pytest.raises(lb.InputError) as caught:
         lb.evaluate(domain, lb.Policy(basis, np.zeros((2, basis.size))), 500, 200)
     assert line in str(caught.value)
+
+
+def test_row_masks_legal_actions_and_rules_are_guarded():
+    def step(state, action, u):
+        row, turn = state
+        return ((row << 1 | action) & ~(1 << 40), turn + 1), float(row >> 3 & 1), False
+
+    def legal(state, action):
+        return action == 1 or 100 // (state[1] - 30) < 500
+
+    def rule(state):
+        return 1 if 7 % (state[1] - 20) < 9 else 0
+
+    domain = lb.Domain(lambda u: (0, 0), step, n_actions=2, legal=legal)
+    # After t turns the row is t ones, so its bit 3 is set from turn 4 on.
+    assert lb.evaluate(domain, rule, 3, 10).returns.tolist() == [6, 6, 6]
+    with pytest.raises(lb.InputError, match=r"return 1 if 7 % .* by zero"):
+        lb.evaluate(domain, rule, 3, 25)
+    with pytest.raises(lb.InputError, match=r"return action == 1 .* by zero"):
+        lb.collect(domain, 1, 35)
