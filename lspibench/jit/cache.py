@@ -16,7 +16,7 @@ import llvmlite.binding as llvm
 import numba
 from numba.core import caching
 
-from ..plugins.fingerprint import digest
+from ..plugins.bytecode import digest
 
 LIMIT = 256 * 2**20  # Bytes, which is over a thousand kernels.
 

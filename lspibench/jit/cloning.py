@@ -15,15 +15,9 @@ import numpy as np
 
 from ..common.errors import InputError
 from ..plugins import checks
-from ..plugins.fingerprint import (
-    globals_of,
-    in_runtime,
-    kernel_fingerprint,
-    members,
-    names_in,
-    python_function,
-)
-from ..plugins.origin import is_plugin, place
+from ..plugins.bytecode import globals_of, members, names_in, python_function
+from ..plugins.fingerprint import kernel_fingerprint
+from ..plugins.origin import in_runtime, is_plugin, place
 from . import Kernel, intrinsics, pack_intrinsics
 from .elementary import REPLACEMENTS
 from .guards.faults import SOURCE, Source

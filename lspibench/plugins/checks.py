@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from ..common.errors import InputError
-from .fingerprint import globals_of, operands, python_function
+from .bytecode import globals_of, operands, python_function
 from .origin import is_plugin, place
 
 _COMPARED = 12  # States on which one call compares compiled code with its Python.

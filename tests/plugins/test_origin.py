@@ -34,7 +34,7 @@ def test_a_plug_in_is_one_whatever_its_folder_is_called(tmp_path, name):
     for identity in (fingerprint, kernel_fingerprint):
         assert identity(load("1.0").features) != identity(load("2.0").features)
     with pytest.raises(lb.InputError, match=r"mine\.py, line 3"):
-        load("state[5]").check((0.0,))
+        load("state[5]")([0.0])
 
 
 def test_a_distribution_on_the_path_is_installed_and_its_neighbour_is_not(tmp_path, monkeypatch):

@@ -119,6 +119,8 @@ def test_an_unfinished_run_says_what_is_missing(tmp_path):
 def test_a_run_with_no_results_gets_a_report(tmp_path):
     write_run(tmp_path, learning(seeds=5), missing=30)
     (tmp_path / "results.csv").write_text("series,size,seed\n")
+    record = json.loads((tmp_path / "run.json").read_text())
+    (tmp_path / "run.json").write_text(json.dumps(record | {"cells": {"expected": 30, "done": 0}}))
     write_report(tmp_path)
     assert "| lspi | 100 | 0 of 5 |" in (tmp_path / "report.md").read_text()
 

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 import lspibench as lb
-from lspibench.running import export
 
 MODEL = "import constants\ndef model(cell, n: int = 1): return n * constants.LEVEL + cell.seed"
 
@@ -47,14 +46,10 @@ def test_a_suite_built_in_a_notebook(bench):
     run = lb.run(suite, bench.out, 2, report=False)
     assert set(run.frame["value"]) == {6}
     notebook["LEVEL"] = 4
-    with pytest.raises(lb.InputError, match="changed after"):
-        run.export()
     run = lb.run(suite, bench.out, 1, report=False)
-    assert set(run.frame["value"]) == set(run.export()[0]) == {8}
+    assert set(run.frame["value"]) == {8}
     assert "4 of 4 cells" in repr(run)
     assert "&lt;i&gt;" in run._repr_html_()
-    with pytest.raises(lb.InputError, match=r"lb\.run\(suite\)\.export"):
-        export(bench.out)
 
 
 @pytest.mark.parametrize(

@@ -162,14 +162,14 @@ def test_workers_accept_every_object_and_report_what_they_read(bench, edit):
         for number, (name, case) in enumerate(cases.items()):
             (bench.folder / f"case{number}.py").write_text(edit(level, *case))
             series += f"[series.'{name}']\nmodel = 'case{number}.py:model'\n"
-        bench.write(series)
+        bench.write(series, head='study = "toy.py:Toy"\ngrid = { seeds = 2, sizes = [1] }\n')
 
     write(1)
     first = bench.run(jobs=2)
-    assert (first.failures, first.computed) == ([], 6 * len(cases))
+    assert (first.failures, first.computed) == ([], 2 * len(cases))
     assert bench.command("--dry-run").stdout.endswith(" 0 to do\n")  # In another process.
     write(2)
-    assert bench.run().computed == 6 * len(cases)
+    assert bench.run().computed == 2 * len(cases)
 
 
 @pytest.mark.parametrize("reason", UNIDENTIFIED)
@@ -358,6 +358,25 @@ def test_a_file_that_one_learner_reads_leaves_the_other_series_alone(bench, monk
     for level, computed in [(1, 2), (2, 1)]:
         (bench.folder / "level.txt").write_text(str(level))
         assert bench.run().computed == computed
+
+
+def test_a_baseline_follows_its_policy_file_and_what_its_function_reads(bench, monkeypatch):
+    monkeypatch.chdir(bench.folder)
+    source = f"""{HEAD}import lspibench as lb
+def domain(): return lb.Domain(lambda u: (0.5,), lambda s, a, u: (s, 1.0 * a, True), 2)
+class Constant:
+    def act(self, states): return np.full(len(states), int({READ}))
+def make(): return Constant()"""
+    suite = """grid = { seeds = 1, sizes = [1] }
+    domain = "mine.py:domain"
+    series.stored.policy = "policy.json"
+    series.made.policy = { use = "mine.py:make" }"""
+    bench.write(suite, head="", mine=source)
+    for action in (0, 1):
+        (bench.folder / "level.txt").write_text(str(action))
+        lb.Policy(lb.bases.tabular([[0.5]]), [[1 - action], [action]]).save("policy.json")
+        assert bench.run().frame["return"].tolist() == [action, action]
+        assert bench.run().computed == 0
 
 
 def test_an_environment_that_a_script_registered_is_identified_by_its_keywords(bench):

@@ -42,8 +42,6 @@ def test_changed_settings_neither_mix_with_old_results_nor_destroy_them(bench, s
 def test_changed_package_code_is_not_mixed(bench, monkeypatch):
     bench.write(NOISY).run()
     monkeypatch.setattr(identity, "package", lambda: "edited")
-    with pytest.raises(lb.InputError, match="changed after"):
-        export(bench.out)
     assert bench.run().computed == 6
 
 
@@ -154,16 +152,23 @@ def test_rows_lost_from_cells_of_many_rows_are_noticed_without_a_count(bench, ro
 
 
 def test_export_rebuilds_the_study_from_any_folder(bench, monkeypatch):
-    bench.write(NOISY + "[series.a]\n[series.b]\nsweep.model.slope = [2, 3]")
-    frame = bench.run().frame
+    suite = """domain = "chain"
+    basis = "tabular"
+    learner = "mine.py:learner"
+    evaluation = { rollouts = 1, horizon = 2, discount = 0.5 }
+    series.a = {}
+    series.b.sweep.learner.level = [2, 3]"""
+    source = """import numpy as np, lspibench as lb
+def learner(samples, basis, level: float = 1):
+    return lb.Policy(basis, np.full((2, basis.size), level * len(samples)))"""
+    bench.write(suite, "grid = { seeds = 3, sizes = [5, 9] }\n", mine=source).run()
     monkeypatch.chdir(bench.folder.rename(bench.folder.with_name("moved")) / "out")
-    weights, cell = export(".", "b", 1, 2, at={"model.slope": 3.0})
-    row = frame[frame["model.slope"] == 3].query("size == 1 and seed == 2")
-    assert (weights.tolist(), cell.size, cell.seed) == (row["value"].tolist(), 1, 2)
+    policy, samples = export(".", "b", 5, 2, at={"learner.level": 3.0})
+    assert (policy.weights[0, 0], len(samples)) == (15, 5)
     for arguments, message in [
         ((), "Say which --series"),
         (("c",), "no series 'c'"),
-        (("b",), "--at model.slope=2"),
+        (("b",), "--at learner.level=2"),
         (("a", 7), "no result for size 7"),
     ]:
         with pytest.raises(lb.InputError, match=message):

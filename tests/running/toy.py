@@ -50,6 +50,3 @@ class Toy(Study):
 
     def memory(self, size):
         return 8 * size
-
-    def export(self, cell, arrays):
-        return arrays["w"], cell

@@ -7,7 +7,7 @@ from numba import types
 from numba.core import analysis, compiler_machinery, ir, ir_utils
 from numba.extending import intrinsic
 
-from ...plugins.fingerprint import operands
+from ...plugins.bytecode import operands
 
 
 @compiler_machinery.register_pass(mutates_CFG=True, analysis_only=False)
