@@ -13,15 +13,25 @@ from ..common.errors import InputError
 from ..core.basis import Basis
 from ..plugins.components import Use, resolve
 from .bicycle import bicycle
+from .categories import by_category
 from .fourier import fourier
 from .indicators import tabular, tiles
 from .polynomial import polynomial
 from .radial import radial
 
-__all__ = ["bicycle", "concatenate", "fourier", "polynomial", "radial", "tabular", "tiles"]
+__all__ = [
+    "bicycle",
+    "by_category",
+    "concatenate",
+    "fourier",
+    "polynomial",
+    "radial",
+    "tabular",
+    "tiles",
+]
 
 CATALOGUE: dict[str, Callable[..., Basis]] = {
-    f.__name__: f for f in (bicycle, polynomial, radial, fourier, tiles, tabular)
+    f.__name__: f for f in (bicycle, polynomial, radial, fourier, tiles, tabular, by_category)
 }
 
 

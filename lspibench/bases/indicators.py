@@ -12,15 +12,20 @@ from ..core.domain import State
 
 
 @built_in
-def tabular(states: Count | Points | None = None, bounds: Bounds | None = None) -> Basis:
+def tabular(
+    states: Count | Points | None = None, bounds: Bounds | None = None, other: bool = False
+) -> Basis:
     """One feature for each state.
 
-    `states` lists them, one per row, and any other state has no feature. Or it counts states that
-    are numbered from 0. By default they are the whole-number points within `bounds`.
+    `states` lists them, one per row. Any other state then has no feature, or with `other` a last
+    one that all of them share. Or `states` counts states that are numbered from 0. By default they
+    are the whole-number points within `bounds`.
     """
     if isinstance(states, list):
         check_size(len(states), "the number of states", sparse=True)
-        return _listed(np.array(states))
+        return _listed(np.array(states), other)
+    if other:
+        raise InputError("other needs a list of states.")
     ends = [(0.0, states - 1.0)] if states else bounds
     extent(ends)
     axes = [range(math.ceil(low), math.floor(high) + 1) for low, high in ends or ()]
@@ -43,7 +48,7 @@ def tabular(states: Count | Points | None = None, bounds: Bounds | None = None) 
     return Basis(features, size, active=1, dimension=dimension)
 
 
-def _listed(points: np.ndarray) -> Basis:
+def _listed(points: np.ndarray, other: bool) -> Basis:
     """A table that finds a state by bisection. One that is listed twice has both features."""
     (size, dimension), order = points.shape, np.lexsort(points.T[::-1])
     ordered = points[order]
@@ -64,8 +69,10 @@ def _listed(points: np.ndarray) -> Basis:
         for k in range(active):
             found = low + k < size and compare(low + k, state) == 0
             indices[k], values[k] = (order[low + k], 1.0) if found else (0, 0.0)
+        if other and values[0] == 0:
+            indices[0], values[0] = size, 1.0
 
-    return Basis(features, size, active=active, dimension=dimension)
+    return Basis(features, size + other, active=active, dimension=dimension)
 
 
 @built_in

@@ -1,5 +1,6 @@
 """A greedy policy over a linear Q, and the record of the fit that gave it."""
 
+import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, fields
 from html import escape
@@ -115,7 +116,13 @@ class Policy(FitRecord):
         if self._overrides("q"):
             q = np.maximum(self.q(rows), -np.finfo(float).max)
             return np.argmax(q if flags is None else np.where(flags, q, -np.inf), axis=1)
-        choose = greedy_choices(self._features(rows, flags), self.n_actions, flags is not None)
+        features = self._features(rows, flags)
+        if self.basis.recipe and self.basis.recipe.get("other"):
+            unknown = features.matrix(rows, np.zeros(len(rows), int)).indices == self.basis.size - 1
+            if unknown.any():
+                message = "A state is not in the policy's table, and gets its default action."
+                warnings.warn(message, stacklevel=2)
+        choose = greedy_choices(features, self.n_actions, flags is not None)
         return choose(rows, self.contrasts(), flags).astype(np.int64)
 
     def bellman_errors(self, samples: Samples, discount: float) -> np.ndarray:

@@ -1,0 +1,38 @@
+"""A basis for states that mix quantities with categories."""
+
+from typing import Any
+
+import numpy as np
+
+from ..common.errors import InputError
+from ..core.basis import Basis, built_in, check_size
+from ..core.domain import State
+
+
+@built_in
+def by_category(part: dict[str, Any], levels: list[list[float]]) -> Basis:
+    """The features of `part`, then a copy of them for each level, which is zero off that level.
+
+    `part` is the table of a built-in basis. `levels` lists values for each state variable, and
+    none for a quantity. The first features hold what all categories share.
+    """
+    from . import from_recipe
+
+    shared = from_recipe(part)
+    if shared.n_actions or shared.active:
+        raise InputError("by_category needs a dense basis of the state.")
+    if shared.dimension not in (None, len(levels)) or not any(levels):
+        raise InputError("levels must have a list for each state variable, and not all empty.")
+    variable = np.array([d for d, values in enumerate(levels) for _ in values])
+    level = np.concatenate(levels)
+    inner, size, copies = shared.features, shared.size, len(level)
+    check_size(size * (1 + copies), "the size of part")
+
+    def features(state: State, out: np.ndarray) -> None:
+        inner(state, out[:size])
+        for copy in range(copies):
+            on = 1.0 if state[variable[copy]] == level[copy] else 0.0
+            for j in range(size):
+                out[(copy + 1) * size + j] = on * out[j]
+
+    return Basis(features, size * (1 + copies), dimension=len(levels))
