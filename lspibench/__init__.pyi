@@ -14,6 +14,7 @@ from .core.policy import Policy as Policy
 from .core.samples import Samples as Samples
 from .core.symmetry import Symmetry as Symmetry
 from .exact.projection import project as project
+from .fitting import estimate as estimate
 from .fitting import fit as fit
 from .learners.lspi import lspi as lspi
 from .learners.plus import lspi_plus as lspi_plus

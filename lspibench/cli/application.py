@@ -7,7 +7,7 @@ import typer
 
 from ..common.errors import InputError
 from ..common.text import printable
-from . import catalogue, fit, report, run
+from . import catalogue, estimate, fit, report, run
 
 
 def run_command() -> None:
@@ -17,7 +17,7 @@ def run_command() -> None:
         no_args_is_help=True,
         pretty_exceptions_enable=False,
     )
-    for command in (run.run, report.report, report.compare, run.export, fit.fit):
+    for command in (run.run, report.report, report.compare, run.export, fit.fit, estimate.estimate):
         app.command()(command)
     app.command("list")(catalogue.catalogue)
     if isinstance(sys.stdout, io.TextIOWrapper):

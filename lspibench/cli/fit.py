@@ -1,5 +1,8 @@
 """The command `fit`."""
 
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,11 +12,16 @@ from ..common.errors import InputError
 from ..common.text import printable
 from .log_options import Log, read_log, with_log_options
 
+_QUIET_SECONDS = 5
+
 
 @with_log_options
 def fit(
     log: Log,
     out: Annotated[Path | None, Option(metavar="POLICY", help="Write the policy here.")] = None,
+    report: Annotated[
+        Path | None, Option(metavar="PAGE", help="Write an HTML page on the fit here.")
+    ] = None,
     basis: Annotated[
         str | None, Option(metavar="NAME", help="A basis.", show_default="chosen from the data")
     ] = None,
@@ -23,9 +31,10 @@ def fit(
         list[str] | None,
         Option("--set", metavar="KEY=VALUE", help="Such as basis.order=3 or learner.ridge=0."),
     ] = None,
+    seed: Annotated[int, Option(help="Of which episodes are held out, and of rollouts.")] = 0,
     **log_options: Any,
 ) -> None:
-    """Learn a policy from logged transitions, and say how far to trust it."""
+    """Learn a policy from logged transitions, and compare it with the logged behaviour."""
     from .. import fitting
     from ..running.source import assignment
 
@@ -42,12 +51,44 @@ def fit(
             tables[table][setting] = value
     if tables["basis"] and not basis:
         raise InputError("Name the basis that the settings are for, with --basis.")
-    if out and (out.is_dir() or not out.parent.is_dir() or out.resolve() == log.resolve()):
-        raise InputError(f"--out {out} must be a file in a folder that exists, and not the log.")
+    for option, path in (("--out", out), ("--report", report)):
+        if path and (path.is_dir() or not path.parent.is_dir() or path.resolve() == log.resolve()):
+            raise InputError(
+                f"{option} {path} must be a file in a folder that exists, and not the log."
+            )
+    if out and report and out.resolve() == report.resolve():
+        raise InputError("--out and --report must be two files.")
 
     samples = read_log(log, log_options)
-    result = fitting.fit(samples, tables["basis"] or None, tables["learner"], discount)
+    with _stages() as progress:
+        given = tables["basis"] or None, tables["learner"]
+        result = fitting.fit(samples, *given, discount, seed=seed, progress=progress)
     if out:
         result.policy.save(out)
+    print(printable(repr(result)), flush=True)
+    if out:
         print(printable(f"{'Policy':<14} written to {out}"))
-    print(printable(repr(result)))
+    if report:
+        from ..report import write_fit_report
+
+        write_fit_report(result, report)
+        print(printable(f"{'Report':<14} written to {report}"))
+
+
+@contextmanager
+def _stages() -> Iterator[Callable[[str], None]]:
+    """Shows the stage of the work: in place on a terminal, and elsewhere every few seconds."""
+    from rich.console import Console
+    from rich.text import Text
+
+    console, shown = Console(stderr=True), time.monotonic()
+
+    def show(stage: str) -> None:
+        nonlocal shown
+        status.update(text := Text(printable(stage)))
+        if not console.is_terminal and time.monotonic() - shown > _QUIET_SECONDS:
+            console.print(text, soft_wrap=True)
+            shown = time.monotonic()
+
+    with console.status("") as status:
+        yield show

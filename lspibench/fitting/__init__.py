@@ -1,27 +1,25 @@
-"""Learning a policy from a log, with an account of how far to trust it."""
+"""Learning a policy from a log, and valuing any policy by one."""
 
-from collections.abc import Mapping
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
+import numpy as np
 from threadpoolctl import threadpool_limits
 
-from .. import bases, learners
+from .. import bases
 from ..common.arguments import Share, Whole, checked
 from ..common.errors import InputError
-from ..core.basis import Basis
-from ..core.policy import Policy, learn
 from ..core.samples import Samples
-from ..logs import read_samples
-from ..plugins.components import Component, Use, keywords, resolve
-from .account import take_account
-from .choice import candidates
+from ..plugins.components import resolve
+from . import smooth_search, table_search
+from .account import Account
+from .estimation import estimate, estimate_from
+from .log import Log, as_samples
+from .methods import Learner, Progress
 from .result import Fit
+from .values import Estimate
 
-__all__ = ["Fit", "fit"]
-
-LEARNER = "lspi"
+__all__ = ["Estimate", "Fit", "estimate", "fit"]
 
 
 @checked
@@ -32,58 +30,51 @@ def fit(
     discount: Share = 0.95,
     *,
     seed: Whole = 0,
+    progress: Progress | None = None,
     **options: Any,
 ) -> Fit:
-    """Learn a policy from logged transitions. Printing the result gives its account.
+    """Learn a policy from logged transitions, and compare it with the behaviour that made them.
 
     Parameters
     ----------
     log : `Samples`, or anything that `read_samples` reads with the `options`
     basis : a `Basis`, or a table such as `{"use": "fourier", "order": 3}`, whose bounds default to
-        the data's range. By default one is chosen from the data.
-    learner : a name, a function `(samples, basis, **settings)`, or a table such as `{"ridge": 0}`
-    seed : of the resampling in the account, and of the learner if it takes one
+        the data's range. By default several are compared.
+    learner : a name, a function `(samples, basis, **settings)`, or a table such as `{"ridge": 0}`.
+        By default several are compared, or with a `basis` it is LSPI.
+    seed : of how episodes are held out, of the rollouts, and of the learner if it takes one
+    progress : is called with a sentence before each stage of the work
     """
-    table = {"use": learner or LEARNER}
-    if isinstance(learner, Mapping):
-        table = {"use": LEARNER, **learner}
-    part = Use(learners.CATALOGUE, supplied=2, filled=("discount", "seed")).resolve(table, {})
-    if "discount" in table:
-        raise InputError("Give the discount to fit itself (--discount), not to its learner.")
-    if isinstance(log, Samples) and options:
-        raise InputError(f"'{min(options)}' is no option of fit, unless it reads the log.")
-    given = None if basis is None else resolve(basis, bases.CATALOGUE)
-    samples = log if isinstance(log, Samples) else read_samples(log, **options)
+    method = None
+    if learner or basis is not None:
+        method = Learner.of(learner or "lspi").fill(discount=discount, seed=seed)
+    part = None if basis is None else resolve(basis, bases.CATALOGUE)
+    samples = as_samples(log, options, "fit")
     _check_ranking(samples, discount)
+    features = bases.build(part.function, part.settings, samples.bounds()) if part else None
 
-    wanted = keywords(part.function, 2).keys() - table.keys()
-    settings = {k: v for k, v in {"discount": discount, "seed": seed}.items() if k in wanted}
-    if given:
-        choices = [(bases.build(given.function, given.settings, samples.bounds()), 0.0, "as given")]
-    else:
-        choices = [*candidates(samples)]
+    evidence, rng = Log(samples, discount), np.random.default_rng(seed)
+    progress = progress or (lambda stage: None)
     with threadpool_limits(1):  # As in a suite, so that the weights do not depend on the cores.
-        for tried, (features, ridge, words) in enumerate(choices):
-            if not given and "ridge" in wanted:
-                settings["ridge"] = ridge
-            refit = partial(_learn, part, settings, features)
-            policy = refit(samples)
-            if policy.status in ("converged", None):
-                words += "; richer ones did not converge" * bool(tried)
-                break
-        account = take_account(policy, samples, refit, discount, seed)
-    shown = {**{key: part.settings[key] for key in table if key != "use"}, **settings}
-    method = ", ".join([part.name, *(f"{key} {value}" for key, value in shown.items())])
-    return Fit(policy, account, samples, basis=words, learner=method)
-
-
-def _learn(learner: Component, settings: dict[str, Any], basis: Basis, samples: Samples) -> Policy:
-    policy = learn(learner, "The learner", samples, basis, **settings)
-    return replace(policy, action_labels=samples.action_labels, state_names=samples.state_names)
+        if evidence.finite:
+            found = table_search.search(evidence, features, method, rng, progress)
+        elif features and method:
+            found = smooth_search.learn_as_given(evidence, features, method, rng, progress)
+        else:
+            found = smooth_search.search(evidence, method, rng, progress)
+        progress("Valuing the logged behaviour")
+        behaviour = estimate_from(evidence, None, "model", rng)
+    policy = replace(
+        found.policy,
+        action_labels=samples.action_labels,
+        state_names=samples.state_names,
+        state_labels=samples.state_labels,
+    )
+    return Fit(policy, Account(evidence, found, behaviour, given=method is not None), samples)
 
 
 def _check_ranking(samples: Samples, discount: float) -> None:
-    """Refuse samples under which every policy has the same value."""
+    """Refuse samples under which every policy has the same value, and none is worth copying."""
     rows, reward = f"all {len(samples):,} rows", samples.rewards[0]
     if samples.actions.min() == samples.actions.max():
         label = samples.action_labels[samples.actions[0]]
@@ -91,10 +82,12 @@ def _check_ranking(samples: Samples, discount: float) -> None:
             f"The data cannot rank actions: the action column is {label!r} in {rows}. "
             "Log some steps that take the other actions."
         )
-    # One reward can still rank actions, by how soon they end the episode.
-    ends_matter = reward and discount and 0 < samples.terminated.sum() < len(samples)
+    # One reward can still rank actions, by how soon they end the episode. A behaviour that earns
+    # a positive one and never ends is an expert's.
+    ended = int(samples.terminated.sum())
+    ends_matter = reward and discount and ended < len(samples) and (ended or reward > 0)
     if (samples.rewards == reward).all() and not ends_matter:
-        ends = "" if samples.terminated.any() else ", and no row is terminal"
+        ends = "" if ended else ", and no row is terminal"
         raise InputError(
             f"The data cannot rank actions: the reward column is {reward:g} in {rows}{ends}. "
             "Log episodes that reach a goal or a failure, and check how their ends are marked."

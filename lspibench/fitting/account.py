@@ -1,131 +1,145 @@
-"""How far to trust a policy, judged from its samples alone."""
+"""The evidence on a policy: its value beside the behaviour's, and what follows from that."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
-from scipy import stats
-from scipy.spatial import KDTree
 
 from ..core.policy import Policy
-from ..core.samples import Samples
+from .acting import as_act
+from .comparison import Comparison, Outcome
+from .log import Log
+from .methods import IMITATION, Candidate, Found
+from .support import is_rare, nearby_shares
+from .values import Estimate
 
-REFITS = 20
-_FEWEST_GROUPS = 20
-_MOST_ROWS = 100_000  # Refits of a larger log use a random part of its episodes.
-_PROBES = 2000  # States in which policies are compared.
-_NEIGHBOURS = 50
-_RARE = 0.2  # Of the share that random play would give an action.
-_AGREEMENT, _UNSUPPORTED = 0.9, 0.1
+_PROBES, _POOL = 2000, 50_000
+_CLOSE = 0.02  # Of the range of possible values.
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Account:
-    """The evidence on a policy. docs/logs.md defines each field."""
+    """What a log shows about the policy that was `found` in it. docs/fit.md defines each field."""
 
-    episodes: int
-    coverage: np.ndarray
-    chosen: np.ndarray
-    bellman_error: float
-    held_out_error: float
-    value: float
-    interval: tuple[float, float]
-    possible: tuple[float, float]
-    agreement: float
-    unsupported: float
-    doubts: tuple[str, ...]
+    log: Log
+    found: Found
+    behaviour: Estimate
+    given: bool  # Whether the user set the basis or the learner.
 
+    @property
+    def estimate(self) -> Estimate:
+        return self.found.estimate
 
-def take_account(
-    policy: Policy, samples: Samples, learn: Callable[[Samples], Policy], discount: float, seed: int
-) -> Account:
-    """Judge `policy`, which `learn` made from `samples`, by refitting on resampled episodes."""
-    rng = np.random.default_rng(seed)
-    episode = samples.episode_index()
-    episodes = int(episode.max()) + 1
-    # A few long walks are resampled in stretches, and valued in all their states.
-    walks = episodes < _FEWEST_GROUPS
-    if walks:
-        episode = np.arange(len(samples)) // np.clip(len(samples) // _FEWEST_GROUPS, 1, 1000)
-    part = _part(samples, episode, rng)
-    assert part.episodes is not None
-    firsts = np.unique(part.episodes, return_index=True)[1]
-    probes = part.states[rng.permutation(len(part))[:_PROBES]]
-    starts = probes if walks else part.states[rng.permutation(firsts)[:_PROBES]]
-    actions, values = policy.act(probes), policy.q(starts).max(axis=1)
+    @property
+    def value(self) -> float:
+        return self.estimate.value
 
-    estimates, agreements, held_out = [], [], []
-    for _ in range(REFITS):
-        times = np.bincount(rng.integers(len(firsts), size=len(firsts)), minlength=len(firsts))
-        times = times[part.episodes]
-        refit = learn(part[np.concatenate([np.flatnonzero(times > n) for n in range(times.max())])])
-        estimates.append(refit.q(starts).max(axis=1).mean())
-        agreements.append(np.mean(refit.act(probes) == actions))
-        if (unseen := (times == 0) & refit.allowed[part.actions]).any():
-            held_out.append(_rms_error(refit, part[unseen], discount))
+    @property
+    def interval(self) -> tuple[float, float]:
+        return self.estimate.interval
 
-    # The error of the weights shrinks with the whole log. The starts are a sample too.
-    variance = np.var(estimates, ddof=1) * len(part) / len(samples) + values.var() / len(values)
-    value, margin = values.mean(), stats.t.ppf(0.975, REFITS - 1) * np.sqrt(variance)
-    account = Account(
-        episodes=episodes,
-        coverage=np.bincount(samples.actions, minlength=samples.n_actions) / len(samples),
-        chosen=np.bincount(actions, minlength=samples.n_actions) / len(actions),
-        bellman_error=_rms_error(policy, part, discount),
-        held_out_error=float(np.median(held_out)) if held_out else np.nan,
-        value=float(value),
-        interval=(float(value - margin), float(value + margin)),
-        possible=_possible(samples, discount),
-        agreement=float(np.mean(agreements)),
-        unsupported=_unsupported(policy, part, probes, actions),
-        doubts=(),
-    )
-    return replace(account, doubts=_doubts(account, policy, samples))
+    @property
+    def possible(self) -> tuple[float, float]:
+        return self.log.returns.worst, self.log.returns.best
 
+    @property
+    def comparison(self) -> Comparison:
+        return Comparison(self.estimate, self.behaviour, self.log.meaning)
 
-def _part(samples: Samples, episode: np.ndarray, rng: np.random.Generator) -> Samples:
-    """As many episodes as refits can afford, numbered from 0."""
-    lengths = np.bincount(episode)
-    order = rng.permutation(len(lengths))
-    count = max(_FEWEST_GROUPS, int(np.searchsorted(lengths[order].cumsum(), _MOST_ROWS, "right")))
-    rows = np.flatnonzero(np.isin(episode, order[:count]))
-    return replace(samples[rows], episodes=np.unique(episode[rows], return_inverse=True)[1])
+    @property
+    def difference(self) -> Estimate:
+        return self.comparison.difference
 
+    @property
+    def outcome(self) -> Outcome:
+        return self.comparison.outcome
 
-def _rms_error(policy: Policy, samples: Samples, discount: float) -> float:
-    return float(np.sqrt(np.mean(policy.bellman_errors(samples, discount) ** 2)))
+    @property
+    def winner(self) -> Candidate:
+        return next(candidate for candidate in self.found.candidates if candidate.chosen)
 
+    @property
+    def episodes(self) -> int:
+        return len(self.log.firsts)
 
-def _possible(samples: Samples, discount: float) -> tuple[float, float]:
-    """The lowest and highest value that the logged rewards could add up to."""
-    if discount == 1:
-        return -np.inf, np.inf
-    forever = samples.rewards[~samples.terminated] / (1 - discount)
-    totals = np.concatenate([forever, samples.rewards[samples.terminated]])
-    return float(totals.min()), float(totals.max())
+    @property
+    def coverage(self) -> np.ndarray:
+        return self._shares(self.log.samples.actions)
 
+    @property
+    def chosen(self) -> np.ndarray:
+        return self._shares(self.actions)
 
-def _unsupported(
-    policy: Policy, samples: Samples, probes: np.ndarray, actions: np.ndarray
-) -> float:
-    """The share of `probes` near which the log hardly ever takes the policy's action."""
-    scale = samples.states.std(axis=0)
-    scale[scale == 0] = 1
-    count = min(len(samples), max(_NEIGHBOURS, 15 * samples.n_actions))
-    distances, rows = KDTree(samples.states / scale).query(probes / scale, range(1, count + 1))
-    # A table learns nothing from the states nearby.
-    tabular = policy.basis.recipe and policy.basis.recipe["use"] == "tabular"
-    near = distances == 0 if tabular else np.isfinite(distances)
-    share = np.mean(samples.actions[rows] == actions[:, None], axis=1, where=near)
-    return float(np.mean(share < _RARE / policy.allowed.sum()))
+    @cached_property
+    def probes(self) -> np.ndarray:
+        """The rows in whose states the policy is looked at."""
+        return np.random.default_rng(0).permutation(self._pool)[:_PROBES]
 
+    @cached_property
+    def actions(self) -> np.ndarray:
+        """The policy's action in each of the `probes`."""
+        return self.found.actions(self.probes)
 
-def _doubts(account: Account, policy: Policy, samples: Samples) -> tuple[str, ...]:
-    """The reasons not to trust the policy."""
-    doubts = {
-        f"the fit ended as {policy.status}": policy.status not in ("converged", None),
-        "there are fewer samples than weights": len(samples) < policy.weights.size,
-        "it often picks actions that the log hardly tries": account.unsupported > _UNSUPPORTED,
-        "it changes when the episodes are resampled": account.agreement < _AGREEMENT,
-    }
-    return tuple(doubt for doubt, holds in doubts.items() if holds)
+    @cached_property
+    def shares(self) -> np.ndarray:
+        """Each action's share in the log near each of the `probes`."""
+        return nearby_shares(self.log, self._pool, self.probes)
+
+    @property
+    def unsupported(self) -> float:
+        return float(is_rare(self.shares)[np.arange(len(self.probes)), self.actions].mean())
+
+    @cached_property
+    def agreement(self) -> float:
+        samples, legal = self.log.samples, self.log.legal(self.probes)
+        acts = (as_act(policy, samples) for policy, _ in self.found.rehearsals)
+        return float(
+            np.mean([act(samples.states[self.probes], legal) == self.actions for act in acts])
+        )
+
+    @cached_property
+    def bellman_error(self) -> float:
+        return self._bellman_error(self.found.policy, self.probes)
+
+    @cached_property
+    def held_out_error(self) -> float:
+        return float(np.median([self._bellman_error(*each) for each in self.found.rehearsals]))
+
+    @cached_property
+    def doubts(self) -> tuple[str, ...]:
+        """Why the policy is not shown to be better, each with what would help."""
+        if self.outcome == "better":
+            return ()
+        (worst, best), doubts = self.possible, []
+        imitates, worse = self.winner.learner == IMITATION, self.outcome == "worse"
+        if imitates:
+            doubts.append("The log supports no change, so the policy copies its usual actions.")
+        if worse and not self.given:
+            doubts.append(
+                "None of the bases tried is rich enough. Give one that suits the problem."
+            )
+        elif not worse and self.behaviour.interval[0] >= best - _CLOSE * (best - worst):
+            doubts.append("The behaviour already earns about the most that these rewards allow.")
+        elif not worse:
+            doubts.append(self.comparison.advice())
+        if self.given and self.found.policy.status not in ("converged", None):
+            doubts.append(f"The learner ended as {self.found.policy.status}.")
+        if self.given:
+            doubts.append("Leave out the basis and the learner to have several compared.")
+        return tuple(doubts)
+
+    @cached_property
+    def _pool(self) -> np.ndarray:
+        return self.log.some(_POOL, np.random.default_rng(0))
+
+    def _shares(self, actions: np.ndarray) -> np.ndarray:
+        return np.bincount(actions, minlength=self.log.samples.n_actions) / len(actions)
+
+    def _bellman_error(self, policy: Policy, rows: np.ndarray) -> float:
+        """The root mean square, over rows whose action has a Q. An imitation has none."""
+        samples = self.log.samples[rows[:_PROBES]]
+        q = policy.q(samples.states)[np.arange(len(samples)), samples.actions]
+        valued = q > (self.log.returns.floor if self.log.finite else -np.inf)
+        if policy.discount is None or not valued.any():
+            return np.nan
+        return float(np.sqrt(np.mean(policy.bellman_errors(samples[valued], policy.discount) ** 2)))

@@ -1,70 +1,75 @@
-"""What `fit` returns, and its report."""
+"""What `fit` returns, and how it is printed."""
 
 from dataclasses import dataclass
-from textwrap import fill
 
 from ..core.policy import Policy
 from ..core.samples import Samples
-from .account import REFITS, Account
+from .account import Account
+from .comparison import aligned
+from .methods import Candidate
+from .values import decimals
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Fit:
-    """A policy, the evidence on it, and in words how its `basis` and `learner` were set."""
+    """A policy, the evidence on it, and the samples that both come from."""
 
     policy: Policy
     account: Account
     samples: Samples
-    basis: str
-    learner: str
+
+    @property
+    def candidates(self) -> list[Candidate]:
+        return self.account.found.candidates
+
+    @property
+    def basis(self) -> str:
+        return self.account.winner.basis
+
+    @property
+    def learner(self) -> str:
+        return self.account.winner.learner
 
     @property
     def verdict(self) -> str:
-        """Whether the log supports the policy, in plain words."""
-        if doubts := self.account.doubts:
-            return (
-                f"Do not trust this policy: {'; '.join(doubts)}. "
-                "More episodes with more random actions may help, or a smaller basis."
-            )
-        return (
-            "The log supports this policy. A log cannot show that the basis is rich enough, "
-            "so try the policy before relying on it."
-        )
+        """How the policy compares with the logged behaviour, and what to do about it."""
+        return self.account.comparison.verdict(self.account.doubts)
+
+    def facts(self) -> list[tuple[str, str]]:
+        """What was learnt, and from what."""
+        policy, account = self.policy, self.account
+        episodes = "1 episode" if account.episodes == 1 else f"{account.episodes:,} episodes"
+        facts = [
+            ("Samples", f"{len(self.samples):,}, in {episodes}"),
+            ("Basis", f"{self.basis}, {policy.basis.size:,} features"),
+            ("Learner", self.learner),
+        ]
+        if policy.iterations:
+            status = f"{policy.status or 'ended'} after {policy.iterations} iterations"
+            rank = "" if policy.rank is None else f"; rank {policy.rank} of {policy.weights.size}"
+            facts.append(("Status", status + rank))
+        if (policy.basis.recipe or {}).get("other"):
+            usual = policy.action_labels[int(policy.weights[:, -1].argmax())]
+            facts.append(("Other states", f"get action {usual}, the most frequent in the log"))
+        shares = zip(policy.action_labels, account.coverage, account.chosen, strict=True)
+        for label, logged, picked in shares:
+            text = f"{logged:.1%} of the log; picked in {picked:.0%} of its states"
+            facts.append((f"Action {label}", text))
+        return facts
 
     def __repr__(self) -> str:
-        policy, account = self.policy, self.account
-        name = policy.basis.recipe["use"] if policy.basis.recipe else "plug-in"
-        rank = "" if policy.rank is None else f"; rank {policy.rank} of {policy.weights.size}"
-        value = "{:.3g}, 95% interval {:.3g} to {:.3g} (sampling error only).".format(
-            account.value, *account.interval
-        )
-        low, high = account.possible
-        if not low - (slack := 1e-6 * max(-low, high)) <= account.value <= high + slack:
-            value += f" Do not use it: these rewards allow only {low:.3g} to {high:.3g}."
-        shares = zip(policy.action_labels, account.coverage, account.chosen, strict=True)
-        plural = "s" * (account.episodes > 1)
-        lines = [
-            ("Samples", f"{len(self.samples):,}, in {account.episodes:,} episode{plural}"),
-            ("Basis", f"{name}, {policy.basis.size} features: {self.basis}"),
-            ("Learner", self.learner),
-            ("Status", f"{policy.status or 'ended'} after {len(policy.history)} iterations{rank}"),
-            *(
-                (
-                    f"Action {label}",
-                    f"{logged:.1%} of the log; picked in {picked:.0%} of its states",
-                )
-                for label, logged, picked in shares
-            ),
-            (
-                "Bellman error",
-                f"{account.held_out_error:.3g} on held-out episodes, "
-                f"{account.bellman_error:.3g} on those fitted (root mean square)",
-            ),
-            ("Value", value),
-            ("Agreement", f"{account.agreement:.1%} of actions, in {REFITS} refits on resamples"),
-            ("Unsupported", f"{account.unsupported:.1%} of its actions are rare in the log nearby"),
-            ("Verdict", self.verdict),
+        lines = [*self.facts(), *self.account.comparison.lines(self.account.doubts)]
+        return "\n".join([*self._candidate_lines(), aligned(lines)])
+
+    def _candidate_lines(self) -> list[str]:
+        if len(self.candidates) == 1:
+            return []
+        rows = [("Candidate's basis", "Learner", "Held-out score")]
+        places = decimals(max(abs(candidate.value) for candidate in self.candidates), 4)
+        for basis, learner, value, chosen in self.candidates:
+            rows.append((basis, learner, f"{value:z,.{places}f}{'  chosen' if chosen else ''}"))
+        first, second = (max(len(row[n]) for row in rows) for n in range(2))
+        return [
+            *(f"{basis:<{first}}  {learner:<{second}}  {value}" for basis, learner, value in rows),
+            "",
         ]
-        return "\n".join(
-            fill(f"{key:<14} {text}", 100, subsequent_indent=" " * 15) for key, text in lines
-        )

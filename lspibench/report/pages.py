@@ -91,6 +91,11 @@ def write_index(folder: Path, runs: list[Path]) -> list[Path]:
     return _write(folder, files)
 
 
+def write_page(path: Path, page: Page, command: str) -> None:
+    """Write one HTML page, whose footer names the `command` that made it."""
+    _write(path.parent, {path.name: _render("page.html", page=page, command=command)})
+
+
 def _render(template: str, **context: Any) -> str:
     return _TEMPLATES.get_template(f"{template}.j2").render(context)
 

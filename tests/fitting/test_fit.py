@@ -5,15 +5,16 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from logged import BALANCER, CARTPOLE, bandit, covers, lake
 from reference import CENTRES, DATA, assert_close, golden
 
 import lspibench as lb
 from lspibench.cli import main
-from lspibench.fitting.choice import candidates
+from lspibench.fitting.features import Twin, smooth_bases
+from lspibench.fitting.log import Log
 from lspibench.logs import write_samples
 
 PENDULUM = DATA / "lspi" / "pendulum_rbf.csv"
-CARTPOLE = lb.domains.cartpole()
 
 
 @pytest.mark.parametrize("name", ["chain20_poly", "chain50_rbf", "pendulum_rbf"])
@@ -41,54 +42,138 @@ def test_every_format_gives_the_same_policy(tmp_path):
     ids=["pendulum", "cartpole"],
 )
 def test_the_defaults_control_from_random_play(full, domain, sampling, horizon, least):
-    steps, trusted = [], []
-    for seed in range(1000, 1040 if full else 1001):
+    if domain is CARTPOLE and not full:
+        pytest.skip("takes ten seconds")
+    steps, better = [], []
+    for seed in range(1000, 1020 if full else 1001):
         result = lb.fit(lb.collect(domain, seed=seed, **sampling))
         steps.append(lb.evaluate(domain, result.policy, 100, horizon, seed).steps.mean())
-        trusted.append(not result.account.doubts)
-    print(f"mean {np.mean(steps):.1f}, worst {min(steps):.1f}, supported {sum(trusted)}")
+        better.append(result.verdict.startswith("Better"))
+    print(f"mean {np.mean(steps):.1f}, worst {min(steps):.1f}, better {sum(better)}")
     assert np.mean(steps) >= least
-    assert np.mean(trusted) >= 0.9
+    assert np.mean(better) >= 0.9
 
 
-def test_an_experts_log_is_not_trusted():
-    basis = lb.bases.polynomial(1, dimension=4)
-    expert = lb.Policy(basis, [[0, 0, 0, 0, 0], [0, 0.1, 0.5, 10, 2]])
-    samples = lb.collect(CARTPOLE, episodes=30, start="reset", behaviour=expert, epsilon=0.0)
-    # Its episodes all reach the time limit, so a cost on the angle has to rank the actions.
-    result = lb.fit(replace(samples, rewards=-np.abs(samples.next_states[:, 2])), basis)
-    assert result.account.unsupported > 0.1
-    assert result.verdict.startswith("Do not trust")
+def test_an_experts_log_gives_a_policy_that_does_as_the_expert_did():
+    log = lb.collect(CARTPOLE, steps=5000, start="reset", behaviour=BALANCER, epsilon=0.1)
+    assert not log.terminated.any()
+    result = lb.fit(log)
+    assert lb.evaluate(CARTPOLE, result.policy).steps.mean() >= 475
+    assert result.learner == "imitation of the log"
+    assert result.verdict.startswith("Not shown to be better")
 
 
-def bandit(seed, count=400):
-    """One state and one step. Action 1 pays 1 on average, and action 0 nothing."""
-    rng = np.random.default_rng(seed)
-    actions = rng.integers(2, size=count)
-    return lb.Samples([0] * count, actions, rng.normal(actions), [0] * count, [True] * count)
-
-
-def test_the_account_of_a_bandit(full):
+def test_the_value_of_a_bandit(full):
     accounts = [lb.fit(bandit(seed)).account for seed in range(200 if full else 12)]
-    low, high = np.transpose([account.interval for account in accounts])
-    assert np.mean((low < 1) & (high > 1)) >= (0.9 if full else 0.75)
-    assert np.mean(high - low) / 2 == pytest.approx(2.09 / 200**0.5, rel=0.15)
-    assert np.mean([a.held_out_error for a in accounts]) == pytest.approx(1, abs=0.05)
-    assert all(a.held_out_error > 0 and a.agreement == 1 and not a.doubts for a in accounts)
+    assert np.mean([covers(account.estimate, 1) for account in accounts]) >= 0.9
+    assert np.mean([np.ptp(account.interval) for account in accounts]) < 0.45
+    assert all(account.outcome == "better" and not account.doubts for account in accounts)
+    assert accounts[0].held_out_error == pytest.approx(1, abs=0.15)
+    assert accounts[0].agreement == 1
 
 
-def test_a_large_log_is_resampled_in_part(monkeypatch):
-    monkeypatch.setattr("lspibench.fitting.account._MOST_ROWS", 500)
-    low, high = lb.fit(bandit(0, 20_000)).account.interval
-    assert (high - low) / 2 == pytest.approx(2.09 / 10_000**0.5, rel=0.4)
+@pytest.mark.parametrize("finite", [True, False])
+def test_luck_is_not_taken_for_value(full, finite):
+    """Every action is worth 0, and the table's luckiest look worth about 0.5."""
+    accounts = []
+    for seed in range(60 if full else 12 if finite else 3):
+        rng = np.random.default_rng(seed)
+        states = rng.integers(50, size=800) if finite else rng.random((800, 2))
+        log = lb.Samples(states, rng.integers(4, size=800), rng.normal(size=800), states, [1] * 800)
+        accounts.append(lb.fit(log).account)
+    assert abs(np.mean([account.value for account in accounts])) < (0.1 if finite else 0.2)
+    assert np.mean([covers(account.estimate, 0) for account in accounts]) >= 0.9
+    assert np.mean([account.outcome == "better" for account in accounts]) <= 0.05
 
 
-def test_a_table_that_memorises_noise_is_not_trusted():
-    rng, states = np.random.default_rng(0), np.repeat(np.arange(70), 4)
-    samples = lb.Samples(states, [0, 1] * 140, rng.normal(size=280), states, [True] * 280)
-    account = lb.fit(samples).account
-    assert account.held_out_error > 1.5 * account.bellman_error
-    assert account.doubts == ("it changes when the episodes are resampled",)
+# Action 1 was never tried in state 0, and every logged step has a cost.
+COSTS = lb.Samples(*np.transpose([[0, 0, -1, 1, 0], [1, 0, -2, 2, 1], [1, 1, -5, 2, 1]] * 30))
+
+
+@pytest.mark.parametrize("given", [{}, {"learner": "lspi"}, {"basis": "tabular"}])
+def test_an_untried_action_does_not_win_by_its_zero(given):
+    result = lb.fit(COSTS, discount=0.5, **given)
+    assert result.policy.act([0, 1]).tolist() == [0, 0]
+    assert result.policy.q([0])[0, 0] == pytest.approx(-2)
+    assert result.account.value == pytest.approx(-2)
+
+
+def test_an_action_is_not_taken_where_it_was_never_tried():
+    """Action 1 gains on the left, where it was tried, and its gain grows towards the right."""
+    rng = np.random.default_rng(0)
+    x = rng.random(3000)
+    actions = (x < 0.4) & (rng.random(3000) < 0.3)
+    result = lb.fit(lb.Samples(x, actions, actions * (0.5 + x) - 1, x, np.ones(3000)))
+    assert result.policy.act([0.1, 0.3, 0.7, 0.9]).tolist() == [1, 1, 0, 0]
+    assert result.account.outcome == "better"
+
+
+def test_a_rare_lucky_action_does_not_displace_the_usual_one():
+    rng = np.random.default_rng(0)
+    states, actions = np.repeat(np.arange(100), 42), np.tile([1] * 40 + [0] * 2, 100)
+    log = lb.Samples(states, actions, rng.normal(0.2 * actions), states, np.ones(4200))
+    assert np.mean(lb.fit(log).policy.weights.argmax(axis=0)) > 0.9  # Greedy has 0.6.
+
+
+def test_ids_get_a_table_at_any_size_and_others_the_usual_action(tmp_path):
+    rng = np.random.default_rng(0)
+    ids, best = rng.permutation(10**6)[:3000], rng.integers(3, size=3000)
+    which, actions = np.repeat(np.arange(3000), 4), np.tile([0, 1, 2, 2], 3000)
+    log = lb.Samples(ids[which], actions, actions == best[which], ids[which], np.ones(12_000))
+    lb.fit(log).policy.save(tmp_path / "policy.json")
+    policy = lb.load_policy(tmp_path / "policy.json")
+    assert (policy.act(ids) == best).all()
+    with pytest.warns(UserWarning, match="not in the policy's table"):
+        assert policy.act([-5]).tolist() == [2]
+
+
+def test_mixed_states(tmp_path):
+    rng = np.random.default_rng(0)
+    x, kind, actions = rng.random(2000), rng.integers(3, size=2000), rng.integers(2, size=2000)
+    states, rewards = np.column_stack([kind, x]), actions * (x - 0.5) * np.array([1, -1, 1])[kind]
+    labels = [["ash", "birch", "cedar"], []]
+    result = lb.fit(lb.Samples(states, actions, rewards, states, [1] * 2000, state_labels=labels))
+    assert covers(result.account.estimate, 0.125)
+    result.policy.save(tmp_path / "policy.json")
+    asked = [[label, x] for label in labels[0] for x in (0.2, 0.8)]
+    assert lb.load_policy(tmp_path / "policy.json").act(asked).tolist() == [0, 1, 1, 0, 0, 1]
+
+
+def test_a_next_state_is_worth_only_what_is_legal_there():
+    """Action 0 leads to a door that pays 10 but is mostly locked, and action 1 pays 4."""
+    both, locked = [1, 1], [1, 0]
+    rows = [([0, 0, 0, 1, 0], both, both), ([1, 1, 10, 2, 1], both, both)]
+    rows += [([0, 0, 0, 1, 0], both, locked), ([1, 0, 0, 2, 1], locked, both)] * 4
+    rows += [([0, 1, 4, 2, 1], both, both)] * 5
+    steps, legal, next_legal = zip(*rows * 40, strict=True)
+    log = lb.Samples(*np.transpose(steps), legal=legal, next_legal=next_legal)
+    assert lb.fit(log, discount=1).policy.q([0])[0] == pytest.approx([2, 4])
+
+
+def test_ties_cast_no_doubt():
+    log, value, best = lake(0, 3000)
+    result = lb.fit(log)
+    assert result.verdict.startswith("Better")
+    actions = np.zeros(16, int)
+    actions[np.unique(log.states).astype(int)] = result.policy.weights.argmax(axis=0)[:-1]
+    assert value(actions) > 0.8 * value(best)
+    assert covers(result.account.estimate, value(actions))
+
+
+def test_a_poor_given_basis_is_called_worse():
+    states, actions = np.tile([0, 1], 500), np.tile([0, 1] * 9 + [1, 0], 50)
+    log = lb.Samples(states, actions, states == actions, states, np.ones(1000))
+    result = lb.fit(log, lb.bases.polynomial(0))
+    assert result.verdict.startswith("Worse")
+    assert "Leave out the basis" in result.verdict
+    assert covers(result.account.difference, 0.5 - 0.9)
+
+
+def test_a_large_log_is_modelled_in_part(monkeypatch):
+    monkeypatch.setattr("lspibench.fitting.stitched.MODEL_ROWS", 1000)
+    found = lb.estimate(bandit(0, 50_000, finite=False), lambda state: 1)
+    assert covers(found, 1)
+    assert 0.1 < np.ptp(found.interval) < 0.8
 
 
 def test_a_time_limit_does_not_stop_the_bootstrap():
@@ -100,36 +185,32 @@ def test_a_time_limit_does_not_stop_the_bootstrap():
 
 
 @pytest.mark.parametrize(
-    ("dimension", "count", "use", "sizes"),
+    ("dimension", "count", "sizes"),
     [
-        (2, 5000, "fourier", [36, 25, 16]),
-        (2, 60, "fourier", [9, 4]),
-        (4, 5000, "fourier", [16]),
-        (6, 5000, "polynomial", [28, 7]),
-        (50, 5000, "polynomial", [51]),
+        (2, 5000, [36, 16, 100, 6, 3]),
+        (2, 60, [9, 4, 6, 3]),
+        (6, 5000, [64, 28, 7]),
+        (50, 5000, [51]),
     ],
 )
-def test_the_basis_suits_the_data(dimension, count, use, sizes):
-    states = np.random.default_rng(0).normal(size=(count, dimension))
-    actions = np.arange(count) % 2
-    found = candidates(lb.Samples(states, actions, actions, states, actions))
-    assert [(c.basis.recipe["use"], c.basis.size) for c in found] == [(use, n) for n in sizes]
+def test_the_bases_suit_the_data(dimension, count, sizes):
+    states, actions = np.random.default_rng(0).normal(size=(count, dimension)), np.arange(count) % 2
+    found = smooth_bases(Log(lb.Samples(states, actions, actions, states, actions), 0.9), count)
+    assert [basis.size for basis in found.values()] == sizes
 
 
-def test_a_fit_that_does_not_converge_steps_down():
-    def learner(samples, basis):
-        status = "converged" if basis.size <= 25 else "cycling"
-        return lb.Policy(lb.bases.radial(CENTRES), np.full((3, 10), basis.size), status=status)
-
-    result = lb.fit(PENDULUM, learner=learner)
-    assert result.policy.weights[0, 0] == 25
-    assert "richer ones did not converge" in repr(result)
+@pytest.mark.parametrize("make", [lb.bases.fourier, lb.bases.polynomial])
+def test_a_twin_has_the_same_features(make):
+    basis, states = make(2, [(-3, 5), (2, 2)]), np.random.default_rng(0).normal(size=(9, 2))
+    twin = Twin.of(basis)
+    assert twin.basis.recipe["bounds"] == [[0, 1], [0, 1]]
+    assert_close(twin.basis(twin.move(states)), basis(states), 1e-9)
 
 
 @pytest.fixture
 def command(monkeypatch, capsys):
-    def run(*arguments):
-        monkeypatch.setattr(sys, "argv", ["lspibench", "fit", *map(str, arguments)])
+    def run(*arguments, name="fit"):
+        monkeypatch.setattr(sys, "argv", ["lspibench", name, *map(str, arguments)])
         with pytest.raises(SystemExit) as stop:
             main()
         return stop.value.code, *capsys.readouterr()
@@ -144,6 +225,28 @@ def test_the_command_with_a_given_basis(command, tmp_path):
     assert "1,475 transitions, 170 terminal" in out
     assert "rank 30 of 30" in out
     assert_close(lb.load_policy(tmp_path / "p").weights, golden("pendulum_rbf")[3][-1], 1e-6)
+
+
+def test_the_commands_and_the_page(command, tmp_path):
+    log, policy, page = tmp_path / "log.csv", tmp_path / "policy.json", tmp_path / "fit.html"
+    write_samples(replace(bandit(0), action_labels=("<b>wait", "$go$")), log)
+    code, out, _ = command(log, "--out", policy, "--report", page)
+    assert (code, out.count("chosen")) == (0, 1)
+    assert "Better than the logged behaviour" in out
+    html = page.read_text()
+    assert html.count("<img") == 4
+    assert "&lt;b&gt;wait" in html
+    assert "<b>wait" not in html
+
+    code, out, _ = command(log, policy, name="estimate")
+    assert code == 0
+    assert repr(lb.estimate(log, lb.load_policy(policy))) in out
+    assert "Better than the logged behaviour" in out
+    (tmp_path / "mine.py").write_text("def make():\n    return lambda state: 0\n")
+    assert "Worse" in command(log, f"{tmp_path}/mine.py:make", "--method", "dr", name="estimate")[1]
+    for wrong in ([log, log], [log, tmp_path / "mine.py"], [log, policy, "--method", "x"]):
+        assert command(*wrong, name="estimate")[0] == 2
+    assert command(log, "--out", page, "--report", page)[0] == 2
 
 
 GOOD = "s,a,r,sp,terminal\n0,0,-1,1,0\n1,1,-1,2,1\n"
@@ -168,7 +271,7 @@ GOOD = "s,a,r,sp,terminal\n0,0,-1,1,0\n1,1,-1,2,1\n"
         (GOOD, ["--basis", "fourier", "--set", "basis.order=-1"], "order"),
         (GOOD, ["--set", "learner.rigde=1"], "Did you mean 'ridge'"),
         (GOOD, ["--set", "ridge=1"], "learner.NAME=VALUE"),
-        (GOOD, ["--episode-end", "never"], "'terminal' or 'truncated'"),
+        (GOOD, ["--episode-end", "never"], "terminal, truncated"),
     ],
 )
 def test_bad_input_leaves_the_policy_file_whole(command, tmp_path, log, options, message):

@@ -1,0 +1,78 @@
+"""What a log says that a policy is worth."""
+
+from typing import Any, Literal
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from ..common.arguments import Share, Whole, checked
+from . import counted, stitched
+from .acting import as_act, chances
+from .comparison import Comparison
+from .importance import importance_estimate
+from .linear import Critic, lstdq
+from .log import Log, as_samples
+from .values import Estimate
+
+Method = Literal["model", "lstdq", "wis", "dr"]
+
+
+@checked
+def estimate(
+    log: Any,
+    policy: Any,
+    discount: Share = 0.95,
+    *,
+    method: Method = "model",
+    seed: Whole = 0,
+    **options: Any,
+) -> Estimate:
+    """The value of a policy from the starts of a log's episodes, with a 95% interval.
+
+    Parameters
+    ----------
+    log : `Samples`, or anything that `read_samples` reads with the `options`
+    policy : a `Policy`, a plain function `rule(state) -> action`, an object with `act(states)`,
+        or None for the behaviour that made the log
+    method : a "model" made of the log's transitions; "lstdq"; weighted per-decision importance
+        sampling ("wis"); or weighted doubly robust ("dr")
+    seed : of the model's rollouts
+    """
+    evidence = Log(as_samples(log, options, "estimate"), discount)
+    with threadpool_limits(1):
+        return estimate_from(evidence, policy, method, np.random.default_rng(seed))
+
+
+@checked
+def compare(
+    samples: Any, policy: Any, discount: Share, *, method: Method, seed: Whole
+) -> Comparison:
+    """The `estimate` of a policy beside that of the behaviour."""
+    policy_value = estimate(samples, policy, discount, method=method, seed=seed)
+    behaviour = estimate(samples, None, discount, seed=seed)
+    return Comparison(policy_value, behaviour, Log(samples, discount).meaning)
+
+
+def estimate_from(log: Log, policy: Any, method: Method, rng: np.random.Generator) -> Estimate:
+    """`estimate`, for a log that is prepared."""
+    samples, rows = log.samples, np.arange(len(log.samples))
+    if policy is None:
+        if log.finite:
+            return counted.behaviour_estimate(counted.Tabulation(log))
+        return stitched.behaviour_estimate(log, rng)
+    if method == "wis":
+        return importance_estimate(log, as_act(policy, samples))
+    if log.finite:  # With a table for its basis, LSTDQ solves the counted model.
+        table = counted.Tabulation(log)
+        model = counted.CountedModel(table, rows)
+        matrix = table.policy(chances(policy, samples, table.states[table.state], table.legal))
+        if method != "dr":
+            return model.estimate(matrix)
+        values, _ = model.values(matrix)
+        critic = Critic(values[table.here[log.starts], 1], model.errors(values)[:, 1])
+        return importance_estimate(log, as_act(policy, samples), critic)
+    act = as_act(policy, samples)
+    if method == "model":
+        return stitched.stitched_estimate(log, rows, act, rng)
+    direct, critic = lstdq(log, act)
+    return direct if method == "lstdq" else importance_estimate(log, act, critic)

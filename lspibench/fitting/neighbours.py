@@ -1,0 +1,168 @@
+"""A simulator made of a log's own transitions (after Fonteneau, Murphy, Wehenkel and Ernst 2010).
+
+A step draws one of the nearest logged transitions with the same action and the same categories,
+and takes its outcome: the change of state, the reward and the flag. The change and the reward are
+then corrected along their slopes for the gap between the state and the neighbour's.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from .log import Log
+
+_APART = 1e3  # The distance between two actions or two categories, in standard deviations.
+_PROBES = 400  # Rows on which the model is tuned.
+_DRAWS = (4, 16)  # How many neighbours a step may draw from.
+_LOCAL_VARIABLES = 8  # With more, the neighbours are too far apart to give slopes of their own.
+_RIDGES = (1e-3, 0.1, 3.0)  # How strongly local slopes may be drawn to those of the whole log.
+_SLACK = 0.5  # The search may take a neighbour that is this much farther than the nearest.
+# A state is outside the data if its neighbour is farther away than both of these: a number of
+# standard deviations, and a multiple of the distance within which most logged states have one.
+_RADIUS, _USUAL_GAPS, _MOST = 1.0, 1.5, 0.95
+LOST = 3.0  # So many radii away, the model says nothing at all.
+
+
+class Step(NamedTuple):
+    """Steps of the model. `gap` is the distance to the data in radii, and `rows` were drawn."""
+
+    next_states: np.ndarray
+    rewards: np.ndarray
+    rows: np.ndarray
+    gap: np.ndarray
+
+
+class Neighbours:
+    """The model of some `rows` of a log. With `merged`, it acts as the log did nearby."""
+
+    def __init__(
+        self, log: Log, rows: np.ndarray, rng: np.random.Generator, merged: bool = False
+    ) -> None:
+        self.log, self.rows, self.merged = log, rows, merged
+        self.samples = samples = log.samples[rows]
+        self.quantities = np.array([values is None for values in log.categories])
+        self.whole = np.flatnonzero((samples.states == np.round(samples.states)).all(axis=0))
+        spread = samples.states.std(axis=0)
+        self.scale = np.where(self.quantities, 1 / np.where(spread > 0, spread, 1), _APART)
+        points = self._points(samples.states, samples.actions)
+        self.tree = KDTree(points, balanced_tree=False)
+        self.x = points[:, :-1][:, self.quantities]
+        # The outcomes that have slopes. A terminal row's next state may be a placeholder.
+        change = (samples.next_states - samples.states)[:, self.quantities]
+        self.y = np.column_stack([change, samples.rewards])
+        self.valid = np.ones(self.y.shape, bool)
+        self.valid[samples.terminated, :-1] = False
+        self.reward_range = samples.rewards.min(), samples.rewards.max()
+        self.overall = self._overall_slopes()
+        self._tune(rng.permutation(len(samples))[:_PROBES], points)
+
+    def step(self, states: np.ndarray, actions: np.ndarray, rng: np.random.Generator) -> Step:
+        reach = LOST * self.radius
+        gaps, near = self._nearest(self._points(states, actions), self.draws, reach)
+        # Each neighbour's weight runs a race of exponential clocks, which the drawn one wins.
+        clocks = rng.exponential(size=near.shape)
+        if self.samples.weights is not None:
+            clocks /= self.samples.weights[near]
+        clocks[gaps > np.maximum(gaps[:, :1], self.radius)] = np.inf
+        rows = near[np.arange(len(near)), clocks.argmin(axis=1)]
+        offset = (states * self.scale)[:, self.quantities] - self.x[rows]
+        outcome = self.y[rows] + np.einsum("ni,nio->no", offset, self._slopes(rows))
+        following = self.samples.next_states[rows]
+        following[:, self.quantities] = states[:, self.quantities] + outcome[:, :-1]
+        following[:, self.whole] = np.round(following[:, self.whole])
+        rewards = np.clip(outcome[:, -1], *self.reward_range)
+        return Step(following, rewards, rows, gaps[:, 0] / self.radius)
+
+    def _points(self, states: np.ndarray, actions: np.ndarray) -> np.ndarray:
+        return np.column_stack([states * self.scale, actions * (0 if self.merged else _APART)])
+
+    def _nearest(
+        self, points: np.ndarray, count: int, reach: float = _APART / 2
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Distances and rows. A missing neighbour is infinitely far, and stands as row 0."""
+        gaps, near = self.tree.query(points, count, eps=_SLACK, distance_upper_bound=reach)
+        return gaps, np.where(np.isfinite(gaps), near, 0)
+
+    def _overall_slopes(self) -> np.ndarray:
+        """For each action, the least-squares slopes of the outcomes over all its rows."""
+        slopes = np.zeros((self.samples.n_actions, self.x.shape[1], self.y.shape[1]))
+        for action in np.unique(self.samples.actions):
+            for outcomes in (slice(-1), slice(-1, None)):
+                rows = (self.samples.actions == action) & self.valid[:, outcomes].all(axis=1)
+                if rows.sum() > 3 * self.x.shape[1]:
+                    x = self.x[rows] - self.x[rows].mean(axis=0)
+                    slopes[action, :, outcomes] = np.linalg.lstsq(x, self.y[rows, outcomes], 1e-4)[
+                        0
+                    ]
+        return slopes
+
+    def _local_slopes(
+        self, rows: np.ndarray, near: np.ndarray, use: np.ndarray
+    ) -> list[np.ndarray]:
+        """Choices of slopes at `rows`: none, the overall ones, and fits to the neighbours in `use`.
+
+        A fit is a ridge regression of what the overall slopes leave unexplained.
+        """
+        overall = self.overall[self.samples.actions[rows]]
+        choices = [np.zeros_like(overall), overall]
+        if self.x.shape[1] > _LOCAL_VARIABLES:
+            return choices
+        use = (
+            use
+            & self.valid[near, 0]
+            & (self.samples.actions[rows] == self.samples.actions[near].T).T
+        )
+        weights, x = use[..., None], self.x[near]
+        x = (
+            x - np.sum(x * weights, 1, keepdims=True) / weights.sum(1, keepdims=True).clip(1)
+        ) * weights
+        gram = x.mT @ x
+        unexplained = x.mT @ self.y[near] - gram @ overall
+        unit = (np.trace(gram, axis1=1, axis2=2)[:, None, None] / x.shape[2] + 1e-12) * np.eye(
+            x.shape[2]
+        )
+        return choices + [
+            overall + np.linalg.solve(gram + ridge * unit, unexplained) for ridge in _RIDGES
+        ]
+
+    def _slopes(self, rows: np.ndarray) -> np.ndarray:
+        """The slopes at `rows`. Local ones are fitted when a row is first drawn."""
+        if self.choice.max() < 2:
+            return self.overall[self.samples.actions[rows]] * self.choice
+        if len(new := np.unique(rows[~self.fitted[rows]])):
+            gaps, near = self._nearest(self.tree.data[new], self.span)
+            choices = self._local_slopes(new, near, np.isfinite(gaps))
+            self.slopes[new], self.fitted[new] = np.choose(self.choice, choices), True
+        return self.slopes[rows]
+
+    def _tune(self, probes: np.ndarray, points: np.ndarray) -> None:
+        """Set the radius, the slopes and the draws, by how well neighbours predict the `probes`."""
+        self.span = max(_DRAWS[-1], 4 * self.x.shape[1])
+        gaps, near = self._nearest(points[probes], self.span + 1)
+        gaps, near = gaps[:, 1:], near[:, 1:]  # The nearest is the probe itself.
+        found = np.isfinite(gaps)
+        usual = np.quantile(gaps[found[:, 0], 0], _MOST) if found.any() else 0.0
+        self.radius = min(max(_RADIUS, _USUAL_GAPS * usual), _APART / (2 * LOST))
+
+        offsets = self.x[probes, None] - self.x[near]
+        counted = found[..., None] & self.valid[near] & self.valid[probes, None]
+        misses = [
+            (self.y[near] + offsets @ slopes - self.y[probes, None]) * counted
+            for slopes in self._local_slopes(probes, near, found)
+        ]
+        # Absolute errors, so that a few jumps do not decide. A slope must earn its place.
+        errors = np.array([np.abs(miss[:, : _DRAWS[0]]).sum(axis=(0, 1)) for miss in misses])
+        self.choice = np.argmax(errors <= 1.02 * errors.min(axis=0) + 1e-12, axis=0)
+        if self.choice.max() >= 2:
+            self.slopes = np.zeros((len(points), *self.overall.shape[1:]))
+            self.fitted = np.zeros(len(points), bool)
+
+        # Noisy rewards and ends are better averaged over more neighbours, and sharp ones over few.
+        ends = self.samples.terminated.astype(float)
+        signals = np.choose(self.choice, misses)[..., -1], (ends[near] - ends[probes, None]) * found
+        few, many = (
+            np.array([np.sum(signal[:, :count].mean(axis=1) ** 2) for signal in signals])
+            for count in _DRAWS
+        )
+        self.draws = _DRAWS[-1] if (many <= few).all() and (many < few).any() else _DRAWS[0]
