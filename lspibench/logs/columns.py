@@ -99,7 +99,7 @@ def role_of(name: str, options: LogOptions | None = None) -> str | None:
     if is_state:
         return "next_state" if is_next else "state"
     if is_next:
-        return None
+        return "start" if words == ["episode"] and "new" in name.lower() else None
     if re.fullmatch(_PROBABILITY, own):
         return "probability"
     if re.fullmatch(_ACTION, "".join(_words(re.sub(r"\.\d+$", "", name))[0])):
@@ -134,8 +134,6 @@ def find_columns(frame: pd.DataFrame, options: LogOptions) -> Columns:
     for role in ("action", "reward"):
         if not found[role]:
             raise _missing(role, names)
-    if options.layout == "rlds" and not found["closing"]:
-        raise InputError(f"--layout rlds needs a column 'is_last', among {listing(names)}.")
 
     # A next action or a next reward is no part of the next state.
     spoken = [name for role in found if "state" not in role for name in found[role]]
@@ -258,7 +256,10 @@ def _successors(state: list[str], later: list[str], chosen: bool) -> list[str]:
     if strays := [name for name in later if _key(name) not in keys]:
         lost = [name for name in strays if role_of(name) or not chosen]
         if lost and not (chosen and set(keys) <= set(by_key)):
-            raise InputError(f"column {lost[0]!r} matches no column of the state. {remedy}")
+            raise InputError(
+                f"column {lost[0]!r} matches no column of the state. {remedy} "
+                "If it is no next state, name its part or --ignore it."
+            )
     if not set(keys) & set(by_key):
         return []
     if lacking := [name for name in state if _key(name) not in by_key]:

@@ -5,7 +5,7 @@ import pandas as pd
 from scipy.special import rel_entr
 
 from .episodes import Episodes
-from .log import SAMPLE, Log, after, before, equal, keys, mostly, within
+from .log import SAMPLE, Log, after, among, before, equal, keys, mostly, within
 from .steps import Steps
 
 _CHANCE = 1e-4  # How often chance may show a time limit, over all that are tried.
@@ -20,7 +20,8 @@ def check_dynamics(log: Log, steps: Steps, episodes: Episodes) -> None:
     if "standstill" not in accepted:
         _refuse_standstill(log, moves & ~episodes.terminated, episodes)
     if "timing" not in accepted and not log.has_next and not log.options.layout:
-        _refuse_filler_actions(log, steps, episodes)
+        _refuse_filler(log, steps, episodes)
+        _refuse_late_flags(log, episodes)
         _refuse_late_actions(log, steps, moves & before(episodes.is_step))
     if "jumps" in accepted:
         return
@@ -53,7 +54,7 @@ def _refuse_standstill(log: Log, moves: np.ndarray, episodes: Episodes) -> None:
     # A task may stand still. But then the next row starts from the same state.
     moves_anyway = still & ~(episodes.followed | episodes.last)[:SAMPLE]
     if still[moves].all():
-        suspect = mostly(moves_anyway[moves], 0.1) or (log.states[:SAMPLE] % 1 > 0).any()
+        suspect = mostly(moves_anyway[moves], 0.1) or log.fractional
     else:
         suspect = log.continuous and mostly(moves_anyway[moves])
     log.refuse(
@@ -64,27 +65,50 @@ def _refuse_standstill(log: Log, moves: np.ndarray, episodes: Episodes) -> None:
     )
 
 
-def _refuse_filler_actions(log: Log, steps: Steps, episodes: Episodes) -> None:
-    """Refuse an action such as -1 that stands for no action, at either end of every episode."""
-    for number, label in enumerate(steps.labels):
-        if str(label).lower() not in _FILLERS or log.options.actions:
+def _refuse_filler(log: Log, steps: Steps, episodes: Episodes) -> None:
+    """Refuse one action with reward 0 at either end of every episode, if it stands for none."""
+    firsts = np.flatnonzero(after(episodes.last, first=True))
+    lasts = np.flatnonzero(episodes.last & ~log.stops)
+    for rows, place, layout in ((firsts, "first", "arrivals"), (lasts, "last", "rlds")):
+        if len(rows) < 3 or np.ptp(steps.actions[rows]) or steps.rewards[rows].any():
             continue
-        rows = steps.actions == number
-        if steps.rewards[rows].any() or rows.sum() < 3:
+        if not episodes.is_step[rows].all():
             continue
-        opens = np.array_equal(rows, after(episodes.last, first=True))
-        closes = np.array_equal(rows | log.stops, episodes.last)
+        label, taken = steps.labels[steps.actions[rows[0]]], steps.actions == steps.actions[rows[0]]
+        is_filler = str(label).lower() in _FILLERS and taken.sum() <= len(rows) + log.stops.sum()
+        # An action that always ends the episode is a choice to stop, and no filler.
+        if place == "last" and taken[~episodes.last].any() and taken.mean() ** len(rows) < 1e-6:
+            # One action may well be the only way to a goal. But a time limit strikes anywhere,
+            # and no step starts from a terminal state.
+            finals = log.states[rows]
+            is_filler |= (~episodes.terminated[rows]).sum() >= 10 or (
+                np.ptp(finals, axis=0).any() and not among(finals, log.states[~episodes.last]).any()
+            )
         log.refuse(
-            rows & (opens or closes),
-            f"the action {label!r} is in the {'first' if opens else 'last'} row of every episode "
-            "and in no other, with reward 0. If it stands for no action, leave it and its reward "
-            "blank. If it is an action, pass --accept timing.",
+            log.flag(rows) & is_filler,
+            f"the {place} row of every episode has the action {label!r} and reward 0. If these "
+            f"are filler beside a state, pass --layout {layout}. If not, pass --accept timing.",
         )
+
+
+def _refuse_late_flags(log: Log, episodes: Episodes) -> None:
+    """Refuse ends that are flagged one row late, on the next episode's start."""
+    rows = np.flatnonzero((episodes.last & episodes.is_step & ~log.stops)[1:SAMPLE]) + 1
+    if episodes.numbered or len(rows) < 10:
+        return
+    earlier, flagged, later = (log.states[rows + shift] for shift in (-1, 0, 1))
+    jumps_into = log.distance(earlier, flagged).mean() > 1.5 * log.distance(flagged, later).mean()
+    are_starts = within(log.states[:1], flagged).all() and mostly(~within(later, flagged), 0.3)
+    log.refuse(
+        log.flag(rows) & (jumps_into and are_starts),
+        "the flag for an end is set on rows that hold a start. If it marks each episode's first "
+        "row, name it with --start. If not, pass --accept timing.",
+    )
 
 
 def _refuse_late_actions(log: Log, steps: Steps, moves: np.ndarray) -> None:
     """Refuse moves that the following row's action explains, and their own does not."""
-    rows = np.flatnonzero(moves[:SAMPLE])
+    rows = np.flatnonzero(moves[: SAMPLE // 10])
     own, following = steps.actions[rows], steps.actions[rows + 1]
     if len(rows) < 50 or np.bincount(own).max() > 0.95 * len(rows):
         return
@@ -204,9 +228,13 @@ def _far_resets(log: Log, steps: Steps, moves: np.ndarray, restarts: np.ndarray)
     far = np.zeros(len(log), bool)
     if mostly(restarts[moves]):  # Episodes start anywhere.
         return far
-    others = moves & ~restarts
+    rows, others = np.flatnonzero(restarts), moves & ~restarts
     for values, next_values in zip(log.states.T, log.next_states.T, strict=True):
-        sizes = np.abs(next_values - values)
-        far |= restarts & (sizes > 2 * sizes.max(where=others, initial=0))
+        halves = np.abs(next_values[rows] - values[rows]) / 2
+        for part in (slice(SAMPLE), slice(None)):  # The first rows nearly always settle it.
+            furthest = np.abs(next_values[part] - values[part]).max(where=others[part], initial=0)
+            if not (halves > furthest).any():
+                break
+        far[rows[halves > furthest]] = True
     is_what_one_action_does = far.sum() >= 5 and np.ptp(steps.actions[far]) == 0
     return far & (not is_what_one_action_does)

@@ -77,9 +77,12 @@ def find_episodes(log: Log, steps: Steps, labelled: bool) -> Episodes:
             log.note("Rows at which logging may have stopped in mid-episode, left out", unsure)
             terminated, is_step = terminated & ~unsure, is_step & ~unsure
 
-    if not (log.is_exact or spare.any() or closing.any()):
-        is_step &= ~find_lost_states(log, steps, last, terminated, broken)
-        refuse_steps_from_terminals(log, terminated, broken)
+    if not (log.is_exact or closing.any()):
+        # Before a reset that has a row of its own, the next state is the true one.
+        own_row = spare | before(spare)
+        is_step &= ~find_lost_states(log, steps, last & ~own_row, terminated & ~own_row, broken)
+        if not spare.any():
+            refuse_steps_from_terminals(log, terminated, broken)
     followed = _followed(log, (~last | before(spare)) & ~spare & ~broken, counter)
     has_successor = ~np.isnan(log.next_states[:, 0]) if log.has_next else followed
     return Episodes(last, lengths, is_step, terminated, followed, has_successor, numbered, rule)

@@ -74,8 +74,10 @@ def _read_json(path: Path, options: LogOptions) -> LogTable:
     parts = []
     with open_text(path, options) as file:
         records = _records(file)
-        while chunk := dict(islice(records, 50_000)):
-            parts.append(pd.DataFrame(chunk.values(), index=chunk.keys()))
+        while chunk := list(islice(records, 50_000)):
+            # RLDS keeps the steps of an episode in a list.
+            rows = [(row, step) for row, record in chunk for step in _steps(record)]
+            parts.append(pd.DataFrame([step for _, step in rows], [row for row, _ in rows]))
     frame = flattened(pd.concat(parts)) if parts else pd.DataFrame()
     rewards = next((name for name in frame if role_of(name, options) == "reward"), None)
     if rewards and isinstance(frame[rewards].iloc[0], list):  # A record is a batch of rows.
@@ -97,6 +99,13 @@ def _records(file: TextIO) -> Iterator[tuple[int, dict[str, Any]]]:
                 yield number, record
         elif text:
             yield row, _record(row, text)
+
+
+def _steps(record: dict[str, Any]) -> list[dict[str, Any]]:
+    steps = record.get("steps")
+    if isinstance(steps, list) and all(isinstance(step, dict) for step in steps):
+        return steps
+    return [record]
 
 
 def _record(row: int, line: str) -> dict[str, Any]:

@@ -80,13 +80,19 @@ class Log:
         return len(pd.unique(keys(some))) <= len(some) / 2
 
     @cached_property
+    def fractional(self) -> bool:
+        """Whether any state has a variable that is no whole number."""
+        some = self.states[:SAMPLE]
+        return bool((some != np.floor(some)).any())
+
+    @cached_property
     def continuous(self) -> bool:
         """Whether the states are measurements, so that two are never equal by chance."""
-        return bool((self.states[:SAMPLE] % 1 > 0).any()) and not self.recurring
+        return self.fractional and not self.recurring
 
     @cached_property
     def _scale(self) -> np.ndarray:
-        spread = np.nanstd(self.states[:SAMPLE], axis=0)
+        spread = np.array([values.std() for values in self.states[:SAMPLE].T])
         return np.where(spread > 0, spread, 1)
 
     def distance(self, states: np.ndarray, others: np.ndarray) -> np.ndarray:

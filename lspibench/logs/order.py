@@ -4,9 +4,10 @@ import numpy as np
 import pandas as pd
 
 from ..common.errors import InputError
-from .log import SAMPLE, Log, after, before, equal, mostly
+from .log import Log, after, before, equal, mostly
 
-_MOST_ENVIRONMENTS = 1024
+_MOST_ENVIRONMENTS = 500
+_FLAGS = ("terminated", "truncated", "done", "start", "closing")
 
 
 def put_in_order(log: Log) -> None:
@@ -41,23 +42,29 @@ def _drop_unfilled(log: Log) -> None:
     than those that the task itself shows.
     """
     frame, roles = log.table.frame, log.columns.single
-    parts = ("reward", "terminated", "truncated", "done", "start", "closing")
-    zero = np.ones(len(log), bool)
-    for name in (*log.columns.action, *(roles[role] for role in parts if role in roles)):
-        zero &= (frame[name] == 0).to_numpy(bool, na_value=False)
-    for values in (*log.states.T, *log.next_states.T):
-        if not zero.any():
-            return
-        zero &= values == 0
+
+    def zeros(names: list[str]) -> np.ndarray:
+        return np.all([(frame[name] == 0).to_numpy(bool, na_value=False) for name in names], axis=0)
+
+    zero = equal(log.states, np.zeros_like(log.states[:1]))
+    if not zero.any():
+        return
+    flags = [roles[role] for role in _FLAGS if role in roles]
+    zero &= equal(log.next_states, log.states) & zeros(
+        [*log.columns.action, roles["reward"], *flags]
+    )
     firsts = np.flatnonzero(zero & ~after(zero & ~log.stops))
     lasts = np.flatnonzero(zero & (log.stops | ~before(zero)))
     lengths, trailing = lasts - firsts + 1, log.stops[lasts]
-    if (log.states[:SAMPLE] % 1 > 0).any() and len(firsts[~trailing]) < 10:
+    if log.fractional and len(firsts[~trailing]) < 10:
         unfilled = trailing | (lengths > 2)
     else:
         inner = np.median(lengths[~trailing]) if (~trailing).sum() > 2 else 0
         unfilled = lengths > np.where(trailing, 10, 1000) + 3 * inner
-        unfilled = unfilled | trailing & (unfilled & trailing).any()
+        # Episodes side by side are padded from their ends to one length.
+        padded = np.sum(trailing & ~zeros(flags)[firsts - 1]) if flags else 0
+        if (unfilled & trailing).any() or padded > max(4, log.stops.sum() / 5):
+            unfilled |= trailing
     zero[zero] = np.repeat(unfilled, lengths)
     if zero.any() and not zero.all():
         log.note("Rows of zeros that were never filled, left out", zero)
@@ -77,6 +84,7 @@ def _turns(log: Log) -> int:
             return lags[np.argmax(joined > 0.95 * joined.max())]
     elif lags and log.continuous and "jumps" not in log.options.accept:
         # Resemblance is too weak a sign to pair states by.
+        states = states[:2000]
         gaps = np.array(
             [np.median(np.abs(states[lag:] - states[:-lag]), axis=0) for lag in lags[:64]]
         )

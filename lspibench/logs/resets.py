@@ -10,10 +10,11 @@ import pandas as pd
 from scipy.special import bdtrc
 
 from .layouts import LAYOUTS
-from .log import SAMPLE, Log, after, among, before, equal, keys, mostly, within
+from .log import Log, after, among, before, equal, keys, mostly, within
 from .steps import Steps
 
 _CHANCE = 1e-4  # A pattern that chance gives less often than this is taken to be real.
+_SOME = 10_000  # As many ends or steps as it takes to tell what they are like.
 _ACCEPT = "If these are true steps, pass --accept after-end."
 
 
@@ -56,7 +57,7 @@ def _are_resets(log: Log, steps: Steps, ends: np.ndarray, following: np.ndarray)
     """Whether the unrewarded rows that follow `ends` are resets, or episodes' first steps."""
     count, start = len(ends), log.states[:1]
     whole = ~log.stops[following] | log.has_next
-    ends, following = ends[whole], following[whole]
+    ends, following = ends[whole][:_SOME], following[whole][:_SOME]
     origins, landings = log.states[following], log.next_states[following]
     if not len(ends) or (origins == start).all():
         return False
@@ -68,7 +69,7 @@ def _are_resets(log: Log, steps: Steps, ends: np.ndarray, following: np.ndarray)
         return False
     unrewarded = (np.count_nonzero(steps.rewards == 0) - count + 1) / (len(log) - count + 1)
     by_reward = steps.rewards[0] != 0 and unrewarded**count < _CHANCE
-    usual = np.nanmedian(log.distance(log.states[:SAMPLE], log.next_states[:SAMPLE]))
+    usual = np.nanmedian(log.distance(log.states[:_SOME], log.next_states[:_SOME]))
     is_far = count >= 4 and mostly(jumps_later & (log.distance(origins, landings) > 2 * usual), 0.8)
     is_sure = bdtrc(jumps_later.sum() - 1, len(ends), 0.5) < _CHANCE
     by_jump = mostly(jumps_later, 0.7) and (is_far or is_sure)
@@ -87,9 +88,11 @@ def find_lost_states(
     log: Log, steps: Steps, ends: np.ndarray, terminated: np.ndarray, broken: np.ndarray
 ) -> np.ndarray:
     """The rows cut off at `ends` whose next state is really the next episode's start."""
+    if not log.has_next:
+        return np.zeros(len(log), bool)
     inner = ends & ~log.stops
     cut = inner & ~terminated & ~broken
-    if not (log.has_next and cut.any() and mostly(~broken[inner], 0.9)):
+    if not (cut.any() and mostly(~broken[inner], 0.9)):
         return np.zeros(len(log), bool)
     moves = np.column_stack([log.states, steps.actions, log.next_states])
     # A finite task can come back to its start by itself, but hardly at each terminal step too.
@@ -124,7 +127,7 @@ def refuse_steps_from_terminals(log: Log, terminated: np.ndarray, broken: np.nda
 
 def _stays_near(log: Log, ends: np.ndarray) -> bool:
     """Whether the rows after `ends` start near them. A reset forgets where the episode was."""
-    states, following = log.states[ends], log.states[ends + 1]
+    states, following = log.states[ends[:_SOME]], log.states[ends[:_SOME] + 1]
     own, other = (log.distance(states, x) for x in (following, np.roll(following, 1, axis=0)))
     return bool(own.mean() < other.mean() / 2)
 

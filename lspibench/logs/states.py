@@ -61,7 +61,8 @@ def read_states(
             f"the state has {len(owners)} numbers, and the next state {next_states.shape[1]}."
         )
     for name, part in zip(columns.state, now, strict=True):
-        table.refuse(name, ~np.isfinite(part).all(axis=1), "is not a finite number or a label.")
+        if not (finite := np.isfinite(part)).all():
+            table.refuse(name, ~finite.all(axis=1), "is not a finite number or a label.")
     return States(states, next_states, _names(owners), [labels.get(name, ()) for name in owners])
 
 
@@ -89,30 +90,37 @@ def _labelled(
     """The sorted labels of a variable, and each cell's number among them.
 
     Unless the labels are `exact`, spaces around them do not count, NA is a blank, and two that
-    differ only in case or spaces are taken for a slip.
+    differ only in case are taken for a slip.
     """
     found = {name: _distinct(table.frame[name]) for name in names}
     # On a board, a space is an empty square.
     is_board = len({len(text) for _, texts in found.values() for text in texts}) == 1
-    for name, (codes, texts) in found.items() if not exact else ():
-        stripped = [text.strip() for text in texts]
-        # A board in a CSV has lost its leading spaces, and differs in how many are left at its end.
-        counts_spaces = any(text.endswith("  ") for text in texts) and len(set(stripped)) < len(
-            texts
-        )
-        if not (is_board or counts_spaces):
-            texts[:] = stripped
-        texts[:] = ["" if re.fullmatch(_MISSING, text) else text for text in texts]
-        spellings = Counter(text.casefold() for text in set(texts))
-        alike = [spellings[text.casefold()] > 1 for text in texts]
-        cause = f"also occurs in another letter case. {_IF_LABELS}"
-        table.refuse(name, np.array([*alike, False])[codes], cause)
+    if not exact:
+        found = {
+            name: (codes, _tidied(table, name, codes, texts, is_board))
+            for name, (codes, texts) in found.items()
+        }
     labels = sorted({text for _, texts in found.values() for text in texts} - {""}, key=_natural)
     numbers = {label: float(number) for number, label in enumerate(labels)}
     return labels, {
         name: np.array([*(numbers.get(text, np.nan) for text in texts), np.nan])[codes]
         for name, (codes, texts) in found.items()
     }
+
+
+def _tidied(
+    table: LogTable, name: str, codes: np.ndarray, texts: list[str], is_board: bool
+) -> list[str]:
+    """A column's distinct texts as labels, or "" for a blank."""
+    stripped = [text.strip() for text in texts]
+    # A board in a CSV has lost its leading spaces, and differs in how many are left at its end.
+    counts_spaces = any(text.endswith("  ") for text in texts) and len(set(stripped)) < len(texts)
+    texts = texts if is_board or counts_spaces else stripped
+    texts = ["" if re.fullmatch(_MISSING, text) else text for text in texts]
+    spellings = Counter(text.casefold() for text in set(texts))
+    alike = np.array([*(spellings[text.casefold()] > 1 for text in texts), False])
+    table.refuse(name, alike[codes], f"also occurs in another letter case. {_IF_LABELS}")
+    return texts
 
 
 def _distinct(cells: pd.Series) -> tuple[np.ndarray, list[str]]:

@@ -62,6 +62,8 @@ def read_steps(log: Log) -> Steps:
     }
     if arrivals and not empty[0]:
         stepless = _first_rows(log, flags)
+    elif log.options.layout == "rlds" and "closing" not in roles:
+        stepless = before(_first_rows(log, flags), last=True)
     cause = "is not a finite number."
     if not np.isfinite(rewards[0]) and not stepless[0]:
         cause += " If a row holds the reward that led to its state, move the column up one row."
@@ -79,7 +81,7 @@ def read_steps(log: Log) -> Steps:
 
 
 def _first_rows(log: Log, flags: dict[str, np.ndarray]) -> np.ndarray:
-    """The rows that open episodes, in a log of arrivals that fills in their actions."""
+    """The rows that open episodes, in a log that fills in the actions that it lacks."""
     roles = log.columns.single
     first = after(np.any([log.stops, *flags.values()], axis=0), first=True)
     if "episode" in roles:
@@ -129,9 +131,9 @@ def _number_actions(
 ) -> tuple[np.ndarray, list[Any]]:
     """Each row's action, or -1, and the labels: those that are listed, or else sorted."""
     table, roles, name = log.table, log.columns.single, log.columns.action[0]
-    occurs = np.zeros(len(found), bool)
-    occurs[codes[~stepless] if stepless.any() else codes] = True
-    taken = {label for label, used in zip(found, occurs, strict=True) if used}
+    taken = set(found) - {None}
+    if stepless.any():  # Filler is no action.
+        taken = {found[code] for code in pd.unique(codes[~stepless])}
     listed = [label_of(label, ".") for label in log.options.actions] or table.actions
     labels = list(dict.fromkeys(listed)) or sorted(taken, key=lambda x: (isinstance(x, str), x))
     index = {label: number for number, label in enumerate(labels)}
@@ -153,6 +155,8 @@ def _number_actions(
 
 def _refuse_slips(log: Log, actions: np.ndarray, labels: list[Any]) -> None:
     """Refuse labels that look like mistakes. The user can list them."""
+    if len(labels) <= 64 and all(isinstance(label, int) for label in labels):
+        return
     counts = np.bincount(actions + 1)[1:]
     text = np.array([isinstance(label, str) for label in labels], bool)
     folded = [re.sub(r"\s|\.$", "", normalize("NFKC", str(x)).casefold()) for x in labels]

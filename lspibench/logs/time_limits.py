@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..common.errors import InputError
-from .log import SAMPLE, Log, among, mostly, within
+from .log import SAMPLE, Log, among, before, mostly, within
 from .steps import Steps
 
 _ASK = (
@@ -42,7 +42,7 @@ def judge_ends(log: Log, ends: Ends) -> tuple[np.ndarray, str]:
         log.refuse(cut, f"its episode takes {longest:,} steps, more than --time-limit {limit}.")
     if longest < limit:
         return rows, f"no episode reaches the time limit of {limit:,}. {lengths}"
-    cut = _less_known_terminals(log, rows, cut)
+    cut = _less_known_terminals(log, ends, cut)
     return rows & ~cut, f"ends before step {limit:,}; {cut.sum():,} more reach that time limit"
 
 
@@ -53,6 +53,14 @@ def question_flags(log: Log, steps: Steps, ends: Ends, rule: str) -> tuple[np.nd
         return terminated, rule
     longest = int(ends.length.max())
     cut = ends.length == longest
+    truncated = steps.flags.get("truncated", np.zeros(len(log), bool))
+    if terminated.sum() >= 5 and cut[terminated].all() and mostly(~cut[truncated]):
+        log.refuse(
+            terminated & (mostly(terminated[cut]) and _could_go_on(log, steps, ends, terminated)),
+            f"episodes are terminal only at step {longest:,}, and truncated sooner, as if the two "
+            "flags were swapped. If so, name them with --terminated and --truncated. If not, pass "
+            "--episode-end terminal.",
+        )
     if longest > 1 and cut.sum() > 1 and terminated[cut].all():
         if options.time_limit:
             is_limit = options.time_limit == longest
@@ -65,10 +73,9 @@ def question_flags(log: Log, steps: Steps, ends: Ends, rule: str) -> tuple[np.nd
                 "they do end in terminal states, pass --episode-end terminal.",
             )
         if is_limit:
-            cut = _less_known_terminals(log, terminated, cut)
+            cut = _less_known_terminals(log, ends, cut)
             return terminated & ~cut, f"{rule}, but for {cut.sum():,} at the time limit"
-    truncated = steps.flags.get("truncated")
-    if truncated is not None and truncated.sum() >= 5 and terminated[truncated].all():
+    if truncated.sum() >= 5 and terminated[truncated].all():
         log.refuse(
             truncated & (not options.episode_end),
             "every row that is truncated is flagged as terminal too. If the flag is set at time "
@@ -78,13 +85,14 @@ def question_flags(log: Log, steps: Steps, ends: Ends, rule: str) -> tuple[np.nd
     return terminated, rule
 
 
-def _less_known_terminals(log: Log, ends: np.ndarray, cut: np.ndarray) -> np.ndarray:
+def _less_known_terminals(log: Log, ends: Ends, cut: np.ndarray) -> np.ndarray:
     """The rows `cut` at the limit, less those into a state that only ever ends shorter episodes."""
-    if not (log.has_next and log.recurring):
+    is_step = ends.length > 0
+    if not (log.recurring and (log.has_next or before(~is_step)[cut].all())):
         return cut
     finals = log.next_states[cut]
-    terminal = among(finals, log.next_states[ends & ~cut & ~log.cut_short])
-    return log.flag(np.flatnonzero(cut)[~terminal | among(finals, log.states)])
+    terminal = among(finals, log.next_states[ends.rows & ~cut & ~log.cut_short])
+    return log.flag(np.flatnonzero(cut)[~terminal | among(finals, log.states[is_step])])
 
 
 def _looks_like_limit(log: Log, steps: Steps, ends: Ends, cut: np.ndarray) -> bool:

@@ -47,7 +47,8 @@ def transitions(table: LogTable, options: LogOptions) -> Samples:
     kept = _usable_rows(log, steps, episodes, next_legal)
 
     # A terminal row's successor is never looked at.
-    log.next_states[~episodes.has_successor] = log.states[~episodes.has_successor]
+    unknown = np.flatnonzero(~episodes.has_successor)
+    log.next_states[unknown] = log.states[unknown]
     has_ids = "episode" in columns.single or episodes.numbered or not log.has_next
     rows: dict[str, Any] = {
         "states": log.states,
@@ -65,11 +66,14 @@ def transitions(table: LogTable, options: LogOptions) -> Samples:
     terminal = np.count_nonzero(episodes.terminated & kept)
     log.notes.append(f"{kept.sum():,} transitions, {terminal:,} terminal ({episodes.rule}).")
     reading = (*_describe(log, header, labels), *log.notes)
-    del table.frame
-    keep = slice(None) if kept.all() else kept
+    action_labels = steps.labels
+    del table.frame, log, steps, episodes  # Each column is then freed as its kept rows are copied.
+    if not kept.all():
+        for name in [name for name in rows if rows[name] is not None]:
+            rows[name] = rows[name].compress(kept, axis=0)
     return Samples(
-        **{name: values[keep] for name, values in rows.items() if values is not None},
-        action_labels=steps.labels,
+        **rows,
+        action_labels=action_labels,
         state_names=names,
         state_labels=labels,
         form=description.form,

@@ -22,6 +22,8 @@ _NAME_IT = (
 
 def check_before_episodes(log: Log, steps: Steps) -> None:
     """Refuse what may be a mask of legal actions, or the only flag for ends."""
+    if not log.columns.unused:
+        return
     if not log.columns.legal and not log.columns.next_legal:
         for name in _possible_masks(log, steps):
             raise InputError(
@@ -40,7 +42,7 @@ def check_against_episodes(log: Log, steps: Steps, episodes: Episodes) -> None:
         disputed = _disputed(log, steps, episodes, flag)
         log.refuse(disputed, f"column {name!r} may mark episodes. {_NAME_IT}")
     ends = (episodes.last & ~log.stops)[:-1]
-    if episodes.numbered or log.has_next or ends.sum() < 3:
+    if episodes.numbered or log.has_next or np.count_nonzero(ends) < 3:
         return
     for name, cells in _columns(log):
         codes = pd.factorize(cells if cells.dtype.kind in "biuf" else as_text(cells))[0]

@@ -1,5 +1,7 @@
 """Logs whose rows or spare columns say something else than their names do."""
 
+import json
+
 import episode_logs as logs
 import numpy as np
 import pandas as pd
@@ -93,8 +95,45 @@ def test_opening_rows_with_a_filler_action(filler):
         "reward": np.nan_to_num(log["reward"]),
     }
     log["episode"] = logs.with_final_states(EPISODES)["episode"]
-    refused(log, "--layout arrivals|stands for no action")
+    refused(log, "--layout arrivals")
     assert true(log, layout="arrivals")
+
+
+def test_final_rows_with_filler_under_other_names():
+    log = pick(logs.with_final_states(EPISODES), *STATES_ALONE, "episode")
+    refused(log, "last row of every episode.*--layout rlds")
+    assert difference(lb.read_samples(log, layout="rlds"), EPISODES) == (0, 0)
+
+
+def test_episodes_of_rlds_as_json(tmp_path):
+    episodes = [{"steps": frame(logs.rlds([e])).to_dict("records")} for e in EPISODES]
+    (tmp_path / "log.json").write_text(json.dumps(episodes))
+    assert true(tmp_path / "log.json")
+
+
+@pytest.mark.parametrize("task", [logs.drift, logs.corridor])
+def test_flags_that_mark_starts_under_the_name_of_an_end(task):
+    steps = logs.steps(list(task(np.random.default_rng(0), 100, LIMIT)))
+    late = np.roll(steps["terminated"] | steps["truncated"], 1)
+    refused(pick(steps, "obs", "action", "reward") | {"done": late}, "--start", time_limit=LIMIT)
+
+
+def test_flags_that_are_swapped():
+    swapped = pick(STEPS, terminated="truncated", truncated="terminated")
+    refused(logs.gymnasium(EPISODES) | swapped, "swapped")
+
+
+def test_a_vector_environment_with_terminated_alone():
+    log = without(logs.vector(EPISODES), "truncated")
+    refused(log, f"--time-limit {LIMIT + 1}")  # The reset counts as a step.
+    assert true(log, time_limit=LIMIT + 1)
+
+
+def test_episodes_padded_with_zeros_in_a_finite_task():
+    episodes = list(logs.corridor(np.random.default_rng(0), 50, 9))
+    blocks = [logs.unfilled(logs.gymnasium([episode])) for episode in episodes]
+    log = {name: np.stack([block[name][:9] for block in blocks]) for name in blocks[0]}
+    assert difference(lb.read_samples(log), episodes) == (0, 0)
 
 
 def test_a_state_logged_after_its_step():
