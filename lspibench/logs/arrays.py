@@ -46,7 +46,9 @@ def read_minari(path: Path, options: LogOptions) -> LogTable:
         folder = path if path.is_dir() else get_dataset_path(path.as_posix())
         data = folder / "data" if (folder / "data").is_dir() else folder
         if not (data / "metadata.json").is_file():
-            raise InputError(f"there is no Minari data set in {folder}. Name a file, or fetch it.")
+            raise InputError(
+                f"there is no Minari data set in {folder}. Other logs are single files."
+            )
         # Where the spaces are missing, Minari imports and runs the environment that the file names.
         spaces = {"observation_space", "action_space"}
         if not spaces <= set(json.loads((data / "metadata.json").read_bytes())):

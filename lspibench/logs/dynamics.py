@@ -33,7 +33,8 @@ def check_dynamics(log: Log, steps: Steps, episodes: Episodes) -> None:
     starts = log.states[after(episodes.last, first=True) & episodes.is_step]
     restarts = moves & within(log.next_states, starts)
     known = len(starts) >= 10  # Fewer do not show all the places where episodes start.
-    if not episodes.numbered:
+    marks_limits = "truncated" in steps.flags and steps.flags["truncated"].any()
+    if not (episodes.numbered or marks_limits):
         _refuse_regular_resets(log, steps, episodes.length, moves, restarts, known)
     if known and not log.recurring:
         far = _far_resets(log, steps, moves, restarts)
@@ -94,7 +95,7 @@ def _refuse_filler(log: Log, steps: Steps, episodes: Episodes) -> None:
 def _refuse_late_flags(log: Log, episodes: Episodes) -> None:
     """Refuse ends that are flagged one row late, on the next episode's start."""
     rows = np.flatnonzero((episodes.last & episodes.is_step & ~log.stops)[1:SAMPLE]) + 1
-    if episodes.numbered or len(rows) < 10:
+    if episodes.numbered or len(rows) < 10 or not episodes.is_step[rows + 1].all():
         return
     earlier, flagged, later = (log.states[rows + shift] for shift in (-1, 0, 1))
     jumps_into = log.distance(earlier, flagged).mean() > 1.5 * log.distance(flagged, later).mean()
@@ -150,23 +151,33 @@ def _refuse_regular_resets(
     alike = log.states[rows] if log.recurring else log.states[rows][:, few]
     pairs = pd.factorize(keys(alike, steps.actions[rows]))[0]
     usual = (np.bincount(pairs, restarts) / np.bincount(pairs))[pairs]
-    limit = _period(lengths, restarts, usual, least_share=0.9)
-    if not limit:  # Where episodes start far and wide, only the step itself can look odd.
-        odd, usual = (
-            _out_of_step(pairs, log.next_states[rows], lengths)
-            if log.recurring
-            else _sudden(log, rows)
+    limits = [_period(lengths, restarts, usual, least_share=0.9)]
+    # Where episodes start far and wide, only the step itself can look odd.
+    if log.recurring:
+        odd, usual = _out_of_step(pairs, log.next_states[rows], lengths)
+    else:
+        odd, usual = _sudden(log, rows), np.zeros(len(rows))
+    if usual.mean() < 0.1:  # Or else the log is too thin to show what is odd.
+        limits.append(
+            _period(lengths, odd & restarts if known else odd, 2 * usual, least_share=0.25)
         )
-        if usual.mean() < 0.1:  # Or else the log is too thin to show what is odd.
-            limit = _period(lengths, odd & restarts if known else odd, 2 * usual, least_share=0.25)
-    if limit:
-        resets = rows[lengths % limit == 0]
+    for limit in filter(None, limits):
+        resets, others = rows[lengths % limit == 0], rows[lengths % limit > 0]
         log.refuse(
-            log.flag(resets),
+            log.flag(resets) & (log.recurring or _go_further(log, resets, others)),
             f"the state jumps here as at a reset, and does so every {limit:,} steps, "
             f"{len(resets):,} times. If episodes were cut off there, pass --time-limit {limit}. "
             f"{_IF_TRUE}",
         )
+
+
+def _go_further(log: Log, rows: np.ndarray, others: np.ndarray) -> bool:
+    """Whether many `rows` go further than the `others` do. A controller's rhythm does not."""
+    sizes, other_sizes = (np.abs(log.next_states[x] - log.states[x]) for x in (rows, others))
+    usual = np.maximum(
+        1.5 * np.quantile(other_sizes, 0.9, axis=0), log.states[others].std(axis=0) / 2
+    )
+    return mostly((sizes > usual).any(axis=1), 0.25)
 
 
 def _period(lengths: np.ndarray, odd: np.ndarray, usual: np.ndarray, least_share: float) -> int:
@@ -212,15 +223,15 @@ def _out_of_step(
     return periods[0] != periods[1], (variety / np.bincount(pairs))[pairs]
 
 
-def _sudden(log: Log, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Steps in which some variable moves twice as far as in the steps before and after."""
+def _sudden(log: Log, rows: np.ndarray) -> np.ndarray:
+    """Steps in which some variable moves twice as far as in the two steps on either side."""
     sudden = np.zeros(len(rows), bool)
     for sizes in np.abs(log.next_states[rows] - log.states[rows]).T:
-        peaks = sizes > 2 * np.maximum(np.roll(sizes, 1), np.roll(sizes, -1))
+        peaks = sizes > 2 * np.max([np.roll(sizes, shift) for shift in (-2, -1, 1, 2)], axis=0)
         # A clock that wraps round jumps equally far each time.
         if peaks.any() and not mostly(np.isclose(sizes[peaks], np.median(sizes[peaks])), 0.9):
             sudden |= peaks
-    return sudden, np.zeros(len(rows))
+    return sudden
 
 
 def _far_resets(log: Log, steps: Steps, moves: np.ndarray, restarts: np.ndarray) -> np.ndarray:

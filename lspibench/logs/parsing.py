@@ -1,9 +1,11 @@
 """A log's cells, parsed as numbers, vectors, flags or labels. Nothing is evaluated."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, NoReturn
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -192,6 +194,15 @@ def label_of(text: str, decimal: str) -> Any:
         value = float(number)
         return None if np.isnan(value) else int(value) if value.is_integer() else value
     return {"": None, "True": True, "False": False}.get(text, unescaped(text))
+
+
+def respelt(labels: Sequence[str]) -> np.ndarray:
+    """Which labels differ from another only in letter case, Unicode form or a full stop."""
+    folded = {label: normalize("NFKC", label).casefold().removesuffix(".") for label in labels}
+    spellings = Counter(folded.values())
+    return np.array(
+        [bool(folded[label]) and spellings[folded[label]] > 1 for label in labels], bool
+    )
 
 
 def unescaped(text: str) -> str:

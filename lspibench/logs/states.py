@@ -1,8 +1,8 @@
 """A log's state columns as numbers. A column of text becomes the numbers of its labels."""
 
 import re
-from collections import Counter
 from collections.abc import Sequence
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +11,7 @@ import pandas as pd
 from ..common.errors import InputError
 from .columns import Columns, select
 from .options import LogOptions
-from .parsing import NUMBER, LogTable, as_text, blank, unescaped
+from .parsing import NUMBER, LogTable, as_text, blank, respelt, unescaped
 
 _IF_LABELS = "If the column holds labels, name it with --labels."
 _MISSING = r"(?i)|na|nan|#?n/a|null"
@@ -52,7 +52,11 @@ def read_states(
             numbered[n][:, None] if n in numbered else table.vectors(n, _IF_LABELS) for n in names
         ]
 
-    now, following = parts(columns.state), parts(columns.next_state)
+    now = parts(columns.state)
+    for name, part in zip(columns.state, now, strict=True):
+        if not (finite := np.isfinite(part)).all():
+            table.refuse(name, ~finite.all(axis=1), "is not a finite number or a label.")
+    following = parts(columns.next_state)
     owners = [name for name, part in zip(columns.state, now, strict=True) for _ in part.T]
     states = np.hstack(now)
     next_states = np.hstack(following) if following else states
@@ -60,9 +64,6 @@ def read_states(
         raise InputError(
             f"the state has {len(owners)} numbers, and the next state {next_states.shape[1]}."
         )
-    for name, part in zip(columns.state, now, strict=True):
-        if not (finite := np.isfinite(part)).all():
-            table.refuse(name, ~finite.all(axis=1), "is not a finite number or a label.")
     return States(states, next_states, _names(owners), [labels.get(name, ()) for name in owners])
 
 
@@ -96,11 +97,12 @@ def _labelled(
     # On a board, a space is an empty square.
     is_board = len({len(text) for _, texts in found.values() for text in texts}) == 1
     if not exact:
-        found = {
-            name: (codes, _tidied(table, name, codes, texts, is_board))
-            for name, (codes, texts) in found.items()
-        }
+        found = {name: (codes, _tidied(texts, is_board)) for name, (codes, texts) in found.items()}
     labels = sorted({text for _, texts in found.values() for text in texts} - {""}, key=_natural)
+    slips = set() if exact else set(compress(labels, respelt(labels)))
+    for name, (codes, texts) in found.items():
+        is_slip = np.array([*(text in slips for text in texts), False])[codes]
+        table.refuse(name, is_slip, f"also occurs in another letter case or spelling. {_IF_LABELS}")
     numbers = {label: float(number) for number, label in enumerate(labels)}
     return labels, {
         name: np.array([*(numbers.get(text, np.nan) for text in texts), np.nan])[codes]
@@ -108,19 +110,13 @@ def _labelled(
     }
 
 
-def _tidied(
-    table: LogTable, name: str, codes: np.ndarray, texts: list[str], is_board: bool
-) -> list[str]:
+def _tidied(texts: list[str], is_board: bool) -> list[str]:
     """A column's distinct texts as labels, or "" for a blank."""
     stripped = [text.strip() for text in texts]
     # A board in a CSV has lost its leading spaces, and differs in how many are left at its end.
     counts_spaces = any(text.endswith("  ") for text in texts) and len(set(stripped)) < len(texts)
     texts = texts if is_board or counts_spaces else stripped
-    texts = ["" if re.fullmatch(_MISSING, text) else text for text in texts]
-    spellings = Counter(text.casefold() for text in set(texts))
-    alike = np.array([*(spellings[text.casefold()] > 1 for text in texts), False])
-    table.refuse(name, alike[codes], f"also occurs in another letter case. {_IF_LABELS}")
-    return texts
+    return ["" if re.fullmatch(_MISSING, text) else text for text in texts]
 
 
 def _distinct(cells: pd.Series) -> tuple[np.ndarray, list[str]]:

@@ -1,17 +1,15 @@
 """What happened in each row of a log: its action, its reward and its flags."""
 
 import re
-from collections import Counter
 from dataclasses import dataclass
 from typing import Any
-from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
 
 from .layouts import LAYOUTS
 from .log import Log, after, before
-from .parsing import as_text, label_of
+from .parsing import as_text, label_of, respelt
 
 _ENDS = ("terminated", "truncated", "done")
 
@@ -159,8 +157,7 @@ def _refuse_slips(log: Log, actions: np.ndarray, labels: list[Any]) -> None:
         return
     counts = np.bincount(actions + 1)[1:]
     text = np.array([isinstance(label, str) for label in labels], bool)
-    folded = [re.sub(r"\s|\.$", "", normalize("NFKC", str(x)).casefold()) for x in labels]
-    spellings = Counter(folded)
+    squeezed = ["".join(str(label).split()) for label in labels]
     fraction = re.compile(r"\w*[\[(].*\.\d*[1-9]|[-+]?\d+,\d+$")  # As in [0.3, 1] or 0,3.
     discrete = "looks like a continuous action, and LSPI needs a few discrete ones."
     remedy = "If it is meant as a label, list them all, as in --actions=-0.5,0,0.5."
@@ -169,7 +166,10 @@ def _refuse_slips(log: Log, actions: np.ndarray, labels: list[Any]) -> None:
         ((counts == 1) & (len(labels) > max(64, len(actions) ** 0.5)), discrete),
         (text & (counts[text].sum() <= counts[~text].sum()), "is text among numbers."),
         (~text & text.any(), "is a number among text."),
-        ([spellings[x] > 1 for x in folded], "also occurs in another letter case or spelling."),
+        (
+            respelt(squeezed) | pd.Index(squeezed).duplicated(keep=False),
+            "also occurs in another letter case or spelling.",
+        ),
     ):
         if np.any(bad):
             log.table.refuse(log.columns.action[0], np.r_[bad, False][actions], f"{cause} {remedy}")

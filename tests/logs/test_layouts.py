@@ -123,6 +123,9 @@ CLEAN = {
         name: lambda scale, name=name: shipped(getattr(lb.domains, name)(), 40 * scale, 60)
         for name in ("acrobot", "bicycle", "cartpole", "chain", "mountain_car", "pendulum")
     },
+    "CartPole, balanced": lambda scale: logs.play(
+        "CartPole-v1", 15 * scale, 100, policy=lambda state: int(state[2] + state[3] / 2 > 0)
+    ),
     "FrozenLake": lambda scale: logs.play("FrozenLake-v1", 300 * scale, 20),
     "FrozenLake, one policy": lambda scale: logs.play(
         "FrozenLake-v1", 100 * scale, policy=lambda state: int("0333000031000210"[state])

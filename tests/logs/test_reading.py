@@ -379,6 +379,7 @@ REFUSED = [
     ("ep,s,a,r,terminal\n0,1,0,1,1\n0,2,1,0,1\n1,3,1,0,0\n", "row 2.*whole episodes"),
     ("ep,s,a,r\n" + "".join(f"{e},1,0,1\n" for e in "000111000"), "row 8.*returns after"),
     ("s,a,r,sp\nup,0,0,Up\nUp,1,1,up\n", "row 2, column 's'.*letter case.*--labels"),
+    ("s,a,r,sp\nup,0,0,on.\non,1,1,up\n", "row 3, column 's'.*spelling"),
     ("s,a,r,sp\n1,0,0,2\ngoal,1,1,1\n", "row 3, column 's'.*not a number.*--labels"),
     ("s,a,r,sp\n0.5 m,0,0,0.7 m\n0.7 m,1,1,0.5 m\n", "row 2, column 's'.*not a number"),
     ("s,a,r,sp\nup,0,0,on\nNA,1,1,up\n", "row 3, column 's': 'NA' is not a finite"),

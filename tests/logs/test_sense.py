@@ -203,6 +203,14 @@ def test_resets_at_no_fixed_step():
     refused(log, "jumps back to where episodes start")
 
 
+def test_a_controller_that_keeps_passing_the_start_is_no_reset():
+    pytest.importorskip("gymnasium")
+    run = logs.play("CartPole-v1", 20, 200, policy=lambda state: int(state[2] + state[3] / 2 > 0))
+    log = pick(logs.steps(list(run)), *STATES_ALONE)
+    refused(log, "every 200 steps")
+    assert len(lb.read_samples(log, time_limit=200)) == 20 * 199
+
+
 def test_a_clock_in_the_state_is_no_reset():
     rng, day = np.random.default_rng(0), np.arange(7000) % 7
     stock = rng.normal(size=7000)
