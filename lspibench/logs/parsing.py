@@ -133,7 +133,7 @@ def flattened(frame: pd.DataFrame, prefix: str = "") -> pd.DataFrame:
     parts = []
     for key, cells in frame.items():
         name = prefix + str(key).strip()
-        first = None if cells.dtype.kind in "biuf" else next(iter(cells[~blank(cells)]), None)
+        first = None if cells.dtype.kind in "biuf" else next(iter(first_filled(cells, 1)), None)
         if isinstance(first, dict):
             entries = pd.DataFrame([c if isinstance(c, dict) else {} for c in cells], cells.index)
             parts.append(flattened(entries, f"{name}."))
@@ -145,6 +145,12 @@ def flattened(frame: pd.DataFrame, prefix: str = "") -> pd.DataFrame:
         else:
             parts.append(cells.rename(name))
     return pd.concat(parts, axis=1) if parts else frame
+
+
+def first_filled(cells: pd.Series, count: int) -> pd.Series:
+    """The first cells that are not blank, without a pass over a long column that has them early."""
+    head = cells.iloc[:count]
+    return cells[~blank(cells)].iloc[:count] if blank(head).all() else head[~blank(head)]
 
 
 def truth(cells: pd.Series) -> np.ndarray:

@@ -11,7 +11,7 @@ import pandas as pd
 from ..common.errors import InputError
 from .columns import Columns, select
 from .options import LogOptions
-from .parsing import NUMBER, LogTable, as_text, blank, respelt, unescaped
+from .parsing import NUMBER, LogTable, as_text, first_filled, respelt, unescaped
 
 _IF_LABELS = "If the column holds labels, name it with --labels."
 _MISSING = r"(?i)|na|nan|#?n/a|null"
@@ -72,7 +72,7 @@ def _holds_labels(table: LogTable, name: str) -> bool:
     cells = table.frame[name]
     if cells.dtype.kind in "biuf":
         return False
-    some = as_text(cells[~blank(cells)].iloc[:1000])
+    some = as_text(first_filled(cells, 1000))
     table.refuse(
         name,
         some.str.startswith(_PACKED).to_numpy(),

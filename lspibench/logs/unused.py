@@ -11,7 +11,7 @@ from .choices import parse_masks
 from .columns import stem
 from .episodes import Episodes
 from .log import SAMPLE, Log, after, before, mostly
-from .parsing import as_text, blank, truth
+from .parsing import as_text, first_filled, truth
 from .steps import Steps
 
 _NAME_IT = (
@@ -41,10 +41,11 @@ def check_against_episodes(log: Log, steps: Steps, episodes: Episodes) -> None:
     for name, flag in _flags(log):
         disputed = _disputed(log, steps, episodes, flag)
         log.refuse(disputed, f"column {name!r} may mark episodes. {_NAME_IT}")
-    ends = (episodes.last & ~log.stops)[:-1]
+    ends = (episodes.last & ~log.stops)[:SAMPLE][:-1]
     if episodes.numbered or log.has_next or np.count_nonzero(ends) < 3:
         return
-    for name, cells in _columns(log):
+    for name, column in _columns(log):
+        cells = column.iloc[:SAMPLE]
         codes = pd.factorize(cells if cells.dtype.kind in "biuf" else as_text(cells))[0]
         changes = np.diff(codes) != 0
         is_id = (np.diff(codes) >= 0).all() and not mostly(changes, 0.9)
@@ -52,7 +53,7 @@ def check_against_episodes(log: Log, steps: Steps, episodes: Episodes) -> None:
             changes, is_id = np.diff(cells) <= 0, True
         if is_id and changes[ends].all():
             log.refuse(
-                changes & ~episodes.last[:-1],
+                changes & ~episodes.last[: len(changes)],
                 f"column {name!r} starts anew after every end, and after this row too. If it "
                 "numbers episodes or steps, name it with --episode or --step. If not, --ignore it.",
             )
@@ -120,7 +121,7 @@ def _possible_masks(log: Log, steps: Steps) -> Iterator[str]:
     for name, cells in _columns(log):
         if cells.dtype.kind in "biuf":
             continue
-        some = as_text(cells[~blank(cells)].iloc[:100])
+        some = as_text(first_filled(cells, 100))
         if not some.str.match(r"[\w.]*[\[(]").all() or some.str.contains(r"\.\d*[1-9]").any():
             continue
         masks, is_vector = parse_masks(cells.iloc[rows], steps.labels)
