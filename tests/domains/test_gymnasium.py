@@ -2,10 +2,14 @@ import sys
 
 import gymnasium as gym
 import numpy as np
+import pandas as pd
 import pytest
+from boards import heaps, legal
 from gymnasium.utils.env_checker import check_env
 
 import lspibench as lb
+from lspibench.domains.registration import DomainEnv
+from lspibench.logs import write_samples
 
 
 @pytest.mark.parametrize(
@@ -102,3 +106,91 @@ def test_a_missing_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "gymnasium", None)
     with pytest.raises(ValueError, match=r"pip install.*gymnasium"):
         lb.domains.gymnasium("CartPole-v1")
+
+
+class Strict(gym.Wrapper):
+    """Fails on an action that the last mask ruled out."""
+
+    def reset(self, **options):
+        observation, self.info = super().reset(**options)
+        return observation, self.info
+
+    def step(self, action):
+        assert self.info["action_mask"][action]
+        *results, self.info = super().step(action)
+        return *results, self.info
+
+
+def test_taxi_takes_no_illegal_action(full):
+    name = gym.envs.registration.get_env_id(
+        None, "Taxi", gym.envs.registration.find_highest_version(None, "Taxi")
+    )
+    domain = lb.domains.gymnasium(lambda: Strict(gym.make(name)))
+    samples = lb.collect(domain, steps=300_000 if full else 100_000)
+    policy = lb.lspi(samples, lb.bases.tabular(500), discount=0.95)
+    assert lb.evaluate(domain, policy, 1000 if full else 300).returns.mean() > 7
+
+
+class Echo(gym.Env):
+    """Pays its action, and seeds NumPy's older generator."""
+
+    action_space = gym.spaces.Discrete(3, start=-1)
+
+    def __init__(self, space=None, limit=None):
+        self.observation_space, self.limit = space or gym.spaces.Discrete(3), limit
+
+    def reset(self, *, seed=None, options=None):
+        self.observation_space.seed(int(np.random.RandomState(seed).randint(100)))
+        self.t, self.last = 0, self.observation_space.sample()
+        return self.last, {}
+
+    def step(self, action):
+        self.t += 1
+        return self.last, float(action), False, self.t == self.limit, {}
+
+
+def test_actions_keep_their_own_numbers(tmp_path):
+    samples = lb.collect(lb.domains.gymnasium(Echo), 5, 10)
+    assert (np.array(samples.action_labels)[samples.actions] == samples.rewards).all()
+    assert lb.lspi(samples, lb.bases.tabular(3), 0.5).action_labels == (-1, 0, 1)
+    write_samples(samples, tmp_path / "log.csv")
+    frame = pd.read_csv(tmp_path / "log.csv")
+    assert (frame.action == frame.reward).all()
+
+
+@pytest.mark.parametrize(
+    ("space", "bounds"),
+    [
+        (gym.spaces.MultiBinary(2), [[0, 1]] * 2),
+        (gym.spaces.Box(np.arange(4).reshape(2, 2), 9), [[0, 9], [1, 9], [2, 9], [3, 9]]),
+        (
+            gym.spaces.Dict([("z", gym.spaces.Discrete(2, start=5)), ("a", gym.spaces.Box(0, 1))]),
+            [[5, 6], [0, 1]],
+        ),
+    ],
+)
+def test_observations_of_a_few_numbers(space, bounds):
+    domain = lb.domains.gymnasium(lambda: Echo(space))
+    assert domain.bounds == bounds
+    states, (low, high) = lb.collect(domain, 20, 1).states, np.transpose(bounds)
+    assert ((low <= states) & (states <= high)).all()
+
+
+def test_the_horizon_wins_over_the_environments_limit():
+    for made in ("MountainCar-v0", lambda: gym.make("MountainCar-v0")):
+        domain = lb.domains.gymnasium(made)
+        assert lb.evaluate(domain, lambda state: 1, 2).steps.tolist() == [200, 200]
+        assert lb.evaluate(domain, lambda state: 1, 2, 500).steps.tolist() == [500, 500]
+    assert len(lb.collect(domain, 1, 300, behaviour=lambda state: 1, epsilon=0)) == 300
+
+
+def test_a_horizon_above_a_built_in_limit_is_refused():
+    domain = lb.domains.gymnasium(lambda: Echo(limit=7))
+    assert lb.evaluate(domain, lb.policies.random(), 2).steps.tolist() == [7, 7]
+    with pytest.raises(lb.InputError, match=r"horizon is 50.*after 7 steps"):
+        lb.evaluate(domain, lb.policies.random(), 2, 50)
+
+
+def test_a_domains_legal_actions_reach_gymnasium_and_come_back():
+    samples = lb.collect(lb.domains.gymnasium(lambda: DomainEnv(heaps())), 20)
+    assert (samples.legal == [[legal(s, a) for a in range(4)] for s in samples.states]).all()

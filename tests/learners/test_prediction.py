@@ -1,4 +1,5 @@
 import functools
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -191,3 +192,60 @@ def test_a_bad_problem_names_its_cause(settings, cause):
 def test_a_bad_setting_is_named():
     with pytest.raises(ValueError, match="step"):
         prediction.td(walk(PROBLEMS["on"], 5), step=-1)
+
+
+CHAIN, TABLE = lb.domains.chain(), lb.bases.tabular(bounds=[(1, 4)])
+
+
+def rightwards(state):
+    return 1
+
+
+@pytest.mark.parametrize("learner", prediction.CATALOGUE)
+@pytest.mark.parametrize("off_policy", [False, True])
+def test_samples_of_a_domain_give_its_values(learner, off_policy):
+    samples = lb.collect(CHAIN, steps=200_000, doubled=True)
+    chances = np.tile([0, 1] if off_policy else [0.5, 0.5], (4, 1))
+    settings = {"lam": 0.5} if learner in ("td", "lstd", "lspe") else {}
+    settings |= {"step": 0.2} if learner in ("gtd2", "residual_gradient") else {}
+    target = rightwards if off_policy else None
+    call = functools.partial(prediction.CATALOGUE[learner], samples, TABLE, 0.5, target, **settings)
+    if learner in ("brm", "residual_gradient") and not off_policy:
+        with pytest.raises(lb.InputError, match="deterministic target"):
+            call()
+    else:
+        assert call().weights == pytest.approx(CHAIN.model.values(chances, 0.5), abs=0.06)
+
+
+@pytest.mark.parametrize("learner", ["td", "lstd"])
+def test_traces_follow_the_episodes(learner):
+    samples = lb.collect(CHAIN, episodes=30, horizon=5)
+    expected = prediction.CATALOGUE[learner](samples, TABLE, 0.9, lam=1).weights
+    # As from parallel environments: first every episode's first step, then every second one.
+    interleaved = samples[np.arange(150).reshape(30, 5).T.ravel()]
+    got = prediction.CATALOGUE[learner](interleaved, TABLE, 0.9, lam=1).weights
+    assert got == pytest.approx(expected)
+
+
+def test_lstd_1_stops_at_an_episode_that_begins_where_the_last_one_was_cut():
+    samples = lb.Samples([1, 2], [0, 0], [1, 10], [2, 3], [False, True], episodes=[0, 1])
+    assert prediction.td(samples, TABLE, 1, lam=1, step=1, decay=0).weights[:2].tolist() == [1, 10]
+    joined = replace(samples, episodes=[0, 0])
+    assert prediction.td(joined, TABLE, 1, lam=1, step=1, decay=0).weights[:2].tolist() == [11, 10]
+
+
+def test_a_walk_is_samples():
+    samples = walk(PROBLEMS["off"], 2000)
+    assert lb.lspi(samples, lb.bases.tabular(4), 0.9).act(range(4)).tolist() == [
+        *FOUR_STATES.solve(0.9)[0]
+    ]
+    for learner in (prediction.brm, prediction.residual_gradient):
+        expected = learner(walk(PROBLEMS["off"], 500)).weights
+        assert learner(samples[:500]).weights == pytest.approx(expected)
+        assert learner(samples[:500], samples.basis).weights == pytest.approx(expected)
+
+
+def test_another_policy_needs_the_behaviours_probabilities():
+    samples = replace(lb.collect(CHAIN, steps=10), probabilities=None)
+    with pytest.raises(lb.InputError, match="probabilities"):
+        prediction.lstd(samples, TABLE, 0.9, rightwards)

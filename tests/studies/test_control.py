@@ -136,3 +136,87 @@ def test_policies_score_in_gymnasium_itself(tmp_path, full, name, id, size, goal
     ]
     print(name, np.mean(returns))
     assert np.mean(returns) >= goal
+
+
+def lean(state):
+    return 2 if state[0] + 0.3 * state[1] > 0 else 0
+
+
+class Lean:
+    def __init__(self, domain, gain=0.0):
+        self.push, self.gain = domain.n_actions - 1, gain
+
+    def act(self, states):
+        return self.push * (states[:, 0] + self.gain * states[:, 1] > 0)
+
+
+def test_baselines_need_no_basis_or_samples(run, tmp_path):
+    basis = lb.bases.polynomial(1, dimension=2)
+    lb.Policy(basis, [[0, -1, -0.3], [-9, 0, 0], [0, 1, 0.3]]).save(tmp_path / "lean.json")
+    series = {
+        "rule": {"policy": lean},
+        "object": {"policy": {"use": Lean, "gain": 0.3}},
+        "file": {"policy": str(tmp_path / "lean.json")},
+        "random": {"policy": {"use": "random"}},
+    }
+    alone = {key: PENDULUM[key] for key in ("domain", "grid", "evaluation")}
+    steps = run(alone, series=series).frame.groupby("series").steps.mean()
+    assert steps["rule"] == steps["object"] == steps["file"] == 200
+    assert 5 < steps["random"] < 15
+
+
+def test_a_baseline_beside_a_swept_learner(tmp_path):
+    series = {"random": {"policy": {"use": "random"}}, "lspi": {}}
+    suite = PENDULUM | {"series": series, "sweep": {"learner.ridge": [0.1, 1.0]}}
+    frame = lb.run(suite, tmp_path, 1, settings={"learner.discount": 0.9}, quiet=True).frame
+    assert frame.groupby("series").size().to_dict() == {"lspi": 8, "random": 4}
+    assert frame.groupby("series").samples.count().to_dict() == {"lspi": 8, "random": 0}
+    assert "random" in (tmp_path / "report.md").read_text()
+
+
+def test_a_baseline_has_exact_scores(run):
+    suite = {"domain": {"use": "chain"}, "policy": {"use": "random"}}
+    row = run(suite, grid={"seeds": 1, "sizes": [1]}, evaluation={"discount": 0.9}).frame.iloc[0]
+    # The optimal values average 8.6, and a random walk is in a rewarded state half of the time.
+    assert (row["wrong_actions"], row["loss"]) == (4, pytest.approx(8.6 - 5))
+    assert row["discounted"] == pytest.approx(5, abs=0.5)
+
+
+def counting(samples, discount, gain=0.3):
+    return Lean(samples, gain), {"falls": samples.terminated.sum(), "seen": discount}
+
+
+counting.columns = {"falls": lb.Metric("Falls in the samples")}
+
+
+def test_a_learner_without_a_basis_reports_its_own_columns(run):
+    suite = PENDULUM | {"learner": {"use": counting, "discount": 0.5}}
+    for name in ("with a basis", "without"):
+        frame = run(suite, name).frame
+        assert (frame.falls == frame["size"]).all()
+        assert (frame.seen == 0.5).all()
+        assert (frame.steps == 200).all()
+        assert "discounted" not in frame
+        suite.pop("basis", None)
+
+
+def test_a_column_that_is_taken(tmp_path):
+    suite = PENDULUM | {"learner": lambda samples: (lean, {"steps": 3})}
+    failures = lb.run(suite, tmp_path, 1, report=False, quiet=True).failures
+    assert "'steps', but that column is taken" in failures[0]["error"]
+
+
+def test_the_discounted_column(run):
+    row = run(evaluation={"rollouts": 20, "horizon": 200, "discount": 0.9}).frame.iloc[0]
+    domain = lb.domains.pendulum()
+    policy = lb.lspi(lb.collect(domain, 30), lb.bases.radial(CENTRES), 0.95)
+    scores = lb.evaluate(domain, policy, 20, 200)
+    assert row["discounted"] == pytest.approx(np.mean(scores.returns * 0.9 ** (scores.steps - 1)))
+    assert row["discounted"] < 0
+
+
+def test_memory_follows_the_length_of_real_episodes():
+    suite = PENDULUM | {"basis": {"use": "fourier", "order": 5}}
+    for learner in ("lspi", "q_learning"):
+        (curve,) = suites.load(suite | {"learner": {"use": learner, "discount": 0.9}}).curves
+        assert 2e7 < curve.study.memory(25_000) < 3e8

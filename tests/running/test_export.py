@@ -1,0 +1,154 @@
+"""A stored policy exports under any later release, and nothing that differs passes for it."""
+
+import json
+import shutil
+import sys
+
+import numpy as np
+import pytest
+from reference import DATA, assert_close
+
+import lspibench as lb
+from lspibench.cli import main
+from lspibench.report.results import read_run
+from lspibench.running import export, identity
+
+TRUTH = np.load(DATA / "runs" / "control-format-1" / "exported.npz")
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    shutil.copytree(DATA / "runs" / "control-format-1", tmp_path / "copy")
+    monkeypatch.chdir(tmp_path / "copy")
+    return tmp_path / "copy"
+
+
+@pytest.fixture
+def command(monkeypatch, capsys):
+    def call(*words):
+        monkeypatch.setattr(sys, "argv", ["lspibench", *words])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return stop.value.code or 0, capsys.readouterr().err
+
+    return call
+
+
+def edit(path, old, new):
+    assert old in path.read_text()
+    path.write_text(path.read_text().replace(old, new))
+
+
+def assert_is_the_stored(policy, series):
+    assert_close(policy.q(TRUTH[f"{series}_states"]), TRUTH[f"{series}_q"], 1e-12)
+
+
+@pytest.mark.parametrize("series", ["tiles", "own", "lake"])
+def test_a_run_of_the_first_release_exports(folder, command, series):
+    policy, samples = export("run", series, seed=1)
+    assert_is_the_stored(policy, series)
+    row = read_run(folder / "run").frame.query("series == @series and seed == 1").iloc[0]
+    assert (policy.iterations, policy.status) == (row["iterations"], row["status"])
+    assert command("export", "run", "--series", series, "--seed", "1", "--policy", "p.json")[0] == 0
+    assert_is_the_stored(lb.load_policy("p.json", policy.basis), series)
+    written, stored = (
+        json.loads((folder / name).read_text()) for name in ("p.json", f"{series}.json")
+    )
+    assert all(written[key] == stored[key] for key in stored.keys() - {"format", "basis"})
+    if series == "lake":  # Gymnasium now gets seeds of 32 bits.
+        with pytest.raises(lb.InputError, match="cannot be drawn again identically"):
+            len(samples)
+    else:
+        np.testing.assert_array_equal(samples.rewards, TRUTH[f"{series}_rewards"])
+
+
+@pytest.mark.parametrize("series", ["tiles", "lake"])
+def test_a_policy_file_of_the_first_release_loads(folder, series):
+    assert_is_the_stored(lb.load_policy(f"{series}.json"), series)
+
+
+def test_a_run_of_the_first_release_reports(folder, command):
+    assert command("report", "run")[0] == 0
+    assert all(name in (folder / "run" / "report.md").read_text() for name in ("tiles", "lake"))
+
+
+def test_old_weights_are_not_given_another_basis(folder):
+    edit(folder / "own.py", "1.0, state[0], state[1]", "1.0, state[1], -state[0]")
+    with pytest.raises(lb.InputError, match="no longer give its scores"):
+        export("run", "own")
+
+
+SUITE = """
+domain = { use = "plug.py:domain" }
+basis = { use = "polynomial", degree = 1, dimension = 2 }
+learner = { use = "lspi", discount = 0.9 }
+grid = { seeds = 1, sizes = [20] }
+evaluation = { rollouts = 5, horizon = 20 }
+[series.linear]
+[series.rule]
+learner = { use = "plug.py:rule" }
+[series.smuggled]
+learner = { use = "plug.py:smuggled" }
+[series.random]
+policy = { use = "random" }
+"""
+PLUG_IN = """
+import lspibench as lb
+
+def domain():
+    return lb.domains.pendulum(start=0.2)
+
+def rule(samples):
+    return lambda state: 2 if state[0] > 0 else 0
+
+def smuggled(samples, basis):
+    mean = samples.states.mean()
+    def features(state, out):
+        out[0] = state[0] - mean
+    return lb.Policy(lb.Basis(features, 1), [[-1], [0], [1]])
+"""
+
+
+@pytest.fixture
+def stored(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "suite.toml").write_text(SUITE)
+    (tmp_path / "plug.py").write_text(PLUG_IN)
+    run = lb.run("suite.toml", "run", jobs=1, report=False, quiet=True)
+    assert not run.failures
+    return run
+
+
+def test_a_change_of_the_package_keeps_the_export(stored, monkeypatch):
+    monkeypatch.setattr(identity, "package", lambda: "a later release")
+    policy, samples = export("run", "linear")
+    expected = lb.lspi(lb.collect(lb.domains.pendulum(), 20), policy.basis, 0.9)
+    assert (policy.weights == expected.weights).all()
+    assert repr(policy) == repr(expected)
+    assert len(samples) == stored.frame["samples"][0]
+
+
+def test_changed_samples_are_refused_and_the_policy_is_not(stored, tmp_path, command):
+    expected = export("run", "linear")[0]
+    edit(tmp_path / "plug.py", "start=0.2", "start=0.2000001")
+    words = "export", "run", "--series", "linear"
+    status, message = command(*words, "--samples", "s.csv")
+    assert status == 2
+    assert "cannot be drawn again identically" in " ".join(message.split())
+    assert not (tmp_path / "s.csv").exists()
+    (tmp_path / "plug.py").unlink()
+    assert command(*words, "--policy", "p.json")[0] == 0
+    assert (lb.load_policy("p.json").weights == expected.weights).all()
+
+
+def test_a_policy_that_no_file_can_hold_says_so(stored, tmp_path, command):
+    for series in ("rule", "smuggled", "random"):
+        status, message = command("export", "run", "--series", series, "--policy", "p.json")
+        assert status == 2
+        assert "cannot be written to a file" in message
+    assert not (tmp_path / "p.json").exists()
+    assert command("export", "run", "--series", "rule", "--samples", "s.csv")[0] == 0
+    assert export("run", "rule")[0]((1.0, 0.0)) == 2
+    edit(tmp_path / "plug.py", "state[0] > 0", "state[0] < 0")
+    with pytest.raises(lb.InputError, match="scores differently"):
+        export("run", "rule")
