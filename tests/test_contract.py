@@ -3,23 +3,26 @@
 import inspect
 import subprocess
 import sys
-from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 from reference import assert_close
 
 import lspibench as lb
-from lspibench import bases, domains, learners, policies
+from lspibench import bases, domains, exact, learners, policies, report
 from lspibench.cli.catalogue import catalogue
 from lspibench.exact import problems
 from lspibench.kernels.forms import Form
 from lspibench.learners import prediction
 from lspibench.learners.prediction_walk import walk
+from lspibench.logs import write_samples
 from lspibench.plugins.components import keywords
+from lspibench.running import export
 
 # A value for each setting that has no default, and for the few that need one here.
 VALUES = {"id": "CartPole-v1", "degree": 2, "order": 1, "tiles": 3, "discount": 0.8, "lam": 0.5}
+VALUES |= {"part": {"use": "polynomial", "degree": 1, "dimension": 2}, "levels": [[0], []]}
 VALUES["parts"] = [{"use": "polynomial", "degree": 1}, {"use": "tiles", "tiles": 2}]
 CHAIN = lb.domains.chain()
 
@@ -73,7 +76,7 @@ def test_bases(name, tmp_path):
 @pytest.mark.parametrize("name", learners.CATALOGUE)
 def test_learners(name, tmp_path):
     learner, samples = learners.CATALOGUE[name], lb.collect(CHAIN, steps=3000)
-    table, before = lb.bases.tabular(bounds=CHAIN.bounds), replace(samples[np.arange(3000)])
+    table, before = lb.bases.tabular(bounds=CHAIN.bounds), samples[np.arange(3000)]
     first, second = (learner(samples, table, **required(learner, 2)) for _ in range(2))
     for key, column in before._columns().items():
         np.testing.assert_array_equal(getattr(samples, key), column)
@@ -143,6 +146,27 @@ def public_calls():
     yield problems.Problem, {"mdp": model, "features": np.eye(4), "discount": 0.8}
     suite = {"domain": "chain", "policy": "random", "grid": {"seeds": 1, "sizes": [1]}}
     yield lb.run, {"suite": suite, "dry_run": True}
+    yield lb.Symmetry, {"state": lambda state: state, "actions": [1, 0]}
+    chain = {"P": P, "r": r, "discount": 0.8}
+    weighted = chain | {"xi": np.ones(4)}
+    yield from (
+        (f, weighted | {"Phi": np.eye(4)}) for f in (exact.kolter, exact.tsitsiklis_van_roy)
+    )
+    yield exact.munos, weighted | {"values": r}
+    yield exact.williams_baird, chain | {"values": r}
+    yield exact.williams_baird_greedy, {"mdp": model, "values": r, "discount": 0.8}
+    projecting = {"mdp": model, "features": np.eye(4), "weighting": np.ones(4), "discount": 0.8}
+    yield exact.iterate, projecting | {"first": [0] * 4}
+    yield exact.project_policy, projecting | {"policy": [0] * 4}
+    yield exact.per_action, {"features": np.eye(4), "actions": 2}
+    yield exact.garnet, {"rng": np.random.default_rng(0), "states": 3, "actions": 2, "branching": 2}
+    yield exact.stationary, {"P": P}
+    yield exact.greedy, {"q": P}
+    yield from (
+        (f, {"directory": "missing"}) for f in (export, report.write_report, report.summary)
+    )
+    yield report.compare, {"old": "missing", "new": "missing"}
+    yield write_samples, {"samples": samples, "path": "log.csv"}
     yield lb.read_samples, {"source": "missing.csv"}
 
 
@@ -170,8 +194,11 @@ def test_a_type_checker_sees_the_public_api(tmp_path):
         "reveal_type(lb.evaluate(domain, policy))\n"
         "lb.lspi(domain, lb.bases.fourier(2), 0.9)\n"
     )
-    command = [sys.executable, "-m", "mypy", "--follow-imports=silent", "use.py"]
-    lines = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stdout
+    command = [sys.executable, "-m", "mypy", tmp_path / "use.py"]
+    # From the project's folder, whose cache of the libraries' types saves half a minute.
+    lines = subprocess.run(
+        command, cwd=Path(__file__).parents[1], capture_output=True, text=True
+    ).stdout
     assert 'Revealed type is "lspibench.simulate.evaluation.Scores"' in lines
     assert 'use.py:5: error: Argument 1 to "lspi" has incompatible type "Domain"' in lines
     assert "Found 1 error" in lines

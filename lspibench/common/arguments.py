@@ -58,6 +58,13 @@ def as_count(name: str, value: Any, least: int = 1) -> int:
     return int(value)
 
 
+def check_types(**arguments: tuple[object, type]) -> None:
+    """Refuse an optional argument that is not of its class. Each is given as (value, class)."""
+    for name, (value, kind) in arguments.items():
+        if value is not None and not isinstance(value, kind):
+            raise InputError(f"{name} must be of the class {kind.__name__}, not {value!r:.60}.")
+
+
 def checked(function: Callable[P, T]) -> Callable[P, T]:
     """Validate a call against the function's annotations, and raise `InputError`."""
     config = ConfigDict(arbitrary_types_allowed=True, allow_inf_nan=False, defer_build=True)

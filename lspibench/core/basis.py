@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from pydantic_core import to_jsonable_python
 
 from ..common import limits
-from ..common.arguments import as_count, checked
+from ..common.arguments import as_count, check_types, checked
 from ..common.errors import InputError
 from ..kernels.features import FeatureMap
 from ..kernels.forms import Form
@@ -58,6 +58,7 @@ class Basis:
         for name in ("active", "dimension", "n_actions"):
             if getattr(self, name) is not None:
                 vars(self)[name] = as_count(name, getattr(self, name))
+        check_types(form=(self.form, Form))
         check_size(self.size, "size", sparse=bool(self.active))
         limits.check(self.active or 0, limits.ACTIVE, "active features", "Lower active.")
         limits.check(self.n_actions or 0, limits.ACTIONS, "actions", "Lower n_actions.")

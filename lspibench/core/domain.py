@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..common import limits
-from ..common.arguments import as_count
+from ..common.arguments import as_count, check_types
 from ..common.errors import InputError
 from ..kernels.forms import Form, form_of
 from ..plugins import checks
@@ -257,9 +257,7 @@ class Domain(Simulator):
         return ""
 
     def _check_declarations(self) -> None:
-        for name, kind in (("model", MDP), ("symmetry", Symmetry)):
-            if not isinstance(getattr(self, name), kind | None):
-                raise InputError(f"{name} must be an lb.{kind.__name__}.")
+        check_types(model=(self.model, MDP), symmetry=(self.symmetry, Symmetry))
         measures = self.measures.values() if isinstance(self.measures, Mapping) else [None]
         if not all(isinstance(measure, Measure) for measure in measures):
             raise InputError("measures must be a dictionary of lb.Measure by column name.")

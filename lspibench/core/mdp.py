@@ -81,7 +81,8 @@ class MDP:
 
     def q(self, values: np.ndarray, discount: float) -> np.ndarray:
         """Q[s, a], one step ahead of `values`."""
-        return self.rewards + discount * self.transitions @ values
+        values = as_array("values", values, self.rewards.shape[:1])
+        return self.rewards + as_share("discount", discount) * self.transitions @ values
 
     def solve(self, discount: float) -> tuple[np.ndarray, np.ndarray]:
         """Exact policy iteration: an optimal policy, and its values."""
@@ -101,14 +102,26 @@ class MDP:
             raise InputError(f"The model has no state {error}.") from None
 
 
+def as_mdp(mdp: object) -> MDP:
+    if not isinstance(mdp, MDP):
+        raise InputError(f"mdp must be an lb.MDP, not {mdp!r:.60}.")
+    return mdp
+
+
 def greedy(q: np.ndarray) -> np.ndarray:
     """The best action of each row. Of those that tie to within rounding, the lowest."""
+    q = q if isinstance(q, np.ndarray) else as_array("q", q)
+    if not q.ndim or not q.size:
+        raise InputError("q must have a value for each action.")
     largest = np.abs(q[q > -np.inf]).max(initial=0.0)
     return np.argmax(q >= q.max(axis=-1, keepdims=True) - _TIE * largest, axis=-1)
 
 
 def stationary(P: np.ndarray) -> np.ndarray:
     """The distribution mu with mu P = mu, for a chain that has only one."""
+    P = as_array("P", P)
+    if P.ndim != 2 or len(P) != len(P.T):
+        raise InputError(f"P has shape {P.shape}, but must be square.")
     system = np.vstack([P.T - np.eye(len(P)), np.ones(len(P))])
     mu, _, rank, _ = np.linalg.lstsq(system, np.eye(len(system))[-1])
     if rank < len(P):

@@ -88,10 +88,10 @@ class Policy(FitRecord):
             given = np.ones(self.n_actions) if self.allowed is None else self.allowed
             self.allowed = np.array(given, bool, ndmin=1)
             self.action_labels = tuple(self.action_labels) or tuple(range(self.n_actions))
-            self.state_labels = check_labels(self.state_labels)
             self.iterations = len(self.history) or self.iterations
-        except TypeError:
-            raise InputError("history, allowed and the labels must be lists.") from None
+        except (TypeError, ValueError):
+            raise InputError("history, allowed and action_labels must be lists.") from None
+        self.state_labels = check_labels(self.state_labels)
         lengths = {len(self.allowed), len(self.action_labels)}
         if lengths != {self.n_actions} or not self.allowed.any():
             raise InputError(f"allowed and action_labels must cover the {self.n_actions} actions.")

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..common import limits
+from ..common.arguments import check_types
 from ..common.errors import InputError
 from ..kernels.forms import Form, are_whole
 from .mdp import MDP
@@ -103,6 +104,7 @@ class Samples:
             self.state_labels = check_labels(state_labels)
         except TypeError:
             raise InputError("action_labels, state_names and state_labels must be lists.") from None
+        check_types(form=(form, Form), symmetry=(symmetry, Symmetry), model=(model, MDP))
         self.form, self.symmetry, self.model, self.reading = form, symmetry, model, reading
         self._count_actions()
         self._check_shapes()

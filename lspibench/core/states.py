@@ -57,8 +57,9 @@ def as_legal(legal: ArrayLike | None, count: int, n_actions: int) -> np.ndarray 
 
 def check_labels(labels: StateLabels) -> tuple[tuple[str, ...], ...]:
     """The labels as tuples, or none at all if no variable has any."""
-    for known in labels:
-        texts = not isinstance(known, str) and all(isinstance(label, str) for label in known)
+    for known in labels if np.iterable(labels) else [None]:
+        listed = np.iterable(known) and not isinstance(known, str)
+        texts = listed and all(isinstance(label, str) for label in known)
         if not texts or len(set(known)) < len(known):
             raise InputError("state_labels must hold a list of distinct texts for each variable.")
     checked = tuple(tuple(map(str, known)) for known in labels)

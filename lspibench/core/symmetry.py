@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -34,6 +35,13 @@ class Symmetry:
     actions: Sequence[int]
     noise: Callable[["State"], "State"] | None = None
     tolerance: float = 1e-9
+
+    def __post_init__(self) -> None:
+        checks.check_function("symmetry: state", self.state)
+        if not np.iterable(self.actions) or not all(isinstance(a, Integral) for a in self.actions):
+            raise InputError("symmetry: actions must list the image of each action.")
+        if not isinstance(self.tolerance, Real) or not callable(self.noise or self.state):
+            raise InputError("symmetry: tolerance must be a number, and noise a function.")
 
     def check(self, domain: "Domain") -> None:
         """Refuse the symmetry unless it holds along random episodes of the domain."""

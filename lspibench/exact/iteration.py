@@ -6,9 +6,10 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..common.arguments import as_count
 from ..common.arrays import as_array
 from ..common.errors import InputError
-from ..core.mdp import MDP
+from ..core.mdp import MDP, as_mdp
 from ..core.repeats import Repeats
 from .projection import Projection, project
 
@@ -39,12 +40,12 @@ def iterate(
     iterations: int = 200,
 ) -> Iteration:
     """Iterate from the policy `first` until a policy repeats. See `project_policy` for shapes."""
+    as_mdp(mdp).chain(first)  # Refuses what is no policy.
     features, policy = as_array("features", features), np.asarray(first)
-    mdp.chain(policy)  # Refuses what is no policy.
     policies, seen = [policy], Repeats()
     seen.period(policy.astype(np.int64))
     weights: list[np.ndarray] = []
-    for _ in range(iterations):
+    for _ in range(as_count("iterations", iterations, 0)):
         fit = project_policy(mdp, policy, features, weighting, discount, method, lam)
         if fit.status == "singular":
             return Iteration(policies, weights, 0, "singular")
@@ -69,7 +70,7 @@ def project_policy(
 
     `policy` has one action per state. For Q, weights are [s, a], or [s] for all actions alike.
     """
-    features, shape = as_array("features", features), mdp.rewards.shape
+    features, shape = as_array("features", features), as_mdp(mdp).rewards.shape
     P, r = mdp.chain(policy)
     if np.ndim(policy) != 1:
         raise InputError("A policy has one action for each state here, not probabilities.")
@@ -92,5 +93,8 @@ def project_policy(
 
 def per_action(features: ArrayLike, actions: int) -> np.ndarray:
     """Features [s, a, k] of Q that give each action its own copy of `features[s, k]`."""
-    blocks = np.einsum("sk,ab->sabk", as_array("features", features), np.eye(actions))
+    features, actions = as_array("features", features), as_count("actions", actions)
+    if features.ndim != 2:
+        raise InputError(f"features has shape {features.shape}, but must have a row per state.")
+    blocks = np.einsum("sk,ab->sabk", features, np.eye(actions))
     return blocks.reshape(len(blocks), actions, -1)

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..common.arrays import as_array, as_distributions, as_features, as_share
 from ..common.errors import InputError
-from ..core.mdp import MDP, stationary
+from ..core.mdp import MDP, as_mdp, stationary
 from ..kernels.solvers import solve
 from .random_problems import check_garnet, garnet, random_features
 
@@ -40,10 +40,11 @@ class Problem:
     first_weights: Any = None
 
     def __post_init__(self) -> None:
-        shape = states, actions = self.mdp.rewards.shape
-        if not set(self.terminal) < set(range(states)):
+        shape = states, actions = as_mdp(self.mdp).rewards.shape
+        terminal = as_array("terminal", [*self.terminal] if np.iterable(self.terminal) else -1)
+        if not set(terminal.ravel()) < set(range(states)):
             raise InputError(f"terminal must list some, not all, of the states 0 to {states - 1}.")
-        self.live = ~np.isin(np.arange(states), list(self.terminal))
+        self.live = ~np.isin(np.arange(states), terminal)
         self.features = as_features(self.features, states) * self.live[:, None]
         self.discount = as_share("discount", self.discount, below_one=bool(self.live.all()))
         uniform, zeros = np.full(shape, 1 / actions), np.zeros(self.features.shape[1])

@@ -4,12 +4,14 @@ import numpy as np
 from scipy.sparse.csgraph import connected_components
 
 from ..common import limits
+from ..common.arguments import checked
 from ..common.errors import InputError
 from ..core.mdp import MDP
 
 _ATTEMPTS = 1000
 
 
+@checked
 def garnet(
     rng: np.random.Generator, states: int, actions: int, branching: int, *, connected: bool = False
 ) -> MDP:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Literal
 
 import numpy as np
+from scipy import linalg
 
 from .. import exact
 from ..bases import tabular
@@ -36,11 +37,14 @@ def projected_q(
         features[states, actions] = basis(model.states[states], actions)
     else:
         features = exact.per_action(basis(model.states), n_actions)
-    fit = exact.iterate(
-        model, features, legal, model.first_policy(), discount, method, iterations=max_iterations
-    )
-    history = [weights.reshape(-1, basis.size) for weights in fit.weights]
-    return _policy(basis, history, fit, discount)
+    # What only an illegal action tells apart has no weight to learn, and stays at 0.
+    kept = slice(None) if model.legal is None else _independent(features[legal])
+    first, rounds = model.first_policy(), max_iterations
+    fit = exact.iterate(model, features[..., kept], legal, first, discount, method, 0.0, rounds)
+    history = np.zeros((len(fit.weights), features.shape[-1]))
+    for full, weights in zip(history, fit.weights, strict=True):
+        full[kept] = weights
+    return _policy(basis, [w.reshape(-1, basis.size) for w in history], fit, discount)
 
 
 @checked
@@ -69,6 +73,13 @@ def projected_v(
 def _model(samples: Samples, basis: Basis) -> exact.MDP:
     check_arguments(samples, basis)
     return model_of(samples, "This learner")
+
+
+def _independent(features: np.ndarray) -> np.ndarray:
+    """Columns that span all the others."""
+    scaled = features / np.maximum(np.linalg.norm(features, axis=0), np.finfo(float).tiny)
+    order = linalg.qr(scaled, mode="r", pivoting=True)[1]
+    return np.sort(order[: np.linalg.matrix_rank(scaled)])
 
 
 def _policy(

@@ -46,4 +46,6 @@ def write_samples(samples: Samples, path: str | PathLike[str]) -> None:
     """Write a log that `read_samples` reads back exactly: .csv, .parquet, .jsonl or .npz."""
     from .writing import write_log
 
+    if not isinstance(samples, Samples) or not isinstance(path, str | PathLike):
+        raise InputError("write_samples takes lb.Samples and then a path.")
     write_log(samples, Path(path))

@@ -14,7 +14,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from types import CodeType, FunctionType, MethodType, ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -83,6 +83,40 @@ def _library(package: str) -> str:
     return digest([file.read_bytes() for file in files or _installed(module)])
 
 
+class _Former(NamedTuple):
+    """A function of a built-in basis as that release had it: its name, and its closure."""
+
+    name: str
+    cells: list[Any]
+
+
+def _as_it_was(function: FunctionType) -> Any:
+    """Tiles, tables and their concatenations are sparse, but were hashed in a dense form."""
+    cells = closure_of(function)
+    match function.__qualname__.partition(".")[0] if _package(function) == "lspibench" else "":
+        case "_joined_sparse":
+            return _Former("_joined", [cells["first"], cells["second"], cells["offset"]])
+        case "_as_sparse":
+            return cells["dense"]
+        case "_listed":
+            points = np.array(vars(function)["recipe"]["states"], float)
+            return _boxes(points, np.nextafter(points, np.inf))
+        case "tabular":
+            points = cells["first"] + np.array(list(np.ndindex(*cells["counts"])))
+            boxes, first, last = _boxes(points - 0.5, points + 0.5), points[0], points[-1]
+            closure = cells["dimension"], first - 0.5, boxes, last + 0.5, cells["message"]
+            return _Former("tabular", list(closure))
+        case "tiles":
+            tiles, edges = np.array(list(np.ndindex(*cells["counts"]))), cells["edges"]
+            axes = np.arange(cells["dimension"])
+            return _boxes(*(edges[:, axes, tiles + end].reshape(-1, len(axes)) for end in (0, 1)))
+    return function
+
+
+def _boxes(lows: np.ndarray, highs: np.ndarray) -> _Former:
+    return _Former("_boxes", [lows.shape[1], highs.T.copy(), lows.T.copy(), len(lows)])
+
+
 class _Walk:
     """Reduces a value to nested builtins with a stable repr."""
 
@@ -94,6 +128,7 @@ class _Walk:
         if value is None or isinstance(value, _LITERALS):
             return value
         value = python_function(value)
+        value = _as_it_was(value) if isinstance(value, FunctionType) else value
         if isinstance(value, np.ndarray) and not value.dtype.hasobject:
             return value.dtype.str, value.shape, hashlib.sha256(value.tobytes()).hexdigest()
         key = id(value), frozenset() if isinstance(value, FunctionType | type) else names
@@ -107,6 +142,8 @@ class _Walk:
             return [self.describe(item, names) for item in items]
 
         match value:
+            case _Former(name, cells):
+                return ("lspibench", f"{name}.<locals>.features"), self.describe(cells, names)
             case tuple() | list():
                 return type(value).__name__, getattr(value, "_fields", ()), each(*value)
             case Mapping():

@@ -14,6 +14,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 import pandas as pd
 
+from ..common.arguments import checked
 from ..common.errors import InputError
 from ..core.metrics import Metric
 from . import text
@@ -71,6 +72,7 @@ class _Pair:
         return gains.clip(-largest, largest)
 
 
+@checked
 def compare(old: str | Path, new: str | Path, *, common: bool = False) -> Comparison:
     """Compare the headline metrics and the divergences of two runs, by series and size.
 

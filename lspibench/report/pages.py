@@ -10,6 +10,7 @@ from urllib.parse import quote
 
 import jinja2
 
+from ..common.arguments import checked
 from ..common.errors import InputError
 from ..common.files import write_atomically
 from ..common.text import escape_cell
@@ -41,6 +42,7 @@ _TEMPLATES.filters |= {
 }
 
 
+@checked
 def write_report(directory: str | Path, *, pdf: bool = False, latex: bool = False) -> list[Path]:
     """Write report.md, report.html, claims.csv and figures/ from a run's results.
 

@@ -7,6 +7,7 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from ..common.arguments import checked
 from . import tables
 from .blocks import Sheet
 from .claims import judge, shortfall, tally
@@ -17,6 +18,7 @@ from .text import one_line
 COLOURS = {"good": "green", "bad": "bold red"}
 
 
+@checked
 def summary(directory: str | Path) -> RenderableType:
     """A run's opening table, and how its claims fared."""
     measures = Measures(read_run(directory))

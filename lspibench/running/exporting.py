@@ -5,19 +5,21 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn, cast
 
+from ..common.arguments import Unchecked, checked
 from ..common.errors import InputError, blaming, nearest
 from ..common.validation import validate
+from ..core.policy import Policy
+from ..core.samples import Samples
 from ..studies.study import Cell, Study
 from .directory import previous
 from .store import NAME, open_store
 from .suite import label, study_class, title
 
 if TYPE_CHECKING:
-    from ..core.policy import Policy
-    from ..core.samples import Samples
     from ..studies.recovery import Recovery
 
 
+@checked
 def export(
     directory: str | Path,
     series: str | None = None,
@@ -25,8 +27,8 @@ def export(
     seed: int = 0,
     *,
     at: Mapping[str, Any] | None = None,
-    studies: Mapping[str, Study] | None = None,
-) -> "tuple[Policy, Samples]":
+    studies: Mapping[str, Unchecked[Study]] | None = None,
+) -> tuple[Policy, Samples]:
     """The policy that one cell learnt, and the samples that it learnt from.
 
     Samples that cannot be drawn again identically raise `InputError` when they are used.
@@ -43,7 +45,7 @@ def export(
     try:
         return policy, cell.samples()
     except InputError as error:
-        return policy, cast("Samples", _Refused(str(error)))
+        return policy, cast(Samples, _Refused(str(error)))
 
 
 def find_cell(

@@ -8,12 +8,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
+from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rich.console import Console
 
 from .. import report as reports
+from ..common.arguments import Unchecked, checked
 from ..common.errors import InputError
 from ..common.files import write_atomically
 from ..common.text import printable
@@ -74,14 +76,15 @@ class Run:
         return f"<pre>{html.escape(repr(self))}\n{html.escape(table.get())}</pre>"
 
 
+@checked
 def run(
-    suite: str | Path | Mapping[str, Any],
+    suite: Unchecked[str | Path | Mapping[str, Any]],
     out: str | Path | None = None,
-    jobs: int | None = None,
+    jobs: Unchecked[int | None] = None,
     *,
-    seeds: int | None = None,
-    sizes: Sequence[int] | None = None,
-    only: str | Sequence[str] = (),
+    seeds: Unchecked[int | None] = None,
+    sizes: Unchecked[Sequence[int] | None] = None,
+    only: str | Sequence[str] | set[str] = (),
     settings: Mapping[str, Any] | None = None,
     scheduler: Any = None,
     recompute: bool = False,
@@ -106,11 +109,13 @@ def run(
     quiet : show no progress. Failed cells are still reported.
     """
     started = datetime.now(UTC)
+    if not isinstance(suite, str | PathLike | Mapping):
+        raise InputError(f"suite must be a path, a name or a dictionary, not {suite!r:.60}.")
     if jobs is not None and (not isinstance(jobs, int) or jobs < 1):
         raise InputError(f"--jobs must be 1 or more, not {jobs!r}.")
     grid = {"grid.seeds": seeds, "grid.sizes": sizes}
     overrides = {**(settings or {}), **{key: v for key, v in grid.items() if v is not None}}
-    only = [only] if isinstance(only, str) else only
+    only = [only] if isinstance(only, str) else list(only)
     loaded = load(suite, overrides, only)
     if scheduler is None:
         _check_memory(loaded)

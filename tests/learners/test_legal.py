@@ -47,12 +47,14 @@ def dense_table(state, out):
 
 
 def pairs(state, action, indices, values):
-    assert LEGAL[state[0], action]
+    if not LEGAL[state[0], action]:
+        raise ValueError("illegal")
     indices[0], values[0] = 3 * state[0] + action, 1.0
 
 
 def dense_pairs(state, action, out):
-    assert LEGAL[state[0], action]
+    if not LEGAL[state[0], action]:
+        raise ValueError("illegal")
     out[:] = 0.0
     out[3 * state[0] + action] = 1.0
 
@@ -65,6 +67,7 @@ BASES = {
     "general sparse": lb.Basis(pairs, 2000, active=1, n_actions=3),
 }
 SETTINGS = {"lambda_pi": {"lam": 0.5}, "q_learning": {"passes": 20, "normalise": True}}
+SETTINGS["projected_v"] = {"weighting": "uniform"}
 VARIANTS = [
     {"method": "br"},
     {"method": "br-single"},

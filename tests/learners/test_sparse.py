@@ -159,7 +159,7 @@ def test_a_sparse_part_makes_a_concatenation_sparse():
 
 
 def late_index(state, indices, values):
-    indices[0], values[0] = int(abs(state[0]) * 2), 1.0
+    indices[0], values[0] = int(abs(state[0]) * 2.002), 1.0
 
 
 def late_unwritten(state, indices, values):

@@ -81,3 +81,13 @@ def test_a_program_on_the_command_line_signs_as_its_file_does(tmp_path):
     subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True)
     path = from_another_python(tmp_path / "policy.json", tmp_path)
     assert lb.load_policy(path, bases(tmp_path, SOURCE)["bumps"]()).weights[0, 2] == 3
+
+
+@pytest.mark.skipif(sys.version_info[:2] != (3, 12), reason="it hashes bytecode")
+def test_a_plug_in_joined_to_bases_that_have_become_sparse(tmp_path):
+    path = POLICIES / "indicators-fingerprint.json"
+    policy = lb.load_policy(path, bases(tmp_path, SOURCE)["indicators"]())
+    assert policy.q([0.5])[0] == pytest.approx([33.75576958568377, 114.82500731473324])
+    other = bases(tmp_path, SOURCE.replace("2, 2, [(-1, 1)]", "2, 2, [(-1, 2)]"))["indicators"]()
+    with pytest.raises(lb.InputError, match="other code"):
+        lb.load_policy(path, other)

@@ -27,3 +27,8 @@ def bumps():
 
 def joined():
     return lb.bases.concatenate([bumps(), lb.bases.radial([[0.0]])])
+
+
+def indicators():
+    tiles, table = lb.bases.tiles(2, 2, [(-1, 1)]), lb.bases.tabular(bounds=[(-1, 1)])
+    return lb.bases.concatenate([bumps(), tiles, table, lb.bases.tabular([0.5, 0.0])])
