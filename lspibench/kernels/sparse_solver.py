@@ -1,26 +1,28 @@
 """Solving a large sparse A w = b, or saying that it could not be done."""
 
 from collections.abc import Callable, Iterator
+from itertools import chain
 from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse import linalg
+from scipy.sparse import csgraph, linalg
 
 from .solvers import Unsolved
 
 _TOLERANCE = 1e-11  # Of the residual, against the sizes of b and w, in units of each feature.
 _KRYLOV_STEPS = 1000
-_FACTOR_NUMBERS = 40_000_000  # Of an LU factorisation: half a gigabyte.
+_FACTOR_NUMBERS = 60_000_000  # Of an LU factorisation: under a gigabyte.
 _SHIFT = 1e-8  # Makes a system with dependent features regular. Refinement removes its effect.
 _REFINEMENTS = 30
 
 
-def solve(A: Any, b: np.ndarray, scale: np.ndarray) -> tuple[np.ndarray, None]:
+def solve(A: Any, b: np.ndarray, scale: np.ndarray, table: bool = True) -> tuple[np.ndarray, None]:
     """As `solvers.solve`, for a sparse matrix or a `LinearOperator`. It finds no rank.
 
-    Tables are solved by BiCGSTAB, and overlapping tiles by sparse LU. Each starts from zero, so the
-    result depends on the system alone, and counts only if its true residual is small.
+    A `table` is well conditioned, but its factors may fill in, so BiCGSTAB is tried before sparse
+    LU. Features that overlap are the other way round. Each method starts from zero, so the result
+    depends on the system alone, and it counts only if its true residual is small.
     """
     weights, used = np.zeros(len(b)), np.flatnonzero(scale)
     if not (np.isfinite(b).all() and np.isfinite(scale).all()):
@@ -32,7 +34,8 @@ def solve(A: Any, b: np.ndarray, scale: np.ndarray) -> tuple[np.ndarray, None]:
     A, b, least = both.T @ A @ both, units.T @ b, np.inf
     size = np.linalg.norm(b)
     b = b / size  # SciPy's tests for a breakdown are absolute.
-    for x in _attempts(A, b):
+    methods = [_by_krylov, _by_factors] if table else [_by_factors, _by_krylov]
+    for x in chain.from_iterable(method(A, b) for method in methods):
         residual = np.linalg.norm(b - A @ x)
         if residual <= min(_TOLERANCE * (1 + np.linalg.norm(x)), 1e-6):
             return units @ (size * x), None
@@ -43,29 +46,40 @@ def solve(A: Any, b: np.ndarray, scale: np.ndarray) -> tuple[np.ndarray, None]:
     )
 
 
-def _attempts(A: Any, b: np.ndarray) -> Iterator[np.ndarray]:
-    """Ever costlier approximations."""
-
-    def krylov(residual: np.ndarray) -> np.ndarray:
+def _by_krylov(A: Any, b: np.ndarray) -> Iterator[np.ndarray]:
+    def approximate(residual: np.ndarray) -> np.ndarray:
         size = np.linalg.norm(residual)
         return size * linalg.bicgstab(A, residual / size, rtol=1e-13, maxiter=_KRYLOV_STEPS)[0]
 
-    yield from _refined(A, b, krylov, 0.01)
-    if not sparse.issparse(A):
+    yield from _refined(A, b, approximate, 0.1)
+    if not sparse.issparse(A):  # An operator cannot be factorised, so it gets a sturdier method.
         yield linalg.gcrotmk(A, b, rtol=1e-12, maxiter=100)[0]
-    elif A.nnz < _FACTOR_NUMBERS:
-        shifted = (A + _SHIFT * sparse.eye_array(len(b))).tocsc()
-        try:
-            factors = linalg.spilu(
-                shifted,
-                drop_tol=0.0,
-                fill_factor=min(_FACTOR_NUMBERS, len(b) ** 2) / shifted.nnz + 1,
-                permc_spec="MMD_AT_PLUS_A",
-                diag_pivot_thresh=0.0,
-            )
-        except RuntimeError:  # A pivot was zero.
-            return
-        yield from _refined(A, b, factors.solve, 0.7)
+
+
+def _by_factors(A: Any, b: np.ndarray) -> Iterator[np.ndarray]:
+    if not sparse.issparse(A):
+        return
+    shifted = (A + _SHIFT * sparse.eye_array(len(b))).tocsc()
+    if _envelope(shifted) > _FACTOR_NUMBERS:
+        return
+    try:
+        # Pivots on the diagonal keep the order that spares the memory.
+        factors = linalg.splu(shifted, "MMD_AT_PLUS_A", 0.0, options={"SymmetricMode": True})
+    except RuntimeError:  # A pivot was zero.
+        return
+    yield from _refined(A, b, factors.solve, 0.7)
+
+
+def _envelope(A: Any) -> int:
+    """How many numbers banded factors of A would have, which `splu` seldom exceeds.
+
+    SuperLU cannot be stopped once it has begun, so this is asked first.
+    """
+    pattern = (abs(A) + abs(A).T).tocsr()
+    order = csgraph.reverse_cuthill_mckee(pattern, symmetric_mode=True)
+    pattern = pattern[order][:, order]
+    firsts = np.minimum.reduceat(pattern.indices, pattern.indptr[:-1])
+    return 2 * int(np.sum(np.arange(len(order)) - firsts))
 
 
 def _refined(

@@ -20,8 +20,9 @@ def solve(
     design: Design, A: Matrix, b: np.ndarray, squares: np.ndarray
 ) -> tuple[np.ndarray, int | None]:
     """The weights and the rank, in units in which the features have these sums of `squares`."""
-    solver = sparse_solver.solve if design.sparse else solvers.solve
-    return solver(A, b, np.sqrt(squares))
+    if design.sparse:
+        return sparse_solver.solve(A, b, np.sqrt(squares), table=design.basis.active == 1)
+    return solvers.solve(A, b, np.sqrt(squares))
 
 
 def with_ridge(design: Design, A: Matrix, ridge: float) -> Matrix:
