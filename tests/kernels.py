@@ -5,13 +5,13 @@ import numpy as np
 from lspibench.common import streams
 from lspibench.jit import kernel
 from lspibench.simulate import rollouts
-from lspibench.simulate.plan import Plan, for_kernels
+from lspibench.simulate.plan import EpisodePlan, for_kernels
 
 
 def rollout_kernel(domain, policy, count=1, horizon=1):
     """The kernel, and the arguments of one call."""
     keys = streams.keys(0, 0, count)
-    _, choose, w = for_kernels(domain, Plan(keys, horizon, policy, 0.0))
+    _, choose, w = for_kernels(domain, EpisodePlan(keys, horizon, policy, 0.0))
     height = rollouts.STATE + len(domain.state_names) + len(domain.tracked)
     tables = np.empty((0, 2)), np.zeros((height, count)), np.zeros((height, 64))
     settings = rollouts.Settings(w, horizon, 0.0, 0.0)

@@ -135,7 +135,10 @@ class _Rule(Compiled):
         self._choices = choice.Choices(self.choose, dimension, self._refuse)
         # Only its types are tried here: the policy need never meet these states.
         checks.call(rule, form.spell(states[0]))
-        self._choices(states, self.w, legal, rows=np.arange(0))
+        try:
+            self._choices(states, self.w, legal, rows=np.arange(0))
+        except InputError as error:
+            raise InputError(f"{error} Or pass an object with act(states), in Python.") from None
 
     def choices(self, states: np.ndarray, legal: np.ndarray | None) -> np.ndarray:
         return self._choices(states, self.w, legal)

@@ -1,7 +1,7 @@
 """A batch of transitions."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any, Self
 
 import numpy as np
@@ -158,7 +158,9 @@ class Samples:
         for name in ("symmetry", "model"):
             same = all(getattr(part, name) is getattr(widest, name) for part in parts)
             columns[name] = getattr(widest, name) if same else None
-        return replace(widest, **columns, reading=())
+        facts = {field.name: getattr(widest, field.name) for field in fields(Samples)}
+        facts.update(columns, reading=())
+        return Samples(**facts)
 
     def counts(self, rows: slice | np.ndarray = slice(None)) -> np.ndarray:
         """How much each of `rows` counts: its weight, or 1."""

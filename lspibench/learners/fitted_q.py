@@ -8,7 +8,7 @@ from ..core.basis import Basis
 from ..core.policy import Policy
 from ..core.samples import Samples
 from .design import Design, Side, check_arguments, is_sparse
-from .iteration import Evaluation, iterate
+from .iteration import Evaluator, iterate
 from .lspi import Iterations
 from .plus import PRECISION, lambda_pi
 
@@ -48,7 +48,7 @@ def fitted_q(
     return iterate(sweeps, discount, max_iterations, relative=PRECISION)
 
 
-def _sweeps(design: Design, discount: float, ridge: float, smoothing: float) -> Evaluation:
+def _sweeps(design: Design, discount: float, ridge: float, smoothing: float) -> Evaluator:
     """Steps down |y - Xw|^2 + smoothing w'(D - X'X)w + ridge |w|^2, for the current targets y.
 
     D is diagonal, and bounds X'X by how much each feature overlaps with all the others, so a step
@@ -76,4 +76,4 @@ def _sweeps(design: Design, discount: float, ridge: float, smoothing: float) -> 
         errors = counts * (targets - (1 - smoothing) * (phi @ weights))
         return weights + steps * (errors @ phi - (smoothing * overlaps + ridge) * weights), None
 
-    return Evaluation(design, sweep, exact=False)
+    return Evaluator(design, sweep, exact=False)

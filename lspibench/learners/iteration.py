@@ -20,7 +20,7 @@ _IMPOSSIBLE = 10  # Q has diverged once it is this many times as large as any re
 _PROBED = 4096  # Samples on which the size of Q is measured.
 
 
-class Evaluation(NamedTuple):
+class Evaluator(NamedTuple):
     """One way to evaluate greedy policies on one set of samples.
 
     `solve(successors, weights)` gives the next weights and a rank. If it is `exact`, the weights
@@ -92,14 +92,14 @@ class Iterates:
 
 
 def iterate(
-    evaluation: Evaluation,
+    evaluation: Evaluator,
     discount: float,
     max_iterations: int,
     initial: Any = None,
     *,
     absolute: float = 0.0,
     relative: float = _ROUNDING,
-    renew: Callable[[Policy], Evaluation] | None = None,
+    renew: Callable[[Policy], Evaluator] | None = None,
 ) -> Policy:
     """Evaluate and improve until the samples' greedy actions repeat.
 

@@ -16,7 +16,7 @@ from ..core.samples import Samples
 from ..kernels import solvers
 from . import systems
 from .design import Design, Side, check_arguments
-from .iteration import Evaluation, iterate
+from .iteration import Evaluator, iterate
 from .recursive import Inverse
 from .transforms import expected
 
@@ -61,7 +61,7 @@ def lspi(
         )
     doubled = method == "br" or (model and method == "br-single")
 
-    def evaluation(samples: Samples) -> Evaluation:
+    def evaluation(samples: Samples) -> Evaluator:
         check_arguments(samples, basis)
         if model:
             samples = expected(samples, doubled)
@@ -69,7 +69,7 @@ def lspi(
             samples = samples.by_episode()
         design = Design(samples, basis, "" if solver == "scaled" else f'solver = "{solver}"')
         if solver == "recursive":
-            return Evaluation(design, partial(_recursive, design, discount, ridge))
+            return Evaluator(design, partial(_recursive, design, discount, ridge))
         if method != "td":
             system = systems.bellman_residual(design, discount)
         elif lam:
@@ -84,7 +84,7 @@ def lspi(
                 return solvers.solve_as_authors(A, b)
             return systems.solve(design, A, b, design.squares + ridge)
 
-        return Evaluation(design, evaluate, doubled)
+        return Evaluator(design, evaluate, doubled)
 
     renew = (lambda policy: evaluation(resample(policy))) if resample else None
     first = evaluation(samples)

@@ -11,7 +11,7 @@ from ..core.policy import Policy
 from ..core.samples import Samples
 from . import systems
 from .design import Design, Side, check_arguments, is_sparse
-from .iteration import Evaluation, iterate
+from .iteration import Evaluator, iterate
 from .lspi import Iterations
 from .shrinkage import Shrinkage
 from .transforms import mirrored
@@ -67,7 +67,7 @@ def lambda_pi(
         A, b = damped - lam * bootstrap, b + (1 - lam) * carried
         return systems.solve(design, A, b, damped.diagonal())
 
-    evaluation = Evaluation(design, evaluate, exact=lam == 1 and not adaptive)
+    evaluation = Evaluator(design, evaluate, exact=lam == 1 and not adaptive)
     return iterate(evaluation, discount, max_iterations, initial, relative=precision)
 
 

@@ -181,7 +181,7 @@ def _incremental(
     return Estimate(weights, objective, lam, "ok" if stable else "diverged")
 
 
-def _steps(task: Task, lam: float, double: bool) -> updates.Steps:
+def _steps(task: Task, lam: float, double: bool) -> updates.Ordered:
     stored, others = task.stored(double)
     factors = task.discount * task.ratios
     if double and task.second.factors is not None:
@@ -189,7 +189,7 @@ def _steps(task: Task, lam: float, double: bool) -> updates.Steps:
     rewards, kept = task.samples.rewards, task.discount * lam * task.continues
     first = np.abs(task.walk.features @ task.first_weights).max() if task.walk else 0.0
     ceiling = float(DIVERGED * (np.abs(rewards).max() + first))
-    return updates.Steps(
+    return updates.Ordered(
         *stored, rewards, task.ratios, kept, others, factors, float(task.discount), ceiling
     )
 

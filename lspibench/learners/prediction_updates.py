@@ -9,7 +9,7 @@ TD, GTD2, TDC, RESIDUAL = range(4)
 _FADED = 1e-17  # The weight below which a state has left a sparse trace.
 
 
-class Steps(NamedTuple):
+class Ordered(NamedTuple):
     """Samples in order. A state is a row of `table`, or -1 if it is terminal.
 
     `others` are the successors that a gradient uses, each with its factor. `kept` is what remains
@@ -31,7 +31,7 @@ class Steps(NamedTuple):
 def _make_rows(active: int) -> tuple[Callable[..., float], Callable[..., None]]:
     """`value(steps, state, w)` is phi . w, and `add(steps, state, factor, w)` adds phi to w."""
 
-    def value(steps: Steps, state: int, w: np.ndarray) -> float:
+    def value(steps: Ordered, state: int, w: np.ndarray) -> float:
         total = 0.0
         if state >= 0:
             phi = steps.table[state, 0]
@@ -39,7 +39,7 @@ def _make_rows(active: int) -> tuple[Callable[..., float], Callable[..., None]]:
                 total += phi[k] * w[int(phi[active + k]) if active else k]
         return total
 
-    def add(steps: Steps, state: int, factor: float, w: np.ndarray) -> None:
+    def add(steps: Ordered, state: int, factor: float, w: np.ndarray) -> None:
         if state >= 0:
             phi = steps.table[state, 0]
             for k in range(active or len(w)):
@@ -48,8 +48,8 @@ def _make_rows(active: int) -> tuple[Callable[..., float], Callable[..., None]]:
     return value, add
 
 
-def _make_error(value: Callable[..., float]) -> Callable[[Steps, int, np.ndarray], float]:
-    def td_error(steps: Steps, t: int, w: np.ndarray) -> float:
+def _make_error(value: Callable[..., float]) -> Callable[[Ordered, int, np.ndarray], float]:
+    def td_error(steps: Ordered, t: int, w: np.ndarray) -> float:
         following = steps.discount * value(steps, steps.there[t], w)
         return steps.rewards[t] + following - value(steps, steps.here[t], w)
 
@@ -57,7 +57,9 @@ def _make_error(value: Callable[..., float]) -> Callable[[Steps, int, np.ndarray
 
 
 def _make_dense_trace(add: Callable[..., None]) -> Callable[..., int]:
-    def follow(steps: Steps, t: int, z: np.ndarray, oldest: int, step: float, w: np.ndarray) -> int:
+    def follow(
+        steps: Ordered, t: int, z: np.ndarray, oldest: int, step: float, w: np.ndarray
+    ) -> int:
         """Take sample `t` into the trace z, and add `step` times the trace to w."""
         decay = steps.ratios[t] * steps.kept[t]
         for j in range(len(z)):
@@ -71,7 +73,9 @@ def _make_dense_trace(add: Callable[..., None]) -> Callable[..., int]:
 
 
 def _make_sparse_trace(add: Callable[..., None]) -> Callable[..., int]:
-    def follow(steps: Steps, t: int, z: np.ndarray, oldest: int, step: float, w: np.ndarray) -> int:
+    def follow(
+        steps: Ordered, t: int, z: np.ndarray, oldest: int, step: float, w: np.ndarray
+    ) -> int:
         """The same, where z has the share in the trace of each sample from the `oldest` on."""
         decay = steps.ratios[t] * steps.kept[t]
         for i in range(oldest, t):
@@ -92,7 +96,7 @@ def make_descend(active: int) -> Callable[..., bool]:
     follow = _make_sparse_trace(add) if active else _make_dense_trace(add)
 
     def descend(
-        steps: Steps, rule: int, step: float, aux_step: float, slowing: float, w: np.ndarray
+        steps: Ordered, rule: int, step: float, aux_step: float, slowing: float, w: np.ndarray
     ) -> bool:
         """The four rules differ only in what multiplies the trace, and the successor's features."""
         count, oldest = len(steps.here), 0
@@ -119,7 +123,7 @@ def make_lspe(active: int) -> Callable[..., bool]:
     value, add = _make_rows(active)
     td_error, follow = _make_error(value), _make_dense_trace(add)
 
-    def lspe(steps: Steps, step: float, inverse: np.ndarray, w: np.ndarray) -> bool:
+    def lspe(steps: Ordered, step: float, inverse: np.ndarray, w: np.ndarray) -> bool:
         size = len(w)
         A, b = np.zeros((size, size)), np.zeros(size)
         trace, gain, gap = np.zeros(size), np.zeros(size), np.zeros(size)

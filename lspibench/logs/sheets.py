@@ -69,7 +69,7 @@ def read_csv(path: Path, options: LogOptions) -> LogTable:
                 f"of the first row. A cell that holds {delimiter!r} must be in quotes."
             ) from None
     frame.columns, frame.index = names, frame.index + start + 1
-    comma = ", decimal commas" * (decimal == ",")
+    comma = ", decimal commas" if decimal == "," else ""
     return LogTable(frame, f"CSV with {delimiter!r} between cells{comma} and {header}", decimal)
 
 

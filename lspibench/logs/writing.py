@@ -124,14 +124,15 @@ def _describe(samples: Samples) -> dict[str, Any]:
 
 def read_description(table: LogTable) -> Description:
     """The description that `write_samples` left in any row, or an empty one."""
-    if "action_index" in table.frame and "description" in table.frame:
-        for text in np.ravel(table.frame["description"].dropna())[:1]:
-            try:
-                if str(text).startswith(_MARK):
-                    return Description.model_validate_json(text.removeprefix(_MARK))
-            except ValidationError:
-                raise InputError("its column 'description' is damaged. Remove it.") from None
-    return Description()
+    if "action_index" not in table.frame or "description" not in table.frame:
+        return Description()
+    texts = np.ravel(table.frame["description"].dropna())
+    if not len(texts) or not str(texts[0]).startswith(_MARK):
+        return Description()
+    try:
+        return Description.model_validate_json(texts[0].removeprefix(_MARK))
+    except ValidationError:
+        raise InputError("its column 'description' is damaged. Remove it.") from None
 
 
 def read_extras(log: Log, steps: Steps, description: Description) -> dict[str, Any]:

@@ -26,7 +26,7 @@ _LITERALS = (int, float, complex, str, bytes, np.generic)
 
 
 def fingerprint_of_format_1(value: object) -> str:
-    return digest(_Walk().describe(value, frozenset()))
+    return digest(_FormerWalk().describe(value, frozenset()))
 
 
 def _package(value: object) -> str:
@@ -117,7 +117,7 @@ def _boxes(lows: np.ndarray, highs: np.ndarray) -> _Former:
     return _Former("_boxes", [lows.shape[1], highs.T.copy(), lows.T.copy(), len(lows)])
 
 
-class _Walk:
+class _FormerWalk:
     """Reduces a value to nested builtins with a stable repr."""
 
     def __init__(self) -> None:

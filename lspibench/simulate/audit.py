@@ -10,7 +10,7 @@ from ..core.domain import Domain
 from ..plugins import checks
 from .batches import Batches
 from .noise import SECOND, noise_in_python
-from .plan import Plan
+from .plan import EpisodePlan
 
 
 class Visits(NamedTuple):
@@ -26,7 +26,7 @@ class Visits(NamedTuple):
     tracked: np.ndarray | None = None
 
 
-def audit(domain: Domain, plan: Plan, policy: Compiled | None, visits: Visits) -> None:
+def audit(domain: Domain, plan: EpisodePlan, policy: Compiled | None, visits: Visits) -> None:
     """Refuse a plug-in that gives other numbers compiled than it gives in plain Python."""
     batches = Batches(domain, plan.start)
     legal = batches.mask(visits.states)
@@ -40,7 +40,7 @@ def audit(domain: Domain, plan: Plan, policy: Compiled | None, visits: Visits) -
 
 def explain_failure(
     domain: Domain,
-    plan: Plan,
+    plan: EpisodePlan,
     policy: Compiled | None,
     state: np.ndarray,
     action: int,
@@ -68,7 +68,7 @@ def explain_failure(
     )
 
 
-def _compare_resets(batches: Batches, keys: np.ndarray, plan: Plan) -> None:
+def _compare_resets(batches: Batches, keys: np.ndarray, plan: EpisodePlan) -> None:
     domain, sampling = batches.domain, plan.start == "sampling"
     for key, state in zip(keys, batches.begin(keys, plan.box), strict=True):
         u = noise_in_python(domain.draws, key, 0)

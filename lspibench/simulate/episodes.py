@@ -15,7 +15,7 @@ from ..plugins import checks
 from . import dynamics
 from .audit import Visits, audit, explain_failure
 from .noise import SECOND, make_explore, make_noise
-from .plan import Plan, for_kernels
+from .plan import EpisodePlan, for_kernels
 
 _CHUNK = 2**18  # Samples per call, so that memory follows what episodes yield, not their limit.
 
@@ -56,7 +56,7 @@ def _blank(domain: Domain, count: int, doubled: bool) -> _Columns:
     )
 
 
-def _make_episodes(domain: Domain, plan: Plan, choose: Choose) -> Callable[..., Any]:
+def _make_episodes(domain: Domain, plan: EpisodePlan, choose: Choose) -> Callable[..., Any]:
     begin, step = dynamics.make_begin(domain, plan.start), dynamics.make_step(domain)
     mask, explore = dynamics.make_mask(domain), make_explore(domain.n_actions, domain.masked)
     noise, dimension, doubled = make_noise(domain.draws), len(domain.state_names), plan.doubled
@@ -108,7 +108,7 @@ def _make_episodes(domain: Domain, plan: Plan, choose: Choose) -> Callable[..., 
     return episodes
 
 
-def sample(domain: Domain, plan: Plan) -> dict[str, Any]:
+def sample(domain: Domain, plan: EpisodePlan) -> dict[str, Any]:
     """The columns of `Samples`."""
     policy, choose, w = for_kernels(domain, plan)
     episodes = kernel(_make_episodes(domain, plan, choose))
@@ -137,7 +137,7 @@ def join(chunks: list[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
 
 
 def audit_samples(
-    domain: Domain, plan: Plan, policy: Compiled | None, columns: dict[str, np.ndarray]
+    domain: Domain, plan: EpisodePlan, policy: Compiled | None, columns: dict[str, np.ndarray]
 ) -> None:
     """Audit steps from all over the samples, and the last of the longest episode."""
     if domain.built_in and policy is None:

@@ -16,7 +16,7 @@ from ..kernels.forms import are_whole
 from ..plugins import checks
 from . import rollouts as kernels
 from . import stepwise
-from .plan import Plan, check_domain, runs_in_kernels
+from .plan import EpisodePlan, check_domain, runs_in_kernels
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -97,7 +97,7 @@ def evaluate(
     check_evaluation(count, horizon)
     keys = streams.keys(seed, streams.Purpose.EVALUATION, count)
     first = None if given is None else np.repeat(given, rollouts, axis=0)
-    plan = Plan(keys, horizon, policy, epsilon, starts=first, discount=discount)
+    plan = EpisodePlan(keys, horizon, policy, epsilon, starts=first, discount=discount)
     if isinstance(domain, Domain) and runs_in_kernels(policy):
         totals = kernels.roll_out(domain, plan)
     else:

@@ -11,7 +11,7 @@ from ..core.environment import Environment
 from ..kernels.choice import NO_WEIGHTS, Choose, no_choice
 
 
-class Plan(NamedTuple):
+class EpisodePlan(NamedTuple):
     """Episodes of at most `horizon` steps, one for each key.
 
     Parameters
@@ -61,7 +61,7 @@ def runs_in_kernels(policy: object) -> bool:
     return isinstance(policy, Random) or is_compiled(policy)
 
 
-def for_kernels(domain: Domain, plan: Plan) -> tuple[Compiled | None, Choose, np.ndarray]:
+def for_kernels(domain: Domain, plan: EpisodePlan) -> tuple[Compiled | None, Choose, np.ndarray]:
     """The plan's policy compiled, with its `choose` and its weights. The random one needs none."""
     example = domain.examples[0]  # Finding the examples tries the domain in plain Python.
     if isinstance(plan.policy, Random):

@@ -18,7 +18,7 @@ from ..kernels.lanes import LANES, PITCH
 from . import dynamics
 from .audit import Visits, audit, explain_failure
 from .noise import make_explore, make_noise
-from .plan import Plan, Totals, for_kernels
+from .plan import EpisodePlan, Totals, for_kernels
 
 # Rows of the table of lanes. What the domain tracks follows the state.
 STEPS, RETURN, DISCOUNTED, FATE, OWNER, KEY, ACTION, CHECK, STATE = range(9)
@@ -126,7 +126,7 @@ def make_rollouts(
     return rollouts
 
 
-def roll_out(domain: Domain, plan: Plan) -> Totals:
+def roll_out(domain: Domain, plan: EpisodePlan) -> Totals:
     policy, choose, w = for_kernels(domain, plan)
     rollouts = _kernel(domain, plan, choose)
     settings = Settings(w, plan.horizon, plan.chance, plan.discount or 0.0)
@@ -152,7 +152,7 @@ def roll_out(domain: Domain, plan: Plan) -> Totals:
     return Totals(steps, totals[RETURN], totals[DISCOUNTED], terminated, totals[OWNER:])
 
 
-def _kernel(domain: Domain, plan: Plan, choose: Choose) -> Kernel:
+def _kernel(domain: Domain, plan: EpisodePlan, choose: Choose) -> Kernel:
     """Hashing a kernel's code takes milliseconds, so built-in parts keep theirs between calls.
 
     A plug-in may have been edited since the last call.

@@ -13,7 +13,7 @@ from ..core.environment import Environment
 from ..core.samples import Samples
 from . import stepwise
 from .episodes import check_samples, sample
-from .plan import Plan, check_domain, runs_in_kernels
+from .plan import EpisodePlan, check_domain, runs_in_kernels
 
 Start = Literal["sampling", "reset", "box"]
 
@@ -56,7 +56,7 @@ def collect(
     limits.check(horizon, limits.HORIZON, "steps per episode", "Lower horizon.")
     keys = streams.keys(seed, streams.Purpose.SAMPLING, count)
     policy, most = Random() if behaviour is None else behaviour, steps or count * horizon
-    plan = Plan(keys, horizon, policy, epsilon, start, corners, steps=most, doubled=doubled)
+    plan = EpisodePlan(keys, horizon, policy, epsilon, start, corners, steps=most, doubled=doubled)
     if isinstance(domain, Domain) and runs_in_kernels(policy):
         columns = sample(domain, plan)
     else:

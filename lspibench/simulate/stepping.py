@@ -12,7 +12,7 @@ from ..core.environment import Environment
 from .audit import explain_failure
 from .batches import Batches
 from .noise import SECOND
-from .plan import Plan
+from .plan import EpisodePlan
 
 _ENVIRONMENTS = 32  # Gymnasium environments that share one call of the policy.
 _NUMBERS = 2**22  # Of the states of a domain's episodes that run together.
@@ -40,7 +40,7 @@ class Stepped(NamedTuple):
 
 
 @contextmanager
-def stepper_for(domain: Domain | Environment, plan: Plan) -> Iterator[Stepper]:
+def stepper_for(domain: Domain | Environment, plan: EpisodePlan) -> Iterator[Stepper]:
     if isinstance(domain, Domain):
         yield DomainStepper(domain, plan)
         return
@@ -51,7 +51,7 @@ def stepper_for(domain: Domain | Environment, plan: Plan) -> Iterator[Stepper]:
 
 
 class DomainStepper:
-    def __init__(self, domain: Domain, plan: Plan) -> None:
+    def __init__(self, domain: Domain, plan: EpisodePlan) -> None:
         self.domain, self.plan, self.batches = domain, plan, Batches(domain, plan.start)
         self.width = _NUMBERS // len(domain.examples[0])
 
@@ -112,7 +112,7 @@ class _GymnasiumStepper:
 
     width = _ENVIRONMENTS
 
-    def __init__(self, domain: Environment, plan: Plan, stack: ExitStack) -> None:
+    def __init__(self, domain: Environment, plan: EpisodePlan, stack: ExitStack) -> None:
         self.domain, self.plan, self._stack = domain, plan, stack
         self._envs: list[Any] = []
         self._first = 0

@@ -16,7 +16,7 @@ from ..jit import kernel
 from .audit import Visits, audit
 from .episodes import audit_samples, check_samples, join
 from .noise import Explore, make_explore
-from .plan import Plan, Totals
+from .plan import EpisodePlan, Totals
 from .stepping import DomainStepper, Stepper, stepper_for
 
 Columns = dict[str, np.ndarray]
@@ -26,7 +26,7 @@ _JOINED = 1024  # Steps after which their many small arrays are joined, to spare
 class _Episodes:
     """Runs episodes of a plan."""
 
-    def __init__(self, domain: Domain | Environment, plan: Plan, stepper: Stepper) -> None:
+    def __init__(self, domain: Domain | Environment, plan: EpisodePlan, stepper: Stepper) -> None:
         self.plan, self.stepper = plan, stepper
         self.actor = as_actor(plan.policy, domain.n_actions, domain.form)
         self._explore = kernel(_make_explores(make_explore(domain.n_actions, domain.masked)))
@@ -52,7 +52,7 @@ class _Episodes:
             legal = None if legal is None else columns["next_legal"][live]
 
 
-def sample(domain: Domain | Environment, plan: Plan) -> dict[str, Any]:
+def sample(domain: Domain | Environment, plan: EpisodePlan) -> dict[str, Any]:
     """The columns of `Samples`."""
     waves, done, taken = [], 0, 0
     with stepper_for(domain, plan) as stepper:
@@ -81,7 +81,7 @@ def sample(domain: Domain | Environment, plan: Plan) -> dict[str, Any]:
     return columns
 
 
-def roll_out(domain: Domain | Environment, plan: Plan) -> Totals:
+def roll_out(domain: Domain | Environment, plan: EpisodePlan) -> Totals:
     total = len(plan.keys)
     steps, terminated = np.zeros(total, np.int64), np.zeros(total, bool)
     returns, discounted = np.zeros(total), np.zeros(total)

@@ -56,7 +56,7 @@ class Trace(Table):
     variables: list[str] = []  # noqa: RUF012 (pydantic copies it)
 
 
-class Fit(NamedTuple):
+class Trained(NamedTuple):
     """A cell's policy and what it was made from. A baseline has no samples."""
 
     domain: Any
@@ -135,13 +135,13 @@ class Control(Study):
         arrays = artefacts.of_policy(fit.policy, fit.basis) | cell.scratch["checksum"]
         return Outcome([row | dict(fit.columns)], self._traced(fit, cell), arrays)
 
-    def fit(self, cell: Cell) -> Fit:
+    def fit(self, cell: Cell) -> Trained:
         domain, basis = self.build()
         if self._baseline:
-            return Fit(domain, basis, None, policies.make(self._baseline, domain, cell), {})
+            return Trained(domain, basis, None, policies.make(self._baseline, domain, cell), {})
         assert self.learner is not None
         samples = self.samples(domain, cell)
-        return Fit(domain, basis, samples, *policies.learn(self.learner, samples, basis, cell))
+        return Trained(domain, basis, samples, *policies.learn(self.learner, samples, basis, cell))
 
     def score(self, domain: Any, policy: Any, cell: Cell) -> dict[str, Any]:
         if not domain:
@@ -275,7 +275,7 @@ class Control(Study):
             metrics["discounted"] = Metric(f"Return discounted by {discount:g}", None, "higher")
         return metrics | {name: measure.metric for name, measure in domain.measures.items()}
 
-    def _traced(self, fit: Fit, cell: Cell) -> dict[str, list[Row]]:
+    def _traced(self, fit: Trained, cell: Cell) -> dict[str, list[Row]]:
         if not self.trace or (self.trace.size, self.trace.seed) != (cell.size, cell.seed):
             return {}
         domain, policy, tables = fit.domain, fit.policy, {}

@@ -88,7 +88,8 @@ class Prediction(Study):
         check_steps(size)
 
     def memory(self, size: int) -> int:
-        return 100 * size * (1 + self.tuning_walks * bool(self.tune))
+        walks = 1 + self.tuning_walks if self.tune else 1
+        return 100 * size * walks
 
     def plugins(self) -> object:
         return [part.function for part in (self.problem, self.learner) if not part.built_in]

@@ -16,7 +16,7 @@ from ..core.policy_file import parse_policy, write_policy
 from ..core.samples import Samples
 from ..policies import restore
 from . import artefacts
-from .control import Control, Fit
+from .control import Control, Trained
 from .study import Cell, Row
 
 _CHANGED = "lspibench, a library, a plug-in or a log has changed since the run"
@@ -117,5 +117,5 @@ class Recovery:
         return self.rebuild()
 
     @cached_property
-    def _fit(self) -> Fit:
+    def _fit(self) -> Trained:
         return self._study.fit(self.cell)

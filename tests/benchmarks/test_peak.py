@@ -11,7 +11,7 @@ import lspibench as lb
 from lspibench.exact import chains
 from lspibench.jit import kernel, packs
 from lspibench.jit.primitives import table
-from lspibench.learners.design import accumulate
+from lspibench.kernels.products import accumulate
 from lspibench.studies.random_chain import RandomChain
 from lspibench.studies.study import Cell
 

@@ -1,0 +1,38 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import lspibench as lb
+from lspibench.exact.problems import boyan
+from lspibench.learners.prediction_walk import walk
+
+CHAIN = lb.domains.chain()
+
+
+def test_one_sample():
+    samples = lb.collect(CHAIN, steps=5)
+    for index in (0, np.int64(3), -1):
+        assert len(samples[index]) == 1
+        assert (samples[index].next_states == samples.next_states[index]).all()
+    assert len(list(samples)) == 5
+
+
+@given(st.lists(st.integers(1, 4), min_size=1, max_size=4))
+def test_concat_keeps_episodes_apart(counts):
+    sets = [lb.collect(CHAIN, count, 3, seed) for seed, count in enumerate(counts)]
+    joined = lb.Samples.concat(sets)
+    assert joined.episodes.tolist() == np.repeat(range(sum(counts)), 3).tolist()
+    assert joined.rewards.tolist() == [reward for part in sets for reward in part.rewards]
+    assert (joined.probabilities == 0.5).all()
+    assert joined.model is CHAIN.model
+
+
+def test_joined_walks_are_plain_samples():
+    assert type(lb.Samples.concat([walk(boyan(), 5), walk(boyan(), 7)])) is lb.Samples
+
+
+def test_sets_of_different_problems_are_not_joined():
+    wide = lb.Samples([[0, 0]], [0], [0], [[0, 0]], [False])
+    with pytest.raises(lb.InputError, match="number of state variables"):
+        lb.Samples.concat([lb.collect(CHAIN, steps=2), wide])
