@@ -101,6 +101,6 @@ def _data(measures: Measures, figure: Figure, by: Sequence[str], x: str) -> pd.D
 
 def _method(figure: Figure, seeds: int) -> str:
     words = f"{STATISTICS[figure.statistic].capitalize()} over {seeds:,} seeds"
-    if figure.kind == "curve" and figure.statistic not in ("min", "max"):
+    if figure.kind == "curve" and figure.statistic not in ("min", "max", "lowest_tenth"):
         words += ", with its 95% interval"
     return words + ("; each dot is one seed." if figure.seeds else ".")

@@ -22,6 +22,7 @@ STATISTICS = {
     "iqm": "interquartile mean",
     "min": "lowest",
     "max": "highest",
+    "lowest_tenth": "mean of the lowest tenth",
     "wins": "probability of improvement",
 }
 

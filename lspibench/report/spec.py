@@ -24,7 +24,7 @@ ABOUT = 0.1  # "About v" is within this share of v.
 Names = Annotated[list[str], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)]
 Value = bool | int | float | str
 # `wins` needs `versus`: the share of seeds on which the selection is better, ties counting half.
-Statistic = Literal["mean", "median", "iqm", "min", "max", "wins"]
+Statistic = Literal["mean", "median", "iqm", "min", "max", "lowest_tenth", "wins"]
 
 
 class _Table(BaseModel):

@@ -48,7 +48,7 @@ def estimate(
     # Diverged seeds overflow, and BCa then has no answer: those are results, not faults.
     with warnings.catch_warnings(action="ignore"):
         value = float(_POINTS[statistic](scores))
-        if not interval or count == 1 or statistic in ("min", "max"):
+        if not interval or count == 1 or statistic in ("min", "max", "lowest_tenth"):
             return Summary(value, seeds=count)
         if statistic == "median":
             ends = stats.quantile_test(scores).confidence_interval(CONFIDENCE)
@@ -74,6 +74,7 @@ _POINTS: dict[str, Callable] = {
     "iqm": _iqm,
     "min": np.min,
     "max": np.max,
+    "lowest_tenth": lambda scores: np.sort(scores)[: -(-len(scores) // 10)].mean(),
 }
 
 

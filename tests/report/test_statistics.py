@@ -113,3 +113,8 @@ def test_one_infinite_seed_makes_the_mean_infinite_but_not_the_median():
 def test_an_interval_holds_its_value_and_stays_in_bounds(values, statistic):
     value, low, high, _ = estimate(np.array(values), statistic, SHARE)
     assert np.isnan(low) or -1e-12 <= low <= value + 1e-12 <= high + 2e-12 <= 1 + 3e-12
+
+
+def test_the_lowest_tenth():
+    assert estimate(np.arange(20.0)[::-1], "lowest_tenth", FREE).value == 0.5
+    assert estimate(np.array([3.0, 2.0]), "lowest_tenth", FREE).value == 2
