@@ -9,5 +9,6 @@ STUDIES = {
         "garnet-projection",
         "garnet-iteration",
         "prediction",
+        "off-policy",
     )
 }
