@@ -46,22 +46,41 @@ def walk(mdp, rng, episodes, steps, chances=None, starts=None):
     return lb.Samples(*columns, 0 * episode, episodes=episode, action_labels=range(n_actions))
 
 
-def lake(seed, episodes):
-    """Random play on FrozenLake, the true value of a list of actions, and the best such list."""
-    env = gymnasium.make("FrozenLake-v1").unwrapped
-    transitions, rewards = np.zeros((16, 4, 16)), np.zeros((16, 4))
-    for state, action in np.ndindex(16, 4):
-        for chance, following, reward, _ in env.P[state][action]:
-            transitions[state, action, following] += chance
+def toy_log(name, seed, episodes, steps):
+    """Random play in one of Gymnasium's tables, its MDP, and its start's chances.
+
+    The MDP has one more state, in which every episode ends.
+    """
+    env = gymnasium.make(next(id for id in gymnasium.registry if id.startswith(f"{name}-")))
+    env, rng = env.unwrapped, np.random.default_rng(seed)
+    end, n_actions = len(env.P), len(env.P[0])
+    transitions, rewards = np.zeros((end + 1, n_actions, end + 1)), np.zeros((end + 1, n_actions))
+    transitions[end, :, end] = 1
+    for state, action in np.ndindex(end, n_actions):
+        for chance, following, reward, ended in env.P[state][action]:
+            transitions[state, action, end if ended else following] += chance
             rewards[state, action] += chance * reward
-    mdp, ends = lb.MDP(transitions, rewards), np.isin(env.desc.ravel(), [b"H", b"G"])
-    log = walk(mdp, np.random.default_rng(seed), episodes, 60, starts=np.zeros(episodes, int))
-    log = log[~ends[log.states[:, 0].astype(int)]]
-    there = log.next_states[:, 0].astype(int)
-    log = lb.Samples(
-        log.states, log.actions, there == 15, there, ends[there], episodes=log.episodes
-    )
-    return log, lambda actions: mdp.values(actions, 0.95)[0], mdp.solve(0.95)[0]
+    starts, rows = np.append(env.initial_state_distrib, 0), []
+    for episode, state in enumerate(rng.choice(end + 1, episodes, p=starts)):
+        for action, draw in zip(
+            rng.integers(n_actions, size=steps), rng.random(steps), strict=True
+        ):
+            outcomes = env.P[state][action]  # They are equally likely.
+            _, following, reward, ended = outcomes[int(draw * len(outcomes))]
+            rows.append((state, action, reward, following, ended, episode))
+            if ended:
+                break
+            state = following
+    *columns, episode = np.transpose(rows)
+    return lb.Samples(*columns, episodes=episode), lb.MDP(transitions, rewards), starts
+
+
+def table_actions(policy, count):
+    """What a table from `fit` does in the states from 0, read off without compiling its basis."""
+    *listed, other = policy.weights.argmax(axis=0)
+    actions = np.full(count, other)
+    actions[np.ravel(policy.basis.recipe["states"]).astype(int)] = listed
+    return actions
 
 
 def slide(seed, episodes, steps):

@@ -35,7 +35,7 @@ class Planner:
         if caution == np.inf:
             preference = self.habit
         else:
-            q = self._iterate(caution * self._excess_error) if caution else self._boldest
+            q = self._iterate(caution * self._excess_error)
             preference = np.round(q / (_STEP * (np.abs(q[self.tried]).max() or 1.0)))
             preference[~self.tried] = -np.inf
         order = np.lexsort((-self.habit, -preference))
@@ -51,6 +51,7 @@ class Planner:
         return self._in_order(floor, np.argsort(-self.overall, stable=True)[None])[0]
 
     def _in_order(self, q: np.ndarray, order: np.ndarray) -> np.ndarray:
+        """Lower `q` just enough that each row falls strictly along its `order`."""
         ranked = np.take_along_axis(q, order, axis=1)
         steps = _STEP * np.abs(q).max() * np.arange(q.shape[1])
         np.put_along_axis(q, order, np.minimum.accumulate(ranked + steps, axis=1) - steps, axis=1)
@@ -58,9 +59,8 @@ class Planner:
 
     def _iterate(self, penalty: np.ndarray | float) -> np.ndarray:
         """Value iteration. A situation with no tried action has the worst possible value."""
-        rewards = np.where(
-            self.tried, self.model.rewards.reshape(self.tried.shape) - penalty, -np.inf
-        )
+        rewards = self.model.rewards.reshape(self.tried.shape) - penalty
+        rewards[~self.tried] = -np.inf
         values = np.zeros(len(self.table.state))
         for _ in range(_MOST_SWEEPS):
             q = rewards + self.discount * (self.model.successors @ values).reshape(rewards.shape)
@@ -75,7 +75,7 @@ class Planner:
     def _best(self, q: np.ndarray) -> np.ndarray:
         legal = self.table.legal
         options = q if legal is None else np.where(legal, q[self.table.state], -np.inf)
-        best = np.asfortranarray(options).max(axis=1)
+        best = np.asfortranarray(options).max(axis=1)  # NumPy is slow along short rows.
         return np.where(np.isfinite(best), best, self.returns.worst)
 
     @cached_property
@@ -83,13 +83,10 @@ class Planner:
         return bool(self.table.log.samples.terminated.any())
 
     @cached_property
-    def _boldest(self) -> np.ndarray:
-        return self._iterate(0.0)
-
-    @cached_property
     def _excess_error(self) -> np.ndarray:
+        """Each pair's standard error, less that of its state's most frequent action."""
         model = self.model
-        values = self._best(self._boldest)
+        values = self._best(self._iterate(0.0))
         # A dead end is no noise. Its worst case is in Q already.
         values = np.append(np.where(values > self.returns.worst, values, np.median(values)), 0.0)
         targets = self.table.log.samples.rewards[model.rows]

@@ -7,8 +7,9 @@ over how often the log does: the doubly robust estimate with marginal ratios (Ka
 2020).
 
 A rare pair may have no held-out row to correct its luck. So the value that is corrected is that of
-the *tempered* policy, which takes a pair of n rows with the chance n / (n + m), and otherwise does
-what the log did. That is the posterior mean when a state's actions are alike to within m rows.
+the *tempered* policy, which takes a pair with the chance n / (n + m), and otherwise does what the
+log did. That is the posterior mean when a state's actions are alike to within m rows. n counts the
+pair's rows but one, which may be the luck that it was picked for.
 """
 
 from typing import NamedTuple
@@ -20,8 +21,10 @@ from .counted import CountedModel, Tabulation, conclude
 from .values import Estimate, less_optimism, spanning
 
 FOLDS = 10
-# The folds' errors are correlated, as each fold's rows teach the other folds' policies.
-_DEPENDENCE = 1.5
+# The folds' errors are correlated, as each fold's rows teach the other folds' policies. That
+# can double the variance, when the policies follow mostly noise.
+_DEPENDENCE = 2.0
+_LONE_ROW = 0.01  # What a pair's only row counts: enough only if outcomes have no noise.
 
 
 class Fold(NamedTuple):
@@ -74,8 +77,10 @@ class CrossFit:
         influence = weights[:, None] * np.vstack([fold.errors for fold in folds])
         variance = _DEPENDENCE * np.sum(influence**2, axis=0)
         unseen = conclude(self.table, values + influence.sum(axis=0), variance, influence, outside)
-        in_sample = self.whole.estimate(self._tempered(chances, self.whole))
-        optimism = -influence[:, 1].sum()
+        in_sample = self.whole.estimate(self.table.policy(chances))
+        tempered, _ = self.whole.values(self._tempered(chances, self.whole))
+        corrected = self.table.starts @ tempered[:-1, 1] + influence[:, 1].sum()
+        optimism = in_sample.value - corrected
         return spanning(unseen, less_optimism(in_sample, optimism, unseen, self.returns))
 
     def _habits(self, model: CountedModel) -> np.ndarray:
@@ -88,7 +93,8 @@ class CrossFit:
     def _tempered(self, chances: np.ndarray, model: CountedModel) -> sparse.csr_array:
         count = model.count.reshape(self.table.shape)[self.table.state]
         # An action that was never tried stays, so that it counts as leaving the data.
-        given_up = chances * (count > 0) * self.prior_rows / (count + self.prior_rows).clip(1e-300)
+        evidence = np.maximum(count - 1, _LONE_ROW)
+        given_up = chances * (count > 0) * self.prior_rows / (evidence + self.prior_rows)
         habits = given_up.sum(axis=1, keepdims=True) * self._habits(model)
         return self.table.policy(chances - given_up + habits)
 

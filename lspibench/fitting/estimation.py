@@ -1,5 +1,6 @@
 """What a log says that a policy is worth."""
 
+from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
@@ -12,7 +13,7 @@ from .comparison import Comparison
 from .importance import importance_estimate
 from .linear import Critic, lstdq
 from .log import Log, as_samples
-from .values import Estimate
+from .values import Estimate, spanning
 
 Method = Literal["model", "lstdq", "wis", "dr"]
 
@@ -75,4 +76,9 @@ def estimate_from(log: Log, policy: Any, method: Method, rng: np.random.Generato
     if method == "model":
         return stitched.stitched_estimate(log, rows, act, rng)
     direct, critic = lstdq(log, act)
-    return direct if method == "lstdq" else importance_estimate(log, act, critic)
+    if method == "dr":
+        return importance_estimate(log, act, critic)
+    # LSTDQ cannot see the error of its basis, nor that a policy leaves the data. The model can.
+    return replace(
+        spanning(direct, stitched.stitched_estimate(log, rows, act, rng)), value=direct.value
+    )

@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import NamedTuple, Self
 
 import numpy as np
+import pandas as pd
 
 from .. import bases
 from ..core.basis import Basis, extent
@@ -17,7 +18,8 @@ from .log import Log
 
 _FOURIER_FEATURES, _FOURIER_ORDER = 36, 9
 _RICH_FEATURES = 100
-_QUADRATIC_FEATURES = 250
+_MOST_FEATURES = 250
+_LEVELS = 64
 _SAMPLES_PER_WEIGHT = 3
 _CHUNK = 2**14
 
@@ -65,10 +67,7 @@ class Twin(NamedTuple):
 def smooth_bases(log: Log, rows: int) -> dict[str, Basis]:
     """The bases worth trying on so many `rows` of quantities, by name, the likeliest first."""
     bounds = log.samples.bounds().tolist()
-    levels: list[list[float]] = [
-        [] if values is None else values[1:].tolist() for values in log.categories
-    ]
-    varies = np.array([values is None for values in log.categories]) & (np.ptp(bounds, axis=1) > 0)
+    levels, varies = _levels(log), ~log.categorical & (np.ptp(bounds, axis=1) > 0)
     count, copies = int(varies.sum()), 1 + sum(map(len, levels))
     afforded = rows / (_SAMPLES_PER_WEIGHT * log.samples.n_actions * copies)
 
@@ -76,10 +75,10 @@ def smooth_bases(log: Log, rows: int) -> dict[str, Basis]:
         most = min(features, afforded)
         return max(n for n in range(_FOURIER_ORDER + 1) if not n or (n + 1) ** count <= most)
 
-    usual = highest_order(_FOURIER_FEATURES)
-    orders = [usual, round(0.6 * usual), highest_order(_RICH_FEATURES / copies)]
+    usual = highest_order(min(_FOURIER_FEATURES, _MOST_FEATURES / copies))
+    orders = [usual, round(0.6 * usual), highest_order(_RICH_FEATURES / copies)] if count else [1]
     found = {f"fourier {n}": bases.fourier((n * varies).tolist(), bounds) for n in orders if n}
-    if math.comb(len(bounds) + 2, 2) <= min(_QUADRATIC_FEATURES, afforded):
+    if math.comb(len(bounds) + 2, 2) <= min(_MOST_FEATURES / copies, afforded):
         found["polynomial 2"] = bases.polynomial(2, bounds)
     found["polynomial 1"] = bases.polynomial(1, bounds)
     if copies == 1:
@@ -88,3 +87,15 @@ def smooth_bases(log: Log, rows: int) -> dict[str, Basis]:
         f"{name} by category": bases.by_category(dict(basis.recipe or {}), levels)
         for name, basis in found.items()
     }
+
+
+def _levels(log: Log) -> list[list[float]]:
+    """For each variable, the values that get features of their own: its most frequent ones.
+
+    The shared features stand for the most frequent of all, and for those that are too rare.
+    """
+    most = max(2, _LEVELS // max(log.categorical.sum(), 1))
+    return [
+        sorted(pd.Series(column).value_counts().index[1:most].tolist()) if is_category else []
+        for column, is_category in zip(log.samples.states.T, log.categorical, strict=True)
+    ]

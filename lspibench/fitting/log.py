@@ -18,6 +18,8 @@ _FEWEST_GROUPS = 20
 _LONGEST_STRETCH = 1000
 _PROBES = 200_000  # Rows that show what kind of variable a column is.
 _FEW_VALUES = 10  # A variable with no more whole values than this is a category.
+_ROWS_PER_CATEGORY = 50
+_SMALL_TABLE = 100
 _NOVEL = 0.05  # Measurements make a table only if at most this share of them occurs just once.
 
 
@@ -61,28 +63,34 @@ class Log:
         self.groups = episode
 
     @cached_property
-    def categories(self) -> list[np.ndarray | None]:
-        """For each state variable, its values if they are categories, or None for a quantity."""
-        found: list[np.ndarray | None] = []
-        for variable, column in enumerate(self.samples.states.T):
-            labelled = bool(self.samples.state_labels and self.samples.state_labels[variable])
-            if labelled or _are_few_whole_numbers(column[:_PROBES]):
-                values = pd.unique(np.append(column, self.samples.next_states[:, variable]))
-                found.append(np.sort(values) if labelled or len(values) <= _FEW_VALUES else None)
-            else:
-                found.append(None)
-        return found
+    def categorical(self) -> np.ndarray:
+        """A flag for each state variable: whether its values are categories, not quantities.
+
+        Labels always are. So are a few whole numbers, unless they split the log too finely.
+        """
+        probes, labels = self._probes, self.samples.state_labels
+        labelled = np.array([*map(bool, labels)] if labels else [False] * probes.shape[1])
+        few = labelled | [_are_few_whole_numbers(column) for column in probes.T]
+        if few.any() and number_rows(probes[:, few]).max() < len(probes) / _ROWS_PER_CATEGORY:
+            return few
+        return labelled
 
     @cached_property
     def finite(self) -> bool:
         """Whether the states are ids, labels or values that recur, so that a table suits them."""
-        states = self.samples.states
-        probes = states[:: 1 + len(states) // _PROBES]
+        states, probes = self.samples.states, self._probes
         if (probes != np.round(probes)).any():
             return bool(np.sum(np.bincount(number_rows(probes)) == 1) <= _NOVEL * len(probes))
-        if states.shape[1] == 1 or all(values is not None for values in self.categories):
-            return True
-        return bool(number_rows(states).max() < len(states) / 2)
+        distinct = number_rows(states).max() + 1
+        if states.shape[1] == 1:  # An id, unless it is hardly ever the same twice.
+            return bool(
+                self.samples.state_labels or distinct <= max(0.9 * len(states), _SMALL_TABLE)
+            )
+        return bool(distinct <= max(len(states) / 2, _FEW_VALUES))
+
+    @property
+    def _probes(self) -> np.ndarray:
+        return self.samples.states[:: 1 + len(self.samples) // _PROBES]
 
     @cached_property
     def runs(self) -> Runs:

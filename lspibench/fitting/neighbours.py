@@ -17,10 +17,9 @@ _PROBES = 400  # Rows on which the model is tuned.
 _DRAWS = (4, 16)  # How many neighbours a step may draw from.
 _LOCAL_VARIABLES = 8  # With more, the neighbours are too far apart to give slopes of their own.
 _RIDGES = (1e-3, 0.1, 3.0)  # How strongly local slopes may be drawn to those of the whole log.
+_FIRST_LOCAL = 2  # The first choice of slopes that is a local fit.
 _SLACK = 0.5  # The search may take a neighbour that is this much farther than the nearest.
-# A state is outside the data if its neighbour is farther away than both of these: a number of
-# standard deviations, and a multiple of the distance within which most logged states have one.
-_RADIUS, _USUAL_GAPS, _MOST = 1.0, 1.5, 0.95
+_USUAL = 0.95  # The usual gap is the distance within which this share of rows has a neighbour.
 LOST = 3.0  # So many radii away, the model says nothing at all.
 
 
@@ -41,7 +40,7 @@ class Neighbours:
     ) -> None:
         self.log, self.rows, self.merged = log, rows, merged
         self.samples = samples = log.samples[rows]
-        self.quantities = np.array([values is None for values in log.categories])
+        self.quantities = ~log.categorical
         self.whole = np.flatnonzero((samples.states == np.round(samples.states)).all(axis=0))
         spread = samples.states.std(axis=0)
         self.scale = np.where(self.quantities, 1 / np.where(spread > 0, spread, 1), _APART)
@@ -92,47 +91,40 @@ class Neighbours:
                 rows = (self.samples.actions == action) & self.valid[:, outcomes].all(axis=1)
                 if rows.sum() > 3 * self.x.shape[1]:
                     x = self.x[rows] - self.x[rows].mean(axis=0)
-                    slopes[action, :, outcomes] = np.linalg.lstsq(x, self.y[rows, outcomes], 1e-4)[
-                        0
-                    ]
+                    fitted = np.linalg.lstsq(x, self.y[rows, outcomes], rcond=1e-4)[0]
+                    slopes[action, :, outcomes] = fitted
         return slopes
 
-    def _local_slopes(
-        self, rows: np.ndarray, near: np.ndarray, use: np.ndarray
+    def _slope_choices(
+        self, rows: np.ndarray, near: np.ndarray, found: np.ndarray
     ) -> list[np.ndarray]:
-        """Choices of slopes at `rows`: none, the overall ones, and fits to the neighbours in `use`.
+        """Slopes at `rows`: none, the overall ones, and fits to the neighbours that were `found`.
 
         A fit is a ridge regression of what the overall slopes leave unexplained.
         """
-        overall = self.overall[self.samples.actions[rows]]
+        actions, variables = self.samples.actions, self.x.shape[1]
+        overall = self.overall[actions[rows]]
         choices = [np.zeros_like(overall), overall]
-        if self.x.shape[1] > _LOCAL_VARIABLES:
+        if not 0 < variables <= _LOCAL_VARIABLES:
             return choices
-        use = (
-            use
-            & self.valid[near, 0]
-            & (self.samples.actions[rows] == self.samples.actions[near].T).T
-        )
-        weights, x = use[..., None], self.x[near]
-        x = (
-            x - np.sum(x * weights, 1, keepdims=True) / weights.sum(1, keepdims=True).clip(1)
-        ) * weights
+        used = (found & self.valid[near, 0] & (actions[near] == actions[rows, None]))[..., None]
+        x = self.x[near] * used
+        x -= used * x.sum(axis=1, keepdims=True) / used.sum(axis=1, keepdims=True).clip(1)
         gram = x.mT @ x
         unexplained = x.mT @ self.y[near] - gram @ overall
-        unit = (np.trace(gram, axis1=1, axis2=2)[:, None, None] / x.shape[2] + 1e-12) * np.eye(
-            x.shape[2]
-        )
-        return choices + [
-            overall + np.linalg.solve(gram + ridge * unit, unexplained) for ridge in _RIDGES
-        ]
+        size = np.trace(gram, axis1=1, axis2=2) / variables + 1e-12
+        unit = size[:, None, None] * np.eye(variables)
+        for ridge in _RIDGES:
+            choices.append(overall + np.linalg.solve(gram + ridge * unit, unexplained))
+        return choices
 
     def _slopes(self, rows: np.ndarray) -> np.ndarray:
         """The slopes at `rows`. Local ones are fitted when a row is first drawn."""
-        if self.choice.max() < 2:
+        if self.choice.max() < _FIRST_LOCAL:  # Then a choice of 0 or 1 is a factor.
             return self.overall[self.samples.actions[rows]] * self.choice
         if len(new := np.unique(rows[~self.fitted[rows]])):
             gaps, near = self._nearest(self.tree.data[new], self.span)
-            choices = self._local_slopes(new, near, np.isfinite(gaps))
+            choices = self._slope_choices(new, near, np.isfinite(gaps))
             self.slopes[new], self.fitted[new] = np.choose(self.choice, choices), True
         return self.slopes[rows]
 
@@ -142,19 +134,19 @@ class Neighbours:
         gaps, near = self._nearest(points[probes], self.span + 1)
         gaps, near = gaps[:, 1:], near[:, 1:]  # The nearest is the probe itself.
         found = np.isfinite(gaps)
-        usual = np.quantile(gaps[found[:, 0], 0], _MOST) if found.any() else 0.0
-        self.radius = min(max(_RADIUS, _USUAL_GAPS * usual), _APART / (2 * LOST))
+        usual = np.quantile(gaps[found[:, 0], 0], _USUAL) if found.any() else 0.0
+        self.radius = _radius(float(usual))
 
         offsets = self.x[probes, None] - self.x[near]
         counted = found[..., None] & self.valid[near] & self.valid[probes, None]
         misses = [
             (self.y[near] + offsets @ slopes - self.y[probes, None]) * counted
-            for slopes in self._local_slopes(probes, near, found)
+            for slopes in self._slope_choices(probes, near, found)
         ]
         # Absolute errors, so that a few jumps do not decide. A slope must earn its place.
         errors = np.array([np.abs(miss[:, : _DRAWS[0]]).sum(axis=(0, 1)) for miss in misses])
         self.choice = np.argmax(errors <= 1.02 * errors.min(axis=0) + 1e-12, axis=0)
-        if self.choice.max() >= 2:
+        if self.choice.max() >= _FIRST_LOCAL:
             self.slopes = np.zeros((len(points), *self.overall.shape[1:]))
             self.fitted = np.zeros(len(points), bool)
 
@@ -166,3 +158,13 @@ class Neighbours:
             for count in _DRAWS
         )
         self.draws = _DRAWS[-1] if (many <= few).all() and (many < few).any() else _DRAWS[0]
+
+
+def _radius(usual_gap: float) -> float:
+    """How far a state may be from its neighbour and still be inside the data.
+
+    That is one standard deviation: less in a log so dense that a hole of that size is no accident,
+    and more in one so sparse that its own states lie farther apart.
+    """
+    radius = max(np.clip(25 * usual_gap, 0.1, 1.0), 1.5 * usual_gap)
+    return float(min(radius, _APART / (2 * LOST)))

@@ -30,7 +30,8 @@ _SEARCH_ROWS, _FINAL_ROWS = 30_000, 1_000_000
 _FEWEST_ROWS = 10
 _WIDE = 50  # Features. A wider basis is slow, and gets fewer learners.
 _ROLLOUTS, _SHORT_ROLLOUTS = 192, 2000
-_FAR_DISCOUNT, _FAR_STEPS, _MOST_STEPS = 0.995, 300, 1000
+_FARTHER = 10  # The far-sighted discount looks so many times as far as the user's.
+_FAR_REMAINDER, _FAR_STEPS, _MOST_STEPS = 0.22, 500, 1000
 _WORST_SHARE = 0.1
 # Values tie if they differ by these shares of what is at stake, or of a return's deviation.
 _NEGLIGIBLE, _SMALL_EFFECT = 0.02, 0.1
@@ -181,11 +182,11 @@ def _learning(
 def _scorer(log: Log, rows: np.ndarray, rng: np.random.Generator) -> Callable[[Policy], _Score]:
     """Scores policies in the model of `rows`, all from the same starts and random numbers."""
     near = log.returns
-    far = Returns.of(log.samples, max(near.discount, _FAR_DISCOUNT))
+    far = Returns.of(log.samples, 1 - (1 - near.discount) / _FARTHER)
     short = log.samples.terminated.mean() > 0.3
     model, seed = Neighbours(log, rows, rng), rng.integers(2**63)
     starts = draw_starts(log, _SHORT_ROLLOUTS if short else _ROLLOUTS, rng)
-    steps = max(_FAR_STEPS, near.steps(0.01, _MOST_STEPS))
+    steps = max(far.steps(_FAR_REMAINDER, _FAR_STEPS), near.steps(0.01, _MOST_STEPS))
 
     def score(policy: Policy) -> _Score:
         act = as_act(policy, log.samples)

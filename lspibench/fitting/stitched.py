@@ -11,7 +11,8 @@ from .values import Estimate, Returns, margin, margin_of_mean
 
 MODEL_ROWS = 100_000  # A larger log is modelled by a random part.
 _REMAINDER, _MOST_STEPS = 1e-3, 5000
-_PILOT, _BUDGET = 24, 50_000  # Rollouts that show how long one is, and steps for all of them.
+_PILOT = 24  # Rollouts that show how long one is.
+_BUDGET, _PER_ROW = 50_000, 6  # Steps for all rollouts. A small log's own error needs fewer.
 _FEWEST, _MOST = 96, 12_000  # Rollouts.
 _DEALS, _PARTS = 3, 4  # The log is dealt into so many parts, so many times.
 _WHOLE = 0.01  # Episodes are whole if their cuts leave out at most this share of a value.
@@ -83,7 +84,8 @@ def stitched_estimate(
     model = Neighbours(log, rows, rng, merged=act is None)
     steps = returns.steps(_REMAINDER, _MOST_STEPS)
     length = len(roll_out(model, act, draw_starts(log, _PILOT, rng), steps, rng).rewards)
-    starts = draw_starts(log, int(np.clip(_BUDGET / length, _FEWEST, _MOST)), rng)
+    budget = min(_BUDGET, _PER_ROW * len(rows))
+    starts = draw_starts(log, int(np.clip(budget / length, _FEWEST, _MOST)), rng)
     rollouts = roll_out(model, act, starts, steps, rng)
     values = rollouts.values(returns)
 

@@ -60,7 +60,8 @@ class Returns(NamedTuple):
 
     @classmethod
     def of(cls, samples: Samples, discount: float) -> Self:
-        steps = UNDISCOUNTED_STEPS if discount == 1 else 1 / (1 - discount)
+        # Rounded, so that a discount of 0.95 gives 20 steps and not 19.99999999999998.
+        steps = UNDISCOUNTED_STEPS if discount == 1 else round(1 / (1 - discount), 10)
         rewards, ended = samples.rewards, samples.terminated
         # Any step might be the last, even in a log in which no episode ends.
         totals = [rewards.min(), rewards.max()]

@@ -9,7 +9,7 @@ from track import HERE, run
 
 PAGE = HERE.parents[1] / "docs" / "speed.md"
 ONE_CORE = ["test_ratios.py", "test_peers.py", "test_projections.py", "test_peak.py"]
-WHOLE = ["test_suites.py", "test_runner.py", "test_logs.py"]
+WHOLE = ["test_suites.py", "test_runner.py", "test_logs.py", "test_fit_time.py"]
 AVX2 = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma,+bmi,+bmi2,+popcnt"}
 LIBRARIES = "numba", "numpy", "gymnasium", "gymnax", "jax", "mushroom-rl"
 

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from logged import BALANCER, CARTPOLE, Table, bandit, covers, lake, slide, walk
+from logged import BALANCER, CARTPOLE, Table, bandit, covers, slide, toy_log, walk
 
 import lspibench as lb
 from lspibench.exact.random_problems import garnet
@@ -107,6 +107,13 @@ def test_the_interval_widens_where_the_policy_leaves_an_experts_data():
     assert covers(found, lb.evaluate(CARTPOLE, falling, discount=0.95).discounted.mean())
 
 
+def test_a_hole_in_a_dense_log_is_outside():
+    x = np.random.default_rng(0).random(20_000)
+    actions = (np.arange(20_000) % 2) * (np.abs(x - 0.5) > 0.2)
+    found = lb.estimate(lb.Samples(x, actions, actions, x, np.ones(20_000)), lambda state: 1)
+    assert 0.3 < found.outside < 0.4
+
+
 @pytest.mark.parametrize("finite", [True, False])
 def test_a_random_policy_is_valued_by_its_chances(finite):
     class Coin:
@@ -183,8 +190,11 @@ def test_the_behaviour_is_valued_past_the_cuts_of_its_episodes():
 
 
 def test_a_rare_goal_is_covered(full):
-    results = [lake(seed, 600) for seed in range(100 if full else 10)]
-    covered = [covers(lb.estimate(log, Table(best)), value(best)) for log, value, best in results]
+    covered = []
+    for seed in range(100 if full else 10):
+        log, mdp, starts = toy_log("FrozenLake", seed, 600, 100)
+        best, values = mdp.solve(0.95)
+        covered.append(covers(lb.estimate(log, Table(best)), starts @ values))
     assert np.mean(covered) >= 0.9
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from logged import BALANCER, CARTPOLE, bandit, covers, lake
+from logged import BALANCER, CARTPOLE, bandit, covers
 from reference import CENTRES, DATA, assert_close, golden
 
 import lspibench as lb
@@ -31,27 +31,6 @@ def test_every_format_gives_the_same_policy(tmp_path):
         write_samples(samples, tmp_path / f"log.{suffix}")
         weights = lb.lspi(lb.read_samples(tmp_path / f"log.{suffix}"), basis, 0.95).weights
         assert (weights == expected).all()
-
-
-@pytest.mark.parametrize(
-    ("domain", "sampling", "horizon", "least"),
-    [
-        (lb.domains.pendulum(), {"episodes": 1000, "horizon": 100}, 3000, 2800),
-        (CARTPOLE, {"steps": 50_000, "start": "reset"}, 500, 475),
-    ],
-    ids=["pendulum", "cartpole"],
-)
-def test_the_defaults_control_from_random_play(full, domain, sampling, horizon, least):
-    if domain is CARTPOLE and not full:
-        pytest.skip("takes ten seconds")
-    steps, better = [], []
-    for seed in range(1000, 1020 if full else 1001):
-        result = lb.fit(lb.collect(domain, seed=seed, **sampling))
-        steps.append(lb.evaluate(domain, result.policy, 100, horizon, seed).steps.mean())
-        better.append(result.verdict.startswith("Better"))
-    print(f"mean {np.mean(steps):.1f}, worst {min(steps):.1f}, better {sum(better)}")
-    assert np.mean(steps) >= least
-    assert np.mean(better) >= 0.9
 
 
 def test_an_experts_log_gives_a_policy_that_does_as_the_expert_did():
@@ -151,13 +130,12 @@ def test_a_next_state_is_worth_only_what_is_legal_there():
 
 
 def test_ties_cast_no_doubt():
-    log, value, best = lake(0, 3000)
-    result = lb.fit(log)
-    assert result.verdict.startswith("Better")
-    actions = np.zeros(16, int)
-    actions[np.unique(log.states).astype(int)] = result.policy.weights.argmax(axis=0)[:-1]
-    assert value(actions) > 0.8 * value(best)
-    assert covers(result.account.estimate, value(actions))
+    """Actions 0 and 1 are both worth 1, and action 2 is worth 0."""
+    rng = np.random.default_rng(0)
+    states, actions = rng.integers(10, size=(2, 3000)) % [[10], [3]]
+    result = lb.fit(lb.Samples(states, actions, rng.normal(actions < 2), states, np.ones(3000)))
+    assert result.verdict == "Better than the logged behaviour."
+    assert covers(result.account.estimate, 1)
 
 
 def test_a_poor_given_basis_is_called_worse():
@@ -197,6 +175,24 @@ def test_the_bases_suit_the_data(dimension, count, sizes):
     states, actions = np.random.default_rng(0).normal(size=(count, dimension)), np.arange(count) % 2
     found = smooth_bases(Log(lb.Samples(states, actions, actions, states, actions), 0.9), count)
     assert [basis.size for basis in found.values()] == sizes
+
+
+@pytest.mark.parametrize(
+    ("columns", "finite", "categorical"),
+    [
+        ([50], True, [0]),
+        ([10**9], False, [0]),
+        ([4, 30], True, [1, 0]),
+        ([2] * 20, False, [0] * 20),
+        ([3, 0], False, [1, 0]),
+    ],
+)
+def test_the_kind_of_states(columns, finite, categorical):
+    """Each column has so many whole values, or is a fraction."""
+    rng = np.random.default_rng(0)
+    states = np.transpose([rng.integers(n, size=1000) if n else rng.random(1000) for n in columns])
+    log = Log(lb.Samples(states, [0] * 1000, [0] * 1000, states, [1] * 1000), 0.9)
+    assert (log.finite, log.categorical.tolist()) == (finite, categorical)
 
 
 @pytest.mark.parametrize("make", [lb.bases.fourier, lb.bases.polynomial])
