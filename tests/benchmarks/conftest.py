@@ -5,6 +5,13 @@ from racing import race, reference_work
 from threadpoolctl import threadpool_limits
 
 
+@pytest.fixture(scope="session")
+def only_in_full(full):
+    """For benchmarks that check no answer, and so have nothing to say at a small size."""
+    if not full:
+        pytest.skip("it only measures, so it needs --full")
+
+
 @pytest.fixture(autouse=True)
 def one_blas_thread():
     with threadpool_limits(1):

@@ -10,25 +10,27 @@ from lspibench.learners.design import Design
 from lspibench.studies.random_chain import RandomChain
 from lspibench.studies.study import Cell
 
+pytestmark = pytest.mark.usefixtures("only_in_full")
+
 
 @pytest.fixture(scope="module")
-def rides(full):
+def rides():
     """Few enough to stay in the cache, whose speed depends less on the neighbours."""
-    return lb.collect(lb.domains.bicycle(), 500 if full else 20, 20)
+    return lb.collect(lb.domains.bicycle(), 500, 20)
 
 
 @pytest.mark.parametrize(
     "name", ["bicycle", "pendulum", "chain", "cartpole", "mountain_car", "acrobot"]
 )
-def test_rollouts(tracked, full, name):
+def test_rollouts(tracked, name):
     domain, policy = problem(name)
-    rollouts = 16 if not full else 8192 if name in ("chain", "cartpole", "mountain_car") else 2048
+    rollouts = 8192 if name in ("chain", "cartpole", "mountain_car") else 2048
     tracked(lambda: lb.evaluate(domain, policy, rollouts, 500))
 
 
-def test_sampling(tracked, full):
+def test_sampling(tracked):
     domain = lb.domains.bicycle()
-    tracked(lambda: lb.collect(domain, 5000 if full else 10, 20))
+    tracked(lambda: lb.collect(domain, 5000, 20))
 
 
 def test_lstdq(tracked, rides):
@@ -47,7 +49,7 @@ def test_replay(tracked, rides):
     tracked(lambda: lb.q_learning(rides, basis, 0.8, 50, 0.1, normalise=True))
 
 
-def test_projections(tracked, full):
-    cell = RandomChain(draws=20 if full else 3).draw(Cell(0, 20, 0), 10)
+def test_projections(tracked):
+    cell = RandomChain(draws=20).draw(Cell(0, 20, 0), 10)
     assert np.isfinite(compare(*cell)[0]).any()
     tracked(lambda: compare(*cell))

@@ -12,7 +12,10 @@ import pytest
 
 import lspibench as lb
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads the peak memory in /proc")
+pytestmark = [
+    pytest.mark.usefixtures("only_in_full"),
+    pytest.mark.skipif(sys.platform != "linux", reason="reads the peak memory in /proc"),
+]
 
 # A process of its own, so that its peak memory is this fit's. It has 2 x 50 = 100 weights.
 FIT = """
@@ -43,10 +46,8 @@ def write(path, steps):
 
 
 @pytest.mark.parametrize("suffix", [".parquet", ".csv"])
-def test_ten_times_the_log(benchmark, record, full, tmp_path, suffix):
-    if suffix == ".csv" and not full:
-        pytest.skip("one format is enough at toy size")
-    sizes = [2000, 10**6, 10**7] if full else [2000, 3000, 30_000]
+def test_ten_times_the_log(benchmark, record, tmp_path, suffix):
+    sizes = [2000, 10**6, 10**7]
     paths = [tmp_path / f"{size}{suffix}" for size in sizes]
     raw = [write(path, size) for path, size in zip(paths, sizes, strict=True)]
     output = benchmark.pedantic(subprocess.check_output, ([sys.executable, "-c", FIT, *paths],))

@@ -6,6 +6,9 @@ import sys
 import time
 
 import psutil
+import pytest
+
+pytestmark = pytest.mark.usefixtures("only_in_full")
 
 
 def start(suite, out, *options, **environment):
@@ -28,15 +31,14 @@ def finish(*processes):
     return time.monotonic() - began, peak
 
 
-def test_the_bicycle_suite_and_its_compilation(benchmark, record, full, tmp_path):
-    cache = {"NUMBA_CACHE_DIR": str(tmp_path / "cache")} if full else {}
-    toy = "--seeds", 1, "--sizes", 2500 if full else 50, "--jobs", 1, "--no-report"
+def test_the_bicycle_suite_and_its_compilation(benchmark, record, tmp_path):
+    cache = {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
+    toy = "--seeds", 1, "--sizes", 2500, "--jobs", 1, "--no-report"
     cold, warm = (
         finish(start("bicycle", tmp_path / n, *toy, **cache))[0] for n in ("cold", "warm")
     )
-    options = ("--jobs", 2) if full else toy
     seconds, peak = benchmark.pedantic(
-        lambda: finish(start("bicycle", tmp_path / "all", *options, **cache))
+        lambda: finish(start("bicycle", tmp_path / "all", "--jobs", 2, **cache))
     )
     assert len({(tmp_path / n / "results.csv").read_bytes() for n in ("cold", "warm")}) == 1
     record("Seconds for the `bicycle` suite on two workers", seconds)
@@ -46,14 +48,13 @@ def test_the_bicycle_suite_and_its_compilation(benchmark, record, full, tmp_path
     record("Compiling, in percent of the suite's time", 100 * (cold - warm) / seconds, "at most 15")
 
 
-def test_workers_and_seeds(benchmark, record, full, tmp_path):
+def test_workers_and_seeds(benchmark, record, tmp_path):
     def run(name, seeds, jobs):
         options = "--only", "lspi", "--sizes", 1000, "--seeds", seeds, "--jobs", jobs, "--no-report"
         return start("pendulum", tmp_path / name, *options)
 
-    tenth = 200 if full else 1
-    if full:
-        finish(run("warm", 1, 1))
+    tenth = 200
+    finish(run("warm", 1, 1))
     together = benchmark.pedantic(lambda: finish(run("two", 10 * tenth, 2))[0])
     apart = finish(*(run(name, 5 * tenth, 1) for name in "ab"))[0]
     record(
