@@ -166,6 +166,8 @@ def public_calls():
         (f, {"directory": "missing"}) for f in (export, report.write_report, report.summary)
     )
     yield report.compare, {"old": "missing", "new": "missing"}
+    yield lb.estimate, {"log": samples, "policy": policy}
+    yield lb.fit, {"log": samples}
     yield write_samples, {"samples": samples, "path": "log.csv"}
     yield lb.read_samples, {"source": "missing.csv"}
 

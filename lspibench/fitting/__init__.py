@@ -1,5 +1,6 @@
 """Learning a policy from a log, and valuing any policy by one."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -7,26 +8,27 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from .. import bases
-from ..common.arguments import Share, Whole, checked
+from ..common.arguments import Share, Unchecked, Whole, checked
 from ..common.errors import InputError
+from ..core.basis import Basis
 from ..core.samples import Samples
 from ..plugins.components import resolve
 from . import smooth_search, table_search
 from .account import Account
 from .estimation import estimate, estimate_from
-from .log import Log, as_samples
+from .evidence import Evidence, LogSource, as_samples
 from .methods import Learner, Progress
 from .result import Fit
-from .values import Estimate
+from .values import Valuation
 
-__all__ = ["Estimate", "Fit", "estimate", "fit"]
+__all__ = ["Fit", "Valuation", "estimate", "fit"]
 
 
 @checked
 def fit(
-    log: Any,
-    basis: Any = None,
-    learner: Any = None,
+    log: Unchecked[LogSource],
+    basis: Unchecked[Basis | Mapping[str, Any] | str | Callable[..., Basis] | None] = None,
+    learner: Unchecked[Mapping[str, Any] | str | Callable[..., Any] | None] = None,
     discount: Share = 0.95,
     *,
     seed: Whole = 0,
@@ -53,7 +55,7 @@ def fit(
     _check_ranking(samples, discount)
     features = bases.build(part.function, part.settings, samples.bounds()) if part else None
 
-    evidence, rng = Log(samples, discount), np.random.default_rng(seed)
+    evidence, rng = Evidence(samples, discount), np.random.default_rng(seed)
     progress = progress or (lambda stage: None)
     with threadpool_limits(1):  # As in a suite, so that the weights do not depend on the cores.
         if evidence.finite:

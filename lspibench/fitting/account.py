@@ -7,11 +7,11 @@ import numpy as np
 
 from ..core.policy import Policy
 from .acting import as_act
-from .comparison import Comparison, Outcome
-from .log import Log
+from .comparison import Improvement, Outcome
+from .evidence import Evidence
 from .methods import IMITATION, Candidate, Found
 from .support import is_rare, nearby_shares
-from .values import Estimate
+from .values import Valuation
 
 _PROBES, _POOL = 2000, 50_000
 _CLOSE = 0.02  # Of the range of possible values.
@@ -21,13 +21,13 @@ _CLOSE = 0.02  # Of the range of possible values.
 class Account:
     """What a log shows about the policy that was `found` in it. docs/fit.md defines each field."""
 
-    log: Log
+    log: Evidence
     found: Found
-    behaviour: Estimate
+    behaviour: Valuation
     given: bool  # Whether the user set the basis or the learner.
 
     @property
-    def estimate(self) -> Estimate:
+    def estimate(self) -> Valuation:
         return self.found.estimate
 
     @property
@@ -43,11 +43,11 @@ class Account:
         return self.log.returns.worst, self.log.returns.best
 
     @property
-    def comparison(self) -> Comparison:
-        return Comparison(self.estimate, self.behaviour, self.log.meaning)
+    def comparison(self) -> Improvement:
+        return Improvement(self.estimate, self.behaviour, self.log.meaning)
 
     @property
-    def difference(self) -> Estimate:
+    def difference(self) -> Valuation:
         return self.comparison.difference
 
     @property

@@ -5,14 +5,14 @@ from scipy import optimize, special
 
 from ..core.samples import Samples
 from .counted import Tabulation
+from .evidence import Evidence
 from .features import Twin, smooth_bases
-from .log import Log
 
 _ROWS = 20_000
 _PRIOR = 1.0  # The precision of a Gaussian prior on the weights of whitened features.
 
 
-def imitate(log: Log, rows: np.ndarray, twin: Twin) -> np.ndarray:
+def imitate(log: Evidence, rows: np.ndarray, twin: Twin) -> np.ndarray:
     """Weights, a row per action, whose softmax is most likely to have taken the actions."""
     samples = log.samples[rows[:: 1 + len(rows) // _ROWS]]
     counts = samples.counts() / samples.counts().mean()
@@ -43,7 +43,7 @@ def log_chances(logits: np.ndarray, samples: Samples) -> np.ndarray:
     return special.log_softmax(logits, axis=1)
 
 
-def probabilities(log: Log) -> np.ndarray:
+def probabilities(log: Evidence) -> np.ndarray:
     """The chance with which each action was taken: as logged, or else estimated."""
     samples, rows = log.samples, np.arange(len(log.samples))
     if samples.probabilities is not None:

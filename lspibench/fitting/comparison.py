@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from textwrap import fill
 from typing import Literal, NamedTuple
 
-from .values import Estimate
+from .values import Valuation
 
 Outcome = Literal["better", "not shown to be better", "worse"]
 
@@ -12,15 +12,15 @@ _WIDTH, _KEY = 100, 14
 _MUCH_OUTSIDE = 0.1
 
 
-class Comparison(NamedTuple):
+class Improvement(NamedTuple):
     """Both values, and in words their `meaning`."""
 
-    policy: Estimate
-    behaviour: Estimate
+    policy: Valuation
+    behaviour: Valuation
     meaning: str
 
     @property
-    def difference(self) -> Estimate:
+    def difference(self) -> Valuation:
         return self.policy - self.behaviour
 
     @property

@@ -9,8 +9,8 @@ Values have a column for each of `Returns.cases`.
 import numpy as np
 from scipy import sparse
 
-from .log import Log, first_of_each, number_rows
-from .values import Estimate, margin, margin_of_mean
+from .evidence import Evidence, first_of_each, number_rows
+from .values import Valuation, margin, margin_of_mean
 
 _REMAINDER, _MOST_STEPS = 1e-8, 1_000_000
 
@@ -26,7 +26,7 @@ class Tabulation:
         terminal step that is the number of situations.
     """
 
-    def __init__(self, log: Log) -> None:
+    def __init__(self, log: Evidence) -> None:
         samples, count = log.samples, len(log.samples)
         ongoing = ~samples.terminated
         states = np.vstack([samples.states, samples.next_states[ongoing]])
@@ -126,7 +126,7 @@ class CountedModel:
         usual = repeated @ squares / (repeated @ freedom) if repeated.any() else unknown
         return (squares + usual) / (freedom + 1)
 
-    def estimate(self, policy: sparse.csr_array) -> Estimate:
+    def estimate(self, policy: sparse.csr_array) -> Valuation:
         """The value of a policy that does not depend on these rows, by the delta method."""
         (values, outside), use = self.values(policy), policy.T @ self.visits(policy)
         errors, leverage = self.errors(values), self.tried * use**2 / np.maximum(self.count, 1)
@@ -159,7 +159,7 @@ def conclude(
     variance: np.ndarray,
     influence: np.ndarray,
     outside: float,
-) -> Estimate:
+) -> Valuation:
     """The estimate from the situations' `values`, and the `variance` that the transitions cause.
 
     `influence` is what each row adds to the value. Where a few rare outcomes carry a value, its
@@ -181,7 +181,7 @@ def conclude(
     return log.returns.estimate(cases, room, outside)
 
 
-def behaviour_estimate(table: Tabulation) -> Estimate:
+def behaviour_estimate(table: Tabulation) -> Valuation:
     """The value of doing in each situation what the log did there."""
     model = CountedModel(table, np.arange(len(table.here)), merged=True)
     return model.estimate(sparse.eye_array(len(table.state), format="csr"))

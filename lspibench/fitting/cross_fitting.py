@@ -18,7 +18,7 @@ import numpy as np
 from scipy import sparse
 
 from .counted import CountedModel, Tabulation, conclude
-from .values import Estimate, less_optimism, spanning
+from .values import Valuation, less_optimism, spanning
 
 FOLDS = 10
 # The folds' errors are correlated, as each fold's rows teach the other folds' policies. That
@@ -63,7 +63,7 @@ class CrossFit:
         score = table.starts @ values[:-1, 1] + FOLDS * weights @ errors[:, 1]
         return Fold(values, outside, float(use.sum()), weights, errors, float(score))
 
-    def estimate(self, chances: np.ndarray, folds: list[Fold]) -> Estimate:
+    def estimate(self, chances: np.ndarray, folds: list[Fold]) -> Valuation:
         """The value of a policy that was learnt from every row, as those of the `folds` were.
 
         Those learnt from less, so they are a little worse, and a little more optimistic. The two

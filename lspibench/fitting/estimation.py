@@ -6,28 +6,29 @@ from typing import Any, Literal
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from ..common.arguments import Share, Whole, checked
+from ..common.arguments import Share, Unchecked, Whole, checked
+from ..core.acting import AnyPolicy
 from . import counted, stitched
 from .acting import as_act, chances
-from .comparison import Comparison
+from .comparison import Improvement
+from .evidence import Evidence, LogSource, as_samples
 from .importance import importance_estimate
 from .linear import Critic, lstdq
-from .log import Log, as_samples
-from .values import Estimate, spanning
+from .values import Valuation, spanning
 
 Method = Literal["model", "lstdq", "wis", "dr"]
 
 
 @checked
 def estimate(
-    log: Any,
-    policy: Any,
+    log: Unchecked[LogSource],
+    policy: Unchecked[AnyPolicy | None],
     discount: Share = 0.95,
     *,
     method: Method = "model",
     seed: Whole = 0,
     **options: Any,
-) -> Estimate:
+) -> Valuation:
     """The value of a policy from the starts of a log's episodes, with a 95% interval.
 
     Parameters
@@ -39,7 +40,7 @@ def estimate(
         sampling ("wis"); or weighted doubly robust ("dr")
     seed : of the model's rollouts
     """
-    evidence = Log(as_samples(log, options, "estimate"), discount)
+    evidence = Evidence(as_samples(log, options, "estimate"), discount)
     with threadpool_limits(1):
         return estimate_from(evidence, policy, method, np.random.default_rng(seed))
 
@@ -47,14 +48,16 @@ def estimate(
 @checked
 def compare(
     samples: Any, policy: Any, discount: Share, *, method: Method, seed: Whole
-) -> Comparison:
+) -> Improvement:
     """The `estimate` of a policy beside that of the behaviour."""
     policy_value = estimate(samples, policy, discount, method=method, seed=seed)
     behaviour = estimate(samples, None, discount, seed=seed)
-    return Comparison(policy_value, behaviour, Log(samples, discount).meaning)
+    return Improvement(policy_value, behaviour, Evidence(samples, discount).meaning)
 
 
-def estimate_from(log: Log, policy: Any, method: Method, rng: np.random.Generator) -> Estimate:
+def estimate_from(
+    log: Evidence, policy: Any, method: Method, rng: np.random.Generator
+) -> Valuation:
     """`estimate`, for a log that is prepared."""
     samples, rows = log.samples, np.arange(len(log.samples))
     if policy is None:

@@ -14,7 +14,7 @@ import pandas as pd
 from .. import bases
 from ..core.basis import Basis, extent
 from ..core.samples import Samples
-from .log import Log
+from .evidence import Evidence
 
 _FOURIER_FEATURES, _FOURIER_ORDER = 36, 9
 _RICH_FEATURES = 100
@@ -64,7 +64,7 @@ class Twin(NamedTuple):
         return np.vstack([self.basis(self.move(chunk)) @ weights.T for chunk in chunks])
 
 
-def smooth_bases(log: Log, rows: int) -> dict[str, Basis]:
+def smooth_bases(log: Evidence, rows: int) -> dict[str, Basis]:
     """The bases worth trying on so many `rows` of quantities, by name, the likeliest first."""
     bounds = log.samples.bounds().tolist()
     levels, varies = _levels(log), ~log.categorical & (np.ptp(bounds, axis=1) > 0)
@@ -89,7 +89,7 @@ def smooth_bases(log: Log, rows: int) -> dict[str, Basis]:
     }
 
 
-def _levels(log: Log) -> list[list[float]]:
+def _levels(log: Evidence) -> list[list[float]]:
     """For each variable, the values that get features of their own: its most frequent ones.
 
     The shared features stand for the most frequent of all, and for those that are too rare.

@@ -14,16 +14,16 @@ import pandas as pd
 from ..common.errors import InputError
 from .acting import Act
 from .behaviour import probabilities
+from .evidence import Evidence
 from .linear import Critic
-from .log import Log
-from .values import UNDISCOUNTED_STEPS, Estimate, margin
+from .values import UNDISCOUNTED_STEPS, Valuation, margin
 
 _REMAINDER, _MOST_STEPS = 1e-6, 100_000
 _FEWEST_EPISODES = 5  # Steps at which the weights amount to fewer are outside the data.
 _LARGEST_LOG = 300.0
 
 
-def importance_estimate(log: Log, act: Act, critic: Critic | None = None) -> Estimate:
+def importance_estimate(log: Evidence, act: Act, critic: Critic | None = None) -> Valuation:
     """Reweight the log's episodes as if `act` had chosen their actions."""
     if log.walks:
         raise InputError(

@@ -8,9 +8,9 @@ from ..common.errors import InputError
 from ..learners import systems
 from ..learners.design import Design, Side
 from .acting import Act
+from .evidence import Evidence
 from .features import Twin, smooth_bases
-from .log import Log
-from .values import Estimate, margin, margin_of_mean
+from .values import Valuation, margin, margin_of_mean
 
 _RIDGE = 1e-3
 
@@ -22,7 +22,7 @@ class Critic(NamedTuple):
     errors: np.ndarray
 
 
-def lstdq(log: Log, act: Act) -> tuple[Estimate, Critic]:
+def lstdq(log: Evidence, act: Act) -> tuple[Valuation, Critic]:
     """Evaluate `act` in the log's likeliest basis. The interval is of the sampling error only."""
     samples, discount, starts = log.samples, log.returns.discount, log.starts
     twin = Twin.of(next(iter(smooth_bases(log, len(samples)).values())))

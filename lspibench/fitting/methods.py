@@ -12,7 +12,7 @@ from ..core.basis import Basis
 from ..core.policy import Policy, learn
 from ..core.samples import Samples
 from ..plugins.components import Component, Use, keywords
-from .values import Estimate
+from .values import Valuation
 
 IMITATION = "imitation of the log"
 
@@ -73,7 +73,7 @@ class Found(NamedTuple):
     """The result of a search. `actions` gives the policy's choice in any rows of the log."""
 
     policy: Policy
-    estimate: Estimate
+    estimate: Valuation
     candidates: list[Candidate]
     rehearsals: list[Rehearsal]
     actions: Callable[[np.ndarray], np.ndarray]

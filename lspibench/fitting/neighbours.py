@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial import KDTree
 
-from .log import Log
+from .evidence import Evidence
 
 _APART = 1e3  # The distance between two actions or two categories, in standard deviations.
 _PROBES = 400  # Rows on which the model is tuned.
@@ -36,7 +36,7 @@ class Neighbours:
     """The model of some `rows` of a log. With `merged`, it acts as the log did nearby."""
 
     def __init__(
-        self, log: Log, rows: np.ndarray, rng: np.random.Generator, merged: bool = False
+        self, log: Evidence, rows: np.ndarray, rng: np.random.Generator, merged: bool = False
     ) -> None:
         self.log, self.rows, self.merged = log, rows, merged
         self.samples = samples = log.samples[rows]

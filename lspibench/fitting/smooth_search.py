@@ -17,8 +17,8 @@ from ..core.policy import Policy
 from ..core.samples import Samples
 from .acting import as_act
 from .behaviour import imitate
+from .evidence import Evidence
 from .features import Twin, smooth_bases
-from .log import Log
 from .methods import IMITATION, Candidate, Found, Learner, Progress, Rehearsal
 from .neighbours import Neighbours
 from .stitched import MODEL_ROWS, draw_starts, roll_out, stitched_estimate
@@ -53,7 +53,7 @@ class _Score(NamedTuple):
 
 
 def search(
-    log: Log, learner: Learner | None, rng: np.random.Generator, progress: Progress
+    log: Evidence, learner: Learner | None, rng: np.random.Generator, progress: Progress
 ) -> Found:
     """The best of several bases, and of several learners unless `learner` is given."""
     learning, comparing, judging = _deal(log, [_LEARN, _COMPARE, _JUDGE], rng)
@@ -89,7 +89,7 @@ def search(
 
 
 def learn_as_given(
-    log: Log, basis: Basis, learner: Learner, rng: np.random.Generator, progress: Progress
+    log: Evidence, basis: Basis, learner: Learner, rng: np.random.Generator, progress: Progress
 ) -> Found:
     """Learn from the whole log, and take from its value what a rehearsal shows to be optimism."""
     progress("Learning")
@@ -109,7 +109,7 @@ def learn_as_given(
     return Found(policy, estimate, candidates, rehearsals, partial(_actions, log, policy))
 
 
-def _deal(log: Log, shares: list[float], rng: np.random.Generator) -> list[np.ndarray]:
+def _deal(log: Evidence, shares: list[float], rng: np.random.Generator) -> list[np.ndarray]:
     if len(log.samples) < _FEWEST_ROWS:
         raise InputError(
             f"The log has {len(log.samples)} rows. With states that do not recur, learning a "
@@ -118,11 +118,11 @@ def _deal(log: Log, shares: list[float], rng: np.random.Generator) -> list[np.nd
     return log.split(shares, rng)
 
 
-def _actions(log: Log, policy: Policy, rows: np.ndarray) -> np.ndarray:
+def _actions(log: Evidence, policy: Policy, rows: np.ndarray) -> np.ndarray:
     return as_act(policy, log.samples)(log.samples.states[rows], log.legal(rows))
 
 
-def _imitation(log: Log, learning: np.ndarray, comparing: np.ndarray) -> Iterator[_Way]:
+def _imitation(log: Evidence, learning: np.ndarray, comparing: np.ndarray) -> Iterator[_Way]:
     """The copy of the behaviour that predicts it best, unless the behaviour is random play."""
 
     def learn(basis: Basis, rows: np.ndarray) -> Policy:
@@ -144,7 +144,7 @@ def _imitation(log: Log, learning: np.ndarray, comparing: np.ndarray) -> Iterato
 
 
 def _learning(
-    log: Log, first: np.ndarray, given: Learner | None, rng: np.random.Generator
+    log: Evidence, first: np.ndarray, given: Learner | None, rng: np.random.Generator
 ) -> Iterator[_Way]:
     """Each basis with each learner, the likeliest first."""
     own = log.returns.discount
@@ -179,7 +179,9 @@ def _learning(
             yield _Way(name, str(learner), partial(learn, basis, learner))
 
 
-def _scorer(log: Log, rows: np.ndarray, rng: np.random.Generator) -> Callable[[Policy], _Score]:
+def _scorer(
+    log: Evidence, rows: np.ndarray, rng: np.random.Generator
+) -> Callable[[Policy], _Score]:
     """Scores policies in the model of `rows`, all from the same starts and random numbers."""
     near = log.returns
     far = Returns.of(log.samples, 1 - (1 - near.discount) / _FARTHER)

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from .acting import Act
-from .log import Log
+from .evidence import Evidence
 from .neighbours import LOST, Neighbours
-from .values import Estimate, Returns, margin, margin_of_mean
+from .values import Returns, Valuation, margin, margin_of_mean
 
 MODEL_ROWS = 100_000  # A larger log is modelled by a random part.
 _REMAINDER, _MOST_STEPS = 1e-3, 5000
@@ -63,7 +63,7 @@ def roll_out(
     return Rollouts(np.array(rewards), np.minimum(left, lost), lost)
 
 
-def draw_starts(log: Log, count: int, rng: np.random.Generator) -> np.ndarray:
+def draw_starts(log: Evidence, count: int, rng: np.random.Generator) -> np.ndarray:
     """Rows to start from: each as often as its weight asks, as nearly as `count` allows."""
     order = rng.permutation(log.starts)
     total = np.cumsum(log.samples.counts(order))
@@ -72,8 +72,8 @@ def draw_starts(log: Log, count: int, rng: np.random.Generator) -> np.ndarray:
 
 
 def stitched_estimate(
-    log: Log, rows: np.ndarray, act: Act | None, rng: np.random.Generator
-) -> Estimate:
+    log: Evidence, rows: np.ndarray, act: Act | None, rng: np.random.Generator
+) -> Valuation:
     """The value of `act`, or of the behaviour, in the model of `rows`.
 
     The rollouts are repeated in models of a quarter of the rows. How those differ from each other
@@ -111,7 +111,7 @@ def stitched_estimate(
     return returns.estimate(values.mean(axis=0), room, rollouts.outside(returns).mean())
 
 
-def behaviour_estimate(log: Log, rng: np.random.Generator) -> Estimate:
+def behaviour_estimate(log: Evidence, rng: np.random.Generator) -> Valuation:
     """The mean return of the log's own episodes, or of stitched ones if those are cut short."""
     samples, returns, runs = log.samples, log.returns, log.runs
     last, weights = runs.last, samples.counts(log.firsts)

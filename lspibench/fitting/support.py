@@ -6,14 +6,14 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from ..core.samples import Samples
-from .log import Log
+from .evidence import Evidence
 
 _PROBES = 4000
 _PER_ACTION = 15  # Neighbours. Random play then misses an action once in three million states.
 _RARE = 0.2  # Of the share that random play would give an action.
 
 
-def nearby_shares(log: Log, rows: np.ndarray, probes: np.ndarray) -> np.ndarray:
+def nearby_shares(log: Evidence, rows: np.ndarray, probes: np.ndarray) -> np.ndarray:
     """For each row in `probes`, each action's share among the `rows` nearest to its state.
 
     In a log of ids or labels, only the state itself is near.
@@ -34,7 +34,7 @@ def is_rare(shares: np.ndarray) -> np.ndarray:
     return shares < _RARE / shares.shape[1]
 
 
-def with_untried_actions(log: Log, rows: np.ndarray, rng: np.random.Generator) -> Samples:
+def with_untried_actions(log: Evidence, rows: np.ndarray, rng: np.random.Generator) -> Samples:
     """The samples in `rows`, and made-up ones for the actions that were never tried nearby.
 
     Such an action is taken to do what the logged one did, at a cost. Otherwise its Q would be

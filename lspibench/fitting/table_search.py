@@ -15,7 +15,7 @@ from .acting import chances
 from .cautious import Planner
 from .counted import CountedModel, Tabulation
 from .cross_fitting import FOLDS, CrossFit, Fold
-from .log import Log
+from .evidence import Evidence
 from .methods import IMITATION, Candidate, Found, Learner, Progress, Rehearsal
 
 _CAUTIONS = (2.0, 0.5, 8.0, np.inf)  # The first stands unless another is shown to be better.
@@ -29,7 +29,7 @@ class _Learnt(NamedTuple):
 
 
 def search(
-    log: Log,
+    log: Evidence,
     basis: Basis | None,
     learner: Learner | None,
     rng: np.random.Generator,

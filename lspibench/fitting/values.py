@@ -13,7 +13,7 @@ UNDISCOUNTED_STEPS = 1000  # At discount 1, a value is the total of at most so m
 
 
 @dataclass(frozen=True, repr=False)
-class Estimate:
+class Valuation:
     """What a log says that a policy is worth.
 
     Attributes
@@ -28,12 +28,12 @@ class Estimate:
     interval: tuple[float, float]
     outside: float = 0.0
 
-    def __sub__(self, other: Self) -> "Estimate":
+    def __sub__(self, other: Self) -> "Valuation":
         """The difference, whose margins add in squares on each side (Zou and Donner 2008)."""
         below = math.hypot(self.value - self.interval[0], other.interval[1] - other.value)
         above = math.hypot(self.interval[1] - self.value, other.value - other.interval[0])
         value = self.value - other.value
-        return Estimate(value, (value - below, value + above), max(self.outside, other.outside))
+        return Valuation(value, (value - below, value + above), max(self.outside, other.outside))
 
     def __repr__(self) -> str:
         low, high = self.interval
@@ -99,12 +99,12 @@ class Returns(NamedTuple):
         spread = np.ptp(np.append(values, self.neutral)) + self.largest_reward
         return float(min(spread, self.best - self.worst))
 
-    def estimate(self, cases: np.ndarray, margin: np.ndarray | float, outside: float) -> Estimate:
+    def estimate(self, cases: np.ndarray, margin: np.ndarray | float, outside: float) -> Valuation:
         """The estimate from a value in each of the `cases`, and a `margin` for all or for each."""
         ends = np.clip(cases + np.array([-1, 0, 1]) * margin, self.worst, self.best)
         value = float(ends[1])
         interval = min(float(ends[0]), value), max(float(ends[2]), value)
-        return Estimate(value, interval, float(np.clip(outside, 0, 1)))
+        return Valuation(value, interval, float(np.clip(outside, 0, 1)))
 
 
 def margin(variance: np.ndarray | float, freedom: float = math.inf) -> np.ndarray:
@@ -120,7 +120,9 @@ def margin_of_mean(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
     return margin(variance, count - 1)
 
 
-def less_optimism(final: Estimate, optimism: float, unseen: Estimate, returns: Returns) -> Estimate:
+def less_optimism(
+    final: Valuation, optimism: float, unseen: Valuation, returns: Returns
+) -> Valuation:
     """A policy's `final` estimate from the rows that it learnt from, less their `optimism`.
 
     That is how much better a rehearsal's policy looked on its own rows than on those `unseen`.
@@ -131,8 +133,8 @@ def less_optimism(final: Estimate, optimism: float, unseen: Estimate, returns: R
     return returns.estimate(np.full(3, value), np.array([below, 0, above]), final.outside)
 
 
-def spanning(first: Estimate, second: Estimate) -> Estimate:
+def spanning(first: Valuation, second: Valuation) -> Valuation:
     """One estimate from two whose biases point opposite ways: their mean, and both intervals."""
     ends = (*first.interval, *second.interval)
     outside = max(first.outside, second.outside)
-    return Estimate((first.value + second.value) / 2, (min(ends), max(ends)), outside)
+    return Valuation((first.value + second.value) / 2, (min(ends), max(ends)), outside)

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure as Canvas
 from matplotlib.ticker import MaxNLocator
 
-from ..fitting import Estimate, Fit
+from ..fitting import Fit, Valuation
 from .style import INK, PALETTE, WIDTH
 
 _GREY = "#8b949e"
@@ -73,7 +73,7 @@ def _canvas(height: float, columns: int, shared: bool = False) -> tuple[Canvas, 
     return canvas, list(canvas.subplots(1, columns, sharey=shared, squeeze=False)[0])
 
 
-def _intervals(axes: Axes, estimates: dict[str, Estimate]) -> None:
+def _intervals(axes: Axes, estimates: dict[str, Valuation]) -> None:
     for row, (name, estimate) in enumerate(estimates.items()):
         colour = _GREY if name == "Behaviour" else PALETTE[0]
         axes.plot(estimate.interval, [row, row], color=colour, marker="|", markersize=9)

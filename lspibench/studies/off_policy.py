@@ -17,7 +17,7 @@ from ..core.metrics import Metric
 from ..core.policy import Policy
 from ..core.samples import Samples
 from ..exact.random_problems import check_garnet, garnet
-from ..fitting import Estimate, estimate, fit
+from ..fitting import Valuation, estimate, fit
 from ..fitting.acting import as_act
 from ..fitting.estimation import Method
 from ..plugins.components import Component, Use
@@ -153,7 +153,7 @@ class OffPolicy(Study):
         return self.domain and self.domain.function
 
 
-def _judged(method: str, found: Estimate, truth: float) -> dict[str, Any]:
+def _judged(method: str, found: Valuation, truth: float) -> dict[str, Any]:
     low, high = found.interval
     return {
         "method": method,

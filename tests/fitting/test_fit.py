@@ -10,8 +10,8 @@ from reference import CENTRES, DATA, assert_close, golden
 
 import lspibench as lb
 from lspibench.cli import main
+from lspibench.fitting.evidence import Evidence
 from lspibench.fitting.features import Twin, smooth_bases
-from lspibench.fitting.log import Log
 from lspibench.logs import write_samples
 
 PENDULUM = DATA / "lspi" / "pendulum_rbf.csv"
@@ -173,7 +173,9 @@ def test_a_time_limit_does_not_stop_the_bootstrap():
 )
 def test_the_bases_suit_the_data(dimension, count, sizes):
     states, actions = np.random.default_rng(0).normal(size=(count, dimension)), np.arange(count) % 2
-    found = smooth_bases(Log(lb.Samples(states, actions, actions, states, actions), 0.9), count)
+    found = smooth_bases(
+        Evidence(lb.Samples(states, actions, actions, states, actions), 0.9), count
+    )
     assert [basis.size for basis in found.values()] == sizes
 
 
@@ -191,7 +193,7 @@ def test_the_kind_of_states(columns, finite, categorical):
     """Each column has so many whole values, or is a fraction."""
     rng = np.random.default_rng(0)
     states = np.transpose([rng.integers(n, size=1000) if n else rng.random(1000) for n in columns])
-    log = Log(lb.Samples(states, [0] * 1000, [0] * 1000, states, [1] * 1000), 0.9)
+    log = Evidence(lb.Samples(states, [0] * 1000, [0] * 1000, states, [1] * 1000), 0.9)
     assert (log.finite, log.categorical.tolist()) == (finite, categorical)
 
 

@@ -1,8 +1,9 @@
 """A log as evidence: its independent parts, where its episodes start, and its kind of states."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
+from os import PathLike
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +13,8 @@ from ..common.errors import InputError
 from ..core.samples import Samples
 from ..logs import read_samples
 from .values import UNDISCOUNTED_STEPS, Returns
+
+LogSource = Samples | str | PathLike[str] | pd.DataFrame | Mapping[str, Any]
 
 _FEWEST_STARTS = 5  # Fewer episodes are long walks, which are valued in all their states.
 _FEWEST_GROUPS = 20
@@ -36,7 +39,7 @@ class Runs(NamedTuple):
         return np.flatnonzero(np.append(self.step[1:] == 0, True))
 
 
-class Log:
+class Evidence:
     """Samples with what every estimator needs to know about them.
 
     Attributes
