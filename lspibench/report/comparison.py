@@ -20,7 +20,7 @@ from ..core.metrics import Metric
 from . import text
 from .blocks import Entry, Sheet
 from .claims import shortfall
-from .measures import Measures, NoData, split
+from .measures import FAILED, Measures, NoData, split
 from .results import RunRecord, read_run
 from .spec import Selection
 from .statistics import difference, estimate
@@ -175,7 +175,7 @@ def _scores(measures: Measures, metrics: dict[str, Metric]) -> dict[_Key, pd.Ser
     """Each seed's score, and the share of its rows that diverged or have no finite score."""
     by, frame = [*measures.curve_keys, measures.size], measures.frame
     tables = {}
-    broken = frame["status"] == "diverged" if "status" in frame else pd.Series(False, frame.index)
+    broken = frame["status"].isin(FAILED) if "status" in frame else pd.Series(False, frame.index)
     for name in metrics:
         try:
             tables[name] = measures.per_seed(Selection(), name, by)

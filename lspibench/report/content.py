@@ -7,7 +7,7 @@ from ..common.text import setting_text
 from . import figures, tables, text
 from .blocks import Block, Entry, Page, Paragraph, Section, Sheet
 from .claims import FAILS, HOLDS, NOT_RUN, UNCLEAR, Judgement, judge, rule, shortfall, tally
-from .measures import Measures, NoData, split
+from .measures import FAILED, Measures, NoData, split
 from .results import RunRecord
 
 TONES = {HOLDS: "good", FAILS: "bad", UNCLEAR: "unsure", NOT_RUN: "unsure"}
@@ -31,8 +31,9 @@ def compose(measures: Measures, judgements: Sequence[Judgement], pdf: bool) -> P
     if spec.levels:
         sheets.insert(0, _attempt("Sizes needed", partial(tables.levels, measures)))
     opening: list[Block] = [Paragraph(shortfall(measures.record), "warning")]
-    if _has_statuses(measures) and (diverged := (measures.frame["status"] == "diverged").sum()):
-        opening.append(Paragraph(f"{text.count(diverged, 'fit')} diverged, and all of them count."))
+    for status, words in FAILED.items() if _has_statuses(measures) else ():
+        if fits := (measures.frame["status"] == status).sum():
+            opening.append(Paragraph(f"{text.count(fits, 'fit')} {words}, and all of them count."))
     opening += [*_questions(measures), Paragraph(tally(judgements), "question")]
     opening += [_attempt("Summary", partial(tables.opening, measures)), *pictures[:1]]
     sections: dict[str, Sequence[Block]] = {

@@ -26,6 +26,9 @@ STATISTICS = {
     "wins": "probability of improvement",
 }
 
+# The statuses of a fit that failed, each with the words for it.
+FAILED = {"diverged": "diverged", "unsolved": "stopped at a solve that did not converge"}
+
 
 class NoData(Exception):
     """A selection is empty. The message says why, and stands in the report."""
@@ -182,7 +185,7 @@ class Measures:
             return values
         _, bounds, better = self.metric(metric)
         worst = (bounds or (-np.inf, np.inf))[better != "higher"]
-        return values.mask(values.isna() & (rows["status"] == "diverged"), worst)
+        return values.mask(values.isna() & rows["status"].isin(FAILED), worst)
 
     def pooled(self, selection: Selection, by: Sequence[str]) -> str:
         """A sentence on what `selection` pools over, if anything."""

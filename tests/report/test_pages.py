@@ -136,6 +136,11 @@ def test_tables_count_diverged_rows_and_find_levels(tmp_path):
     assert "| Series | diverged | ok |\n|---|--:|--:|\n| lspi | 3 | 3 |" in page
 
 
+def test_a_solve_that_failed_is_named_at_the_top(tmp_path):
+    write_report(write_run(tmp_path, scores([1, 2], status="unsolved"), report={"figures": []}))
+    assert "2 fits stopped at a solve" in (tmp_path / "report.md").read_text()
+
+
 def test_what_is_not_a_run_is_refused(tmp_path):
     with pytest.raises(InputError, match="not a run directory"):
         write_report(tmp_path)
