@@ -11,7 +11,7 @@ import numpy as np
 
 from ..common.streams import uniform
 from ..core.domain import Domain, between
-from ..jit.primitives import load, store, table
+from ..jit.primitives import copy_if, load, store, table
 from ..kernels.forms import make_keep, make_spell
 from .noise import BOX, make_noise
 
@@ -79,9 +79,7 @@ def make_track(domain: Domain) -> Callable[[np.ndarray, np.ndarray, int, bool], 
         store(row, own(old, spell(state, table(1, dimension)[0]), float(t)))
         for k in range(doubted):
             sound &= not (numbers[k] and math.isnan(row[k]))
-        new = load(row, count)
-        # A choice for each number by itself would become a masked store, which is slow on AVX2.
-        store(tracked, new if running & sound else old)
+        copy_if(running & sound, tracked, row, count)
         return -0.0 if sound else math.nan
 
     return track

@@ -11,7 +11,7 @@ from ..core.basis import Basis
 from ..core.domain import Domain
 from ..core.policy import Policy
 from ..jit import Kernel, kernel
-from ..jit.primitives import each_lane, from_bits, store, table, to_bits
+from ..jit.primitives import copy_if, each_lane, from_bits, store, table, to_bits
 from ..kernels.choice import Choose, make_greedy
 from ..kernels.features import FeatureMap
 from ..kernels.lanes import LANES, PITCH
@@ -75,9 +75,7 @@ def make_rollouts(
         fate = (TERMINATED if terminated else RUNNING) if sound else FAULTY
         fate = fate if running else z[FATE, i]
         # A finished lane keeps its last live state: `step` may be undefined past the end.
-        for d in range(dimension):
-            old = z[STATE + d, i]  # Read in any case, or LLVM makes a masked store, which is slow.
-            z[STATE + d, i] = following[d] if fate > 0 else old
+        copy_if(fate > 0, z[STATE:, i], following, dimension)
         z[RETURN, i] += reward if running else 0.0
         if discounting:
             z[DISCOUNTED, i] += weight * reward if running else 0.0
