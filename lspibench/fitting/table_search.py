@@ -81,7 +81,7 @@ def _name(caution: float) -> str:
 def _plan(basis: Basis, listed: np.ndarray, caution: float, planner: Planner) -> _Learnt:
     q = planner.weights(caution)
     weights = np.vstack([q[listed], planner.without_evidence]).T
-    allowed, discount = planner.tried.any(axis=0), planner.returns.discount
+    allowed, discount = planner.tried.sum(axis=0) > 0, planner.returns.discount
     policy = Policy(basis, weights, status="converged", allowed=allowed, discount=discount)
     return _Learnt(policy, planner.table.greedy(q))
 

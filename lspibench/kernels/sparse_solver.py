@@ -36,7 +36,7 @@ def solve(A: Any, b: np.ndarray, scale: np.ndarray, table: bool = True) -> tuple
     b = b / size  # SciPy's tests for a breakdown are absolute.
     methods = [_by_krylov, _by_factors] if table else [_by_factors, _by_krylov]
     for x in chain.from_iterable(method(A, b) for method in methods):
-        residual = np.linalg.norm(b - A @ x)
+        residual = float(np.linalg.norm(b - A @ x))
         if residual <= min(_TOLERANCE * (1 + np.linalg.norm(x)), 1e-6):
             return units @ (size * x), None
         least = min(least, residual)

@@ -64,7 +64,7 @@ class DomainStepper:
         self.refuse(~np.isfinite(states).all(axis=1), episodes, states, actions, 1)
         legal = self.batches.mask(states)
         if legal is not None:
-            self.refuse(~legal.any(axis=1), episodes, states, actions, 1)
+            self.refuse(legal.sum(axis=1) == 0, episodes, states, actions, 1)
         return states, legal
 
     def step(
@@ -79,7 +79,7 @@ class DomainStepper:
             if self.domain.masked and (self.plan.steps or t < self.plan.horizon):
                 legal = np.ones((len(states), self.domain.n_actions), bool)
                 legal[~terminated] = self.batches.mask(following[~terminated])
-                self.refuse(~legal.any(axis=1), episodes, states, actions, t)
+                self.refuse(legal.sum(axis=1) == 0, episodes, states, actions, t)
                 found.append(legal)
             return dict(zip(names, found, strict=False))
 
