@@ -1,4 +1,4 @@
-"""Elementary functions for domains and bases, which vectorise when they are compiled."""
+"""Elementary functions and an integrator, which vectorise when they are compiled."""
 
 from .jit.elementary import (
     acos,
@@ -15,6 +15,7 @@ from .jit.elementary import (
     sincos_near,
     tan,
 )
+from .jit.integration import runge_kutta
 
 __all__ = [
     "acos",
@@ -25,6 +26,7 @@ __all__ = [
     "cos",
     "exp",
     "log",
+    "runge_kutta",
     "sin",
     "sincos",
     "sincos_fast",

@@ -8,8 +8,7 @@ import math
 from ..common.arguments import NotNegative, checked
 from ..core.domain import Domain, State, Transition, between
 from ..core.symmetry import Symmetry
-from ..math import clip, sincos_fast
-from .integration import runge_kutta
+from ..math import clip, runge_kutta, sincos_fast
 
 # Both links are alike.
 GRAVITY, MASS, LENGTH, TO_CENTRE, INERTIA, DT = 9.8, 1.0, 1.0, 0.5, 1.0, 0.2
@@ -25,7 +24,7 @@ def acrobot(sampling_start: Spread = _START) -> Domain:
 
     Sampled episodes begin with the two angles and the two speeds within +-`sampling_start`.
     """
-    integrate = runge_kutta(_derivative, 4, DT)
+    integrate = runge_kutta(_derivative, DT)
 
     def step(state: State, action: int, u: State) -> Transition:
         angles = math.atan2(state[1], state[0]), math.atan2(state[3], state[2])

@@ -8,8 +8,7 @@ from ..core.domain import Domain, Measure, State, Transition, between
 from ..core.metrics import Metric
 from ..core.symmetry import Symmetry
 from ..jit.primitives import fma
-from ..math import sincos_fast
-from .integration import runge_kutta
+from ..math import runge_kutta, sincos_fast
 
 GRAVITY, POLE_MASS, CART_MASS, LENGTH, DT = 9.8, 2.0, 8.0, 0.5, 0.1
 FORCE, NOISE = 50.0, 10.0
@@ -28,7 +27,7 @@ def pendulum(noise: Literal["uniform", "gaussian"] = "uniform", start: NotNegati
     deviation of 10 N. The angle and its rate begin uniformly within +-`start`.
     """
     disturbance = _uniform if noise == "uniform" else _gaussian
-    integrate = runge_kutta(_derivative, 2, DT)
+    integrate = runge_kutta(_derivative, DT)
 
     def reset(u: State) -> State:
         return between(-start, start, u[0]), between(-start, start, u[1])

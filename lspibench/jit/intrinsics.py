@@ -10,6 +10,7 @@ from typing import Any
 from llvmlite import ir
 from numba import float64, int64, intp, types
 from numba.core import cgutils
+from numba.core.errors import TypingError
 from numba.extending import intrinsic
 
 from . import packs, primitives
@@ -28,6 +29,19 @@ def _fma(typing_context: Any, a: Any, b: Any, c: Any) -> Any:
         return builder.fma(*args)
 
     return float64(float64, float64, float64), codegen
+
+
+@intrinsic
+def _fma_each(typing_context: Any, a: Any, xs: Any, ys: Any) -> Any:
+    if not (isinstance(xs, types.BaseTuple) and isinstance(ys, types.BaseTuple)):
+        raise TypingError("the state and its rates must be tuples")
+    floats = types.UniTuple(float64, len(ys))
+
+    def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        pairs = zip(*(cgutils.unpack_tuple(builder, arg) for arg in args[1:]), strict=True)
+        return context.make_tuple(builder, floats, [builder.fma(args[0], *pair) for pair in pairs])
+
+    return floats(float64, floats, floats), codegen
 
 
 @intrinsic
@@ -192,6 +206,7 @@ def for_scalars(ours: Any, other: Any, name: str) -> Any:
 
 INTRINSICS: dict[Any, Any] = {
     primitives.fma: _fma,
+    primitives.fma_each: _fma_each,
     primitives.horner: _horner,
     primitives.to_bits: _bitcast(float64, int64),
     primitives.from_bits: _bitcast(int64, float64),

@@ -19,6 +19,13 @@ def fma(a: float, b: float, c: float) -> float:
     return (p * r * n + m * q * s) / (q * s * n)  # The division of integers rounds correctly.
 
 
+def fma_each(a: float, xs: Sequence[float], ys: Sequence[float]) -> tuple[float, ...]:
+    """a * x + y for each pair of items of two tuples."""
+    if len(xs) != len(ys):
+        raise ValueError(f"{len(xs)} numbers cannot be added to {len(ys)}")
+    return tuple(fma(a, x, y) for x, y in zip(xs, ys, strict=True))
+
+
 def horner(x: float, coefficients: Sequence[float]) -> float:
     """A polynomial, highest power first."""
     total = coefficients[0]
