@@ -6,8 +6,9 @@ import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module, invalidate_caches
+from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 from ..common.errors import InputError, nearest
 from .origin import is_own, place
@@ -62,21 +63,39 @@ def _neighbours(folder: Path) -> Iterator[None]:
     A forgotten module is read afresh next time, so a notebook sees edits, and it pickles by
     value, so workers need no copy of it.
     """
-    known, no_bytecode = set(sys.modules), sys.dont_write_bytecode
-    # Cached bytecode would miss an edit of the same length made within the same second.
-    sys.dont_write_bytecode = True
+    known, finder = set(sys.modules), _OwnFromSource()
+    sys.meta_path.insert(sys.meta_path.index(PathFinder), finder)
     sys.path.insert(0, str(folder))
     invalidate_caches()
     try:
         yield
     finally:
         sys.path.remove(str(folder))
-        sys.dont_write_bytecode = no_bytecode
+        sys.meta_path.remove(finder)
         new = set(sys.modules) - known
         local = {name for name in new if "." not in name and _is_in(sys.modules[name], folder)}
         for name in new:
             if name.partition(".")[0] in local:
                 del sys.modules[name]
+
+
+class _OwnFromSource:
+    """Finds modules as Python does, but keeps the user's own clear of cached bytecode.
+
+    That cache would miss an edit of the same length made within the same second. Libraries keep
+    theirs, without which they take several times as long to import.
+    """
+
+    def find_spec(self, name: str, path: Any, target: Any = None) -> ModuleSpec | None:
+        spec = PathFinder.find_spec(name, path, target)
+        if spec and isinstance(spec.loader, SourceFileLoader) and is_own(spec.loader.path):
+            spec.loader = _Uncached(name, spec.loader.path)
+        return spec
+
+
+class _Uncached(SourceFileLoader):
+    def path_stats(self, path: str) -> NoReturn:
+        raise OSError  # With no time of modification, bytecode is neither read nor written.
 
 
 def _is_in(module: Any, folder: Path) -> bool:
