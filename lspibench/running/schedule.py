@@ -14,7 +14,7 @@ from ..studies.study import Study
 from .editions import Edition
 from .pools import Pool
 from .suite import Suite
-from .worker import Done, Point, Recipe, work
+from .worker import Done, Group, Recipe, work
 
 _TASK_SECONDS = 0.25  # Tiny cells are grouped, so that messages and commits cost little.
 _TASK_CELLS = 2000
@@ -56,13 +56,13 @@ class Schedule:
             # A death takes every task under way with it. A cell that has seen two runs alone.
             twice, suspects = self._sent & suspects, suspects | self._sent
             for curve, size, seed in sorted(twice):
-                alone = [[Point(size, seed, (curve,))]]
+                alone = [[Group((size,), seed, (curve,))]]
                 if not (yield from self._attempt(alone)) and not (yield from self._attempt(alone)):
                     yield self._settle([Done(curve, size, seed, math.inf, _KILLED, {})])
                     if (fatal := fatal + 1) == _FATAL_CELLS:
                         return
 
-    def _attempt(self, tasks: Iterable[list[Point]]) -> Any:
+    def _attempt(self, tasks: Iterable[list[Group]]) -> Any:
         """Yield the tasks' results, and return whether every worker survived."""
         self._sent = set()
         parallel = Parallel(return_as="generator_unordered", batch_size=1, **self._pool.options)
@@ -81,11 +81,11 @@ class Schedule:
                     results.close()
         return True
 
-    def _call(self, points: list[Point]) -> Any:
-        cells = [(curve, size, seed) for size, seed, curves in points for curve in curves]
+    def _call(self, groups: list[Group]) -> Any:
+        cells = [cell for group in groups for cell in group.cells()]
         self._sent.update(cells)
         recipes = {key: self._recipes[key] for key, *_ in cells}
-        return delayed(work)(self._suite.header.seed, self._suite.journal, recipes, points)
+        return delayed(work)(self._suite.header.seed, self._suite.journal, recipes, groups)
 
     def _settle(self, done: list[Done]) -> list[Done]:
         for curve, size, seed, seconds, *_ in done:
@@ -95,36 +95,46 @@ class Schedule:
         self._finished += len(done)
         return done
 
-    def _tasks(self) -> Iterator[list[Point]]:
+    def _tasks(self) -> Iterator[list[Group]]:
         """Joblib draws these as workers fall free, so each is sized by the times seen so far."""
         task, cells, seconds = [], 0, 0.0
-        for point in self._points():
-            task.append(point)
-            cells += len(point.curves)
-            for curve in point.curves:
-                seconds += self._seconds.get(
-                    (curve, point.size), self._seconds.get(curve, math.inf)
-                )
+        for group in self._groups():
+            task.append(group)
+            for curve, size, _ in group.cells():
+                cells += 1
+                seconds += self._seconds.get((curve, size), self._seconds.get(curve, math.inf))
             if seconds >= _TASK_SECONDS or cells >= min(self._finished / 2, _TASK_CELLS):
                 yield task
                 task, cells, seconds = [], 0, 0.0
         if task:
             yield task
 
-    def _points(self) -> Iterator[Point]:
-        """Seed by seed, so that the pace so far foretells the time left; largest size first."""
+    def _groups(self) -> Iterator[Group]:
+        """Seed by seed, so that the pace so far foretells the time left; largest size first.
+
+        A curve that gains from it has its sizes together. The others share a size's samples.
+        """
         jobs = {key: job for key, job in self._jobs.items() if job.missing}
+        sharing = {key for key, job in jobs.items() if job.study.shares_sizes}
         active = [(size, key) for key, job in jobs.items() for size in job.seeds]
         active.sort(key=lambda pair: -pair[0])
-        # The curves of a point are parted only when there would be too few tasks to go round.
+        # A group is parted only when there would be too few tasks to go round.
         most = max(1, sum(job.missing for job in jobs.values()) // (4 * self._pool.workers or 1))
         seed = 0
         while active := [(size, key) for size, key in active if seed < jobs[key].seeds[size]]:
-            curves: dict[int, list[str]] = {}
+            curves_at: dict[int, list[str]] = {}
+            sizes_of: dict[str, list[int]] = {}
             for size, key in active:
-                if (size, seed) not in jobs[key].settled:
-                    curves.setdefault(size, []).append(key)
-            for size, keys in curves.items():
+                if (size, seed) in jobs[key].settled:
+                    continue
+                if key in sharing:
+                    sizes_of.setdefault(key, []).append(size)
+                else:
+                    curves_at.setdefault(size, []).append(key)
+            for key, sizes in sizes_of.items():
+                for start in range(0, len(sizes), most):
+                    yield Group(tuple(sizes[start : start + most]), seed, (key,))
+            for size, keys in curves_at.items():
                 for start in range(0, len(keys), most):
-                    yield Point(size, seed, tuple(keys[start : start + most]))
+                    yield Group((size,), seed, tuple(keys[start : start + most]))
             seed += 1

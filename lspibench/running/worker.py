@@ -5,7 +5,7 @@ import signal
 import threading
 import time
 import traceback
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from importlib import import_module
 from typing import NamedTuple
 
@@ -14,17 +14,20 @@ from threadpoolctl import threadpool_limits
 from ..common.errors import InputError
 from ..plugins.origin import is_own
 from ..plugins.watching import Inputs, Journal, watch
-from ..studies.study import Cell, Study
+from ..studies.study import Cell, Outcome, Study
 from .packing import Parcel, unpack
 from .store import StoredCell, record
 
 
-class Point(NamedTuple):
-    """Cells that can share their samples: some curves, by key, at one size and seed."""
+class Group(NamedTuple):
+    """Cells of one seed that can share work: some curves, by key, each at some sizes."""
 
-    size: int
+    sizes: tuple[int, ...]
     seed: int
     curves: tuple[str, ...]
+
+    def cells(self) -> list[tuple[str, int, int]]:
+        return [(curve, size, self.seed) for curve in self.curves for size in self.sizes]
 
 
 class Recipe(NamedTuple):
@@ -46,7 +49,7 @@ class Done(NamedTuple):
 
 
 def work(
-    root: int, journal: Journal, recipes: Mapping[str, Recipe], points: Sequence[Point]
+    root: int, journal: Journal, recipes: Mapping[str, Recipe], groups: Sequence[Group]
 ) -> list[Done]:
     studies = {
         key: unpack(study, journal) if isinstance(study, Parcel) else study
@@ -54,22 +57,32 @@ def work(
     }
     one_blas_thread()
     done = []
-    for size, seed, curves in points:
-        cell = Cell(root, size, seed)
+    for sizes, seed, curves in groups:
+        cells = [Cell(root, size, seed) for size in sizes]
         for curve in curves:
-            start = time.perf_counter()
-            result: StoredCell | str
-            with watch() as seen:
-                try:
-                    result = record(curve, size, seed, studies[curve].run(cell))
-                except InputError as error:
-                    result = str(error)
-                except (Exception, SystemExit) as error:
-                    result = _traceback(error)
-            journal.add(seen, failed=isinstance(result, str))
-            inputs = journal.read_by(recipes[curve].owners) | seen.inputs
-            done.append(Done(curve, size, seed, time.perf_counter() - start, result, inputs))
+            done += _run(curve, studies[curve], cells, recipes[curve].owners, journal)
     return done
+
+
+def _run(
+    curve: str, study: Study, cells: list[Cell], owners: frozenset[str], journal: Journal
+) -> Iterator[Done]:
+    """A curve's cells. After one fails, the rest start again without it."""
+    outcomes: Iterator[Outcome] | None = None
+    for position, cell in enumerate(cells):
+        start = time.perf_counter()
+        result: StoredCell | str
+        with watch() as seen:
+            try:
+                outcomes = outcomes or study.run_sizes(cells[position:])
+                result = record(curve, cell.size, cell.seed, next(outcomes))
+            except InputError as error:
+                result, outcomes = str(error), None
+            except (Exception, SystemExit) as error:
+                result, outcomes = _traceback(error), None
+        journal.add(seen, failed=isinstance(result, str))
+        inputs = journal.read_by(owners) | seen.inputs
+        yield Done(curve, cell.size, cell.seed, time.perf_counter() - start, result, inputs)
 
 
 def one_blas_thread() -> threadpool_limits:

@@ -1,7 +1,7 @@
 """What the runner knows of an experiment: its settings, and how to compute one cell."""
 
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
@@ -63,6 +63,15 @@ class Study(Table):
     @abstractmethod
     def metrics(self) -> dict[str, Metric]:
         """The numeric columns of results and tables, the size and row keys among them."""
+
+    @property
+    def shares_sizes(self) -> bool:
+        """Whether `run_sizes` is faster than `run` for each cell."""
+        return False
+
+    def run_sizes(self, cells: Sequence[Cell]) -> Iterator[Outcome]:
+        """What `run` gives for each of these cells of one seed. The largest comes first."""
+        return map(self.run, cells)
 
     def check(self, size: int) -> None:
         """Raise `InputError` if cells of this size cannot run. It compiles nothing."""
