@@ -7,7 +7,7 @@ from .fitted_q import fitted_q
 from .lspi import lspi
 from .model_based import projected_q, projected_v
 from .plus import lambda_pi, lspi_plus
-from .q_learning import q_learning
+from .q_learning import on_prefixes, q_learning
 from .recursive import RecursiveLSTDQ
 
 __all__ = [
@@ -25,3 +25,6 @@ CATALOGUE: dict[str, Callable[..., Policy]] = {
     f.__name__: f
     for f in (lspi, lspi_plus, lambda_pi, fitted_q, q_learning, projected_q, projected_v)
 }
+
+# The learners that can fit a set of samples and its prefixes at once, faster than one by one.
+ON_PREFIXES: dict[Callable[..., Policy], Callable[..., list[Policy]]] = {q_learning: on_prefixes}

@@ -1,8 +1,6 @@
 """Linear Q-learning, with and without experience replay (Lagoudakis and Parr 2003, 9.2)."""
 
-import math
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -12,16 +10,14 @@ from ..core.basis import Basis
 from ..core.policy import Policy
 from ..core.samples import Samples
 from ..jit import kernel, packs
-from ..jit.primitives import fma
-from ..kernels.choice import make_is_legal
+from ..jit.primitives import UNROLL
+from ..kernels.replay import Fits, make_pass
 from .design import Design
 from .iteration import Iterates
 from .lspi import Iterations
-from .stored import store_features
+from .stored import Stored, store_features
 
-# Replay overshoots to 1e22 and recovers, so it stops only for a step that is about to overflow.
-_OVERFLOW = 1e290
-Update = tuple[float, int, int]  # A step, and where its weights and its features begin.
+_WORTH_A_PACK = 2.0  # A pass of a pack of fits takes as long as about this many passes of one.
 
 
 @checked
@@ -40,124 +36,104 @@ def q_learning(
     `normalise` divides each feature by its largest magnitude while learning. An iteration is a
     pass, and a fit that makes them all is `capped`, unless its Q is far beyond any return.
     """
-    design = Design(samples, basis)
-    if samples.weights is not None:
+    return on_prefixes([samples], basis, discount, passes, first_step, last_step, normalise)[0]
+
+
+def on_prefixes(
+    sample_sets: Sequence[Samples],
+    basis: Basis,
+    discount: float,
+    passes: int,
+    first_step: float,
+    last_step: float,
+    normalise: bool,
+) -> list[Policy]:
+    """`q_learning` on each set of samples, of which each is a prefix of the one before."""
+    whole = Design(sample_sets[0], basis)
+    if whole.samples.weights is not None:
         raise InputError("Q-learning takes no weights on samples.")
-    table, here, there = store_features(design)
-    scale = _normalise(table, basis) if normalise else 1.0
-    legal = np.empty((len(samples), 0), bool) if samples.next_legal is None else samples.next_legal
-    sweep = kernel(_make_sweep(basis, samples.n_actions, table.shape[-1], bool(legal.size)))
-    w = packs.zeros(design.shape[0], packs.padded(basis.size))
-    iterates = Iterates(design, np.zeros(design.shape), passes)
-    slowing = (1 / last_step - 1 / first_step) / max(passes * len(samples) - 1, 1)
-    data = table, here, there, samples.actions, samples.rewards, legal
-    offsets = np.where(design.allowed, 0.0, -np.inf)
+    designs = [whole, *(Design(each, basis, features=whole.features) for each in sample_sets[1:])]
+    stored, lengths = store_features(whole), [len(samples) for samples in sample_sets]
+    gains = _normalising_gains(stored, basis, lengths) if normalise else [1.0] * len(designs)
+    narrow = not basis.active and basis.size <= UNROLL
+    policies: list[Policy] = []
+    while (first := len(policies)) < len(designs):
+        group = slice(first, first + packs.WIDTH)
+        if not narrow or sum(lengths[group]) < _WORTH_A_PACK * lengths[first]:
+            group = slice(first, first + 1)
+        steps = first_step, last_step
+        policies += _replay(designs[group], stored, gains[group], discount, passes, steps)
+    return policies
+
+
+def _replay(
+    designs: Sequence[Design],
+    stored: Stored,
+    gains: Sequence[np.ndarray | float],
+    discount: float,
+    passes: int,
+    steps: tuple[float, float],
+) -> list[Policy]:
+    """One fit, or up to a pack of them side by side."""
+    samples, basis, (first_step, last_step) = designs[0].samples, designs[0].basis, steps
+    count, places = len(samples), 1 if len(designs) == 1 else packs.WIDTH
+    legal = np.empty((count, 0), bool) if samples.next_legal is None else samples.next_legal
+    outcomes = samples.actions, samples.rewards, legal
+    run = kernel(make_pass(basis, samples.n_actions, bool(legal.size), places))
+    fits = _blank(designs[0], places)
+    for place, design in enumerate(designs):
+        fits.gains[: basis.size, place] = gains[place]
+        fits.offsets[:, place] = np.where(design.allowed, 0.0, -np.inf)
+        fits.lengths[place] = len(design.samples)
+    fits.slowing[:] = (1 / last_step - 1 / first_step) / np.maximum(passes * fits.lengths - 1, 1)
+    iterates = [Iterates(design, np.zeros(design.shape), passes) for design in designs]
     for done in range(passes):
-        start = 1 / first_step + slowing * done * len(samples)
-        finite = sweep(w, data, offsets, discount, start, slowing)
-        with np.errstate(over="ignore"):
-            weights = w[:, : basis.size] / scale
-        if np.isfinite(weights).all():
-            iterates.add(weights)
-        if not finite or iterates.count <= done:
-            return iterates.policy(design, discount, "diverged")
-    return iterates.policy(design, discount, iterates.status_at_cap(design, discount))
+        if not (running := np.flatnonzero(fits.lengths)).size:
+            break
+        fits.start[:] = 1 / first_step + fits.slowing * done * fits.lengths
+        run(fits, stored, outcomes, discount)
+        finite = np.isfinite(fits.weights[:, : basis.size]).all(axis=(0, 1))
+        fits.lengths[~finite] = 0
+        for place in running[finite[running]]:
+            iterates[place].add(fits.weights[:, : basis.size, place].copy())
+    return [
+        fit.policy(design, discount, fit.status_at_cap(design, discount) if length else "diverged")
+        for fit, design, length in zip(iterates, designs, fits.lengths, strict=False)
+    ]
 
 
-def _normalise(table: np.ndarray, basis: Basis) -> np.ndarray:
-    """Divide each feature by its largest magnitude, in place. Returns the divisors."""
-    values = table[..., : basis.active or basis.size]
-    columns: Any = slice(None)
-    if basis.active:
-        scale = np.zeros(basis.size)
-        columns = table[..., basis.active : 2 * basis.active].astype(np.int32)
-        np.maximum.at(scale, columns, np.abs(values))
-    else:
-        scale = np.maximum(values.max(axis=(0, 1)), -values.min(axis=(0, 1)))
-    scale[scale == 0] = 1
-    values /= scale[columns]
-    return scale
+def _blank(design: Design, places: int) -> Fits:
+    blocks, pitch = design.shape[0], packs.padded(design.basis.size)
+    return Fits(
+        weights=packs.zeros(blocks, pitch, places),
+        gains=packs.zeros(pitch, places),
+        offsets=packs.zeros(design.samples.n_actions, places),
+        lengths=np.zeros(places),
+        start=np.zeros(places),
+        slowing=np.zeros(places),
+    )
 
 
-def _dense_updates(pitch: int) -> tuple[Callable[..., float], Callable[..., Update]]:
-    """`q` and `apply` for dense features, which keep each update pending for one sample.
+def _normalising_gains(stored: Stored, basis: Basis, lengths: Sequence[int]) -> list[np.ndarray]:
+    """For each prefix, the factors of the step size that stand in for normalised features.
 
-    A sample's dot products then need not wait for the step before it. Only the rounding differs.
+    Dividing a feature by its largest magnitude m changes Q as dividing its step size by m**2 does.
     """
-
-    def dot(x: np.ndarray, i: int, y: np.ndarray, j: int) -> float:
-        total = packs.load(x, i) * packs.load(y, j)
-        for k in range(packs.WIDTH, pitch, packs.WIDTH):
-            total = packs.fma(packs.load(x, i + k), packs.load(y, j + k), total)
-        return packs.total(total)
-
-    def q(w: np.ndarray, table: np.ndarray, pending: Update, block: int, phi: int) -> float:
-        step, weights, last = pending
-        return fma(
-            step, dot(table, last, table, phi) * (weights == block), dot(w, block, table, phi)
-        )
-
-    def apply(w: np.ndarray, table: np.ndarray, pending: Update, new: Update) -> Update:
-        step, weights, phi = pending
-        for k in range(0, pitch, packs.WIDTH):
-            moved = packs.fma(step, packs.load(table, phi + k), packs.load(w, weights + k))
-            packs.store(w, weights + k, moved)
-        return new
-
-    return q, apply
-
-
-def _sparse_updates(active: int) -> tuple[Callable[..., float], Callable[..., Update]]:
-    """`q` and `apply` for sparse features, which apply each update at once."""
-
-    def q(w: np.ndarray, table: np.ndarray, pending: Update, block: int, phi: int) -> float:
-        total = 0.0
-        for k in range(active):
-            weight = packs.item(w, block + int(packs.item(table, phi + active + k)))
-            total = fma(weight, packs.item(table, phi + k), total)
-        return total
-
-    def apply(w: np.ndarray, table: np.ndarray, pending: Update, new: Update) -> Update:
-        step, weights, phi = new
-        for k in range(active):
-            j = weights + int(packs.item(table, phi + active + k))
-            w.flat[j] = fma(step, packs.item(table, phi + k), w.flat[j])
-        return pending
-
-    return q, apply
-
-
-def _make_sweep(basis: Basis, n_actions: int, pitch: int, masked: bool) -> Callable[..., bool]:
-    q, apply = _sparse_updates(basis.active) if basis.active else _dense_updates(pitch)
-    is_legal = make_is_legal(masked)
-    # An action picks its block of weights, or else its own row of features.
-    block, variant, stride = packs.padded(basis.size), 0, pitch
-    if basis.n_actions:
-        block, variant, stride = 0, pitch, n_actions * pitch
-
-    def sweep(
-        w: np.ndarray, data: Any, offsets: np.ndarray, discount: float, start: float, slowing: float
-    ) -> bool:
-        table, here, there, actions, rewards, legal = data
-        pending, finite = (0.0, 0, 0), True
-        for i in range(len(actions)):
-            best = 0.0
-            if there[i] >= 0:
-                best = -math.inf
-                for a in range(n_actions):
-                    if is_legal(legal[i], a):
-                        value = q(w, table, pending, a * block, there[i] * stride + a * variant)
-                        best = value + offsets[a] if value + offsets[a] > best else best
-                if masked and best == -math.inf:  # No legal action has a sample, so Q is still 0.
-                    best = 0.0
-            weights, phi = actions[i] * block, here[i] * stride + actions[i] * variant
-            error = fma(discount, best, rewards[i] - q(w, table, pending, weights, phi))
-            step = error * (1 / fma(slowing, i, start))
-            if not abs(step) < _OVERFLOW:
-                finite = False
-                break
-            pending = apply(w, table, pending, (step, weights, phi))
-        apply(w, table, pending, (0.0, 0, 0))
-        return finite
-
-    return sweep
+    largest, seen, gains = np.zeros(basis.size), 0, []
+    for length in reversed(lengths):
+        end = max(stored.here[length - 1], stored.there[length - 1]) + 1
+        rows, seen = stored.table[seen:end].reshape(-1, stored.table.shape[-1]), end
+        if basis.active:
+            columns = rows[:, basis.active : 2 * basis.active].astype(np.int32)
+            np.maximum.at(largest, columns, np.abs(rows[:, : basis.active]))
+        else:
+            magnitudes = np.maximum(rows.max(axis=0, initial=0), -rows.min(axis=0, initial=0))
+            largest = np.maximum(largest, magnitudes[: basis.size])
+        scale = np.where(largest == 0, 1.0, largest)
+        if (extreme := np.abs(np.log10(scale)) > 150).any():
+            raise InputError(
+                f"Feature {extreme.argmax()} reaches {scale[extreme][0]:.1e} at most, which is too "
+                "extreme to normalise. Rescale it in the basis."
+            )
+        gains.append(1 / scale**2)
+    return gains[::-1]

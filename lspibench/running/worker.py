@@ -56,7 +56,7 @@ def work(
         for key, (study, _) in recipes.items()
     }
     one_blas_thread()
-    done = []
+    done: list[Done] = []
     for sizes, seed, curves in groups:
         cells = [Cell(root, size, seed) for size in sizes]
         for curve in curves:

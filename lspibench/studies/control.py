@@ -1,6 +1,6 @@
 """The control experiment: collect samples, learn a policy, and score it. Or score a baseline."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, NamedTuple, Self
 
@@ -117,7 +117,27 @@ class Control(Study):
         return self
 
     def run(self, cell: Cell) -> Outcome:
-        fit = self.fit(cell)
+        return self._outcome(self.fit(cell), cell)
+
+    @property
+    def shares_sizes(self) -> bool:
+        able = self.learner is not None and self.learner.function in learners.ON_PREFIXES
+        return able and self.sampling.is_nested
+
+    def run_sizes(self, cells: Sequence[Cell]) -> Iterator[Outcome]:
+        domain, basis = self.build()
+        # An environment may carry something over from one episode to the next.
+        if self.learner is None or not self.shares_sizes or isinstance(domain, Environment):
+            return super().run_sizes(cells)
+        largest = self.samples(domain, cells[0])
+        sets = [self.sampling.prefix(largest, cell.size) for cell in cells]
+        learnt = learners.ON_PREFIXES[self.learner.function](sets, basis, **self.learner.settings)
+        return (
+            self._outcome(Trained(domain, basis, samples, policy, {}), cell)
+            for samples, policy, cell in zip(sets, learnt, cells, strict=True)
+        )
+
+    def _outcome(self, fit: Trained, cell: Cell) -> Outcome:
         row = self.score(fit.domain, fit.policy, cell)
         if fit.samples is None:
             return Outcome([row], arrays=artefacts.of_policy(fit.policy, fit.basis))

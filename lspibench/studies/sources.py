@@ -75,6 +75,17 @@ class Sampling(Table):
         """Equal for settings that draw the same samples from a domain."""
         return [*self]
 
+    @property
+    def is_nested(self) -> bool:
+        """Whether a seed's smaller sets are sure to be prefixes of its larger ones."""
+        return self._logged is None and self.behaviour is None
+
+    def prefix(self, samples: Samples, size: int) -> Samples:
+        """What `draw` gives at `size`, taken from a larger set of the same seed."""
+        if self.unit == "steps":
+            return samples[:size]
+        return samples[: int(np.searchsorted(samples.episode_index(), size))]
+
     def bind(self, domain: Any, basis: Basis | None) -> Self:
         """These settings with the domain's defaults filled in, or an error if it cannot do them."""
         if self._logged is not None:

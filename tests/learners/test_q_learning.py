@@ -3,6 +3,7 @@ import pytest
 from reference import CENTRES, assert_close
 
 import lspibench as lb
+from lspibench.learners.q_learning import on_prefixes
 
 RADIAL = lb.bases.radial(CENTRES)
 
@@ -29,3 +30,23 @@ def test_divergence_keeps_the_last_finite_weights():
     assert policy.status == "diverged"
     assert 1e200 < np.abs(policy.weights).max() < np.inf
     assert lb.evaluate(domain, policy, 16).steps.max() < 100
+
+
+def action_features(state, action, out):
+    out[0], out[1], out[2] = 1.0, state[0] * (action - 1), state[1] * (action - 1)
+
+
+@pytest.mark.parametrize("basis", [RADIAL, lb.Basis(action_features, 3, n_actions=3)])
+@pytest.mark.parametrize("step", [0.5, 5.0])
+def test_prefixes_side_by_side_give_the_bits_of_single_fits(basis, step):
+    samples = lb.collect(lb.domains.pendulum(), steps=1000)
+    # Two packs and a single fit. The shortest sets lack an action, and a large step diverges.
+    lengths = [1000, 990, 900, 700, 500, 300, 200, 100, 50, 45, 40, 35, 30, 20, 3, 2, 1]
+    sets = [samples[:length] for length in lengths]
+    settings = 0.95, 20, step, step / 2, True
+    together = on_prefixes(sets, basis, *settings)
+    for each, policy in zip(sets, together, strict=True):
+        alone = lb.q_learning(each, basis, *settings)
+        np.testing.assert_array_equal(policy.history, alone.history)
+        assert (policy.status, policy.iterations) == (alone.status, alone.iterations)
+    assert step < 1 or len({policy.iterations for policy in together}) > 2

@@ -44,6 +44,16 @@ def test_a_cell_is_the_python_calls(run):
     assert row["success"] == np.mean(scores.returns == 0)
 
 
+@pytest.mark.parametrize("unit", ["episodes", "steps"])
+def test_sizes_computed_together_equal_sizes_computed_alone(run, unit):
+    replay = {"use": "q_learning", "discount": 0.95, "passes": 5, "normalise": True}
+    suite = PENDULUM | {"learner": replay, "sampling": {"unit": unit}}
+    together = run(suite, grid={"seeds": 4, "sizes": [30, 40, 50, 60]}).frame
+    alone = run(suite, name="alone", grid={"seeds": 4, "sizes": [40]}).frame
+    ours = together[together["size"] == 40].reset_index(drop=True)
+    pd.testing.assert_frame_equal(ours, alone, check_exact=True)
+
+
 def vandal(samples, basis):
     samples.rewards[:] = 0
     return lb.Policy(basis, np.full((3, 10), math.nan), history=[np.ones((3, 10))])
