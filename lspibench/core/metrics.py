@@ -1,14 +1,19 @@
 """What a column of results means."""
 
+from math import inf
 from typing import Literal, NamedTuple
+
+NON_NEGATIVE = (0.0, inf)
+UNBOUNDED = (-inf, inf)
 
 
 class Metric(NamedTuple):
     """A measured quantity, as reports need to know it.
 
     `label` titles an axis and includes the unit. `bounds` are the lowest and highest possible
-    values, which give honest intervals for all-or-nothing scores. `better` is the good direction,
-    if there is one.
+    values, with `math.inf` for a side that has none. An interval stays within them, and allows for
+    any outcome between them that no seed has shown. `better` is the good direction, if there is
+    one.
     """
 
     label: str

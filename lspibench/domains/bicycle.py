@@ -12,7 +12,7 @@ import numpy as np
 
 from ..common.arguments import NotNegative, checked
 from ..core.domain import Domain, Measure, State, Transition, between
-from ..core.metrics import Metric
+from ..core.metrics import NON_NEGATIVE, Metric
 from ..core.symmetry import Symmetry
 from ..jit.primitives import fma, horner
 from ..math import clip, sincos_fast, sincos_near
@@ -42,11 +42,12 @@ _MEASURES = {
         Metric("Share of rides that reach the goal", (0, 1), "higher"),
     ),
     "closest": Measure(
-        lambda scores: scores.tracked[0], Metric("Closest distance to the goal (m)", None, "lower")
+        lambda scores: scores.tracked[0],
+        Metric("Closest distance to the goal (m)", NON_NEGATIVE, "lower"),
     ),
     "arrival": Measure(
         lambda scores: np.where(np.isfinite(scores.tracked[1]), scores.tracked[1], np.nan),
-        Metric("Steps to the goal, where reached", None, "lower"),
+        Metric("Steps to the goal, where reached", NON_NEGATIVE, "lower"),
     ),
 }
 

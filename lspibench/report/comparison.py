@@ -79,7 +79,7 @@ def compare(old: str | Path, new: str | Path, *, common: bool = False) -> Compar
     With `common`, a series, size or metric that only `old` has does not keep `new` from passing.
     """
     before, after = Measures(read_run(old)), Measures(read_run(new))
-    known = before.record.metrics | after.record.metrics
+    known = {name: run.metric(name) for run in (before, after) for name in run.record.metrics}
     headline = dict.fromkeys([*after.headline, *before.headline])
     metrics = {name: known[name] for name in headline if name in known and known[name].better}
     differing, rows = _differing_rows(before, after)

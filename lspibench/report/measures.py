@@ -77,7 +77,8 @@ class Measures:
 
     def metric(self, name: str, selection: Selection | None = None) -> Metric:
         """What a column means, once `selection` has transformed it."""
-        metric = self.record.metrics.get(name, Metric(name))
+        stored = self.record.metrics.get(name)
+        metric = Metric(stored.label, stored.bounds, stored.better) if stored else Metric(name)
         metric = metric._replace(label=text.one_line(self.spec.labels.get(name, metric.label)))
         if selection and selection.share:
             return Metric(f"Share with {name} {describe(selection.share)}", (0, 1))

@@ -5,21 +5,35 @@ import json
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from math import inf
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, BeforeValidator, Field
 
 from ..common.errors import InputError, blaming
 from ..common.files import check_format
 from ..common.text import setting_text
 from ..common.validation import validate
-from ..core.metrics import Metric
 
 if TYPE_CHECKING:
     import pandas as pd
 
 FORMAT = 1
+
+# In JSON, a side that has no bound is null.
+Bounds = tuple[
+    Annotated[float, BeforeValidator(lambda end: -inf if end is None else end)],
+    Annotated[float, BeforeValidator(lambda end: inf if end is None else end)],
+]
+
+
+class MetricRecord(BaseModel):
+    """A `Metric`, as it is stored."""
+
+    label: str
+    bounds: Bounds | None = None
+    better: Literal["higher", "lower"] | None = None
 
 
 class CurveRecord(BaseModel):
@@ -31,7 +45,7 @@ class CurveRecord(BaseModel):
     sizes: list[int]
     settings: dict[str, Any] = {}
     code: str = ""
-    bounds: dict[str, tuple[float, float]] = {}  # Of metrics: a horizon may differ between curves.
+    bounds: dict[str, Bounds] = {}  # Of metrics: a horizon may differ between curves.
 
 
 class RunRecord(BaseModel):
@@ -44,7 +58,7 @@ class RunRecord(BaseModel):
     curves: list[CurveRecord] = Field(min_length=1)
     size_column: str
     keys: list[str]
-    metrics: dict[str, Metric]
+    metrics: dict[str, MetricRecord]
     tables: list[str] = []
     rows: dict[str, int] = {}  # Of each CSV file. The first release did not record them.
     cells: dict[str, int]

@@ -25,6 +25,9 @@ Names = Annotated[list[str], BeforeValidator(lambda v: [v] if isinstance(v, str)
 Value = bool | int | float | str
 # `wins` needs `versus`: the share of seeds on which the selection is better, ties counting half.
 Statistic = Literal["mean", "median", "iqm", "min", "max", "lowest_tenth", "wins"]
+Interval = Literal["gaffke", "student", "bootstrap"]
+# The name of a run directory or of a table's file: never a path.
+FileName = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]*$", max_length=100)]
 
 
 class _Table(BaseModel):
@@ -77,6 +80,7 @@ class Selection(_Table):
     `share` first turns each value into 1 if it lies in that range and into 0 if not.
     `versus` holds the entries of `where` that differ for a second selection, whose number is
     subtracted seed by seed: `where = { series = "td", n = 30 }`, `versus = { series = "br" }`.
+    `interval` names the kind of interval, in place of the report's.
     """
 
     table: str | None = None
@@ -84,6 +88,7 @@ class Selection(_Table):
     versus: Where | None = None
     share: Range | None = None
     pool: Literal["mean", "median", "geometric", "min", "max", "sum"] = "mean"
+    interval: Interval | None = None
 
 
 class Mark(_Table):
@@ -111,7 +116,8 @@ class Figure(Selection):
 
     `colour` (default: the series), `dashes` and `panels` name columns. If `y` or `value` lists
     several metrics, they are told apart by a column called "metric", which gets panels unless you
-    use it elsewhere. Rows that are blank in `x` or `y` are left out.
+    use it elsewhere. Rows that are blank in `x` or `y` are left out. `baselines` names series that
+    do not depend on `x`: each is a level line, from all its rows in results.csv.
     """
 
     kind: Literal["curve", "heatmap", "lines"] = "curve"
@@ -128,6 +134,7 @@ class Figure(Selection):
     seeds: bool = False
     extremes: bool = False
     marks: list[Mark] = []
+    baselines: Names = []
     log_x: bool = False
     log_y: bool = False
     log_value: bool = False
@@ -156,9 +163,12 @@ class TableSpec(Selection):
 
     It has a row for each value of the `rows` columns (default: series, swept settings and size),
     and a column for each of `metrics` (default: the headline), of `statistics`, and of the values
-    of `columns`.
+    of `columns`. `best` names one of `rows` or `columns`: of the entries that differ only in that,
+    the best is bold. `name` names its LaTeX file and label (default: after the title).
     """
 
+    name: FileName | None = None
+    best: str | None = None
     title: str = ""
     caption: str = ""
     rows: Names | None = None
@@ -183,9 +193,14 @@ class Finding(Selection, Range):
     `seeds`  For `min` and `max`: how many seeds the statement is about. Fewer can settle it one
              way only.
     `exact`  The result has no randomness, so one seed is judged by its value.
+    `run`    Measure it in the run directory of this name beside this one.
+    `source`, `expected`  Who says so, and their value, which is shown beside the measured one.
     """
 
     text: str
+    source: str = ""
+    expected: str = ""
+    run: FileName | None = None
     metric: str
     statistic: Statistic = "mean"
     each: Names = []
@@ -199,10 +214,12 @@ class Finding(Selection, Range):
 
 
 class Claim(Finding):
-    """One of `[[claims]]`: a finding that a `source` asserts, with its value as `expected`."""
+    """One of `[[claims]]`: a finding that its `source` asserts.
 
-    source: str = ""
-    expected: str = ""
+    The `headline` claims open the report. If none is marked, the first one does.
+    """
+
+    headline: bool = False
 
     @model_validator(mode="after")
     def _testable(self) -> Self:
@@ -219,12 +236,29 @@ class Question(_Table):
     findings: list[Finding] = Field(min_length=1)
 
 
+class Link(_Table):
+    """One of `[report] links`: to the report of a `run` beside this one, or to a `url`."""
+
+    text: str
+    run: FileName | None = None
+    url: Annotated[str, Field(pattern=r"^https?://[^\s<>]+$")] | None = None
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        if (self.run is None) == (self.url is None):
+            raise ValueError("a link needs either a `run` or a `url`")
+        return self
+
+
 class ReportSpec(_Table):
     """The `[report]` table. Every key has a default that suits a plain learning curve.
 
     `headline`  The metrics that open the report and that `compare` judges.
     `summary`   The opening table, also printed by `run`. Default: each curve at its largest size.
     `labels`    Words to show for a column, a series, another text value, or "action = 0".
+    `math`      Whether `$...$` in the values of `labels` is mathematics.
+    `interval`  The kind of interval for means and interquartile means.
+    `links`     Further reading, shown under the findings.
     `levels`    `{ steps = 2800 }` tabulates the smallest size at which each curve gets there.
     `pairs`     Series to compare seed by seed. Default: each against the first; `[]` for none.
     `figures`, `tables`  Replace the default ones.
@@ -233,6 +267,9 @@ class ReportSpec(_Table):
     headline: Names = []
     summary: TableSpec | None = None
     labels: dict[str, str] = {}
+    math: bool = False
+    interval: Interval = "gaffke"
+    links: list[Link] = []
     levels: dict[str, float] = {}
     pairs: list[tuple[str, str]] | None = None
     figures: list[Figure] | None = None
@@ -264,6 +301,10 @@ def _references(report: ReportSpec, claims: Sequence[Claim]) -> Iterator[tuple[s
     }
     for key, selections in parts.items():
         for part in selections:
+            if isinstance(part, Finding) and part.run:
+                continue
+            if isinstance(part, Figure):
+                yield key, "series", part.baselines
             yield key, "metric", [part.metric] if isinstance(part, Finding) else part.metrics
             for where in (part.where, part.versus or {}):
                 named = where.get("series", [])

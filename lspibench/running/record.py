@@ -1,5 +1,6 @@
 """run.json: what was run, on what, and how it went."""
 
+import math
 import os
 import platform
 import sys
@@ -9,6 +10,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from ..core.metrics import Metric
 from ..plugins.components import as_json
 from ..plugins.origin import NUMERICAL_STACK
 from ..report.results import FORMAT
@@ -37,7 +39,7 @@ def describe(
                 "sizes": curve.sizes,
                 "settings": identity.settings(curve.study),
                 "given": as_json(curve.table),
-                "bounds": {name: m.bounds for name, m in metrics([curve]).items() if m.bounds},
+                "bounds": {name: _ends(m) for name, m in metrics([curve]).items() if m.bounds},
                 "code": plan.jobs[key].code.digest,
                 "key": key,
             }
@@ -45,7 +47,10 @@ def describe(
         ],
         "size_column": study.size_column,
         "keys": list(dict.fromkeys([*swept(suite.curves), *study.row_keys])),
-        "metrics": {name: metric._asdict() for name, metric in metrics(suite.curves).items()},
+        "metrics": {
+            name: metric._asdict() | {"bounds": _ends(metric)}
+            for name, metric in metrics(suite.curves).items()
+        },
         "tables": [Path(file).stem for file in rows if file.startswith("tables/")],
         "rows": rows,
         "cells": {"expected": plan.expected, "done": sum(plan.done())},
@@ -58,6 +63,11 @@ def describe(
         "started": started.isoformat(timespec="seconds"),
         "seconds": round((datetime.now(UTC) - started).total_seconds(), 2),
     }
+
+
+def _ends(metric: Metric) -> list[float | None] | None:
+    """A metric's bounds, with null for an open side, as JSON has no infinity."""
+    return [end if math.isfinite(end) else None for end in metric.bounds] if metric.bounds else None
 
 
 def _relative(folder: Path, directory: Path) -> str:

@@ -15,7 +15,7 @@ from ..common.streams import Purpose
 from ..core.basis import Basis
 from ..core.domain import Domain, Simulator
 from ..core.environment import Environment
-from ..core.metrics import Metric
+from ..core.metrics import NON_NEGATIVE, UNBOUNDED, Metric
 from ..core.policy import FitRecord, Policy
 from ..core.samples import Samples
 from ..kernels.features import row_width
@@ -31,11 +31,11 @@ from .study import Cell, Outcome, Row, Study, Table
 
 _FIRST = Cell(0, 1, 0)
 _FIT_METRICS = {
-    "iterations": Metric("Iterations"),
+    "iterations": Metric("Iterations", NON_NEGATIVE),
     "converged": Metric("Share of fits that converged", (0, 1)),
-    "rank": Metric("Rank of A"),
-    "samples": Metric("Samples"),
-    "episode_length": Metric("Steps per sampled episode"),
+    "rank": Metric("Rank of A", NON_NEGATIVE),
+    "samples": Metric("Samples", NON_NEGATIVE),
+    "episode_length": Metric("Steps per sampled episode", NON_NEGATIVE),
 }
 
 
@@ -286,13 +286,15 @@ class Control(Study):
     def _score_metrics(self, domain: Any) -> dict[str, Metric]:
         horizon = self.evaluation.horizon or 1
         better: Any = {True: "higher", False: "lower", None: None}[domain.longer_is_better]
-        returns = domain.return_bounds(horizon) if domain.return_bounds else None
+        returns = domain.return_bounds(horizon) if domain.return_bounds else UNBOUNDED
         metrics = {
             "steps": Metric("Steps per rollout", (0, horizon), better),
             "return": Metric("Return (sum of rewards)", returns, "higher"),
         }
         if (discount := self.evaluation.discount) is not None:
-            metrics["discounted"] = Metric(f"Return discounted by {discount:g}", None, "higher")
+            metrics["discounted"] = Metric(
+                f"Return discounted by {discount:g}", UNBOUNDED, "higher"
+            )
         return metrics | {name: measure.metric for name, measure in domain.measures.items()}
 
     def _traced(self, fit: Trained, cell: Cell) -> dict[str, list[Row]]:

@@ -10,7 +10,7 @@ from ..common.errors import InputError
 from ..common.streams import Seed
 from ..core.acting import Random, as_actor
 from ..core.mdp import MDP
-from ..core.metrics import Metric
+from ..core.metrics import NON_NEGATIVE, UNBOUNDED, Metric
 from ..core.policy import Policy
 from ..core.samples import Samples
 from ..kernels.forms import Form
@@ -21,8 +21,8 @@ _WRONG = 1e-9  # On the 50-state chain, two actions differ by 1e-10 in the rewar
 _PATH_POINTS = 150
 
 HELD_OUT = {
-    "bellman_error": Metric("RMS Bellman error on the other episodes", None, "lower"),
-    "start_value": Metric("Estimated value at the episodes' starts"),
+    "bellman_error": Metric("RMS Bellman error on the other episodes", NON_NEGATIVE, "lower"),
+    "start_value": Metric("Estimated value at the episodes' starts", UNBOUNDED),
 }
 
 
@@ -30,7 +30,7 @@ def model_metrics(model: MDP) -> dict[str, Metric]:
     return {
         "optimal": Metric("Share of policies that are optimal", (0, 1), "higher"),
         "wrong_actions": Metric("States with a wrong action", (0, len(model.states)), "lower"),
-        "loss": Metric("Mean loss of value against the optimum", None, "lower"),
+        "loss": Metric("Mean loss of value against the optimum", NON_NEGATIVE, "lower"),
     }
 
 

@@ -9,7 +9,7 @@ from pydantic import Field, model_validator
 from ..common import limits
 from ..common.streams import Purpose
 from ..core.mdp import MDP, greedy
-from ..core.metrics import Metric
+from ..core.metrics import NON_NEGATIVE, Metric
 from ..exact.iteration import Iteration, Weighting, iterate, per_action
 from ..exact.random_problems import check_garnet, garnet, random_features, skewed_weights
 from .ratios import Discount, Several, Share
@@ -90,10 +90,10 @@ class GarnetIteration(Study):
     def metrics(self) -> dict[str, Metric]:
         return {
             "problems": Metric("Problems per seed"),
-            "loss": Metric("Policy loss (1 = random actions)", better="lower"),
+            "loss": Metric("Policy loss (1 = random actions)", NON_NEGATIVE, "lower"),
             "oscillation": Metric("Oscillation rate", (0, 1), "lower"),
-            "capped": Metric("Share capped", better="lower"),
-            "singular": Metric("Share singular", better="lower"),
+            "capped": Metric("Share capped", (0, 1), "lower"),
+            "singular": Metric("Share singular", (0, 1), "lower"),
         }
 
     def check(self, size: int) -> None:

@@ -13,7 +13,7 @@ from ..common.arguments import Count, Points, Share
 from ..common.errors import InputError
 from ..common.streams import Purpose
 from ..core.mdp import MDP
-from ..core.metrics import Metric
+from ..core.metrics import NON_NEGATIVE, UNBOUNDED, Metric
 from ..core.policy import Policy
 from ..core.samples import Samples
 from ..exact.random_problems import check_garnet, garnet
@@ -136,10 +136,10 @@ class OffPolicy(Study):
     def metrics(self) -> dict[str, Metric]:
         return {
             "steps": Metric("Logged steps"),
-            "error": Metric("Absolute error", better="lower"),
+            "error": Metric("Absolute error", NON_NEGATIVE, "lower"),
             "covered": Metric("Share of intervals that hold the truth", (0, 1), "higher"),
-            "width": Metric("Width of the interval", better="lower"),
-            "improvement": Metric("True gain over the behaviour", better="higher"),
+            "width": Metric("Width of the interval", NON_NEGATIVE, "lower"),
+            "improvement": Metric("True gain over the behaviour", UNBOUNDED, "higher"),
             "better": Metric("Share called better", (0, 1)),
             "wrongly_better": Metric("Share wrongly called better", (0, 1), "lower"),
         }

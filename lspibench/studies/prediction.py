@@ -9,7 +9,7 @@ from pydantic import Field, model_validator
 from ..common.arguments import Positive
 from ..common.errors import InputError
 from ..common.streams import Purpose
-from ..core.metrics import Metric
+from ..core.metrics import NON_NEGATIVE, Metric
 from ..exact import problems
 from ..exact.problems import Problem
 from ..learners import prediction
@@ -76,11 +76,11 @@ class Prediction(Study):
     def metrics(self) -> dict[str, Metric]:
         return {
             "size": Metric("Samples"),
-            "rmse": Metric("Value error (RMSE)", better="lower"),
-            "rmsbe": Metric("Bellman residual (RMSBE)", better="lower"),
-            "rmspbe": Metric("Projected residual (RMSPBE)", better="lower"),
-            "distance": Metric("Relative distance to own limit", better="lower"),
-            "step": Metric("Tuned step size"),
+            "rmse": Metric("Value error (RMSE)", NON_NEGATIVE, "lower"),
+            "rmsbe": Metric("Bellman residual (RMSBE)", NON_NEGATIVE, "lower"),
+            "rmspbe": Metric("Projected residual (RMSPBE)", NON_NEGATIVE, "lower"),
+            "distance": Metric("Relative distance to own limit", NON_NEGATIVE, "lower"),
+            "step": Metric("Tuned step size", NON_NEGATIVE),
             "diverged": Metric("Share of runs that diverged", (0, 1), "lower"),
         }
 

@@ -8,7 +8,7 @@ from pydantic import Field, model_validator
 from ..common import limits
 from ..common.errors import InputError
 from ..common.streams import Purpose
-from ..core.metrics import Metric
+from ..core.metrics import NON_NEGATIVE, UNBOUNDED, Metric
 from ..exact.chains import compare
 from ..exact.projection import td_wins
 from . import ratios
@@ -86,9 +86,9 @@ class RandomChain(Study):
             **ratios.METRICS,
             "bound_hits": Metric("Bound picks the winner", (0, 1)),
             "threshold": Metric("Error / best"),
-            "td": Metric("TD trials beyond"),
-            "br": Metric("BR trials beyond"),
-            "excess": Metric("TD minus BR trials beyond"),
+            "td": Metric("TD trials beyond", NON_NEGATIVE),
+            "br": Metric("BR trials beyond", NON_NEGATIVE),
+            "excess": Metric("TD minus BR trials beyond", UNBOUNDED),
         }
 
     def check(self, size: int) -> None:

@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import AfterValidator, Field
 
 from ..common.errors import InputError
-from ..core.metrics import Metric
+from ..core.metrics import NON_NEGATIVE, Metric
 from ..exact.projection import td_wins
 
 _T = TypeVar("_T")
@@ -22,15 +22,16 @@ Several = Annotated[tuple[_T, ...], AfterValidator(_row_keys)]
 Discount = Annotated[float, Field(ge=0, lt=1)]
 Share = Annotated[float, Field(ge=0, le=1)]
 
+ERROR_RATIO = (1, np.inf)  # The range of an error over the least possible.
 METRICS = {
     "td_win_ratio": Metric("TD win ratio", (0, 1)),
-    "ties": Metric("Ties"),
-    "singular": Metric("Singular TD systems"),
-    "td_br": Metric("TD error / BR error, geometric mean"),
-    "td_median": Metric("TD error / best, median", better="lower"),
-    "br_median": Metric("BR error / best, median", better="lower"),
-    "td_p99": Metric("TD error / best, 99th percentile", better="lower"),
-    "br_p99": Metric("BR error / best, 99th percentile", better="lower"),
+    "ties": Metric("Ties", NON_NEGATIVE),
+    "singular": Metric("Singular TD systems", NON_NEGATIVE),
+    "td_br": Metric("TD error / BR error, geometric mean", NON_NEGATIVE),
+    "td_median": Metric("TD error / best, median", ERROR_RATIO, "lower"),
+    "br_median": Metric("BR error / best, median", ERROR_RATIO, "lower"),
+    "td_p99": Metric("TD error / best, 99th percentile", ERROR_RATIO, "lower"),
+    "br_p99": Metric("BR error / best, 99th percentile", ERROR_RATIO, "lower"),
 }
 
 

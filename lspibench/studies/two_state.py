@@ -8,6 +8,7 @@ from ..common import limits
 from ..common.errors import InputError
 from ..core.metrics import Metric
 from ..exact.projection import project, td_wins
+from .ratios import ERROR_RATIO
 from .study import Cell, Outcome, Row, Study
 
 # Each state's successor, its reward and its features. All states have the same weight.
@@ -51,9 +52,9 @@ class TwoState(Study):
         return {
             "points": Metric("Points"),
             "discount": Metric("Discount"),
-            "td_ratio": Metric("TD error / best", better="lower"),
-            "br_ratio": Metric("BR error / best", better="lower"),
-            "td_wins": Metric("TD has the lower error"),
+            "td_ratio": Metric("TD error / best", ERROR_RATIO, "lower"),
+            "br_ratio": Metric("BR error / best", ERROR_RATIO, "lower"),
+            "td_wins": Metric("TD has the lower error", (0, 1)),
         }
 
     def check(self, size: int) -> None:
