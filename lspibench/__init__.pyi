@@ -16,6 +16,7 @@ from .core.symmetry import Symmetry as Symmetry
 from .exact.projection import project as project
 from .fitting import estimate as estimate
 from .fitting import fit as fit
+from .learners.growing import grow as grow
 from .learners.lspi import lspi as lspi
 from .learners.plus import lspi_plus as lspi_plus
 from .learners.q_learning import q_learning as q_learning

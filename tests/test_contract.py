@@ -121,6 +121,7 @@ def public_calls():
     yield from ((f, required(f)) for f in domains.CATALOGUE.values())
     yield from ((f, required(f) | {"bounds": [(0, 1)]}) for f in (bases.tiles, bases.concatenate))
     yield lb.collect, {"domain": CHAIN, "episodes": 1}
+    yield lb.grow, {"domain": CHAIN, "learner": lambda samples: policy, "rounds": 2, "episodes": 1}
     yield lb.evaluate, {"domain": CHAIN, "policy": policy}
     yield lb.Domain, {"reset": CHAIN.reset, "step": CHAIN.step, "n_actions": 2, "draws": 1}
     yield lb.Basis, {"features": table.features, "size": 4, "active": 1}

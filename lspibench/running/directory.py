@@ -67,7 +67,7 @@ def write_results(
     """Write results.csv and tables/ from the store. Returns the number of rows of each file."""
     study = curves[0].study
     leading = ["series", *swept(curves)]
-    results = _Sheet([*leading, *study.row_keys, study.size_column, "seed"])
+    results = _Sheet([*leading, *row_keys(curves), study.size_column, "seed"])
     tables: dict[str, _Sheet] = defaultdict(lambda: _Sheet([*leading, study.size_column, "seed"]))
     for curve, key in zip(curves, keys, strict=True):
         for size in curve.sizes:
@@ -97,6 +97,10 @@ def write_results(
 
 def swept(curves: Sequence[Curve]) -> list[str]:
     return list(dict.fromkeys(path for curve in curves for path in curve.sweep))
+
+
+def row_keys(curves: Sequence[Curve]) -> list[str]:
+    return list(dict.fromkeys(key for curve in curves for key in curve.study.row_keys))
 
 
 class _Sheet:

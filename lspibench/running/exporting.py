@@ -82,7 +82,7 @@ def find_cell(
                 f"{title(curve['series'], curve['sweep'])} has no result for size {size}, "
                 f"seed {seed}. {'That cell failed: see run.json.' if inside else grid}"
             )
-        (row,) = dict(store.results(curve["key"], size, seed + 1))[seed]["rows"]
+        row = dict(store.results(curve["key"], size, seed + 1))[seed]["rows"][-1]  # The last round.
     return Recovery(Cell(record["suite"]["seed"], size, seed), row, arrays, rebuild)
 
 

@@ -16,7 +16,7 @@ from ..plugins.origin import NUMERICAL_STACK
 from ..report.results import FORMAT
 from . import identity
 from .compute import Plan
-from .directory import swept
+from .directory import row_keys, swept
 from .suite import metrics
 
 
@@ -46,7 +46,7 @@ def describe(
             for curve, key in zip(suite.curves, plan.keys, strict=True)
         ],
         "size_column": study.size_column,
-        "keys": list(dict.fromkeys([*swept(suite.curves), *study.row_keys])),
+        "keys": list(dict.fromkeys([*swept(suite.curves), *row_keys(suite.curves)])),
         "metrics": {
             name: metric._asdict() | {"bounds": _ends(metric)}
             for name, metric in metrics(suite.curves).items()

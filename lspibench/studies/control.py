@@ -21,12 +21,13 @@ from ..core.samples import Samples
 from ..kernels.features import row_width
 from ..kernels.forms import in_first_form
 from ..learners.design import is_sparse
+from ..learners.growing import kept
 from ..plugins.components import Component, Use
 from ..plugins.fingerprint import fingerprint
 from ..simulate.episodes import check_samples
 from ..simulate.evaluation import check_evaluation, evaluate
 from . import artefacts, diagnostics, policies
-from .sources import Sampling
+from .sources import Sampling, in_round
 from .study import Cell, Outcome, Row, Study, Table
 
 _FIRST = Cell(0, 1, 0)
@@ -37,6 +38,9 @@ _FIT_METRICS = {
     "samples": Metric("Samples", NON_NEGATIVE),
     "episode_length": Metric("Steps per sampled episode", NON_NEGATIVE),
 }
+_ROUND_METRICS = {"round": Metric("Round"), "collected": Metric("Samples collected so far")}
+# A learner that iterates by itself may say so in these columns.
+_LEARNER_MAY_SET = {"iterations", "status", "converged", "rank"}
 
 
 class Evaluation(Table):
@@ -116,6 +120,10 @@ class Control(Study):
                 raise InputError(f"trace.variables: no state '{name}'. {nearest(name, names)}")
         return self
 
+    @property
+    def row_keys(self) -> tuple[str, ...]:  # type: ignore[override]
+        return ("round",) if self.sampling.rounds else ()
+
     def run(self, cell: Cell) -> Outcome:
         return self._outcome(self.fit(cell), cell)
 
@@ -138,30 +146,44 @@ class Control(Study):
         )
 
     def _outcome(self, fit: Trained, cell: Cell) -> Outcome:
-        row = self.score(fit.domain, fit.policy, cell)
         if fit.samples is None:
-            return Outcome([row], arrays=artefacts.of_policy(fit.policy, fit.basis))
-        row |= _fit_columns(fit.policy, fit.samples)
-        # A learner that iterates by itself may say so in the usual columns.
-        taken = set(row) - {"iterations", "status", "converged", "rank"} | {
-            "series",
-            "size",
-            "seed",
-        }
-        if clashes := sorted(taken & set(fit.columns)):
-            raise InputError(f"The learner reports '{clashes[0]}', but that column is taken.")
+            # A baseline is scored once, and that row stands beside every round of the others.
+            row = self.score(fit.domain, fit.policy, cell)
+            rounds = [{"round": n + 1} | row for n in range(self.sampling.rounds or 0)]
+            return Outcome(rounds or [row], arrays=artefacts.of_policy(fit.policy, fit.basis))
+        if self.sampling.rounds:
+            return self._run_rounds(fit, cell)
         if "checksum" not in cell.scratch:
             cell.scratch["checksum"] = artefacts.of_samples(fit.samples)
         arrays = artefacts.of_policy(fit.policy, fit.basis) | cell.scratch["checksum"]
-        return Outcome([row | dict(fit.columns)], self._traced(fit, cell), arrays)
+        return Outcome([self._row(fit, cell, {})], self._traced(fit, cell), arrays)
 
     def fit(self, cell: Cell) -> Trained:
+        """The cell's policy. In a growing batch it is that of the first round."""
         domain, basis = self.build()
         if self._baseline:
             return Trained(domain, basis, None, policies.make(self._baseline, domain, cell), {})
         assert self.learner is not None
-        samples = self.samples(domain, cell)
-        return Trained(domain, basis, samples, *policies.learn(self.learner, samples, basis, cell))
+        samples, behaviour = self.samples(domain, cell), None
+        if policies.takes_previous(self.learner):
+            behaviour = self.sampling.first_policy(domain, cell)
+        learnt = policies.learn(self.learner, samples, basis, cell, behaviour)
+        return Trained(domain, basis, samples, *learnt)
+
+    def rounds(self, fit: Trained, cell: Cell) -> Iterator[tuple[Trained, Cell, int]]:
+        """Each round from the first `fit` on, with its random numbers and the samples so far."""
+        domain, basis, samples, *_ = fit
+        collected = 0 if samples is None else len(samples)
+        yield fit, cell, collected
+        if self.learner is None or samples is None:
+            return
+        for number in range(2, (self.sampling.rounds or 1) + 1):
+            later = in_round(cell, number)
+            new = self.sampling.draw(domain, later, fit.policy)
+            samples, collected = kept(samples, new, self.sampling.keep), collected + len(new)
+            learnt = policies.learn(self.learner, samples, basis, later, fit.policy)
+            fit = Trained(domain, basis, samples, *learnt)
+            yield fit, later, collected
 
     def score(self, domain: Any, policy: Any, cell: Cell) -> dict[str, Any]:
         if not domain:
@@ -202,6 +224,8 @@ class Control(Study):
             metrics |= diagnostics.model_metrics(domain.model)
         if self.learner:
             metrics |= _FIT_METRICS | policies.declared_columns(self.learner)
+        if self.sampling.rounds:
+            metrics |= _ROUND_METRICS
         if self.trace:
             names = "iteration", "step", "state", "action", "chosen", *self.trace.variables
             metrics = metrics | {name: Metric(name) for name in names} | {"value": Metric("Q")}
@@ -251,6 +275,8 @@ class Control(Study):
                 policy = Policy(basis, np.zeros((basis.blocks(samples.n_actions), basis.size)))
             if policy and self.learner.built_in and policy.weights.size <= 1000:
                 policies.learn(self.learner, samples, basis, _FIRST)  # A larger solve takes long.
+            if policy and self.sampling.rounds:
+                self.sampling.draw(domain, _FIRST, policy)
         if isinstance(domain, Domain) and policy is not None:
             evaluate(domain, policy, **dict(self.evaluation) | {"rollouts": 1, "horizon": 1})
 
@@ -259,6 +285,24 @@ class Control(Study):
         if self.evaluation.discount is None and self.learner:
             return self.learner.settings.get("discount")
         return self.evaluation.discount
+
+    def _run_rounds(self, first: Trained, cell: Cell) -> Outcome:
+        """A row for each round. The policy that is stored, or traced, is the last one."""
+        rows: list[Row] = []
+        for fit, in_its_round, collected in self.rounds(first, cell):
+            progress = {"round": len(rows) + 1, "collected": collected}
+            rows.append(self._row(fit, in_its_round, progress))
+        assert fit.samples is not None
+        arrays = artefacts.of_policy(fit.policy, fit.basis) | artefacts.of_samples(fit.samples)
+        return Outcome(rows, self._traced(fit, cell), arrays)
+
+    def _row(self, fit: Trained, cell: Cell, progress: Row) -> Row:
+        assert fit.samples is not None
+        row = self.score(fit.domain, fit.policy, cell) | _fit_columns(fit.policy, fit.samples)
+        taken = {"series", "size", "seed", *row, *progress} - _LEARNER_MAY_SET
+        if clashes := sorted(taken & set(fit.columns)):
+            raise InputError(f"The learner reports '{clashes[0]}', but that column is taken.")
+        return {**row, **progress, **fit.columns}
 
     def _is_exact(self, domain: Any) -> bool:
         return bool(domain and domain.model) and self._discount is not None and self._discount < 1

@@ -22,6 +22,7 @@ from ..plugins.components import Component, Use, as_json
 from .study import Cell, Row
 
 _GIVEN = Use(policies.CATALOGUE, filled=("domain", "seed"))
+_TO_LEARNER = ("seed", "previous")  # What a learner is passed if it has such a parameter.
 
 
 class Learnt(NamedTuple):
@@ -46,7 +47,7 @@ def _given_policy(table: Any, info: ValidationInfo) -> Component | Path:
     return _GIVEN.resolve(table, info.context or {})
 
 
-Learner = Annotated[Component, _UseLearner(learners.CATALOGUE, supplied=2, filled=("seed",))]
+Learner = Annotated[Component, _UseLearner(learners.CATALOGUE, supplied=2, filled=_TO_LEARNER)]
 GivenPolicy = Annotated[Component | Path, PlainValidator(_given_policy), PlainSerializer(as_json)]
 
 
@@ -58,16 +59,23 @@ def takes_basis(learner: Callable[..., Any], settings: Mapping[str, Any]) -> boo
     if len(parameters) < 2 or parameters[1].kind > inspect.Parameter.POSITIONAL_OR_KEYWORD:
         return False
     second = parameters[1]
-    is_setting = second.name in (*settings, "discount", "seed")
+    is_setting = second.name in (*settings, "discount", *_TO_LEARNER)
     return second.name == "basis" or not (is_setting or second.default not in (second.empty, None))
 
 
-def learn(learner: Component, samples: Samples, basis: Basis | None, cell: Cell) -> Learnt:
+def takes_previous(learner: Component) -> bool:
+    return "previous" in inspect.signature(learner.function).parameters
+
+
+def learn(
+    learner: Component, samples: Samples, basis: Basis | None, cell: Cell, previous: Any = None
+) -> Learnt:
+    """Call a learner. `previous` is the policy that collected the latest samples."""
     # A plug-in gets a copy, because the next series learns from the same samples.
     arguments: list[Any] = [samples if learner.built_in else deepcopy(samples)]
     if takes_basis(learner.function, learner.settings):
         arguments.append(basis)
-    result = or_last_finite(learner, *arguments, **_filled(learner, cell))
+    result = or_last_finite(learner, *arguments, **_filled(learner, cell, previous=previous))
     policy = result
     columns: Mapping[str, Any] = {}
     if type(result) is tuple and len(result) == 2 and isinstance(result[1], Mapping):

@@ -1,6 +1,7 @@
 """Getting a control cell's policy and samples back from what it stored."""
 
 import logging
+from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -60,7 +61,11 @@ class Recovery:
     def samples(self) -> Samples:
         if "samples" not in self.row:
             raise InputError("This series is a baseline, so it has no samples.")
-        samples = self._study.samples(self._study.build()[0], self.cell)
+        if self._study.sampling.rounds:  # They depend on the policies of the earlier rounds.
+            samples = self._fit.samples
+            assert samples is not None
+        else:
+            samples = self._study.samples(self._study.build()[0], self.cell)
         if "samples" in self.arrays:
             same = (artefacts.of_samples(samples)["samples"] == self.arrays["samples"]).all()
         else:
@@ -101,7 +106,7 @@ class Recovery:
         return policy
 
     def _scores_as_stored(self, policy: Any) -> bool:
-        scores = self._study.score(self._fit.domain, policy, self.cell)
+        scores = self._study.score(self._fit.domain, policy, self._last_round[1])
         now, then = np.array([(scores[k], self.row[k]) for k in scores if k in self.row]).T
         return bool(np.allclose(now, then, rtol=1e-6, atol=1e-12, equal_nan=True))
 
@@ -117,5 +122,9 @@ class Recovery:
         return self.rebuild()
 
     @cached_property
+    def _last_round(self) -> tuple[Trained, Cell, int]:
+        return deque(self._study.rounds(self._study.fit(self.cell), self.cell), maxlen=1)[0]
+
+    @property
     def _fit(self) -> Trained:
-        return self._study.fit(self.cell)
+        return self._last_round[0]

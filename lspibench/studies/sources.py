@@ -1,6 +1,6 @@
 """Where a control study's samples come from: its domain, or a log."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -12,6 +12,7 @@ from ..common.errors import InputError
 from ..common.streams import Purpose
 from ..core.basis import Basis
 from ..core.samples import Samples
+from ..learners.growing import Keep, Rounds
 from ..logs.options import LogOptions
 from ..plugins.components import Component
 from ..simulate.episodes import check_samples
@@ -22,10 +23,26 @@ from .study import Cell, Table
 _PILOT = 5000  # Steps from which the length of an episode is estimated.
 
 
+@dataclass(frozen=True)
+class _LaterRound(Cell):
+    """A cell in a round after the first, where every stream is a new one."""
+
+    number: int = 2
+
+    def stream(self, purpose: Purpose, *identity: int) -> np.random.SeedSequence:
+        return super().stream(purpose, self.number, *identity)
+
+
+def in_round(cell: Cell, number: int) -> Cell:
+    """The cell with the random numbers of one round of a growing batch, counted from 1."""
+    return cell if number == 1 else _LaterRound(cell.root, cell.size, cell.seed, number=number)
+
+
 class Sampling(Table):
     """The `sampling` table: the arguments of `collect`, or a `log` with the options to `read` it.
 
-    `unit` is what a size counts, and `behaviour` is given as a baseline's `policy` is.
+    `unit` is what a size counts, and `behaviour` is given as a baseline's `policy` is. With
+    `rounds` the batch grows as in `grow`, and a size is that of one round.
     """
 
     horizon: Count | None = None
@@ -35,6 +52,8 @@ class Sampling(Table):
     behaviour: policies.GivenPolicy | None = None
     epsilon: Share = 0.1
     doubled: bool = False
+    rounds: Rounds | None = None
+    keep: Keep = "all"
     log: Path | None = None
     read: LogOptions | None = None
 
@@ -59,6 +78,8 @@ class Sampling(Table):
             self._logged = logs[key]
         elif self.read:
             raise InputError("'read' says how to read a log, but there is no 'log'.")
+        if self.keep != "all" and not self.rounds:
+            raise InputError("'keep' says what a round learns from, but there are no 'rounds'.")
         return self
 
     @property
@@ -102,14 +123,15 @@ class Sampling(Table):
         bound = self.model_copy(update={"start": start, "unit": unit, "horizon": horizon})
         if self.behaviour:
             bound._behaviour = policies.prepare(self.behaviour, self._folder, basis)
-        check_sampling(domain, start, self.box, bound._policy(domain, Cell(0, 1, 0)), self.doubled)
+        behaviour = bound.first_policy(domain, Cell(0, 1, 0))
+        check_sampling(domain, start, self.box, behaviour, self.doubled)
         return bound
 
     def most(self, size: int) -> int:
         """The most samples that a size can give. Refuses one that is too large."""
         if self._logged is None:
             check_samples(size)
-            return size if self.unit == "steps" else size * (self.horizon or 1)
+            return self._rounds_kept * size * (1 if self.unit == "steps" else self.horizon or 1)
         if size > (episodes := self._logged.episode_index().max() + 1):
             raise InputError(f"The size {size} is more than the log's {episodes} episodes.")
         return len(self._logged)
@@ -120,15 +142,18 @@ class Sampling(Table):
             return self.most(size)
         pilot = self.model_copy(update={"unit": "steps"}).draw(domain, Cell(0, _PILOT, 0))
         episodes = int(pilot.episode_index().max())  # The last one is not whole.
-        return int(1.5 * size * _PILOT / episodes) if episodes else self.most(size)
+        if not episodes:
+            return self.most(size)
+        return int(1.5 * self._rounds_kept * size * _PILOT / episodes)
 
-    def draw(self, domain: Any, cell: Cell) -> Samples:
+    def draw(self, domain: Any, cell: Cell, policy: Any = None) -> Samples:
+        """A cell's samples. `policy` takes the place of `behaviour`, in a round after the first."""
         if self._logged is not None:
             return self._logged[self.chosen(cell)]
         return collect(
             domain,
             seed=cell.stream(Purpose.SAMPLING),
-            behaviour=self._policy(domain, cell),
+            behaviour=self.first_policy(domain, cell) if policy is None else policy,
             episodes=cell.size if self.unit == "episodes" else None,
             steps=cell.size if self.unit == "steps" else None,
             **self.model_dump(include={"horizon", "start", "box", "epsilon", "doubled"}),
@@ -141,8 +166,13 @@ class Sampling(Table):
         order = np.random.default_rng(cell.stream(Purpose.SAMPLING)).permutation(episode.max() + 1)
         return order[episode] < cell.size
 
-    def _policy(self, domain: Any, cell: Cell) -> Any:
+    def first_policy(self, domain: Any, cell: Cell) -> Any:
+        """The policy that `behaviour` names, or None for random actions."""
         return policies.make(self._behaviour, domain, cell) if self._behaviour else None
+
+    @property
+    def _rounds_kept(self) -> int:
+        return self.rounds if self.rounds and self.keep == "all" else 1
 
 
 def _for_domain(samples: Samples, domain: Any, listed: bool) -> Samples:
