@@ -3,6 +3,7 @@
 import inspect
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -46,6 +47,9 @@ def test_domains(name):
     scores = lb.evaluate(domain, policies.random(), 6, 25, seed)
     np.testing.assert_array_equal(scores.steps, np.bincount(episodes.episodes))
     np.testing.assert_allclose(scores.returns, np.bincount(episodes.episodes, episodes.rewards))
+    if mirror := domain.symmetry:
+        # An image of the user's own is tried on more episodes than a built-in one.
+        replace(domain, symmetry=replace(mirror, state=lambda state: mirror.state(state)))
     if domain.return_bounds:
         low, high = domain.return_bounds(25)
         assert ((low <= scores.returns) & (scores.returns <= high)).all()

@@ -1,6 +1,11 @@
 """The command line."""
 
+import gc
 import sys
+
+# Importing the libraries makes a million objects that last. At Python's threshold of 700, the
+# collector would go through them again and again.
+_NEW_OBJECTS_PER_COLLECTION = 100_000
 
 
 def main() -> None:
@@ -10,6 +15,7 @@ def main() -> None:
         message += " Finished cells are kept: run the same command again to go on."
         if "--recompute" in sys.argv:
             message += " Leave out --recompute, or it starts afresh."
+    gc.set_threshold(_NEW_OBJECTS_PER_COLLECTION)
     try:
         from .interrupts import interruptible
 
@@ -20,3 +26,5 @@ def main() -> None:
     except KeyboardInterrupt:
         print(message, file=sys.stderr)
         sys.exit(130)
+    finally:
+        gc.freeze()  # Or the exit would spend a fifth of a second on freeing them.

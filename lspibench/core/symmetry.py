@@ -11,11 +11,13 @@ import numpy as np
 from ..common.errors import InputError
 from ..plugins import checks
 from ..plugins.fingerprint import fingerprint
+from ..plugins.origin import is_plugin
 
 if TYPE_CHECKING:
     from .domain import Domain, State
 
 _EPISODES, _STEPS = 12, 25
+_BUILT_IN_EPISODES = 1  # Enough to catch parts that do not belong together. The tests try more.
 _holding: set[str] = set()
 
 
@@ -52,8 +54,13 @@ class Symmetry:
                 f"symmetry: actions must list each of {domain.n_actions} actions once."
             )
         noises = [self.noise] if self.noise else [lambda u: u, lambda u: tuple(1 - x for x in u)]
-        error, where = min(max(self.errors(domain, noise)) for noise in noises)
-        if error > self.tolerance:
+        built_in = domain.built_in and not is_plugin(checks.source_file(self.state))
+        episodes = _BUILT_IN_EPISODES if built_in else _EPISODES
+        if not any(
+            all(error <= self.tolerance for error, _ in self.errors(domain, noise, episodes))
+            for noise in noises
+        ):
+            error, where = min(max(self.errors(domain, noise, episodes)) for noise in noises)
             raise InputError(
                 f"The declared symmetry does not hold: {where}, which is off by {error:.2g}, past "
                 f"the tolerance of {self.tolerance:g}."
@@ -61,11 +68,11 @@ class Symmetry:
         _holding.add(key)
 
     def errors(
-        self, domain: "Domain", noise: Callable[["State"], "State"]
+        self, domain: "Domain", noise: Callable[["State"], "State"], episodes: int
     ) -> Iterator[tuple[float, str]]:
         """For each step of some random episodes, how far the image is off."""
         rng = np.random.default_rng(0)
-        for episode in range(_EPISODES):
+        for episode in range(episodes):
             state = domain.start(
                 tuple(rng.random(domain.draws).tolist()), sampling=episode % 2 == 0
             )

@@ -1,7 +1,7 @@
 """Garnet problems: random MDPs with few successors."""
 
 import numpy as np
-from scipy.sparse.csgraph import connected_components
+import scipy
 
 from ..common import limits
 from ..common.arguments import checked
@@ -60,4 +60,6 @@ def skewed_weights(rng: np.random.Generator, states: int, concentration: float) 
 def irreducible(P: np.ndarray) -> bool:
     """Whether every state leads to every other."""
     # Most sparse draws have a state that nothing enters, which is far quicker to see.
-    return bool(P.any(axis=0).all() and connected_components(P > 0, connection="strong")[0] == 1)
+    if not P.any(axis=0).all():
+        return False
+    return scipy.sparse.csgraph.connected_components(P > 0, connection="strong")[0] == 1

@@ -9,12 +9,14 @@ import functools
 import logging
 import multiprocessing
 from contextlib import suppress
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import llvmlite.binding as llvm
 import numba
 from numba.core import caching
+from numba.core.runtime import rtsys
 
 from ..plugins.bytecode import digest
 
@@ -47,8 +49,12 @@ class _Cache(caching.FunctionCache):
     """A damaged entry or a full disk costs a compilation, never the run."""
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
+        # Numba's own method first imports all that it can compile, which takes longer than the
+        # rest of a short run's loading. Machine code needs only the symbols of these two.
+        rtsys.initialize(target_context)
+        import_module("numba.cpython.hashing")
         try:
-            return super().load_overload(sig, target_context)
+            return self._load_overload(sig, target_context)
         except Exception:  # Unpickling a damaged file can raise anything.
             with suppress(OSError):
                 self.flush()

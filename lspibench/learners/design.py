@@ -11,7 +11,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
+import scipy  # It loads scipy.sparse on first use, so a dense fit does not wait for that.
 
 from ..common import limits
 from ..common.errors import InputError
@@ -134,7 +134,7 @@ class Design:
         columns += (block * self.basis.size).astype(columns.dtype)[:, None]
         values = phi.data if factors is None else phi.data * np.repeat(factors, active)
         starts = np.concatenate([[0], active * np.cumsum(live)]).astype(phi.indptr.dtype)
-        return sparse.csr_array((values, columns.ravel(), starts), (len(rows), self.size))
+        return scipy.sparse.csr_array((values, columns.ravel(), starts), (len(rows), self.size))
 
     def values(self, side: Side, weights: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """phi(side) . weights, for each of `rows`."""
@@ -148,7 +148,9 @@ class Design:
 
     def diagonal(self, value: float) -> Matrix:
         """`value` times the identity."""
-        identity = sparse.eye_array(self.size, format="csr") if self.sparse else np.eye(self.size)
+        identity = (
+            scipy.sparse.eye_array(self.size, format="csr") if self.sparse else np.eye(self.size)
+        )
         return value * identity
 
     @property
@@ -170,7 +172,7 @@ class Design:
         return total
 
     def _sparse_sums(self, left: Side, right: Side, rows: np.ndarray) -> tuple[Matrix, np.ndarray]:
-        total, b = sparse.csr_array((self.size, self.size)), np.zeros(self.size)
+        total, b = scipy.sparse.csr_array((self.size, self.size)), np.zeros(self.size)
         for part in self.chunks(rows):
             x = self.matrix(left, part)
             y = x if right is left else self.matrix(right, part)
@@ -232,4 +234,4 @@ class Design:
 
 
 def as_dense(matrix: Matrix) -> np.ndarray:
-    return matrix.toarray() if sparse.issparse(matrix) else matrix
+    return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()

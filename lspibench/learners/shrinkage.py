@@ -8,7 +8,7 @@ Strengths are in units of each feature's root mean square, so rescaling features
 from functools import cached_property
 
 import numpy as np
-from scipy import sparse
+import scipy
 
 from ..common.errors import InputError
 from ..core.samples import Samples
@@ -38,7 +38,8 @@ class Shrinkage:
 
     def penalty(self) -> Matrix:
         if self.design.sparse:
-            return sparse.kron(self.centring, sparse.diags_array(self.strength * self.power), "csr")
+            diagonal = scipy.sparse.diags_array(self.strength * self.power)
+            return scipy.sparse.kron(self.centring, diagonal, "csr")
         return np.kron(self.centring, np.diag(self.strength * self.power))
 
     def adapt(self, weights: np.ndarray, target: np.ndarray, discount: float) -> None:

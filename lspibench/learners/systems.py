@@ -7,10 +7,10 @@ system is a function of the successors with the policy's actions.
 from collections.abc import Callable
 
 import numpy as np
-from scipy.sparse.linalg import LinearOperator, aslinearoperator
+import scipy
 
 from ..jit import kernel
-from ..kernels import solvers, sparse_solver
+from ..kernels import solvers
 from .design import Design, Matrix, Side, as_dense
 
 System = Callable[[tuple[Side, ...]], tuple[Matrix, np.ndarray]]
@@ -21,6 +21,8 @@ def solve(
 ) -> tuple[np.ndarray, int | None]:
     """The weights and the rank, in units in which the features have these sums of `squares`."""
     if design.sparse:
+        from ..kernels import sparse_solver  # SciPy's sparse solvers are slow to import.
+
         return sparse_solver.solve(A, b, np.sqrt(squares), table=design.basis.active == 1)
     return solvers.solve(A, b, np.sqrt(squares))
 
@@ -29,7 +31,9 @@ def with_ridge(design: Design, A: Matrix, ridge: float) -> Matrix:
     if not ridge:
         return A
     added = design.diagonal(ridge)
-    return A + (aslinearoperator(added) if isinstance(A, LinearOperator) else added)
+    if design.sparse and isinstance(A, scipy.sparse.linalg.LinearOperator):
+        added = scipy.sparse.linalg.aslinearoperator(added)
+    return A + added
 
 
 def fixed_point(design: Design, discount: float) -> System:
@@ -99,7 +103,9 @@ def traced(
             return (counts * returns) @ phi
 
         shape = design.size, design.size
-        product = LinearOperator(shape, lambda w: weighted_sum(difference @ w), dtype=float)
+        product = scipy.sparse.linalg.LinearOperator(
+            shape, lambda w: weighted_sum(difference @ w), dtype=float
+        )
         return product, weighted_sum(samples.rewards)
     A, b, carried = np.zeros((design.size,) * 2), np.zeros(design.size), np.zeros(design.size)
     for rows in design.chunks(np.arange(len(samples)), design.size):

@@ -50,7 +50,7 @@ def names_in(code: CodeType) -> frozenset[str]:
 @lru_cache(4096)
 def operands(code: CodeType, operation: str) -> frozenset[str]:
     """The names to which `code` applies an operation, such as STORE_GLOBAL."""
-    steps = (step for inner in nested(code) for step in dis.get_instructions(inner))
+    steps = (step for inner in _using(code, operation) for step in dis.get_instructions(inner))
     return frozenset(step.argval for step in steps if step.opname == operation)
 
 
@@ -58,12 +58,19 @@ def operands(code: CodeType, operation: str) -> frozenset[str]:
 def imports_in(code: CodeType) -> list[tuple[str, tuple[str, ...] | None, int]]:
     """The module, the imported names and the leading dots of each import statement in `code`."""
     found = []
-    for inner in nested(code):
+    for inner in _using(code, "IMPORT_NAME"):
         steps = [step for step in dis.get_instructions(inner) if step.opname != "EXTENDED_ARG"]
         for level, names, step in zip(steps, steps[1:], steps[2:], strict=False):
             if step.opname == "IMPORT_NAME":
                 found.append((step.argval, names.argval, level.argval))
     return found
+
+
+def _using(code: CodeType, operation: str) -> Iterator[CodeType]:
+    """The parts of `code` that have an operation, found without the cost of disassembling."""
+    for inner in nested(code):
+        if any(dis.opname[opcode] == operation for opcode in set(inner.co_code[::2])):
+            yield inner
 
 
 def members(namespace: Mapping[str, Any], names: frozenset[str]) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 import csv
 import linecache
+import os
 import site
 import sys
 import sysconfig
@@ -32,10 +33,11 @@ def origin(filename: str) -> Origin:
     """Classify a file by the folders that packages were really imported from, not by its name."""
     if filename.startswith(("<frozen", "<intrinsic")):
         return Origin.RUNTIME
-    path = Path(filename)
-    for folder, kind in _folders():
-        if path.is_relative_to(folder):
+    inside = _as_prefix(filename)
+    for prefix, kind in _folders():
+        if inside.startswith(prefix):
             return kind
+    path = Path(filename)
     # A folder on PYTHONPATH may hold installed distributions beside the user's own modules.
     for folder in path.parents:
         if path.relative_to(folder).as_posix() in _installed_in(folder):
@@ -105,16 +107,22 @@ def _module_origin(module: ModuleType) -> Origin:
 
 
 @cache
-def _folders() -> list[tuple[Path, Origin]]:
+def _folders() -> list[tuple[str, Origin]]:
     """Inner folders come first: site-packages may lie inside the standard library's folder."""
     stack = [find_spec(name) for name in NUMERICAL_STACK]
     installed = [*site.getsitepackages(), site.getusersitepackages()]
-    return [
+    folders = [
         (Path(__file__).parents[1], Origin.LSPIBENCH),
         *((Path(spec.origin).parent, Origin.RUNTIME) for spec in stack if spec and spec.origin),
         *((Path(folder), Origin.INSTALLED) for folder in installed),
         (Path(sysconfig.get_path("stdlib")), Origin.RUNTIME),
     ]
+    return [(_as_prefix(folder), kind) for folder, kind in folders]
+
+
+def _as_prefix(path: str | Path) -> str:
+    """The text that all inside `path` starts with. It compares far faster than a `Path`."""
+    return os.path.join(os.path.normcase(os.path.normpath(path)), "")
 
 
 @cache

@@ -161,6 +161,8 @@ def _observe(event: str, *args: Any) -> None:
         return
     _inside.hook = True
     try:
+        if event == "exec" and not _is_users_file(args[0]):
+            return  # Each module of a library comes this way, with a deep stack to go down.
         for seen in list(_watches):
             if reader := _reader(sys._getframe(2), seen, running_a_file=event == "exec"):
                 _record(seen, reader, event, *args)
@@ -226,9 +228,7 @@ def _record(seen: Watch, reader: _Reader, event: str, *args: Any) -> None:
         if path := _users_path("." if args[0] is None else args[0]):
             note(Input("folder", path))
     elif event == "exec":
-        path = _users_path(getattr(args[0], "co_filename", None))
-        if path and os.path.isfile(path):
-            note(Input("file", path))
+        note(Input("file", args[0].co_filename))
     elif path := _users_path(args[0]):
         file, flags = Input("file", path), args[2] if event == "open" else os.O_RDONLY
         reads = not flags & (os.O_WRONLY | os.O_TRUNC | os.O_EXCL)
@@ -248,6 +248,11 @@ def _record(seen: Watch, reader: _Reader, event: str, *args: Any) -> None:
 
 def _rewritten(file: Input) -> Input:
     return Input("unknown", f"its code reads and then writes {os.path.basename(file.name)}")
+
+
+def _is_users_file(code: object) -> bool:
+    path = _users_path(getattr(code, "co_filename", None))
+    return path is not None and os.path.isfile(path)
 
 
 def _users_path(path: object) -> str | None:
