@@ -52,7 +52,7 @@ class Plan:
         return [
             {
                 "series": curve.series,
-                "sweep": curve.sweep,
+                "sweep": curve.sweep | curve.tuned,
                 "size": size,
                 "seed": seed,
                 "error": text,

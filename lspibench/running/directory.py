@@ -62,9 +62,16 @@ def previous(directory: Path) -> dict[str, Any]:
 
 
 def write_results(
-    directory: Path, curves: Sequence[Curve], keys: Sequence[str], cells: store.Store
+    directory: Path,
+    curves: Sequence[Curve],
+    keys: Sequence[str],
+    cells: store.Store,
+    tuning: Sequence[Mapping[str, Any]],
 ) -> dict[str, int]:
-    """Write results.csv and tables/ from the store. Returns the number of rows of each file."""
+    """Write results.csv and tables/ from the store and from the rows of the `tuning` table.
+
+    Returns the number of rows of each file.
+    """
     study = curves[0].study
     leading = ["series", *swept(curves)]
     results = _Sheet([*leading, *row_keys(curves), study.size_column, "seed"])
@@ -72,17 +79,14 @@ def write_results(
     for curve, key in zip(curves, keys, strict=True):
         for size in curve.sizes:
             for seed, found in cells.results(key, size, curve.seeds):
-                cell = {
-                    "series": curve.series,
-                    **curve.sweep,
-                    study.size_column: size,
-                    "seed": seed,
-                }
+                cell = curve.columns(size, seed)
                 for row in found["rows"]:
                     results.add(row | cell)
                 for name, rows in found["tables"].items():
                     for row in rows:
                         tables[name].add(row | cell)
+    for row in tuning:
+        tables["tuning"].add(row)
     files = {"results.csv": results} | {
         f"tables/{name}.csv": tables[name] for name in sorted(tables)
     }

@@ -12,8 +12,9 @@ from ..core.policy import Policy
 from ..core.samples import Samples
 from ..studies.study import Cell, Study
 from .directory import previous
+from .series import label
 from .store import NAME, open_store
-from .suite import label, study_class, title
+from .suite import study_class, title
 
 if TYPE_CHECKING:
     from ..studies.recovery import Recovery
@@ -62,8 +63,10 @@ def find_cell(
     folder = Path(directory)
     if not (record := previous(folder)) or not (folder / NAME).exists():
         raise InputError(f"{folder} is not a run directory with its run.json and {NAME}.")
-    curve = _choose(record["curves"], series, at)
-    size = max(curve["sizes"]) if size is None else size
+    parts = _choose(record["curves"], series, at)
+    sizes = [each for part in parts for each in part["sizes"]]
+    size = max(sizes) if size is None else size
+    curve = next((part for part in parts if size in part["sizes"]), parts[0])
 
     def rebuild() -> Control:
         study = studies.get(curve["key"]) or _rebuild(folder, record, curve)
@@ -77,7 +80,7 @@ def find_cell(
         inside = size in curve["sizes"] and seed in range(curve["seeds"])
         arrays = store.arrays(curve["key"], size, seed) if inside else None
         if arrays is None:
-            grid = f"Its sizes are {curve['sizes']}, and its seeds 0 to {curve['seeds'] - 1}."
+            grid = f"Its sizes are {sizes}, and its seeds 0 to {curve['seeds'] - 1}."
             raise InputError(
                 f"{title(curve['series'], curve['sweep'])} has no result for size {size}, "
                 f"seed {seed}. {'That cell failed: see run.json.' if inside else grid}"
@@ -101,6 +104,7 @@ class _Refused:
 
 
 def _choose(curves: list[dict[str, Any]], series: str | None, at: Mapping[str, Any]) -> Any:
+    """The records of one curve. A tuned curve has one for each run of sizes with one choice."""
     names = list(dict.fromkeys(curve["series"] for curve in curves))
     if series is None and len(names) > 1:
         raise InputError(f"Say which --series. {nearest('', names)}")
@@ -113,10 +117,10 @@ def _choose(curves: list[dict[str, Any]], series: str | None, at: Mapping[str, A
         values = {str(curve["sweep"][path]) for curve in curves}
         if not (curves := [curve for curve in curves if curve["sweep"][path] == label(value)]):
             raise InputError(f"{path} was never {value}. {nearest('', values)}")
-    if len(curves) > 1:
+    if any(curve["sweep"] != curves[0]["sweep"] for curve in curves):
         options = (f"--at {path}={v}" for path, v in curves[0]["sweep"].items() if path not in at)
         raise InputError(f"The series is swept. Say which curve, as in: {' '.join(options)}")
-    return curves[0]
+    return curves
 
 
 def _rebuild(directory: Path, record: dict[str, Any], curve: dict[str, Any]) -> Study:

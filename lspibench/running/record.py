@@ -17,12 +17,19 @@ from ..report.results import FORMAT
 from . import identity
 from .compute import Plan
 from .directory import row_keys, swept
-from .suite import metrics
+from .suite import Curve, metrics
 
 
 def describe(
-    plan: Plan, directory: Path, command: str, rows: dict[str, int], workers: int, started: datetime
+    plan: Plan,
+    tried: Plan,
+    directory: Path,
+    command: str,
+    rows: dict[str, int],
+    workers: int,
+    started: datetime,
 ) -> dict[str, Any]:
+    """`plan` has the cells that are reported, and `tried` those of tuning."""
     suite, study = plan.suite, plan.suite.curves[0].study
     header = suite.header.model_dump(mode="json", exclude={"series", "study"}, by_alias=True)
     return {
@@ -43,6 +50,7 @@ def describe(
                 "code": plan.jobs[key].code.digest,
                 "key": key,
             }
+            | _choice(curve)
             for curve, key in zip(suite.curves, plan.keys, strict=True)
         ],
         "size_column": study.size_column,
@@ -54,7 +62,7 @@ def describe(
         "tables": [Path(file).stem for file in rows if file.startswith("tables/")],
         "rows": rows,
         "cells": {"expected": plan.expected, "done": sum(plan.done())},
-        "failures": plan.failures(),
+        "failures": [each | {"tuning": True} for each in tried.failures()] + plan.failures(),
         "versions": {"python": platform.python_version()}
         | {name: version(name) for name in ("lspibench", *NUMERICAL_STACK, "joblib")},
         "cpu": _cpu(),
@@ -63,6 +71,12 @@ def describe(
         "started": started.isoformat(timespec="seconds"),
         "seconds": round((datetime.now(UTC) - started).total_seconds(), 2),
     }
+
+
+def _choice(curve: Curve) -> dict[str, Any]:
+    if not curve.tuned:
+        return {}
+    return {"tuning": dict(curve.tuning) | {"paths": list(curve.tuned), "chosen": curve.tuned}}
 
 
 def _ends(metric: Metric) -> list[float | None] | None:

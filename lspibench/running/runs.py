@@ -21,12 +21,12 @@ from ..common.files import write_atomically
 from ..common.text import printable
 from ..plugins.components import as_json
 from ..report.results import read_run
-from . import editions, pools
+from . import editions, pools, tuning
 from .compute import Plan, compute, plan
 from .directory import claim, write_results
 from .exporting import export
 from .record import describe
-from .store import open_store
+from .store import Store, open_store
 from .suite import Suite, load, title
 
 if TYPE_CHECKING:
@@ -38,7 +38,10 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, repr=False)
 class Run:
-    """A run directory, and how many of the suite's cells it has. `computed` of them are new."""
+    """A run directory, and how many of the suite's cells it has. `computed` of them are new.
+
+    The counts include the cells of tuning.
+    """
 
     directory: Path
     expected: int
@@ -122,29 +125,25 @@ def run(
     directory = Path("runs", loaded.name) if out is None else Path(out)
     if dry_run:
         with open_store(directory, create=False) as store:
-            work = plan(loaded, store, recompute=recompute)
-        return Run(directory, work.expected, sum(work.done()), 0, [], work)
+            tried = plan(tuning.trials(loaded), store, recompute=recompute)
+            work = plan(tuning.choose(loaded, tried, store)[0], store, recompute=recompute)
+        done = sum(tried.done() + work.done())
+        return Run(directory, tried.expected + work.expected, done, 0, [], work)
 
     console = Console(stderr=True, quiet=quiet, markup=False, highlight=False, force_jupyter=False)
     with claim(directory):
         with open_store(directory) as store:
-            work = plan(loaded, store, recompute=recompute)
-            reused = sum(work.done())
-            console.print(
-                f"{work.expected:,} cells: {reused:,} reused, {work.expected - reused:,} to do"
-            )
-            if recompute:
-                for job in work.jobs.values():
-                    editions.retire(store, job.edition)
-            for line in work.reasons():
-                console.print(printable(line), soft_wrap=True)
-            workers = compute(work, store, jobs, scheduler, console)
-            rows = write_results(directory, loaded.curves, work.keys, store)
-        record = describe(work, directory, _command(suite, overrides, only), rows, workers, started)
+            stages = _Stages(store, console, jobs, scheduler, recompute)
+            tried = stages.complete(tuning.trials(loaded), "cells for tuning")
+            chosen, scores = tuning.choose(loaded, tried, store)
+            work = stages.complete(chosen, "cells")
+            rows = write_results(directory, chosen.curves, work.keys, store, scores)
+        command = _command(suite, overrides, only)
+        record = describe(work, tried, directory, command, rows, stages.workers, started)
         write_atomically(directory / "run.json", json.dumps(record, indent=1) + "\n")
-        done = record["cells"]["done"]
-        result = Run(directory, work.expected, done, done - reused, record["failures"], work)
-        if done < work.expected:
+        expected, done = tried.expected + work.expected, sum(tried.done() + work.done())
+        result = Run(directory, expected, done, done - stages.reused, record["failures"], work)
+        if done < expected:
             console.quiet = False
             console.out(printable(_account(result)), highlight=False)
         if report:
@@ -153,9 +152,39 @@ def run(
     return result
 
 
+@dataclass
+class _Stages:
+    """Computes the suites of one run in turn, and counts the cells reused and the workers."""
+
+    store: Store
+    console: Console
+    jobs: int | None
+    scheduler: Any
+    recompute: bool
+    reused: int = 0
+    workers: int = 0
+
+    def complete(self, suite: Suite, noun: str) -> Plan:
+        work = plan(suite, self.store, recompute=self.recompute)
+        if not work.expected:
+            return work
+        reused = sum(work.done())
+        self.reused += reused
+        left = work.expected - reused
+        self.console.print(f"{work.expected:,} {noun}: {reused:,} reused, {left:,} to do")
+        if self.recompute:
+            for job in work.jobs.values():
+                editions.retire(self.store, job.edition)
+        for line in work.reasons():
+            self.console.print(printable(line), soft_wrap=True)
+        workers = compute(work, self.store, self.jobs, self.scheduler, self.console)
+        self.workers = max(self.workers, workers)
+        return work
+
+
 def _check_memory(suite: Suite) -> None:
     memory = pools.memory()
-    for curve in suite.curves:
+    for curve in (*suite.curves, *tuning.trials(suite).curves):
         if (needed := curve.study.memory(curve.sizes[-1])) > memory:
             raise InputError(
                 f"{title(curve.series, curve.sweep)}: A cell of size {curve.sizes[-1]:,} needs "
@@ -192,9 +221,8 @@ def _account(result: Run) -> str:
         alike[failure["series"], failure["error"]].append(failure)
     lines = []
     for first, *others in list(alike.values())[:3]:
-        place = (
-            f"{title(first['series'], first['sweep'])}, size {first['size']}, seed {first['seed']}"
-        )
+        seed = f"{'tuning seed' if first.get('tuning') else 'seed'} {first['seed']}"
+        place = f"{title(first['series'], first['sweep'])}, size {first['size']}, {seed}"
         more = f" (and {len(others):,} more alike)" if others else ""
         lines.append(f"Failed: {place}{more}\n{first['error']}\n")
     untried = result.expected - result.done - len(result.failures)

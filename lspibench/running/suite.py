@@ -1,9 +1,7 @@
 """A suite, validated and expanded into curves: each series at each point of its sweep."""
 
-import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass, field, replace
 from itertools import product
 from pathlib import Path
 from typing import Annotated, Any
@@ -12,16 +10,15 @@ from pydantic import Field
 
 from ..common import limits
 from ..common.errors import InputError, blaming, nearest
-from ..common.text import setting_text
-from ..common.validation import Location, dotted, validate
+from ..common.validation import validate
 from ..core.metrics import Metric
 from ..plugins import loading
-from ..plugins.components import as_json
 from ..plugins.watching import Inputs, Journal, watch
 from ..report.spec import Claim, ReportSpec, check_names
 from ..studies import STUDIES
 from ..studies.study import Study, Table
-from .source import find, flatten, merge, nest, read
+from .series import Extent, Series, Tuning, gather, label, split
+from .source import find, merge, nest, read
 
 
 class Header(Table):
@@ -36,23 +33,13 @@ class Header(Table):
     claims: list[Claim] = Field(default_factory=list)
 
 
-class Grid(Table):
-    seeds: Annotated[int, Field(ge=1)]
-    sizes: Annotated[list[Annotated[int, Field(ge=1, lt=2**63)]], Field(min_length=1)]
-
-
-class Extent(Table):
-    """The keys of a series that say which cells it has."""
-
-    grid: Grid
-    sweep: dict[str, Annotated[list[Any], Field(min_length=1)]] = Field(default_factory=dict)
-
-
 @dataclass(frozen=True)
 class Curve:
     """A series at one point of its sweep.
 
     `table` is what the suite gave for `study`, and `inputs` is what was read to make it.
+    A curve with settings to tune has `candidates`, each a curve with its own `tuned` values, and
+    stands for the first of them until one is chosen.
     """
 
     series: str
@@ -62,10 +49,18 @@ class Curve:
     table: dict[str, Any]
     study: Study
     inputs: Inputs
+    tuning: Tuning
+    tuned: dict[str, Any] = field(default_factory=dict)
+    candidates: "tuple[Curve, ...]" = ()
 
     @property
     def cells(self) -> int:
         return self.seeds * len(self.sizes)
+
+    def columns(self, size: int, seed: int) -> dict[str, Any]:
+        """The columns that say which cell a row comes from."""
+        cell = {"series": self.series, **self.sweep, self.study.size_column: size, "seed": seed}
+        return cell | {f"tuned.{path}": value for path, value in self.tuned.items()}
 
 
 @dataclass(frozen=True)
@@ -95,15 +90,6 @@ def title(series: str, sweep: Mapping[str, Any]) -> str:
     return ", ".join([f"series {series}", *(f"{key} = {value}" for key, value in sweep.items())])
 
 
-def label(value: Any) -> Any:
-    """A swept value as it stands in results.csv: a number, or text."""
-    value = as_json(value)
-    if isinstance(value, dict) and "use" in value:
-        settings = ", ".join(f"{key}={label(item)}" for key, item in value.items() if key != "use")
-        return f"{value['use']}({settings})" if settings else value["use"]
-    return value if type(value) in (int, float) else setting_text(value)
-
-
 def metrics(curves: Sequence[Curve]) -> dict[str, Metric]:
     return {name: metric for curve in curves for name, metric in curve.study.metrics().items()}
 
@@ -123,7 +109,7 @@ def _expand(
     name: str, folder: Path, table: Mapping[str, Any], forced: dict[str, Any], only: Sequence[str]
 ) -> Suite:
     context = {"folder": folder, "loaded": {}}
-    (head, common), (forced_head, forced) = _split(table, Header), _split(forced, Header)
+    (head, common), (forced_head, forced) = split(table, Header), split(forced, Header)
     header = validate(Header, merge(head, forced_head), context)
     journal = Journal()
     with watch() as common_reads:
@@ -143,18 +129,15 @@ def _expand(
             _known(own, keys, f"series.{series}.{{}}: Unknown key.")
             mine = merge(forced, forced_head.get("series", {}).get(series, {}))
             displaced = {key for name in own for key in kind.displaces.get(name, ())}
-            layers = _without(common, displaced), own, _without(mine, displaced)
-            plans.append(_Series(series, own, *_extent(series, *layers)))
-    points = [math.prod(map(len, plan.extent.sweep.values())) for plan in plans]
-    grids = [plan.extent.grid.seeds * len(plan.extent.grid.sizes) for plan in plans]
-    cells = sum(map(math.prod, zip(points, grids, strict=True)))
-    limits.check(cells, limits.CELLS, "cells", "Lower grid.seeds, or shorten grid.sizes or sweep.")
-    limits.check(sum(points), limits.CURVES, "curves", "Shorten sweep.")
-    curves = tuple(
-        replace(curve, inputs=common_reads.inputs | curve.inputs)
-        for plan in plans
-        for curve in _curves(plan, kind, context, journal)
+            plans.append(gather(series, common, own, mine, displaced, Header.model_fields))
+    cells = sum(plan.extent.cells for plan in plans)
+    studies = sum(plan.extent.points * max(plan.extent.candidates, 1) for plan in plans)
+    limits.check(
+        cells, limits.CELLS, "cells", "Lower grid.seeds, or shorten grid.sizes, sweep or tune."
     )
+    limits.check(studies, limits.CURVES, "curves", "Shorten sweep or tune.")
+    maker = _CurveMaker(kind, context, journal, common_reads.inputs)
+    curves = tuple(curve for plan in plans for curve in maker.curves(plan))
     if not only:  # A series that is left out may have metrics of its own.
         check_names(header.report, header.claims, metrics(curves), every)
     header = header.model_copy(update={"title": header.title or name})
@@ -162,84 +145,73 @@ def _expand(
 
 
 @dataclass(frozen=True)
-class _Series:
-    name: str
-    own: Mapping[str, Any]
-    extent: Extent
-    table: dict[str, Any]
+class _CurveMaker:
+    """Validates the studies of one suite. `inputs` is what was read to load their class."""
 
+    kind: type[Study]
+    context: dict[str, Any]
+    journal: Journal
+    inputs: Inputs
 
-def _without(table: dict[str, Any], keys: set[str]) -> dict[str, Any]:
-    """`table` without some of its keys, and without its sweeps of them."""
-    kept = {key: value for key, value in table.items() if key not in keys}
-    if keys and isinstance(kept.get("sweep"), Mapping):
-        swept = flatten(kept["sweep"]).items()
-        kept["sweep"] = {path: v for path, v in swept if path.partition(".")[0] not in keys}
-    return kept
+    def curves(self, series: Series) -> Iterator[Curve]:
+        for swept in _crossed(series.extent.sweep):
+            if not series.extent.tune:
+                yield self._curve(series, swept, {})
+                continue
+            candidates = []
+            for tuned in _crossed(series.extent.tune):
+                with blaming(f"{title(series.name, _labels(swept | tuned))} (from tune)"):
+                    candidate = self._curve(series, swept, tuned)
+                    candidates.append(replace(candidate, tuning=_with_metric(candidate)))
+            yield replace(candidates[0], candidates=tuple(candidates))
 
-
-def _extent(
-    series: str, common: dict[str, Any], own: dict[str, Any], forced: dict[str, Any]
-) -> tuple[Extent, dict[str, Any]]:
-    """A series' grid and sweep, and its other keys."""
-    layers = [
-        {**layer, "sweep": flatten(layer["sweep"])}
-        if isinstance(layer.get("sweep"), Mapping)
-        else layer
-        for layer in (common, own, forced)
-    ]
-    keys, table = _split(merge(merge(layers[0], layers[1]), layers[2]), Extent)
-    extent = validate(Extent, {"grid": {}, **keys}, name=lambda at: _key(series, own, at))
-    fixed = flatten(forced)
-    sweep = {
-        path: values
-        for path, values in extent.sweep.items()
-        if path not in fixed and f"{path}.use" not in fixed
-    }
-    for path, values in sweep.items():
-        if path.partition(".")[0] in {*Header.model_fields, *Extent.model_fields}:
-            raise InputError(f"sweep: '{path}' cannot be swept. Only a study's settings can.")
-        if len(set(map(label, values))) < len(values):
-            raise InputError(f"sweep: '{path}' lists a value twice.")
-    # A setting that is forced inside a swept table still wins.
-    for path in sweep:
-        inner = {key[len(path) + 1 :]: fixed[key] for key in fixed if key.startswith(f"{path}.")}
-        sweep[path] = [merge(value, nest(inner)) if inner else value for value in sweep[path]]
-    return extent.model_copy(update={"sweep": sweep}), table
-
-
-def _curves(
-    series: _Series, kind: type[Study], context: dict[str, Any], journal: Journal
-) -> Iterator[Curve]:
-    grid, sweep = series.extent.grid, series.extent.sweep
-    sizes = tuple(sorted(set(grid.sizes)))
-    for values in product(*sweep.values()):
-        point = dict(zip(sweep, values, strict=True))
-        table = merge(series.table, nest(dict(sorted(point.items()))))
-        labels = {path: label(value) for path, value in point.items()}
+    def _curve(self, series: Series, swept: dict[str, Any], tuned: dict[str, Any]) -> Curve:
+        grid, name = series.extent.grid, title(series.name, _labels(swept))
+        sizes = tuple(sorted(set(grid.sizes)))
+        table = merge(series.table, nest(dict(sorted((swept | tuned).items()))))
         try:
             with watch() as seen:
-                study = validate(kind, table, context, partial(_key, series.name, series.own))
-                with blaming(title(series.name, labels)):
+                study = validate(self.kind, table, self.context, series.key)
+                with blaming(name):
                     for size in reversed(sizes):
                         study.check(size)
         except InputError:
             raise
         except Exception as error:  # Validating and checking call the user's factories.
-            raise InputError(f"{title(series.name, labels)}: {loading.describe(error)}") from error
-        journal.add(seen)
-        yield Curve(series.name, labels, grid.seeds, sizes, table, study, seen.inputs)
+            raise InputError(f"{name}: {loading.describe(error)}") from error
+        self.journal.add(seen)
+        return Curve(
+            series=series.name,
+            sweep=_labels(swept),
+            seeds=grid.seeds,
+            sizes=sizes,
+            table=table,
+            study=study,
+            inputs=self.inputs | seen.inputs,
+            tuning=series.extent.tuning,
+            tuned=_labels(tuned),
+        )
 
 
-def _key(series: str, own: Mapping[str, Any], location: Location) -> str:
-    """A key's dotted path, under its series if that is where its table is."""
-    return dotted(("series", series, *location) if location and location[0] in own else location)
+def _crossed(lists: Mapping[str, list[Any]]) -> Iterator[dict[str, Any]]:
+    return (dict(zip(lists, values, strict=True)) for values in product(*lists.values()))
 
 
-def _split(table: Mapping[str, Any], model: type[Table]) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The keys of `table` that `model` has, and the others."""
-    others = {key: value for key, value in table.items() if key not in model.model_fields}
-    return {key: value for key, value in table.items() if key not in others}, others
+def _labels(point: Mapping[str, Any]) -> dict[str, Any]:
+    return {path: label(value) for path, value in point.items()}
+
+
+def _with_metric(curve: Curve) -> Tuning:
+    """A candidate's `tuning`, with a metric by which it can be ranked."""
+    ranked = [name for name, metric in curve.study.metrics().items() if metric.better]
+    name = curve.tuning.metric or curve.study.criterion()
+    if name is None:
+        raise InputError(f"tuning.metric: Missing. {nearest('', ranked)}")
+    if name not in ranked:
+        raise InputError(
+            f"tuning.metric: '{name}' is no metric with a better direction. {nearest(name, ranked)}"
+        )
+    return curve.tuning.model_copy(update={"metric": name})
 
 
 def _known(names: Any, choices: Any, complaint: str) -> None:

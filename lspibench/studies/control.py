@@ -74,7 +74,7 @@ class Control(Study):
     """A `learner`'s policy, or a given `policy`, scored on a domain."""
 
     displaces: ClassVar[Mapping[str, tuple[str, ...]]] = {
-        "policy": ("learner", "trace"),
+        "policy": ("learner", "trace", "tune"),
         "learner": ("policy",),
     }
 
@@ -230,6 +230,14 @@ class Control(Study):
             names = "iteration", "step", "state", "action", "chosen", *self.trace.variables
             metrics = metrics | {name: Metric(name) for name in names} | {"value": Metric("Q")}
         return metrics
+
+    def criterion(self) -> str | None:
+        if self.domain is None:
+            return None  # What a log alone says of a policy is a poor guide, so it is no default.
+        return "return" if self.evaluation.discount is None else "discounted"
+
+    def judged(self, rows: Sequence[Row]) -> Sequence[Row]:
+        return rows[-1:]  # The last round.
 
     def check(self, size: int) -> None:
         if self.learner:

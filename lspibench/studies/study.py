@@ -73,6 +73,14 @@ class Study(Table):
         """What `run` gives for each of these cells of one seed. The largest comes first."""
         return map(self.run, cells)
 
+    def criterion(self) -> str | None:
+        """The metric by which settings are tuned, where a suite names none."""
+        return None
+
+    def judged(self, rows: Sequence[Row]) -> Sequence[Row]:
+        """The rows of a cell whose mean is its score in tuning."""
+        return rows
+
     def check(self, size: int) -> None:
         """Raise `InputError` if cells of this size cannot run. It compiles nothing."""
 

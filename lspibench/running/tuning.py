@@ -1,0 +1,81 @@
+"""Choosing each tuned curve's settings, at each size, from the cells of its candidates."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+
+from ..studies.tuning import Trial
+from .compute import Plan
+from .store import Store
+from .suite import Curve, Suite
+
+Rows = list[dict[str, Any]]
+
+
+def trials(suite: Suite) -> Suite:
+    """The suite of every candidate on the tuning seeds. It is computed and stored as any other."""
+    curves = tuple(
+        replace(candidate, seeds=curve.tuning.seeds, study=Trial.of(candidate.study))
+        for curve in suite.curves
+        for candidate in curve.candidates
+    )
+    return replace(suite, curves=curves)
+
+
+def choose(suite: Suite, tried: Plan, store: Store) -> tuple[Suite, Rows]:
+    """The suite with its best candidates in place of its tuned curves, and the table of scores.
+
+    `tried` is the plan of its `trials`. A curve is parted at each size where the choice changes.
+    """
+    keys = iter(tried.keys)
+    curves: list[Curve] = []
+    table: Rows = []
+    for curve in suite.curves:
+        if not curve.candidates:
+            curves.append(curve)
+            continue
+        own_keys = [next(keys) for _ in curve.candidates]
+        best = {}
+        for size in curve.sizes:
+            scores = np.array([_scores(curve, store, key, size) for key in own_keys])
+            best[size] = _best(curve, scores)
+            table += _rows(curve, size, scores, best[size])
+        for index, sizes in groupby(curve.sizes, best.__getitem__):
+            curves.append(replace(curve.candidates[index], sizes=tuple(sizes)))
+    return replace(suite, curves=tuple(curves)), table
+
+
+def _scores(curve: Curve, store: Store, key: str, size: int) -> np.ndarray:
+    """A candidate's score on each tuning seed. It is NaN for a cell that is not stored."""
+    scores = np.full(curve.tuning.seeds, np.nan)
+    for seed, found in store.results(key, size, curve.tuning.seeds):
+        values = np.array([row.get(curve.tuning.metric) for row in found["rows"]], float)
+        if len(defined := values[~np.isnan(values)]):
+            scores[seed] = defined.mean()
+    return scores
+
+
+def _best(curve: Curve, scores: np.ndarray) -> int:
+    """The best of the rows of `scores`, or the first of several. NaN is the worst score."""
+    higher = curve.study.metrics()[curve.tuning.metric or ""].better == "higher"
+    losses = np.where(np.isnan(scores), np.inf, -scores if higher else scores)
+    statistic = np.mean if curve.tuning.statistic == "mean" else np.median
+    with np.errstate(all="ignore"):
+        loss = statistic(losses, axis=1)
+    # Among candidates that all lack some score, the one that lacks the fewest is the best.
+    lacking = np.where(np.isfinite(loss), 0, np.isposinf(losses).sum(axis=1))
+    return int(np.lexsort((lacking, loss))[0])
+
+
+def _rows(curve: Curve, size: int, scores: np.ndarray, best: int) -> Iterator[dict[str, Any]]:
+    for index, candidate in enumerate(curve.candidates):
+        name = ", ".join(f"{path}={value}" for path, value in candidate.tuned.items())
+        for seed, score in enumerate(scores[index].tolist()):
+            yield candidate.columns(size, seed) | {
+                "candidate": name,
+                str(curve.tuning.metric): score,
+                "chosen": int(index == best),
+            }
