@@ -23,22 +23,6 @@ def race(functions, seconds):
     return best
 
 
-_NUMBERS = np.linspace(0, 1, 2048)
-
-
-@numba.njit(fastmath=True)
-def _churn(x, rounds):
-    for _ in range(rounds):
-        for i in range(len(x)):
-            y = x[i]
-            x[i] = (0.25 + y * (0.5 + y * (0.125 - 0.0625 * y))) / (1.0 + y * y)
-
-
-def reference_work():
-    """A few milliseconds of vector arithmetic that owes nothing to lspibench."""
-    _churn(_NUMBERS, 5000)
-
-
 @functools.cache
 def problem(name):
     """A domain and a policy that lasts in it, with a horizon worth timing."""

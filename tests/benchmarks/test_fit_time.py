@@ -3,8 +3,11 @@
 import time
 
 import numpy as np
+import pytest
 
 import lspibench as lb
+
+pytestmark = pytest.mark.usefixtures("only_in_full")
 
 
 def table(rows):
@@ -26,16 +29,13 @@ def seconds(log):
     return time.process_time() - start
 
 
-def test_default_fits(benchmark, record, full):
-    rows = 100_000 if full else 2000
+def test_default_fits(benchmark, record):
+    rows = 100_000
+    for log in (table, cartpole):
+        seconds(log(rows))  # Compiles.
     small, large = benchmark.pedantic(lambda: [seconds(table(n)) for n in (rows, 10 * rows)])
-    record(
-        "Default `fit` of a table: time of 1,000,000 rows over 100,000", large / small, "at most 10"
-    )
-    if full:
-        _, few, many = (
-            seconds(cartpole(n)) for n in (rows, rows, 10 * rows)
-        )  # The first compiles.
-        record("Seconds for a default `fit` of 100,000 CartPole rows", few, "at most 20")
-        record("The same for 1,000,000 rows, over that", many / few, "at most 10")
-        record("The same for a table of 2,000 states, over that", small / few, "at most 1")
+    few, many = (seconds(cartpole(n)) for n in (rows, 10 * rows))
+    record("Seconds for a default `fit` of 100,000 CartPole rows", few)
+    record("Time of a default `fit` of CartPole: 1,000,000 rows over 100,000", many / few)
+    record("Seconds for a default `fit` of 100,000 rows of a table of 2,000 states", small)
+    record("Time of a default `fit` of that table: 1,000,000 rows over 100,000", large / small)

@@ -7,7 +7,10 @@ from pathlib import Path
 
 import pytest
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads the peak memory in /proc")
+pytestmark = [
+    pytest.mark.usefixtures("only_in_full"),
+    pytest.mark.skipif(sys.platform != "linux", reason="reads the peak memory in /proc"),
+]
 
 TOY = Path(__file__).parents[1] / "running" / "toy.py"
 # In a process of its own, so that the peak memory is this run's.
@@ -31,8 +34,8 @@ def measure(out, cells, jobs):
     return json.loads(subprocess.run(words, check=True, stdout=subprocess.PIPE).stdout)
 
 
-def test_tiny_cells(benchmark, record, tmp_path, full):
-    cells, jobs = (100_000, 2) if full else (400, 1)
+def test_tiny_cells(benchmark, record, tmp_path):
+    cells, jobs = 100_000, 2
     fresh = benchmark.pedantic(measure, (tmp_path / "all", cells, jobs), rounds=1)
     resumed = measure(tmp_path / "all", cells, jobs)
     quarter = measure(tmp_path / "quarter", cells // 4, jobs)

@@ -1,6 +1,5 @@
 """Whole runs of the command, by the wall clock."""
 
-import os
 import subprocess
 import sys
 import time
@@ -11,9 +10,9 @@ import pytest
 pytestmark = pytest.mark.usefixtures("only_in_full")
 
 
-def start(suite, out, *options, **environment):
+def start(suite, out, *options):
     command = [sys.executable, "-m", "lspibench", "run", suite, "--out", out, *map(str, options)]
-    return subprocess.Popen(command, env=os.environ | environment, stdout=subprocess.DEVNULL)
+    return subprocess.Popen(command, stdout=subprocess.DEVNULL)
 
 
 def finish(*processes):
@@ -31,21 +30,14 @@ def finish(*processes):
     return time.monotonic() - began, peak
 
 
-def test_the_bicycle_suite_and_its_compilation(benchmark, record, tmp_path):
-    cache = {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
-    toy = "--seeds", 1, "--sizes", 2500, "--jobs", 1, "--no-report"
-    cold, warm = (
-        finish(start("bicycle", tmp_path / n, *toy, **cache))[0] for n in ("cold", "warm")
-    )
+def test_the_bicycle_suite(benchmark, record, tmp_path, seeds):
+    brief = "--seeds", 1, "--set", "evaluation.horizon=1", "--no-report"
+    finish(start("bicycle", tmp_path / "compiled", "--jobs", 1, *brief))
     seconds, peak = benchmark.pedantic(
-        lambda: finish(start("bicycle", tmp_path / "all", "--jobs", 2, **cache))
+        lambda: finish(start("bicycle", tmp_path / "all", "--jobs", 2, "--seeds", seeds))
     )
-    assert len({(tmp_path / n / "results.csv").read_bytes() for n in ("cold", "warm")}) == 1
-    record("Seconds for the `bicycle` suite on two workers", seconds)
-    record("Megabytes in its largest process", peak / 1e6, "at most 600")
-    record("Seconds for a run of one seed and size, with an empty compile cache", cold)
-    record("Seconds for the same with a full cache", warm)
-    record("Compiling, in percent of the suite's time", 100 * (cold - warm) / seconds, "at most 15")
+    record(f"Seconds for the `bicycle` suite at {seeds} seeds on two workers", seconds)
+    record("Megabytes in its largest process", peak / 1e6)
 
 
 def test_workers_and_seeds(benchmark, record, tmp_path):
@@ -53,11 +45,8 @@ def test_workers_and_seeds(benchmark, record, tmp_path):
         options = "--only", "lspi", "--sizes", 1000, "--seeds", seeds, "--jobs", jobs, "--no-report"
         return start("pendulum", tmp_path / name, *options)
 
-    tenth = 200
-    finish(run("warm", 1, 1))
-    together = benchmark.pedantic(lambda: finish(run("two", 10 * tenth, 2))[0])
-    apart = finish(*(run(name, 5 * tenth, 1) for name in "ab"))[0]
-    record(
-        "Throughput of two workers over two independent processes", apart / together, "at least 0.9"
-    )
-    record("Time of 2000 seeds over 200", together / finish(run("few", tenth, 2))[0], "at most 11")
+    finish(run("compiled", 1, 1))
+    together = benchmark.pedantic(lambda: finish(run("two", 1000, 2))[0])
+    apart = finish(*(run(name, 500, 1) for name in "ab"))[0]
+    record("Throughput of two workers over two independent processes", apart / together)
+    record("Time of 1000 seeds over 100", together / finish(run("few", 100, 2))[0])

@@ -1,0 +1,64 @@
+"""Work that any revision of the package can do, because it uses only the public API and suites.
+
+Each function prepares its work, and returns the call to time. The kernels' calls last about 20 ms:
+long against the checks of their arguments, and short against the swings of a shared machine.
+"""
+
+import tempfile
+
+import lspibench as lb
+
+ROLLOUTS = {
+    "bicycle": 1024,
+    "pendulum": 1024,
+    "chain": 4096,
+    "cartpole": 4096,
+    "mountain_car": 8192,
+    "acrobot": 512,
+}
+
+
+def rollouts(name):
+    from racing import problem  # Slow to import, and the process that sends work has no use for it.
+
+    domain, policy = problem(name)
+    return lambda: lb.evaluate(domain, policy, ROLLOUTS[name], 500)
+
+
+def sampling():
+    domain = lb.domains.bicycle()
+    return lambda: lb.collect(domain, 4000, 20)
+
+
+def lstdq():
+    samples, basis = _rides(3000)
+    return lambda: lb.lspi(samples, basis, 0.8, 1e-6, max_iterations=1)
+
+
+def lspi():
+    samples, basis = _rides(1000)
+    return lambda: lb.lspi(samples, basis, 0.8, 1e-6, max_iterations=4)
+
+
+def replay():
+    samples, basis = _rides(500)
+    return lambda: lb.q_learning(samples, basis, 0.8, 30, 0.1, normalise=True)
+
+
+def projections():
+    return suite({"study": "random-chain", "discounts": [0.9], "grid": {"seeds": 1, "sizes": [20]}})
+
+
+def suite(source, options=None):
+    """A whole run in this process, without its report. `options` are those of `lb.run`."""
+
+    def run():
+        with tempfile.TemporaryDirectory() as out:
+            result = lb.run(source, out, 1, report=False, quiet=True, **options or {})
+        assert result.computed == result.expected
+
+    return run
+
+
+def _rides(episodes):
+    return lb.collect(lb.domains.bicycle(), episodes, 20), lb.bases.bicycle()
