@@ -6,6 +6,7 @@ This is the only package that imports Numba, and it does so when a kernel is fir
     intrinsics, pack_intrinsics     the compiled forms of the first two, with `branching`
     cloning                         copies a kernel's functions, so that they need no decorator
     pipeline, loops, constants      Numba's compiler, changed so that lane loops vectorise
+    lean                            has Numba write less code, which compiles faster
     guards                          makes a plug-in compute what its Python does
     x86                             what is particular to those processors
     compiler, cache                 compile a kernel once, and explain its errors

@@ -1,5 +1,6 @@
 """Compiles a kernel for the types of its arguments, and puts its errors in the user's terms."""
 
+import gc
 import logging
 import os
 import re
@@ -73,12 +74,24 @@ def _entry_point(function: Callable[..., Any], name: str) -> Any:
 
 def _compile(entry: Any, args: tuple[Any, ...]) -> Any:
     try:
-        with warnings.catch_warnings(), _notice_if_slow():
+        with warnings.catch_warnings(), _notice_if_slow(), _no_collection():
             warnings.simplefilter("ignore", NumbaWarning)
             entry.compile((numba.typeof(args),))
     except (NumbaError, UnsupportedBytecodeError) as error:
         raise _explained(error) from error
     return entry
+
+
+@contextmanager
+def _no_collection() -> Iterator[None]:
+    """Numba makes millions of objects, which Python would search for cycles again and again."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
 
 
 @contextmanager

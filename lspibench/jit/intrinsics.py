@@ -13,14 +13,15 @@ from numba.core import cgutils
 from numba.core.errors import TypingError
 from numba.extending import intrinsic
 
-from . import packs, primitives
+from . import primitives, x86
 from .branching import beyond
 from .guards import faults
+from .lean import parts
 from .loops import hint_loop, shape_of
 
 # Each operation of a step waits for the one before, so several vectors run side by side to keep
-# the processor busy. Most lanes run four vectors at a time, and the rest in one smaller block.
-_INTERLEAVED = (4, primitives.BLOCK // packs.WIDTH)
+# the processor busy. Where that many are more than a block, single blocks take the last lanes.
+_INTERLEAVED = 4
 
 
 @intrinsic
@@ -86,9 +87,9 @@ def _table(typing_context: Any, rows: Any, columns: Any) -> Any:
 
 
 def _pointers(context: Any, builder: Any, kind: Any, array: Any, count: int) -> list[Any]:
-    view = context.make_array(kind)(context, builder, array)
+    header = parts(context, builder, kind, array)
     indices = ([cgutils.intp_t(i)] for i in range(count))
-    return [cgutils.get_item_pointer(context, builder, kind, view, i) for i in indices]
+    return [cgutils.get_item_pointer2(context, builder, *header, kind.layout, i) for i in indices]
 
 
 @intrinsic(prefer_literal=True)
@@ -140,10 +141,11 @@ def _each_lane(typing_context: Any, body: Any, count: Any, args: Any) -> Any:
     def in_blocks(context: Any, builder: Any, signature: Any, values: Any) -> None:
         rest, done = cgutils.unpack_tuple(builder, values[2]), cgutils.intp_t(0)
         rounded_up = builder.add(values[1], cgutils.intp_t(primitives.BLOCK - 1))
-        for vectors in _INTERLEAVED:
+        width = x86.vector_width(context)
+        for lanes in sorted({max(_INTERLEAVED * width, primitives.BLOCK), primitives.BLOCK})[::-1]:
             # A constant trip count shows LLVM that rows never overlap. Without that proof it
             # ignores the interleave hint.
-            block = cgutils.intp_t(packs.WIDTH * vectors)
+            block, vectors = cgutils.intp_t(lanes), min(lanes // width, _INTERLEAVED)
             stop = builder.and_(rounded_up, builder.neg(block))  # A multiple of the block.
             with (
                 faults.raised_after(builder),

@@ -12,11 +12,12 @@ from typing import Any, NamedTuple
 
 from llvmlite import ir
 from numba import types
-from numba.core import analysis, lowering
+from numba.core import analysis
 from numba.core import ir as numba_ir
 
 from . import x86
 from .constants import constant
+from .lean import LeanLower
 from .primitives import UNROLL
 
 _UNROLLED_WORK = 8 * UNROLL  # Of a whole nest of loops; beyond it compiling takes too long.
@@ -75,7 +76,7 @@ def hint_loop(latches: list[Any], *hints: tuple[Any, ...]) -> None:
         latch.terminator.set_metadata("llvm.loop", identity)
 
 
-class LoopLower(lowering.Lower):
+class LoopLower(LeanLower):
     """Unrolls short loops, which LLVM would otherwise vectorise in place of the lane loop."""
 
     is_plugin = False
@@ -90,6 +91,7 @@ class LoopLower(lowering.Lower):
         for loop in self.loops:
             if loop.unrolled:
                 hint_loop([self.last_blocks[latch] for latch in loop.latches], ("unroll.full",))
+        self.library.has_loops = bool(self.loops)
         self.metadata[Shape] = self.shape()
         return tail
 

@@ -10,6 +10,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from . import packs
+from .lean import parts
 
 VECTOR = ir.VectorType(ir.DoubleType(), packs.WIDTH)
 Emit = Callable[..., Any]
@@ -93,7 +94,7 @@ def _is_flat(array: Any) -> bool:
 
 
 def _address(context: Any, builder: Any, kind: Any, array: Any, index: Any) -> Any:
-    data = context.make_array(kind)(context, builder, array).data
+    data, _, _ = parts(context, builder, kind, array)
     return builder.bitcast(builder.gep(data, [index], inbounds=True), VECTOR.as_pointer())
 
 
@@ -108,7 +109,7 @@ def _load(typing_context: Any, array: Any, index: Any) -> Any:
 @intrinsic
 def _item(typing_context: Any, array: Any, index: Any) -> Any:
     def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        data = context.make_array(array)(context, builder, args[0]).data
+        data, _, _ = parts(context, builder, array, args[0])
         return builder.load(builder.gep(data, [args[1]], inbounds=True))
 
     return (types.float64(array, types.intp), codegen) if _is_flat(array) else None

@@ -1,34 +1,87 @@
 """Numba's compiler, with this package's passes in it."""
 
+import inspect
 from typing import Any
 
 import llvmlite.binding as llvm
-import numba
-from numba.core import codegen, compiler, compiler_machinery, ir, typed_passes, untyped_passes
+from numba import types
+from numba.core import (
+    codegen,
+    compiler,
+    compiler_machinery,
+    ir,
+    registry,
+    typed_passes,
+    untyped_passes,
+)
 from numba.core.errors import UnsupportedError
 
 from .guards.faults import SOURCE
 from .guards.lowering import CallerLower, PluginLower
 from .guards.rewrites import Rewrites
 
+# These passes take a tenth of the time, and serve Python that our own kernels do without.
+_FOR_PLUGINS = (
+    untyped_passes.WithLifting,
+    untyped_passes.InlineClosureLikes,
+    untyped_passes.MakeFunctionToJitFunction,
+    untyped_passes.InlineInlinables,
+    untyped_passes.FindLiterallyCalls,
+    untyped_passes.LiteralUnroll,
+    untyped_passes.LiteralPropagationSubPipelinePass,
+    typed_passes.InlineOverloads,
+    typed_passes.NopythonRewrites,
+    typed_passes.NoPythonSupportedFeatureValidation,
+)
+
 
 def compiled(function: Any, *, inlined: bool) -> Any:
     """Numba's dispatcher of a function: a kernel's entry, or one that is `inlined` into kernels."""
-    return numba.njit(
-        function,
+    is_plugin = SOURCE in function.__globals__
+    options = {
+        "nopython": True,
         # Python's error model puts a raising branch before every division, which stops
         # vectorisation. There is no fastmath, so that vector and scalar code round alike.
-        error_model="numpy",
-        boundscheck=SOURCE in function.__globals__,
-        forceinline=inlined,
-        no_cpython_wrapper=inlined,
-        no_cfunc_wrapper=True,
-        nogil=True,
-        pipeline_class=_Pipeline,
-    )
+        "error_model": "numpy",
+        "boundscheck": is_plugin,
+        "forceinline": inlined,
+        "no_cpython_wrapper": inlined,
+        "no_cfunc_wrapper": True,
+        "nogil": True,
+    }
+    kind = registry.CPUDispatcher if is_plugin else _OwnDispatcher
+    return kind(function, targetoptions=options, pipeline_class=_Pipeline)
 
 
-class _InlinedLibrary(codegen.JITCodeLibrary):
+class _OwnDispatcher(registry.CPUDispatcher):
+    """Numba would compile a function again for each constant that it is passed, such as 0."""
+
+    def compile(self, signature: tuple[Any, ...]) -> Any:
+        return super().compile(tuple(map(types.unliteral, signature)))
+
+
+class _Library(codegen.JITCodeLibrary):
+    """Numba optimises each function alone, and again once it is inlined. Only loops need both."""
+
+    has_loops = False  # The lowering sets it.
+
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._final_module.data_layout
+        if self.has_loops:
+            for function in module.functions:
+                if not function.is_declaration:
+                    manager, builder = self._codegen._function_pass_manager(opt=1)
+                    manager.run(function, builder)
+            return
+        manager = llvm.create_new_module_pass_manager()
+        manager.add_sroa_pass()
+        manager.add_instruction_combine_pass()
+        manager.add_simplify_cfg_pass()
+        manager.add_refprune_pass()
+        manager.run(module, self._codegen._pass_builder())
+
+
+class _InlinedLibrary(_Library):
     """Code that only ever runs inlined. Optimising and assembling it alone would be wasted."""
 
     def _optimize_final_module(self) -> None:
@@ -38,7 +91,7 @@ class _InlinedLibrary(codegen.JITCodeLibrary):
         self._finalized = True
 
 
-class _KernelLibrary(codegen.JITCodeLibrary):
+class _KernelLibrary(_Library):
     """Inlines once more after vectorising, for the calls that `branching` has LLVM make."""
 
     def _optimize_final_module(self) -> None:
@@ -107,6 +160,8 @@ class _Pipeline(compiler.CompilerBase):
             manager.add_pass_after(Rewrites, untyped_passes.InlineClosureLikes)
             swaps[typed_passes.NativeLowering] = _PluginLowering
             swaps[untyped_passes.MakeFunctionToJitFunction] = _InnerFunctions
+        elif not any(map(inspect.iscode, state.func_id.code.co_consts)):  # No inner functions.
+            manager.passes = [entry for entry in manager.passes if entry[0] not in _FOR_PLUGINS]
         manager.passes = [(swaps.get(step, step), about) for step, about in manager.passes]
         manager.finalize()
         return [manager]

@@ -5,7 +5,7 @@ from typing import Any
 
 def attributes(context: Any) -> list[str]:
     """The attributes of every compiled function, for the processor that `context` targets."""
-    _, _, features = context.codegen().magic_tuple()
+    features = _features(context)
     if "+avx2" not in features:
         return []
     return [
@@ -14,3 +14,13 @@ def attributes(context: Any) -> list[str]:
         # LLVM overrates gathers and scatters, which are slower than plain loads and stores.
         f'"target-features"="{features},+prefer-no-gather,+prefer-no-scatter"',
     ]
+
+
+def vector_width(context: Any) -> int:
+    """How many doubles a vector register holds."""
+    features = _features(context)
+    return 8 if "+avx512f" in features else 4 if "+avx" in features.split(",") else 2
+
+
+def _features(context: Any) -> str:
+    return str(context.codegen().magic_tuple()[2])

@@ -9,22 +9,36 @@ from ..jit.primitives import table
 RUN = 64  # Samples whose products are summed in registers.
 
 
-@kernel
 def accumulate(
     out: np.ndarray, left: np.ndarray, right: np.ndarray, block: np.ndarray, weight: np.ndarray
 ) -> None:
     """out[block[i]] += weight[i] * outer(left[i], right[i]), over rows padded to whole packs."""
+    # Making arrays inside a kernel would add half a second of compiling.
+    ends, order = np.zeros(len(out) + 1, np.int64), np.empty(block.size, np.int64)
+    x, y = packs.zeros(RUN * left.shape[1]), packs.zeros(RUN * out.shape[2])
+    _accumulate(out, left, right, block, weight, (ends, order, x, y))
+
+
+@kernel
+def _accumulate(
+    out: np.ndarray,
+    left: np.ndarray,
+    right: np.ndarray,
+    block: np.ndarray,
+    weight: np.ndarray,
+    scratch: tuple[np.ndarray, ...],
+) -> None:
     (blocks, height, width), pitch = out.shape, left.shape[1]
+    ends, order, x, y = scratch
     # A counting sort brings the samples of each block together.
-    ends, order = np.zeros(blocks + 1, np.int64), np.empty(block.size, np.int64)
-    for b in block:
-        ends[b + 1] += 1
+    for i in range(block.size):
+        ends[block[i] + 1] += 1
     for b in range(blocks):
         ends[b + 1] += ends[b]
     for i in range(block.size):
         order[ends[block[i]]] = i
         ends[block[i]] += 1
-    x, y, first = np.empty(RUN * pitch), np.empty(RUN * width), 0
+    first = 0
     for b in range(blocks):
         for start in range(first, ends[b], RUN):
             count, filled = min(RUN, ends[b] - start), packs.splat(0.0)
@@ -47,7 +61,8 @@ def _add_dense(out: np.ndarray, x: np.ndarray, y: np.ndarray, count: int, pitch:
     """Four rows by one pack at a time. Odd and even samples sum apart, to hide the latency."""
     (height, width), sums = out.shape, table(8, WIDTH)
     if count % 2:
-        x[count * pitch : (count + 1) * pitch], y[count * width : (count + 1) * width] = 0.0, 0.0
+        _clear_row(x, count, pitch)
+        _clear_row(y, count, width)
     for row in range(0, height, 4):
         for column in range(0, width, WIDTH):
             for k in range(8):
@@ -72,6 +87,11 @@ def _add_sparse(out: np.ndarray, x: np.ndarray, y: np.ndarray, count: int, pitch
             if value != 0:
                 for column in range(0, width, WIDTH):
                     _add(out, row * width + column, value * packs.load(y, n * width + column))
+
+
+def _clear_row(rows: np.ndarray, row: int, width: int) -> None:
+    for j in range(0, width, WIDTH):
+        packs.store(rows, row * width + j, packs.splat(0.0))
 
 
 def _add(out: np.ndarray, at: int, pack: packs.Pack) -> None:

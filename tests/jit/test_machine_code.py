@@ -11,6 +11,7 @@ import subprocess
 import sys
 
 import llvmlite.binding as llvm
+import numba
 import numpy as np
 import pytest
 from reference import CENTRES, plugin_pendulum
@@ -166,3 +167,20 @@ def test_avx512_is_used_in_full_and_without_gathers():
     code = subprocess.check_output([sys.executable, "-c", FOR_INTEL], env=environment, text=True)
     assert re.search(r"vmulpd.*%zmm", code)
     assert "gather" not in code
+
+
+def test_only_a_function_that_owns_an_array_counts_references():
+    def borrower(x):
+        z = table(2, 2)[1]
+        z[1:][0] = x[0][0]
+        return z[1]
+
+    def owner(x):
+        return (x + 1.0)[0][0]
+
+    for function, counts in ((borrower, False), (owner, True)):
+        assert kernel(function)(np.ones((2, 2))) == function(np.ones((2, 2)))
+        clone = Cloner().clone(function)
+        clone.compile((numba.float64[:, ::1],))
+        (result,) = clone.overloads.values()
+        assert ("@NRT_decref" in result.library.get_llvm_str()) == counts

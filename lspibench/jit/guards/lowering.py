@@ -10,6 +10,7 @@ import numpy as np
 from numba import types
 from numba.core import cgutils, ir
 
+from ...plugins.origin import Origin, origin_of
 from ..constants import constant
 from ..loops import LoopLower
 from . import analysis, faults, integers, reals
@@ -169,7 +170,7 @@ class PluginLower(CallerLower):
             for variable, kind in zip(variables, kinds, strict=True):
                 if types.unliteral(kind) == types.uint64 and int in self.classes[variable.name]:
                     raise Refusal("a whole number from 2**63 must be passed as np.uint64(...)")
-        elif not (getattr(function, "__module__", None) or "").startswith("lspibench"):
+        elif origin_of(function) is not Origin.LSPIBENCH:
             if function is map or any(isinstance(kind, types.Dispatcher) for kind in kinds):
                 raise Refusal("a function is passed to a built-in one. Write a loop")
             if function is range and any(isinstance(kind, types.Float) for kind in kinds):

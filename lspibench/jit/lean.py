@@ -1,0 +1,124 @@
+"""Writing fewer LLVM instructions than Numba does for the same function.
+
+Much of the time of compiling goes into writing, printing and parsing instructions that LLVM then
+deletes: reference counts, and a copy of an array's header on the stack for each item that is used.
+"""
+
+from typing import Any
+
+from numba import types
+from numba.core import cgutils, ir, lowering
+from numba.np import arrayobj
+
+from ..plugins.origin import Origin, origin_of
+
+
+class LeanLower(lowering.Lower):
+    """Numba's lowering, with short cuts."""
+
+    context: Any
+
+    def pre_lower(self) -> None:
+        super().pre_lower()
+        assignments = (s for block in self.blocks.values() for s in block.find_insts(ir.Assign))
+        if not any(map(self.takes_ownership, assignments)):
+            self.context = self.context.subtarget(enable_nrt=False, nrt=self.context.nrt)
+
+    def is_counted(self, variable: str) -> bool:
+        """Whether a variable holds something whose references this function counts."""
+        model = self.context.data_model_manager[self.typeof(variable)]
+        return bool(self.context.enable_nrt and model.contains_nrt_meminfo())
+
+    def takes_ownership(self, assignment: Any) -> bool:
+        """False if the value is surely kept alive by others: the caller's array, or a table."""
+        node = assignment.value
+        if not self.is_counted(assignment.target.name):
+            return False
+        if not _is_arrays(self.typeof(assignment.target.name)) or self.generator_info:
+            return True
+        if not isinstance(node, ir.Expr):
+            return False
+        if node.op == "call":
+            function = self.typeof(node.func.name)
+            built_in = isinstance(function, types.Function)
+            return not (built_in and origin_of(function.typing_key) is Origin.LSPIBENCH)
+        return node.op not in ("build_tuple", "exhaust_iter") and not self.is_view(node)
+
+    def is_view(self, node: Any) -> bool:
+        """Whether an expression is an item of a tuple, or a row or a slice of an array."""
+        if node.op not in ("getattr", "getitem", "static_getitem"):
+            return False
+        if _is_tuple(self.typeof(node.value.name)):
+            return True
+        signature = self.fndesc.calltypes.get(node)
+        basic = types.Integer | types.SliceType
+        return bool(signature) and all(isinstance(i, basic) for i in _items(signature.args[1]))
+
+    def lower_inst(self, statement: Any) -> None:
+        if not isinstance(statement, ir.Del) or self.is_counted(statement.value):
+            super().lower_inst(statement)
+
+    def lower_getitem(self, kind: Any, node: Any, container: Any, index: Any, call: Any) -> Any:
+        if not self.is_item(container, index):
+            return super().lower_getitem(kind, node, container, index, call)
+        array, pointer = self.typeof(container.name), self.item_pointer(container, index)
+        item = arrayobj.load_item(self.context, self.builder, array, pointer)
+        return self.context.cast(self.builder, item, array.dtype, kind)
+
+    def lower_setitem(self, target: Any, index: Any, value: Any, call: Any) -> None:
+        array, kind = self.typeof(target.name), self.typeof(value.name)
+        if not (self.is_item(target, index) and isinstance(kind, types.Number | types.Boolean)):
+            super().lower_setitem(target, index, value, call)
+            return
+        pointer = self.item_pointer(target, index)
+        item = self.context.cast(self.builder, self.loadvar(value.name), kind, array.dtype)
+        arrayobj.store_item(self.context, self.builder, array, item, pointer)
+
+    def is_item(self, container: Any, index: Any) -> bool:
+        """Whether `container[index]` is one number of an array."""
+        array, indices = self.typeof(container.name), _items(self.typeof(index.name))
+        return (
+            isinstance(array, types.Array)
+            and isinstance(array.dtype, types.Number | types.Boolean)
+            and len(indices) == array.ndim
+            and all(isinstance(kind, types.Integer) for kind in indices)
+        )
+
+    def item_pointer(self, container: Any, index: Any) -> Any:
+        context, builder = self.context, self.builder
+        array, header = self.typeof(container.name), self.loadvar(container.name)
+        kind, value = self.typeof(index.name), self.loadvar(index.name)
+        values = cgutils.unpack_tuple(builder, value) if _is_tuple(kind) else [value]
+        data, shape, strides = parts(context, builder, array, header)
+        indices = []
+        for position, given, length in zip(values, _items(kind), shape, strict=True):
+            wide = types.intp if given.signed else types.uintp
+            position = context.cast(builder, position, given, wide)
+            position = arrayobj.fix_integer_index(context, builder, wide, position, length)
+            if context.enable_boundscheck:
+                cgutils.do_boundscheck(context, builder, position, length)
+            indices.append(position)
+        layout = array.layout
+        return cgutils.get_item_pointer2(context, builder, data, shape, strides, layout, indices)
+
+
+def parts(context: Any, builder: Any, array: Any, header: Any) -> tuple[Any, list[Any], list[Any]]:
+    """The data, shape and strides in the header of an array, whose type is `array`."""
+    model = context.data_model_manager[array]
+    data, shape, strides = (model.get(builder, header, n) for n in ("data", "shape", "strides"))
+    return data, cgutils.unpack_tuple(builder, shape), cgutils.unpack_tuple(builder, strides)
+
+
+def _is_tuple(kind: Any) -> bool:
+    return isinstance(kind, types.BaseTuple)
+
+
+def _items(kind: Any) -> tuple[Any, ...]:
+    return tuple(kind) if _is_tuple(kind) else (kind,)
+
+
+def _is_arrays(kind: Any) -> bool:
+    """Whether a type is made only of arrays and numbers."""
+    if _is_tuple(kind):
+        return all(map(_is_arrays, kind))
+    return isinstance(kind, types.Array | types.Number | types.Boolean)
