@@ -44,7 +44,7 @@ jit = numba.njit(error_model="numpy")
 
 
 @jit
-def _uniform(key, counter):
+def uniform(key, counter):
     z = key + np.uint64(counter + 1) * np.uint64(0x9E3779B97F4A7C15)
     z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
@@ -75,7 +75,7 @@ def scalar_bicycle(weights, keys, horizon):
             phi = (1.0, w, wd, w * w, wd * wd, w * wd, t, td, t * t, td * td, t * td, w * t)
             more = (w * t * t, w * w * t, psi, psi * psi, psi * t, bar, bar * bar, bar * t)
             action = _greedy(weights, phi + more)
-            shift = (-0.02, 0.0, 0.02, 0.0, 0.0)[action] + 0.04 * _uniform(key, 5 * step) - 0.02
+            shift = (-0.02, 0.0, 0.02, 0.0, 0.0)[action] + 0.04 * uniform(key, 5 * step) - 0.02
             chi, kf, kb = math.atan2(xb - xf, yf - yb), 1 / 9999999, 1 / 9999999
             if t != 0:
                 kf, kb = abs(math.sin(t)) / 1.11, abs(math.tan(t)) / 1.11
@@ -114,12 +114,12 @@ def scalar_pendulum(weights, keys, horizon):
     """As `scalar_bicycle`."""
     returns, phi = np.zeros(len(keys)), np.ones(10)
     for i, key in enumerate(keys):
-        t, v = 0.4 * _uniform(key, 0) - 0.2, 0.4 * _uniform(key, 1) - 0.2
+        t, v = 0.4 * uniform(key, 0) - 0.2, 0.4 * uniform(key, 1) - 0.2
         for step in range(1, horizon + 1):
             for j in range(9):
                 squared = (t - (j // 3 - 1) * math.pi / 4) ** 2 + (v - (j % 3 - 1)) ** 2
                 phi[j + 1] = math.exp(-squared / 2)
-            force = 50.0 * (_greedy(weights, phi) - 1) + 20 * _uniform(key, 2 * step) - 10
+            force = 50.0 * (_greedy(weights, phi) - 1) + 20 * uniform(key, 2 * step) - 10
             a1 = _acceleration(t, v, force)
             a2 = _acceleration(t + 0.05 * v, v + 0.05 * a1, force)
             a3 = _acceleration(t + 0.05 * (v + 0.05 * a1), v + 0.05 * a2, force)

@@ -35,7 +35,7 @@ def required(function, supplied=0):
 @pytest.mark.parametrize("name", domains.CATALOGUE)
 def test_domains(name):
     domain = domains.CATALOGUE[name](**required(domains.CATALOGUE[name]))
-    samples = lb.collect(domain, 6, 25, seed=3, start="reset")
+    samples = lb.collect(domain, 60, 25, seed=3, start="reset")
     assert samples.states.shape[1] == len(domain.state_names)
     assert set(samples.actions) == set(range(domain.n_actions))
     assert (samples.continues()[1:] == (np.diff(samples.episodes) == 0)).all()
@@ -58,7 +58,7 @@ def test_domains(name):
         assert not ((scores.measures[key] < low) | (scores.measures[key] > high)).any()
 
 
-@pytest.mark.parametrize("name", bases.CATALOGUE)
+@pytest.mark.parametrize("name", [name for name in bases.CATALOGUE if name != "tetris"])
 def test_bases(name, tmp_path):
     factory, rng = bases.CATALOGUE[name], np.random.default_rng(0)
     settings = required(factory) | ({"grid": 2} if name == "radial" else {})
@@ -75,6 +75,17 @@ def test_bases(name, tmp_path):
     expected = np.where(legal, python @ policy.weights.T, -np.inf)
     np.testing.assert_allclose(loaded.q(states, legal), expected, atol=1e-12)
     np.testing.assert_array_equal(loaded.act(states, legal), expected.argmax(axis=1))
+
+
+def test_the_general_basis_of_tetris(tmp_path):
+    samples, basis = lb.collect(domains.tetris(), steps=6), bases.tetris()
+    policy = lb.Policy(basis, np.random.default_rng(0).normal(size=basis.size))
+    policy.save(tmp_path / "policy.json")
+    loaded = lb.load_policy(tmp_path / "policy.json")
+    python = [[basis.in_python(state, a, Form()) for a in range(34)] for state in samples.states]
+    expected = np.where(samples.legal, python @ policy.weights[0], -np.inf)
+    np.testing.assert_allclose(loaded.q(samples.states, samples.legal), expected)
+    np.testing.assert_array_equal(loaded.act(samples.states, samples.legal), expected.argmax(1))
 
 
 @pytest.mark.parametrize("name", learners.CATALOGUE)

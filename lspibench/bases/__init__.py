@@ -18,6 +18,7 @@ from .fourier import fourier
 from .indicators import tabular, tiles
 from .polynomial import polynomial
 from .radial import radial
+from .tetris import tetris
 
 __all__ = [
     "bicycle",
@@ -27,11 +28,13 @@ __all__ = [
     "polynomial",
     "radial",
     "tabular",
+    "tetris",
     "tiles",
 ]
 
 CATALOGUE: dict[str, Callable[..., Basis]] = {
-    f.__name__: f for f in (bicycle, polynomial, radial, fourier, tiles, tabular, by_category)
+    f.__name__: f
+    for f in (bicycle, polynomial, radial, fourier, tiles, tabular, by_category, tetris)
 }
 
 

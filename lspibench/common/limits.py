@@ -5,6 +5,7 @@ from .errors import InputError
 WEIGHTS = 20_000  # Of a dense basis, or a dense solve. A is then 3.2 GB.
 SPARSE_WEIGHTS = 20_000_000
 ACTIVE = 10_000  # Features of a sparse basis that one state has.
+TOGETHER = 2**16  # Features times actions, of a basis that writes them together on the stack.
 VARIABLES = 1_000  # Of a state.
 ACTIONS = 20_000
 WHOLE = 2**53  # States are held as floats, which are exact for whole numbers up to this.

@@ -13,10 +13,13 @@ from pydantic_core import to_jsonable_python
 
 from ..common import limits
 from ..common.arguments import as_count, check_types, checked
+from ..common.arrays import as_array
 from ..common.errors import InputError
+from ..jit import packs
 from ..kernels.features import FeatureMap
 from ..kernels.forms import Form
 from ..plugins import checks
+from ..plugins.fingerprint import kernel_fingerprint
 from .states import as_states
 
 P = ParamSpec("P")
@@ -39,6 +42,10 @@ class Basis:
     dimension : the length of the states that it is for, if it must be a certain length
     n_actions : if given, it is a general basis `features(state, action, ...)` of this many
         actions, which share one block of weights
+    together : a general basis whose actions share work is `features(state, wanted, out)`. It fills
+        the column `out[:, action]` wherever `wanted[action]` is not 0, and may write to the others.
+    known : weights that need no learning, by feature of a general basis. `afterstate_pi` holds them
+        fixed: 1 for a feature that is the reward, and 0 for one that flags the end.
     form : how it takes a state. By default as the domain gives it.
     """
 
@@ -48,6 +55,8 @@ class Basis:
     active: int | None = None
     dimension: int | None = None
     n_actions: int | None = None
+    together: bool = False
+    known: Mapping[int, float] = field(default_factory=dict)
     form: Form | None = None
     # Not an argument, so that a changed copy of a built-in basis does not pass for that basis.
     recipe: Mapping[str, Any] | None = field(default=None, init=False)
@@ -58,10 +67,25 @@ class Basis:
         for name in ("active", "dimension", "n_actions"):
             if getattr(self, name) is not None:
                 vars(self)[name] = as_count(name, getattr(self, name))
-        check_types(form=(self.form, Form))
+        check_types(form=(self.form, Form), together=(self.together, bool))
         check_size(self.size, "size", sparse=bool(self.active))
         limits.check(self.active or 0, limits.ACTIVE, "active features", "Lower active.")
         limits.check(self.n_actions or 0, limits.ACTIONS, "actions", "Lower n_actions.")
+        self._check_general_settings()
+
+    def _check_general_settings(self) -> None:
+        if self.together:
+            if self.active or not self.n_actions:
+                raise InputError("together is for a dense basis with n_actions.")
+            numbers = self.size * packs.padded(self.n_actions)
+            limits.check(numbers, limits.TOGETHER, "features of all actions", "Drop together.")
+        indices = range(self.size if self.n_actions else 0)
+        if not isinstance(self.known, Mapping) or not all(j in indices for j in self.known):
+            raise InputError(
+                f"known maps features below {self.size} to weights, and needs n_actions."
+            )
+        weights = as_array("known", list(self.known.values()), (len(self.known),))
+        vars(self)["known"] = dict(zip(map(int, self.known), weights.tolist(), strict=True))
 
     def __call__(self, states: ArrayLike, actions: ArrayLike = 0) -> np.ndarray:
         """The features, one row per state. Only a general basis reads `actions`."""
@@ -102,6 +126,13 @@ class Basis:
             return self
         return replace(self, form=form)
 
+    def is_same(self, other: "Basis") -> bool:
+        """Whether the two have the same features, even if each was made by a call of its own."""
+        if self.recipe or other.recipe:
+            return self.recipe == other.recipe
+        same_code = kernel_fingerprint(self.features) == kernel_fingerprint(other.features)
+        return same_code and self.size == other.size
+
     def with_recipe(self, recipe: Mapping[str, Any] | None) -> "Basis":
         basis = copy(self)
         vars(basis)["recipe"] = recipe
@@ -116,10 +147,14 @@ class Basis:
 
     def in_python(self, state: np.ndarray, action: int, form: Form) -> np.ndarray:
         """One row of features as kernels hold it, from plain Python, or an error with the line."""
-        values = np.full(self.active or self.size, _UNWRITTEN).view(float)
+        columns = packs.padded(self.n_actions or 0) if self.together else 1
+        out = np.full((self.active or self.size, columns), _UNWRITTEN).view(float)
+        values = out[:, action if self.together else 0]
         indices = np.full(self.active or 0, _NO_INDEX)
 
         def arguments() -> tuple[Any, ...]:
+            if self.together:
+                return form.spell(state), (np.arange(columns) == action).astype(float), out
             given = (form.spell(state), int(action)) if self.n_actions else (form.spell(state),)
             return (*given, indices, values) if self.active else (*given, values)
 
@@ -128,7 +163,8 @@ class Basis:
         if not np.isfinite(values).all():
             j, name = np.isfinite(values).argmin(), "values" if self.active else "out"
             what = "never written" if values.view(np.uint64)[j] == _UNWRITTEN else values[j]
-            problem = f"{name}[{j}] of {len(values)} features is {what}"
+            place = f"{j}, {action}" if self.together else j
+            problem = f"{name}[{place}] of {len(values)} features is {what}"
         elif outside.any():
             j = outside.argmax()
             what = "never written" if indices[j] == _NO_INDEX else indices[j]

@@ -18,6 +18,7 @@ from numba.core import ir as numba_ir
 from . import x86
 from .constants import constant
 from .lean import LeanLower
+from .pack_intrinsics import PackType
 from .primitives import UNROLL
 
 _UNROLLED_WORK = 8 * UNROLL  # Of a whole nest of loops; beyond it compiling takes too long.
@@ -50,7 +51,7 @@ class Shape(NamedTuple):
     Parameters
     ----------
     size : their operations after unrolling. It is infinite if no loop round them is to be unrolled.
-    vectorises : False if they keep a lane loop scalar
+    vectorises : False if they, or its own code, keep a lane loop scalar
     """
 
     size: float = 0
@@ -161,8 +162,16 @@ class LoopLower(LeanLower):
         kept = [loop for loop in self.loops if not loop.unrolled and loop.trips < math.inf]
         blocked = any(self.size([], loop.blocks) for loop in kept)
         callees = self.callees(self.blocks.values())
+        blocked = blocked or self.cannot_widen
         vectorises = not blocked and all(callee.vectorises for callee in callees)
         return Shape(self.size(self.loops, self.blocks.values()), vectorises)
+
+    @property
+    def cannot_widen(self) -> bool:
+        """Whether it is vector code already, or raises at once, as only a built-in does."""
+        ends = (block.terminator for block in self.blocks.values())
+        raises = not self.is_plugin and any(isinstance(end, numba_ir.StaticRaise) for end in ends)
+        return raises or any(isinstance(kind, PackType) for kind in self.fndesc.typemap.values())
 
     def makes_array(self, call: Any) -> bool:
         function = getattr(self.typeof(call.func.name), "typing_key", None)

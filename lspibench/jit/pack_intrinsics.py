@@ -12,22 +12,22 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 from . import packs
 from .lean import parts
 
-VECTOR = ir.VectorType(ir.DoubleType(), packs.WIDTH)
 Emit = Callable[..., Any]
 
 
 class PackType(types.Type):
-    def __init__(self) -> None:
-        super().__init__("Pack")
+    def __init__(self, number: Any, element: Any) -> None:
+        super().__init__(f"Pack({number})")
+        self.number, self.vector = number, ir.VectorType(element, packs.WIDTH)
 
 
-PACK = PackType()
+FLOATS, WHOLE = PackType(types.float64, ir.DoubleType()), PackType(types.int32, cgutils.int32_t)
 
 
 @register_model(PackType)
 class _PackModel(models.PrimitiveModel):
     def __init__(self, manager: Any, kind: PackType) -> None:
-        super().__init__(manager, kind, VECTOR)
+        super().__init__(manager, kind, kind.vector)
 
 
 def _shuffle(builder: Any, vector: Any, order: list[int]) -> Any:
@@ -35,46 +35,72 @@ def _shuffle(builder: Any, vector: Any, order: list[int]) -> Any:
     return builder.shuffle_vector(vector, vector, mask)
 
 
-def _lowered(emit: Emit) -> Emit:
-    """Wrap `emit(builder, *vectors)` as Numba code generation that widens a number to a pack."""
+def _kind_for(emits: dict[PackType, Emit], args: Any) -> PackType | None:
+    """The first kind of pack among `emits` that holds all these packs and numbers."""
+    for kind in emits:
+        numbers = types.Integer if kind == WHOLE else types.Number | types.Boolean
+        if all(arg == kind or isinstance(arg, numbers) for arg in args):
+            return kind
+    return None
+
+
+def _lowered(emits: dict[PackType, Emit]) -> Emit:
+    """Numba code generation that widens numbers to packs, and calls `emit(builder, *vectors)`."""
 
     def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        def widen(value: Any, kind: Any) -> Any:
-            if kind == PACK:
+        kind: Any = _kind_for(emits, signature.args)
+
+        def widen(value: Any, given: Any) -> Any:
+            if given == kind:
                 return value
-            number = context.cast(builder, value, kind, types.float64)
-            first = builder.insert_element(VECTOR(None), number, cgutils.int32_t(0))
+            number = context.cast(builder, value, given, kind.number)
+            first = builder.insert_element(kind.vector(None), number, cgutils.int32_t(0))
             return _shuffle(builder, first, [0] * packs.WIDTH)
 
-        return emit(builder, *map(widen, args, signature.args))
+        return emits[kind](builder, *map(widen, args, signature.args))
 
     return codegen
 
 
-def _operation(emit: Emit, result: Any = PACK) -> Any:
-    """The intrinsic that `emit` writes, for any packs and numbers."""
+def _operation(emits: dict[PackType, Emit], result: Any = None) -> Any:
+    """The intrinsic that `emits` write. By default it gives the kind of pack that it takes."""
 
     def definition(typing_context: Any, *args: Any) -> Any:
         def codegen(context: Any, builder: Any, signature: Any, values: Any) -> Any:
             unpacked = cgutils.unpack_tuple(builder, values[0])
-            return _lowered(emit)(context, builder, result(*args), unpacked)
+            return _lowered(emits)(context, builder, signature.return_type(*args), unpacked)
 
-        return result(types.StarArgTuple.from_types(args)), codegen
+        kind = _kind_for(emits, args)
+        return kind and ((result or kind)(types.StarArgTuple.from_types(args)), codegen)
 
     return intrinsic(definition)
 
 
 def _llvm(name: str) -> Emit:
     def emit(builder: Any, *args: Any) -> Any:
-        kind = ir.FunctionType(VECTOR, [VECTOR] * len(args))
-        symbol = f"llvm.{name}.v{packs.WIDTH}f64"
+        vector = args[0].type
+        kind = ir.FunctionType(vector, [vector] * len(args))
+        symbol = f"llvm.{name}.v{packs.WIDTH}{vector.element.intrinsic_name}"
         return builder.call(cgutils.get_or_insert_function(builder.module, kind, symbol), args)
 
     return emit
 
 
 def _select_less(builder: Any, a: Any, b: Any, x: Any, y: Any) -> Any:
-    return builder.select(builder.fcmp_ordered("<", a, b), x, y)
+    compare = builder.icmp_signed if a.type == WHOLE.vector else builder.fcmp_ordered
+    return builder.select(compare("<", a, b), x, y)
+
+
+def _bit_length(builder: Any, a: Any) -> Any:
+    """The exponent of the number as a 32-bit float. AVX2 cannot count leading zeros."""
+    singles = builder.sitofp(a, ir.VectorType(ir.FloatType(), packs.WIDTH))
+    exponent = builder.lshr(builder.bitcast(singles, WHOLE.vector), WHOLE.vector(23))
+    return _llvm("smax")(builder, builder.sub(exponent, WHOLE.vector(126)), WHOLE.vector(0))
+
+
+def _any_set(builder: Any, a: Any) -> Any:
+    joined = ir.IntType(32 * packs.WIDTH)
+    return builder.icmp_unsigned("!=", builder.bitcast(a, joined), joined(0))
 
 
 def _reduction(combine: Emit) -> Emit:
@@ -89,72 +115,105 @@ def _reduction(combine: Emit) -> Emit:
     return emit
 
 
-def _is_flat(array: Any) -> bool:
-    return isinstance(array, types.Array) and array.is_c_contig and array.dtype == types.float64
+def _kind_in(array: Any) -> PackType | None:
+    """The kind of pack that a contiguous array holds."""
+    if isinstance(array, types.Array) and array.is_c_contig:
+        return {kind.number: kind for kind in (FLOATS, WHOLE)}.get(array.dtype)
+    return None
 
 
-def _address(context: Any, builder: Any, kind: Any, array: Any, index: Any) -> Any:
+def _address(context: Any, builder: Any, kind: Any, array: Any, index: Any, pointee: Any) -> Any:
     data, _, _ = parts(context, builder, kind, array)
-    return builder.bitcast(builder.gep(data, [index], inbounds=True), VECTOR.as_pointer())
+    return builder.bitcast(builder.gep(data, [index], inbounds=True), pointee.as_pointer())
 
 
 @intrinsic
 def _load(typing_context: Any, array: Any, index: Any) -> Any:
-    def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.load(_address(context, builder, array, *args), align=8)
+    kind: Any = _kind_in(array)
 
-    return (PACK(array, types.intp), codegen) if _is_flat(array) else None
+    def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        address = _address(context, builder, array, args[0], args[1], kind.vector)
+        return builder.load(address, align=kind.number.bitwidth // 8)
+
+    return kind and (kind(array, types.intp), codegen)
 
 
 @intrinsic
 def _item(typing_context: Any, array: Any, index: Any) -> Any:
     def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        data, _, _ = parts(context, builder, array, args[0])
-        return builder.load(builder.gep(data, [args[1]], inbounds=True))
+        return builder.load(_address(context, builder, array, args[0], args[1], ir.DoubleType()))
 
-    return (types.float64(array, types.intp), codegen) if _is_flat(array) else None
+    return (types.float64(array, types.intp), codegen) if _kind_in(array) == FLOATS else None
 
 
 @intrinsic
 def _store(typing_context: Any, array: Any, index: Any, pack: Any) -> Any:
+    kind: Any = _kind_in(array)
+
     def codegen(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        builder.store(args[2], _address(context, builder, array, *args[:2]), align=8)
+        address = _address(context, builder, array, args[0], args[1], kind.vector)
+        builder.store(args[2], address, align=kind.number.bitwidth // 8)
 
-    return (types.void(array, types.intp, PACK), codegen) if _is_flat(array) else None
+    return kind and (types.void(array, types.intp, kind), codegen)
 
 
-def _define_operator(function: Any, emit: Emit) -> None:
+def _define_operator(function: Any, emits: dict[PackType, Emit]) -> None:
     """Teach Numba a binary operator of which at least one side is a pack."""
 
     @type_callable(function)
     def typing(context: Any) -> Any:
         def typer(a: Any, b: Any) -> Any:
-            numeric = all(isinstance(x, PackType | types.Number) for x in (a, b))
-            return PACK if numeric and PACK in (a, b) else None
+            kind = _kind_for(emits, (a, b))
+            return kind if kind in (a, b) else None
 
         return typer
 
     for pair in ((PackType, PackType), (PackType, types.Number), (types.Number, PackType)):
-        lower_builtin(function, *pair)(_lowered(emit))
+        lower_builtin(function, *pair)(_lowered(emits))
 
 
-for _name, _instruction in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}.items():
-    for _prefix in ("", "i"):
-        _define_operator(getattr(operator, _prefix + _name), getattr(ir.IRBuilder, _instruction))
-type_callable(operator.neg)(lambda context: lambda a: PACK if a == PACK else None)
-lower_builtin(operator.neg, PackType)(_lowered(ir.IRBuilder.fneg))
+def _define_unary(function: Any, emits: dict[PackType, Emit]) -> None:
+    type_callable(function)(lambda context: lambda a: a if a in emits else None)
+    lower_builtin(function, PackType)(_lowered(emits))
+
+
+_OPERATORS = {
+    (operator.add, operator.iadd): {FLOATS: ir.IRBuilder.fadd, WHOLE: ir.IRBuilder.add},
+    (operator.sub, operator.isub): {FLOATS: ir.IRBuilder.fsub, WHOLE: ir.IRBuilder.sub},
+    (operator.mul, operator.imul): {FLOATS: ir.IRBuilder.fmul, WHOLE: ir.IRBuilder.mul},
+    (operator.truediv, operator.itruediv): {FLOATS: ir.IRBuilder.fdiv},
+    (operator.and_, operator.iand): {WHOLE: ir.IRBuilder.and_},
+    (operator.or_, operator.ior): {WHOLE: ir.IRBuilder.or_},
+    (operator.xor, operator.ixor): {WHOLE: ir.IRBuilder.xor},
+    (operator.lshift, operator.ilshift): {WHOLE: ir.IRBuilder.shl},
+    (operator.rshift, operator.irshift): {WHOLE: ir.IRBuilder.ashr},
+}
+for _functions, _emits in _OPERATORS.items():
+    for _function in _functions:
+        _define_operator(_function, _emits)
+_define_unary(operator.neg, {FLOATS: ir.IRBuilder.fneg, WHOLE: ir.IRBuilder.neg})
+_define_unary(operator.invert, {WHOLE: lambda builder, a: builder.xor(a, WHOLE.vector(-1))})
 
 INTRINSICS: dict[Any, Any] = {
     packs.load: _load,
     packs.item: _item,
     packs.store: _store,
-    packs.splat: _operation(lambda builder, a: a),
-    packs.fma: _operation(_llvm("fma")),
-    packs.sqrt: _operation(_llvm("sqrt")),
-    packs.abs: _operation(_llvm("fabs")),
-    packs.select_less: _operation(_select_less),
-    packs.total: _operation(_reduction(ir.IRBuilder.fadd), types.float64),
-    packs.largest: _operation(
-        _reduction(lambda builder, a, b: _select_less(builder, b, a, a, b)), types.float64
+    packs.splat: _operation({FLOATS: lambda builder, a: a}),
+    packs.fma: _operation({FLOATS: _llvm("fma")}),
+    packs.sqrt: _operation({FLOATS: _llvm("sqrt")}),
+    packs.abs: _operation(
+        {FLOATS: _llvm("fabs"), WHOLE: lambda builder, a: _llvm("smax")(builder, a, builder.neg(a))}
     ),
+    packs.select_less: _operation({FLOATS: _select_less, WHOLE: _select_less}),
+    packs.total: _operation({FLOATS: _reduction(ir.IRBuilder.fadd)}, types.float64),
+    packs.largest: _operation(
+        {FLOATS: _reduction(lambda builder, a, b: _select_less(builder, b, a, a, b))}, types.float64
+    ),
+    packs.whole: _operation({WHOLE: lambda builder, a: a}),
+    packs.as_floats: _operation(
+        {WHOLE: lambda builder, a: builder.sitofp(a, FLOATS.vector)}, FLOATS
+    ),
+    packs.bit_count: _operation({WHOLE: _llvm("ctpop")}),
+    packs.bit_length: _operation({WHOLE: _bit_length}),
+    packs.any_set: _operation({WHOLE: _any_set}, types.boolean),
 }

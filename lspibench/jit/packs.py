@@ -2,6 +2,9 @@
 
 A pack is a NumPy array here, and one vector register (two on AVX2) when compiled. Packs add,
 subtract, multiply and divide with each other and with numbers. Indices are not checked.
+
+A pack of whole numbers, of 32 bits each, comes from `whole` or from an int32 array. It has the
+bitwise operators in place of division, and may be shifted by 0 to 31 places.
 """
 
 import math
@@ -81,3 +84,27 @@ def total(a: Pack) -> float:
 def largest(a: Pack) -> float:
     """The largest of numbers that are not NaN."""
     return float(a.max())
+
+
+def whole(n: int) -> Pack:
+    """A pack of whole numbers that holds `n` in every place."""
+    return np.full(WIDTH, n, np.int32)
+
+
+def as_floats(a: Pack) -> Pack:
+    return a.astype(float)
+
+
+def bit_count(a: Pack) -> Pack:
+    """How many bits are set in each of whole numbers that are not negative."""
+    return np.array([n.bit_count() for n in a.tolist()], np.int32)
+
+
+def bit_length(a: Pack) -> Pack:
+    """The highest set bit + 1, or 0, of each of whole numbers below 2**24, and not negative."""
+    return np.array([n.bit_length() for n in a.tolist()], np.int32)
+
+
+def any_set(a: Pack) -> bool:
+    """Whether any of whole numbers is not 0."""
+    return bool(a.any())

@@ -12,7 +12,7 @@ import numpy as np
 
 from ..jit import kernel, packs
 from ..jit.primitives import UNROLL, each_lane, fma, from_bits, table, to_bits
-from .features import FeatureMap, Features
+from .features import FeatureMap, Features, make_fill_together
 from .forms import Form, make_spell
 from .lanes import LANES, PITCH, make_gather
 
@@ -29,10 +29,11 @@ def contrasts(weights: np.ndarray, allowed: np.ndarray, basis: Features) -> np.n
     """
     n_actions, pitch = len(allowed), packs.padded(basis.size)
     scaled = np.ldexp(weights, -math.frexp(np.abs(weights).max())[1])
-    flat = packs.zeros(len(weights) * pitch + n_actions)
-    rows = flat[:-n_actions].reshape(len(weights), pitch)
+    offsets = len(weights) * pitch
+    flat = packs.zeros(offsets + packs.padded(n_actions))
+    rows = flat[:offsets].reshape(len(weights), pitch)
     rows[:, : basis.size] = scaled if basis.n_actions else scaled - scaled[0]
-    flat[-n_actions:] = np.where(allowed, 0.0, _NEVER)
+    flat[offsets : offsets + n_actions] = np.where(allowed, 0.0, _NEVER)
     return flat
 
 
@@ -48,6 +49,8 @@ def make_is_legal(masked: bool) -> Callable[[np.ndarray, int], bool]:
 
 def make_greedy(features: FeatureMap, n_actions: int, masked: bool) -> Choose:
     """The legal action of the largest Q under the `contrasts` w. A tie goes to the lowest."""
+    if features.basis.together:
+        return _make_greedy_together(features, n_actions, masked)
     basis, fill, is_legal = features.basis, features.fill, make_is_legal(masked)
     size, active, general = basis.size, basis.active or 0, bool(basis.n_actions)
     pitch, filled = features.pitch, 2 * active or size
@@ -88,6 +91,34 @@ def make_greedy(features: FeatureMap, n_actions: int, masked: bool) -> Choose:
                 check = check + q if general else q
                 best, action = (q, a) if q > best else (best, action)
         return action, check
+
+    return greedy
+
+
+def _make_greedy_together(features: FeatureMap, n_actions: int, masked: bool) -> Choose:
+    """The same for a basis that writes many actions' features at once, a pack at a time."""
+    fill = make_fill_together(features.basis, features.form, features.dimension)
+    is_legal, size, columns = make_is_legal(masked), features.basis.size, packs.padded(n_actions)
+    offsets, numbers = packs.padded(size), np.arange(float(columns))
+
+    def greedy(state: np.ndarray, w: np.ndarray, legal: np.ndarray) -> tuple[int, float]:
+        wanted, phi = table(1, columns)[0], table(size, columns)
+        for a in range(columns):
+            wanted[a] = a < n_actions and is_legal(legal, a)
+        fill(state, wanted, phi)
+        best, actions, check = packs.splat(-math.inf), packs.splat(0.0), packs.splat(0.0)
+        for first in range(0, len(wanted), packs.WIDTH):
+            flags = packs.load(wanted, first)
+            if packs.largest(flags) > 0:
+                q = packs.load(w, offsets + first)
+                for j in range(size):
+                    q = packs.fma(w[j], packs.load(phi, j * columns + first), q)
+                check += packs.select_less(0.0, flags, q, 0.0)
+                q = packs.select_less(0.0, flags, q, -math.inf)
+                actions = packs.select_less(best, q, packs.load(numbers, first), actions)
+                best = packs.maximum(q, best)
+        tied = packs.select_less(best, packs.largest(best), float(n_actions), actions)
+        return int(-packs.largest(-tied)), packs.total(check)
 
     return greedy
 

@@ -22,6 +22,7 @@ from .forms import Form, are_whole, in_first_form, make_spell
 from .lanes import LANES, PITCH, make_gather
 
 Fill = Callable[[np.ndarray, int, np.ndarray], None]
+FillTogether = Callable[[np.ndarray, np.ndarray, np.ndarray], None]
 
 
 class Features(Protocol):
@@ -36,6 +37,8 @@ class Features(Protocol):
     @property
     def n_actions(self) -> int | None: ...
     @property
+    def together(self) -> bool: ...
+    @property
     def form(self) -> Form | None: ...
     @property
     def recipe(self) -> Mapping[str, Any] | None: ...
@@ -47,8 +50,38 @@ def row_width(basis: Features) -> int:
     return 2 * basis.active if basis.active else basis.size
 
 
+def make_fill_together(basis: Features, form: Form, dimension: int) -> FillTogether:
+    """`fill(state, wanted, out)` writes a column for each wanted action. A fault leaves a NaN."""
+    features, spell = basis.features, make_spell(form, dimension)
+    doubted = 0 if basis.recipe else basis.size * packs.padded(basis.n_actions or 0)
+
+    def fill_together(state: np.ndarray, wanted: np.ndarray, out: np.ndarray) -> None:
+        for index in range(0, doubted, packs.WIDTH):
+            packs.store(out, index, packs.splat(math.nan))
+        features(spell(state, table(1, dimension)[0]), wanted, out)
+
+    return fill_together
+
+
+def _make_fill_from_column(basis: Features, form: Form, dimension: int) -> Fill:
+    fill_together = make_fill_together(basis, form, dimension)
+    size, columns = basis.size, packs.padded(basis.n_actions or 0)
+
+    def fill(state: np.ndarray, action: int, out: np.ndarray) -> None:
+        wanted, phi = table(1, columns)[0], table(size, columns)
+        for a in range(columns):
+            wanted[a] = a == action
+        fill_together(state, wanted, phi)
+        for j in range(size):
+            out[j] = phi[j, action]
+
+    return fill
+
+
 def _make_fill(basis: Features, form: Form, dimension: int) -> Fill:
     """`fill(state, action, out)` writes one row. A fault of the basis leaves a NaN in it."""
+    if basis.together:
+        return _make_fill_from_column(basis, form, dimension)
     features, size, active = basis.features, basis.size, basis.active or 0
     spell = make_spell(form, dimension)
     # A plug-in's values start as NaN, which shows up any that it leaves unwritten.

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from ..core.policy import Policy
+from .afterstates import afterstate_pi
 from .fitted_q import fitted_q
 from .lspi import lspi
 from .model_based import projected_q, projected_v
@@ -12,6 +13,7 @@ from .recursive import RecursiveLSTDQ
 
 __all__ = [
     "RecursiveLSTDQ",
+    "afterstate_pi",
     "fitted_q",
     "lambda_pi",
     "lspi",
@@ -23,7 +25,16 @@ __all__ = [
 
 CATALOGUE: dict[str, Callable[..., Policy]] = {
     f.__name__: f
-    for f in (lspi, lspi_plus, lambda_pi, fitted_q, q_learning, projected_q, projected_v)
+    for f in (
+        lspi,
+        lspi_plus,
+        lambda_pi,
+        afterstate_pi,
+        fitted_q,
+        q_learning,
+        projected_q,
+        projected_v,
+    )
 }
 
 # The learners that can fit a set of samples and its prefixes at once, faster than one by one.

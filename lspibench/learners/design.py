@@ -90,16 +90,20 @@ class Design:
         return Side(states, self._choices(states, w, legal, rows))
 
     def sums(
-        self, left: Side, right: Side, rows: np.ndarray | None = None, rewards: bool = False
+        self,
+        left: Side,
+        right: Side,
+        rows: np.ndarray | None = None,
+        targets: np.ndarray | None = None,
     ) -> tuple[Matrix, np.ndarray]:
-        """The weighted sums of phi(left) phi(right)^T and, if wanted, of phi(left) r.
+        """The weighted sums of phi(left) phi(right)^T and of phi(left) times any `targets`.
 
         They are over `rows`, or over all samples. The first leaves out rows in which a side is 0.
         """
         if rows is None:
             rows = np.flatnonzero((left.actions >= 0) & (right.actions >= 0))
         if self.basis.active:
-            return self._sparse_sums(left, right, rows)
+            return self._sparse_sums(left, right, rows, targets)
         blocks, size = self.shape
         out = packs.zeros(blocks**2, -(-size // 4) * 4, self.features.pitch)
         b = np.zeros(self.shape)
@@ -110,8 +114,8 @@ class Design:
             if right is not left:
                 y, column = self._dense_rows(right, part, self._buffers[1])
             products.accumulate(out, x, y, block * blocks + column, counts)
-            if rewards:
-                products.add_rows(b, x, block, counts * self.samples.rewards[part])
+            if targets is not None:
+                products.add_rows(b, x, block, counts * targets[part])
         out = out[:, :size, :size].reshape(blocks, blocks, size, size)
         return out.transpose(0, 2, 1, 3).reshape(self.size, self.size), b.ravel()
 
@@ -171,7 +175,9 @@ class Design:
             total += self.samples.counts(part) @ self.matrix(self.taken, part).power(2)
         return total
 
-    def _sparse_sums(self, left: Side, right: Side, rows: np.ndarray) -> tuple[Matrix, np.ndarray]:
+    def _sparse_sums(
+        self, left: Side, right: Side, rows: np.ndarray, targets: np.ndarray | None
+    ) -> tuple[Matrix, np.ndarray]:
         total, b = scipy.sparse.csr_array((self.size, self.size)), np.zeros(self.size)
         for part in self.chunks(rows):
             x = self.matrix(left, part)
@@ -179,7 +185,8 @@ class Design:
             weighted = x.T.tocsr()
             weighted.data *= self.samples.counts(part)[weighted.indices]
             total += weighted @ y
-            b += weighted @ self.samples.rewards[part]
+            if targets is not None:
+                b += weighted @ targets[part]
         return total if self.sparse else total.toarray(), b
 
     def _dense_rows(
@@ -215,7 +222,7 @@ class Design:
 
     @cached_property
     def _own(self) -> tuple[Matrix, np.ndarray]:
-        return self.sums(self.taken, self.taken, rewards=True)
+        return self.sums(self.taken, self.taken, targets=self.samples.rewards)
 
     @cached_property
     def _next(self) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:

@@ -63,7 +63,7 @@ def bellman_residual(design: Design, discount: float) -> System:
 
     def system(successors: tuple[Side, ...]) -> tuple[Matrix, np.ndarray]:
         first, second = successors[0], successors[-1]
-        back, rewarded = design.sums(second, design.taken, rewards=True)
+        back, rewarded = design.sums(second, design.taken, targets=design.samples.rewards)
         cross = design.outer(design.taken, first) + back
         A = design.gram - discount * cross + discount**2 * design.outer(second, first)
         return A, design.b - discount * rewarded
@@ -99,7 +99,7 @@ def traced(
 
         def weighted_sum(values: np.ndarray) -> np.ndarray:
             returns = np.array(values, float).ravel()
-            _sum_backwards(returns, decay)
+            sum_backwards(returns, decay)
             return (counts * returns) @ phi
 
         shape = design.size, design.size
@@ -133,7 +133,7 @@ def _trace(phi: np.ndarray, decay: np.ndarray, z: np.ndarray) -> None:
 
 
 @kernel
-def _sum_backwards(values: np.ndarray, decay: np.ndarray) -> None:
+def sum_backwards(values: np.ndarray, decay: np.ndarray) -> None:
     """The sum of z_i values_i is that of phi_i times what this leaves in values_i."""
     for i in range(len(values) - 1, 0, -1):
         values[i - 1] += decay[i] * values[i]

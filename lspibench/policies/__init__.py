@@ -1,4 +1,4 @@
-"""Policies that are not learnt: the random one, and those in files."""
+"""Policies that are not learnt: the random one, published controllers, and those in files."""
 
 from collections.abc import Callable
 from os import PathLike
@@ -10,8 +10,9 @@ from ..core.acting import Random
 from ..core.basis import Basis
 from ..core.policy import Policy
 from ..core.policy_file import StoredPolicy, read_policy
+from .tetris import tetris
 
-__all__ = ["load_policy", "random"]
+__all__ = ["load_policy", "random", "tetris"]
 
 
 def random() -> Random:
@@ -19,7 +20,7 @@ def random() -> Random:
     return Random()
 
 
-CATALOGUE: dict[str, Callable[..., Any]] = {"random": random}
+CATALOGUE: dict[str, Callable[..., Any]] = {"random": random, "tetris": tetris}
 
 
 def load_policy(path: str | PathLike[str], basis: Basis | None = None) -> Policy:

@@ -19,3 +19,23 @@ def test_packs_compute_what_numpy_does():
         np.testing.assert_allclose(run(x, out), (a.sum(), b.max()))
         np.testing.assert_allclose(out, expected)
         assert out.ctypes.data % 64 == 0
+
+
+def bitwise(n, out):
+    a, b = packs.load(n, 0), packs.load(n, 8)
+    mixed = ((a & ~b) | (a >> 3 ^ 1 << (b & 7))) + 2 * packs.abs(-packs.maximum(a - b, -5))
+    packs.store(out, 0, packs.as_floats(mixed))
+    packs.store(out, 8, packs.as_floats(100 * packs.bit_count(a) + packs.bit_length(a)))
+    return packs.any_set(a & 4), packs.any_set(a & packs.whole(1 << 24))
+
+
+def test_packs_of_whole_numbers_compute_what_python_does():
+    first, second = [0, 1, 2, 5, 255, 256, 2**23, 2**24 - 1], [3, 0, 9, 70, 1, 2**20, 6, 7]
+    mixed = [
+        ((a & ~b) | (a >> 3 ^ 1 << (b & 7))) + 2 * abs(max(a - b, -5))
+        for a, b in zip(first, second, strict=True)
+    ]
+    for run in (bitwise, kernel(bitwise)):
+        out = packs.zeros(16)
+        assert run(np.array(first + second, np.int32), out) == (True, False)
+        assert out.tolist() == [*mixed, 0, 101, 102, 203, 808, 109, 124, 2424]

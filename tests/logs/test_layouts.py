@@ -123,6 +123,7 @@ CLEAN = {
         name: lambda scale, name=name: shipped(getattr(lb.domains, name)(), 40 * scale, 60)
         for name in ("acrobot", "bicycle", "cartpole", "chain", "mountain_car", "pendulum")
     },
+    "tetris": lambda scale: shipped(lb.domains.tetris(), 40 * scale, 60),
     "CartPole, balanced": lambda scale: logs.play(
         "CartPole-v1", 15 * scale, 100, policy=lambda state: int(state[2] + state[3] / 2 > 0)
     ),

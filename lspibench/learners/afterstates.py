@@ -1,0 +1,78 @@
+"""Lambda policy iteration from played episodes (Bertsekas and Ioffe 1996).
+
+An afterstate is what an action leads to before chance has its turn. If a general basis describes
+it, and one more feature is the reward, with the `known` weight 1, then Q(s, a) = r + V(afterstate).
+"""
+
+import numpy as np
+
+from ..common.arguments import Share, Unchecked, checked
+from ..core.acting import AnyPolicy, check_policy
+from ..core.basis import Basis
+from ..core.policy import Policy
+from ..core.samples import Samples
+from ..kernels.solvers import Unsolved
+from . import systems
+from .design import Design, check_arguments
+from .iteration import Iterates, unsolved
+
+
+@checked
+def afterstate_pi(
+    samples: Unchecked[Samples],
+    basis: Unchecked[Basis],
+    discount: Share,
+    lam: Share,
+    previous: Unchecked[AnyPolicy | None] = None,
+) -> Policy:
+    """One iteration of lambda policy iteration, for a growing batch that keeps the new samples.
+
+    It evaluates the policy that played these episodes: Q is fitted by least squares to their
+    lambda-returns. The basis's `known` weights are not fitted.
+
+    Parameters
+    ----------
+    previous : that policy. If it is linear in this basis, the returns bootstrap from its weights,
+        and whatever the samples leave open stays as it is. Otherwise the weights start at zero.
+    """
+    check_arguments(samples, basis)
+    design = Design(samples.by_episode(), basis)
+    weights, free = _weights_of(previous, design), np.ones(design.size, bool)
+    for feature, weight in basis.known.items():
+        weights[0, feature], free[feature] = weight, False
+
+    iterates = Iterates(design, weights, 1)
+    with np.errstate(all="ignore"):
+        errors = _lambda_errors(design, weights, discount, lam)
+        gram, b = design.sums(design.taken, design.taken, targets=errors)
+        try:
+            # A feature of scale 0 is left out of the solve.
+            change, rank = systems.solve(design, gram, b, gram.diagonal() * free)
+        except Unsolved as error:
+            return iterates.policy(design, discount, unsolved(error, "The weights stay."))
+    if not np.isfinite(change).all():
+        return iterates.policy(design, discount, "diverged")
+    iterates.add(weights + change.reshape(design.shape))
+    return iterates.policy(design, discount, "capped", rank and rank + len(basis.known))
+
+
+def _weights_of(previous: AnyPolicy | None, design: Design) -> np.ndarray:
+    if previous is not None:
+        check_policy(previous, design.samples.n_actions, "previous")
+    if isinstance(previous, Policy) and previous.basis.is_same(design.basis):
+        return previous.weights.copy()
+    return np.zeros(design.shape)
+
+
+def _lambda_errors(design: Design, weights: np.ndarray, discount: float, lam: float) -> np.ndarray:
+    """Each sample's lambda-return minus its Q: a decaying sum of the TD errors from there on."""
+    samples, continues = design.samples, design.samples.continues()
+    values = design.values(design.taken, weights, np.arange(len(samples)))
+    followed = np.roll(continues, -1)
+    following = np.where(followed, np.roll(values, -1), 0.0)
+    cut = np.flatnonzero(~followed & ~samples.terminated)
+    if cut.size:  # No next action was taken there, so the greedy one stands in.
+        following[cut] = design.values(design.greedy(weights), weights, cut)
+    errors = samples.rewards + discount * following - values
+    systems.sum_backwards(errors, discount * lam * continues)
+    return errors
