@@ -62,7 +62,8 @@ def test_domains(name):
 def test_bases(name, tmp_path):
     factory, rng = bases.CATALOGUE[name], np.random.default_rng(0)
     settings = required(factory) | ({"grid": 2} if name == "radial" else {})
-    basis = bases.build(factory, settings, [(-1, 2), (0, 1)])
+    bounds = [(0.01, 2), (0.1, 1)] if name == "logarithmic" else [(-1, 2), (0, 1)]
+    basis = bases.build(factory, settings, bounds)
     states = rng.uniform(0, 1, (20, basis.dimension))
     python = np.array([basis.in_python(state, 0, Form()) for state in states])
     if basis.active:
@@ -135,6 +136,8 @@ def public_calls():
     yield from ((f, learning) for f in (prediction.td, prediction.lstd))
     yield from ((f, required(f)) for f in domains.CATALOGUE.values())
     yield from ((f, required(f) | {"bounds": [(0, 1)]}) for f in (bases.tiles, bases.concatenate))
+    trees = {"regressor": {"use": "extra_trees", "trees": 1}, "max_iterations": 1}
+    yield learners.fitted_q_sklearn, {"samples": samples, "discount": 0.8} | trees
     yield lb.collect, {"domain": CHAIN, "episodes": 1}
     yield lb.grow, {"domain": CHAIN, "learner": lambda samples: policy, "rounds": 2, "episodes": 1}
     yield lb.evaluate, {"domain": CHAIN, "policy": policy}

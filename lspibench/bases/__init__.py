@@ -16,6 +16,7 @@ from .bicycle import bicycle
 from .categories import by_category
 from .fourier import fourier
 from .indicators import tabular, tiles
+from .logarithmic import logarithmic
 from .polynomial import polynomial
 from .radial import radial
 from .tetris import tetris
@@ -25,6 +26,7 @@ __all__ = [
     "by_category",
     "concatenate",
     "fourier",
+    "logarithmic",
     "polynomial",
     "radial",
     "tabular",
@@ -34,7 +36,17 @@ __all__ = [
 
 CATALOGUE: dict[str, Callable[..., Basis]] = {
     f.__name__: f
-    for f in (bicycle, polynomial, radial, fourier, tiles, tabular, by_category, tetris)
+    for f in (
+        bicycle,
+        polynomial,
+        radial,
+        fourier,
+        tiles,
+        tabular,
+        by_category,
+        logarithmic,
+        tetris,
+    )
 }
 
 

@@ -13,7 +13,7 @@ def catalogue() -> None:
     """Show the shipped suites, and all that a suite can name, with its settings and defaults."""
     from .. import bases, domains, learners, policies
     from ..exact import problems
-    from ..learners import prediction
+    from ..learners import prediction, regressors
     from ..running.source import read, shipped
     from ..running.suite import study_class
     from ..studies import STUDIES
@@ -24,6 +24,8 @@ def catalogue() -> None:
         "Domains": (domains.CATALOGUE, 0),
         "Bases": (bases.CATALOGUE, 0),
         "Learners": (learners.CATALOGUE, 2),
+        "Learners without a basis": (learners.WITHOUT_BASIS, 1),
+        "Regressors": (regressors.REGRESSORS, 0),
         "Baseline policies": (policies.CATALOGUE, 0),
         "Prediction problems": (problems.CATALOGUE, 1),
         "Prediction learners": (prediction.CATALOGUE, 4),

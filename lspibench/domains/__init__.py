@@ -5,24 +5,39 @@ from typing import Any
 
 from .acrobot import acrobot
 from .bicycle import bicycle
+from .car_on_hill import car_on_hill
 from .cartpole import cartpole
 from .chain import chain
 from .environments import gymnasium
+from .hiv import hiv
 from .mountain_car import mountain_car
 from .pendulum import pendulum
 from .tetris import tetris
 
 CATALOGUE: dict[str, Callable[..., Any]] = {
     f.__name__: f
-    for f in (bicycle, pendulum, chain, cartpole, mountain_car, acrobot, tetris, gymnasium)
+    for f in (
+        bicycle,
+        pendulum,
+        chain,
+        cartpole,
+        mountain_car,
+        acrobot,
+        car_on_hill,
+        hiv,
+        tetris,
+        gymnasium,
+    )
 }
 
 __all__ = [
     "acrobot",
     "bicycle",
+    "car_on_hill",
     "cartpole",
     "chain",
     "gymnasium",
+    "hiv",
     "mountain_car",
     "pendulum",
     "tetris",

@@ -11,6 +11,7 @@ from ..common.arrays import as_array
 from ..core.policy import Policy
 from ..core.policy_file import Status
 from ..core.repeats import Repeats
+from ..core.samples import Samples
 from ..kernels.solvers import Unsolved
 from .design import Design, Side
 
@@ -82,13 +83,22 @@ class Iterates:
         """`diverged` if Q has grown far past anything that the rewards allow, or else `capped`."""
         samples = design.samples
         rows = np.unique(np.linspace(0, len(samples) - 1, _PROBED).astype(np.int64))
-        steps = max(len(samples), self.count)
-        horizon = steps if discount == 1 else min(1 / (1 - discount), steps)
         with np.errstate(all="ignore"):
-            size = np.sqrt(np.mean(design.values(design.taken, self.last, rows) ** 2))
+            values = design.values(design.taken, self.last, rows)
             begun = design.values(design.taken, self.first, rows) if self.first.any() else 0.0
-        possible = np.abs(samples.rewards).max() * horizon + np.abs(begun).max()
-        return "capped" if size <= _IMPOSSIBLE * possible else "diverged"
+        too_large = is_impossible(values, samples, discount, self.count, np.abs(begun).max())
+        return "diverged" if too_large else "capped"
+
+
+def is_impossible(
+    values: np.ndarray, samples: Samples, discount: float, iterations: int, begun: float = 0.0
+) -> bool:
+    """Whether `values` are far larger than the rewards allow, from a Q of the size `begun`."""
+    steps = max(len(samples), iterations)
+    horizon = steps if discount == 1 else min(1 / (1 - discount), steps)
+    with np.errstate(all="ignore"):
+        size = np.sqrt(np.mean(values**2))
+    return not size <= _IMPOSSIBLE * (np.abs(samples.rewards).max() * horizon + begun)
 
 
 def iterate(

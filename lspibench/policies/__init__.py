@@ -1,10 +1,11 @@
-"""Policies that are not learnt: the random one, published controllers, and those in files."""
+"""Policies that are not learnt: simple baselines, published controllers, and those in files."""
 
 from collections.abc import Callable
 from os import PathLike
 from typing import Any
 
 from .. import bases
+from ..common.arguments import Whole, checked
 from ..common.errors import InputError, blaming
 from ..core.acting import Random
 from ..core.basis import Basis
@@ -12,7 +13,7 @@ from ..core.policy import Policy
 from ..core.policy_file import StoredPolicy, read_policy
 from .tetris import tetris
 
-__all__ = ["load_policy", "random", "tetris"]
+__all__ = ["constant", "load_policy", "random", "tetris"]
 
 
 def random() -> Random:
@@ -20,7 +21,21 @@ def random() -> Random:
     return Random()
 
 
-CATALOGUE: dict[str, Callable[..., Any]] = {"random": random, "tetris": tetris}
+@checked
+def constant(action: Whole) -> Callable[[Any], int]:
+    """Always takes one action."""
+
+    def always(state: Any) -> int:
+        return action
+
+    return always
+
+
+CATALOGUE: dict[str, Callable[..., Any]] = {
+    "random": random,
+    "constant": constant,
+    "tetris": tetris,
+}
 
 
 def load_policy(path: str | PathLike[str], basis: Basis | None = None) -> Policy:

@@ -8,27 +8,24 @@ import numpy as np
 from pydantic import PrivateAttr, ValidationInfo, model_validator
 
 from .. import bases, domains, learners
-from ..common import limits
-from ..common.arguments import Count, Share, Whole
-from ..common.errors import InputError, nearest
+from ..common.errors import InputError
 from ..common.streams import Purpose
 from ..core.basis import Basis
 from ..core.domain import Domain, Simulator
 from ..core.environment import Environment
-from ..core.metrics import NON_NEGATIVE, UNBOUNDED, Metric
+from ..core.metrics import NON_NEGATIVE, Metric
 from ..core.policy import FitRecord, Policy
 from ..core.samples import Samples
-from ..kernels.features import row_width
 from ..kernels.forms import in_first_form
-from ..learners.design import is_sparse
 from ..learners.growing import kept
 from ..plugins.components import Component, Use
 from ..plugins.fingerprint import fingerprint
 from ..simulate.episodes import check_samples
-from ..simulate.evaluation import check_evaluation, evaluate
-from . import artefacts, diagnostics, policies
+from . import artefacts, diagnostics, memory, policies
+from .scoring import Evaluation
 from .sources import Sampling, in_round
-from .study import Cell, Outcome, Row, Study, Table
+from .study import Cell, Outcome, Row, Study
+from .trace import Trace
 
 _FIRST = Cell(0, 1, 0)
 _FIT_METRICS = {
@@ -38,26 +35,12 @@ _FIT_METRICS = {
     "samples": Metric("Samples", NON_NEGATIVE),
     "episode_length": Metric("Steps per sampled episode", NON_NEGATIVE),
 }
-_ROUND_METRICS = {"round": Metric("Round"), "collected": Metric("Samples collected so far")}
+_ROUND_METRICS = {
+    "round": Metric("Round"),
+    "collected": Metric("Samples collected so far", NON_NEGATIVE),
+}
 # A learner that iterates by itself may say so in these columns.
 _LEARNER_MAY_SET = {"iterations", "status", "converged", "rank"}
-
-
-class Evaluation(Table):
-    """`discount` adds the column `discounted`. Exact scores use it too, or else the learner's."""
-
-    rollouts: Count = 100
-    horizon: Count | None = None
-    discount: Share | None = None
-    epsilon: Share = 0.0
-
-
-class Trace(Table):
-    """The one cell whose every iteration is recorded: values, and the path of some `variables`."""
-
-    size: Count
-    seed: Whole = 0
-    variables: list[str] = []  # noqa: RUF012 (pydantic copies it)
 
 
 class Trained(NamedTuple):
@@ -110,14 +93,11 @@ class Control(Study):
                 "cells would not share one problem. Inside its function, draw from "
                 "np.random.default_rng(seed)."
             )
-        horizon = self.evaluation.horizon or (domain.horizon if domain else None)
-        check_evaluation(self.evaluation.rollouts, horizon or 1)
-        vars(self)["evaluation"] = self.evaluation.model_copy(update={"horizon": horizon})
+        vars(self)["evaluation"] = self.evaluation.bind(domain)
         if not domain and self._discount is None:
             raise InputError("A log with no domain needs evaluation.discount.")
-        for name in self.trace.variables if self.trace else ():
-            if name not in (names := domain.state_names if domain else ()):
-                raise InputError(f"trace.variables: no state '{name}'. {nearest(name, names)}")
+        if self.trace:
+            self.trace.check(domain)
         return self
 
     @property
@@ -190,7 +170,7 @@ class Control(Study):
             used = self.sampling.chosen(cell)
             return {**diagnostics.against_log(self.sampling.logged, used, policy, self._discount)}
         noise = cell.stream(Purpose.EVALUATION)
-        row: dict[str, Any] = evaluate(domain, policy, seed=noise, **dict(self.evaluation)).means()
+        row: dict[str, Any] = self.evaluation.means(domain, policy, noise)
         if self._is_exact(domain):
             row.update(diagnostics.against_model(domain.model, policy, self._discount, domain.form))
         return row
@@ -219,7 +199,7 @@ class Control(Study):
         domain = self.build()[0]
         one_step = self.sampling.unit == "steps" or self.sampling.horizon == 1
         metrics = {"size": Metric("Training samples" if one_step else "Training episodes")}
-        metrics |= self._score_metrics(domain) if domain else diagnostics.HELD_OUT
+        metrics |= self.evaluation.metrics(domain) if domain else diagnostics.HELD_OUT
         if self._is_exact(domain):
             metrics |= diagnostics.model_metrics(domain.model)
         if self.learner:
@@ -227,8 +207,7 @@ class Control(Study):
         if self.sampling.rounds:
             metrics |= _ROUND_METRICS
         if self.trace:
-            names = "iteration", "step", "state", "action", "chosen", *self.trace.variables
-            metrics = metrics | {name: Metric(name) for name in names} | {"value": Metric("Q")}
+            metrics |= self.trace.metrics()
         return metrics
 
     def criterion(self) -> str | None:
@@ -248,29 +227,20 @@ class Control(Study):
     def memory(self, size: int) -> int:
         if self.learner is None:
             return 0
-        (domain, basis), logged = self.build(), self.sampling.logged
-        n_actions = domain.n_actions if domain else logged.n_actions
-        dimension = len(domain.state_names) if domain else logged.states.shape[1]
-        per_sample, fixed = 4 * dimension + 8, 0
-        if basis:
-            weights = basis.blocks(n_actions) * basis.size
-            sparse = is_sparse(basis, n_actions)
-            fixed = 16 * weights if sparse else 8 * weights**2
-            # Least squares makes its dense features a chunk at a time, and keeps none.
-            if self.learner.function is learners.q_learning:
-                per_sample += row_width(basis) * (basis.n_actions or 1)
-            elif sparse:
-                per_sample += row_width(basis)
-        samples = min(self.sampling.most(size), limits.SAMPLES)
-        if 8 * samples * per_sample > 2**30:  # Episodes may be far shorter than their limit.
-            samples = min(samples, self.sampling.likely(domain, size))
-        return 8 * (samples * per_sample + fixed)
+        return memory.of_cell(*self.build(), self.learner, self.sampling, size)
 
     def plugins(self) -> object:
         """What the factories built, which covers any file that they read."""
         domain, basis = self.build()
         code = (domain.make, domain.classes) if isinstance(domain, Environment) else domain
-        return code, basis, self.sampling.contents, self._baseline and self._baseline.function
+        given = self._baseline and self._baseline.function
+        return (
+            code,
+            basis,
+            self.sampling.contents,
+            given,
+            self.learner and policies.extra(self.learner),
+        )
 
     def warm(self) -> None:
         domain, basis = self.build()
@@ -279,14 +249,14 @@ class Control(Study):
             policy = policies.make(self._baseline, domain, _FIRST)
         elif self.learner:
             samples = self.samples(domain, Cell(0, 1, 0))
-            if basis:
+            if basis and policies.takes_basis(self.learner.function, self.learner.settings):
                 policy = Policy(basis, np.zeros((basis.blocks(samples.n_actions), basis.size)))
             if policy and self.learner.built_in and policy.weights.size <= 1000:
                 policies.learn(self.learner, samples, basis, _FIRST)  # A larger solve takes long.
             if policy and self.sampling.rounds:
                 self.sampling.draw(domain, _FIRST, policy)
         if isinstance(domain, Domain) and policy is not None:
-            evaluate(domain, policy, **dict(self.evaluation) | {"rollouts": 1, "horizon": 1})
+            self.evaluation.warm(domain, policy)
 
     @property
     def _discount(self) -> Any:
@@ -318,7 +288,7 @@ class Control(Study):
     def _check_learner(self, domain: Any, basis: Basis | None) -> None:
         assert self.learner is not None
         if basis is None:
-            if self.learner.built_in:
+            if self.learner.built_in and self.learner.name not in learners.WITHOUT_BASIS:
                 raise InputError(f"basis: Missing. {self.learner.name} needs one.")
             return
         source = domain or self.sampling.logged
@@ -335,34 +305,12 @@ class Control(Study):
         else:
             in_first_form(lambda guess: basis.in_python(states[0], action, guess), states)
 
-    def _score_metrics(self, domain: Any) -> dict[str, Metric]:
-        horizon = self.evaluation.horizon or 1
-        better: Any = {True: "higher", False: "lower", None: None}[domain.longer_is_better]
-        returns = domain.return_bounds(horizon) if domain.return_bounds else UNBOUNDED
-        metrics = {
-            "steps": Metric("Steps per rollout", (0, horizon), better),
-            "return": Metric("Return (sum of rewards)", returns, "higher"),
-        }
-        if (discount := self.evaluation.discount) is not None:
-            metrics["discounted"] = Metric(
-                f"Return discounted by {discount:g}", UNBOUNDED, "higher"
-            )
-        return metrics | {name: measure.metric for name, measure in domain.measures.items()}
-
     def _traced(self, fit: Trained, cell: Cell) -> dict[str, list[Row]]:
         if not self.trace or (self.trace.size, self.trace.seed) != (cell.size, cell.seed):
             return {}
-        domain, policy, tables = fit.domain, fit.policy, {}
-        if self._is_exact(domain) and isinstance(policy, Policy):
-            tables["values"] = [
-                *diagnostics.values_by_iteration(domain.model, policy, self._discount)
-            ]
-        if variables := self.trace.variables:
-            horizon, noise = self.evaluation.horizon, cell.stream(Purpose.EVALUATION)
-            tables["paths"] = [
-                *diagnostics.paths_by_iteration(domain, policy, variables, horizon, noise)
-            ]
-        return tables
+        discount = self._discount if self._is_exact(fit.domain) else None
+        noise = cell.stream(Purpose.EVALUATION)
+        return self.trace.tables(fit.domain, fit.policy, discount, self.evaluation.horizon, noise)
 
 
 def _fit_columns(policy: Any, samples: Samples) -> dict[str, Any]:

@@ -47,7 +47,8 @@ def _given_policy(table: Any, info: ValidationInfo) -> Component | Path:
     return _GIVEN.resolve(table, info.context or {})
 
 
-Learner = Annotated[Component, _UseLearner(learners.CATALOGUE, supplied=2, filled=_TO_LEARNER)]
+_LEARNERS = learners.CATALOGUE | learners.WITHOUT_BASIS
+Learner = Annotated[Component, _UseLearner(_LEARNERS, supplied=2, filled=_TO_LEARNER)]
 GivenPolicy = Annotated[Component | Path, PlainValidator(_given_policy), PlainSerializer(as_json)]
 
 
@@ -91,6 +92,11 @@ def learn(
         name: int(value) for name, value in columns.items() if isinstance(value, bool | np.bool_)
     }
     return Learnt(policy, {**columns, **flags})
+
+
+def extra(learner: Component) -> object:
+    """The optional package that a learner needs, if any. It is an error if that is missing."""
+    return next((load() for f, load in learners.EXTRAS.items() if f is learner.function), None)
 
 
 def declared_columns(learner: Component) -> dict[str, Metric]:

@@ -108,3 +108,10 @@ def test_ties_go_to_the_lowest_action():
 def test_bad_input(make, message):
     with pytest.raises(ValueError, match=message):
         make()
+
+
+def test_logarithmic_maps_its_bounds_too():
+    basis = lb.bases.logarithmic({"use": "polynomial", "degree": 2}, bounds=[(0.01, 100)])
+    np.testing.assert_allclose(basis([0.01, 10]), [[1, -1, 1], [1, 0.5, 0.25]])
+    with pytest.raises(lb.InputError, match="logarithmic"):
+        basis([-1.0])

@@ -121,7 +121,16 @@ def cliff_expert(state):
 CLEAN = {
     **{
         name: lambda scale, name=name: shipped(getattr(lb.domains, name)(), 40 * scale, 60)
-        for name in ("acrobot", "bicycle", "cartpole", "chain", "mountain_car", "pendulum")
+        for name in (
+            "acrobot",
+            "bicycle",
+            "car_on_hill",
+            "cartpole",
+            "chain",
+            "hiv",
+            "mountain_car",
+            "pendulum",
+        )
     },
     "tetris": lambda scale: shipped(lb.domains.tetris(), 40 * scale, 60),
     "CartPole, balanced": lambda scale: logs.play(

@@ -230,3 +230,25 @@ def test_memory_follows_the_length_of_real_episodes():
     for learner in ("lspi", "q_learning"):
         (curve,) = suites.load(suite | {"learner": {"use": learner, "discount": 0.9}}).curves
         assert 2e7 < curve.study.memory(25_000) < 3e8
+
+
+def test_evaluation_from_given_starts(run):
+    evaluation = {"starts": [[1], [4]], "rollouts": 1, "horizon": 1}
+    suite = {"domain": "chain", "policy": {"use": "constant", "action": 1}}
+    suite |= {"grid": {"seeds": 1, "sizes": [1]}}
+    # The two middle states pay.
+    assert run(suite, evaluation=evaluation).frame["return"][0] == 0
+    assert run(suite, evaluation=evaluation | {"starts": [2, 3, 3, 4]}).frame["return"][0] == 0.75
+
+
+@pytest.mark.parametrize(
+    ("evaluation", "message"),
+    [
+        ({"starts": [[0, 0, 0]]}, "3 variables, not 2"),
+        ({"starts": [[0, 0]], "start_grid": 3}, "either"),
+        ({"start_grid": 10**6}, "past the limit"),
+    ],
+)
+def test_bad_starts_are_refused(evaluation, message):
+    with pytest.raises(lb.InputError, match=message):
+        suites.load(PENDULUM | {"evaluation": evaluation})

@@ -1,0 +1,177 @@
+"""Fitted Q iteration with scikit-learn's regressors (Ernst, Geurts and Wehenkel 2005)."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache
+from types import ModuleType
+from typing import Annotated, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from threadpoolctl import ThreadpoolController
+
+from ..common.arguments import Count, Share, Unchecked, Whole, checked
+from ..common.errors import InputError
+from ..core.policy import FitRecord
+from ..core.samples import Samples
+from ..core.states import StateLabels, as_legal, as_states
+from ..plugins.components import Use
+from .iteration import is_impossible
+from .lspi import Iterations
+from .plus import PRECISION
+
+
+def scikit_learn() -> ModuleType:
+    """The optional package, or an error that says how to install it."""
+    try:
+        import sklearn.ensemble
+    except ImportError:
+        raise InputError(
+            "fitted_q_sklearn needs scikit-learn: pip install '.[sklearn]' in lspibench's folder."
+        ) from None
+    return sklearn
+
+
+def extra_trees(trees: Count = 50, leaf: Count = 1) -> Any:
+    """Extra-Trees that try every variable at each split, down to leaves of `leaf` samples."""
+    return scikit_learn().ensemble.ExtraTreesRegressor(trees, min_samples_leaf=leaf)
+
+
+REGRESSORS: dict[str, Callable[..., Any]] = {"extra_trees": extra_trees}
+
+
+@dataclass(eq=False, repr=False)
+class RegressorPolicy(FitRecord):
+    """Takes the legal action of the largest Q. A tie goes to the lowest action.
+
+    `regressors` has one for each action, or None for an action that had no sample. That one is
+    taken only where no other is legal.
+    """
+
+    regressors: Sequence[Any]
+    dimension: int
+    state_labels: StateLabels = ()
+
+    def q(self, states: ArrayLike, legal: ArrayLike | None = None) -> np.ndarray:
+        """Q, a row per state and a column per action. It is -inf where unsampled or not legal."""
+        rows = as_states(states, self.dimension, self.state_labels)
+        flags = as_legal(legal, len(rows), len(self.regressors))
+        q = np.full((len(rows), len(self.regressors)), -np.inf)
+        with _one_thread():
+            for action, regressor in enumerate(self.regressors):
+                wanted = np.ones(len(rows), bool) if flags is None else flags[:, action]
+                if regressor is not None and wanted.any():
+                    q[wanted, action] = np.ravel(regressor.predict(rows[wanted]))
+        if np.isnan(q).any():
+            state = tuple(rows[np.isnan(q).any(axis=1).argmax()].tolist())
+            raise InputError(f"The regressor predicts NaN in the state {state}.")
+        return q
+
+    def act(self, states: ArrayLike, legal: ArrayLike | None = None) -> np.ndarray:
+        """The index of the action in each state."""
+        q = np.maximum(self.q(states, legal), -np.finfo(float).max)
+        flags = as_legal(legal, *q.shape)
+        return np.argmax(q if flags is None else np.where(flags, q, -np.inf), axis=1)
+
+    def __repr__(self) -> str:
+        kind = type(next(each for each in self.regressors if each is not None)).__name__
+        ending = f"{self.status} after {self.iterations} iterations"
+        return f"RegressorPolicy({kind}, {len(self.regressors)} actions, {ending})"
+
+
+@checked
+def fitted_q_sklearn(
+    samples: Unchecked[Samples],
+    discount: Share,
+    regressor: Annotated[Any, Use(REGRESSORS)] = "extra_trees",
+    max_iterations: Iterations = 50,
+    seed: Whole | None = None,
+) -> RegressorPolicy:
+    """Fitted Q iteration with a scikit-learn regressor of the state for each action.
+
+    Each iteration fits new copies of it to r + discount max Q(s'), on one thread.
+
+    Parameters
+    ----------
+    regressor : an unfitted regressor or pipeline, or a table that names one. By default 50
+        Extra-Trees.
+    seed : for each `random_state` that the regressor leaves unset. By default 0, and in a suite
+        the cell's.
+    """
+    if not isinstance(samples, Samples):
+        raise InputError(f"samples must be lb.Samples, not {samples!r:.60}.")
+    samples = samples if samples.weights is None else samples[samples.weights > 0]
+    template, rng = _template(regressor, samples), np.random.default_rng(seed or 0)
+    taken = [np.flatnonzero(samples.actions == action) for action in range(samples.n_actions)]
+    policy = RegressorPolicy((), samples.states.shape[1], samples.state_labels, discount=discount)
+    targets = samples.rewards
+    for iteration in range(1, max_iterations + 1):
+        policy.regressors = [_fitted(template, samples, rows, targets, rng) for rows in taken]
+        policy.iterations = iteration
+        before, targets = targets, samples.rewards + discount * _next_values(policy, samples)
+        if np.abs(targets - before).max() <= PRECISION * np.abs(before).max():
+            policy.status = "converged"
+            return policy
+        if np.abs(targets).max() > np.finfo(np.float32).max:  # Some regressors take no more.
+            policy.status = "diverged"
+            return policy
+    too_large = is_impossible(targets, samples, discount, max_iterations)
+    policy.status = "diverged" if too_large else "capped"
+    return policy
+
+
+def _template(regressor: Any, samples: Samples) -> Any:
+    """The unfitted regressor that each fit copies."""
+    sklearn = scikit_learn()
+    made = Use(REGRESSORS).resolve(regressor, {})()
+    if not (isinstance(made, sklearn.base.BaseEstimator) and sklearn.base.is_regressor(made)):
+        raise InputError(f"regressor must be a scikit-learn regressor, not {made!r:.60}.")
+    weighs = sklearn.utils.validation.has_fit_parameter(made, "sample_weight")
+    if samples.weights is not None and not weighs:
+        raise InputError(f"The samples have weights, which {type(made).__name__} cannot take.")
+    return sklearn.base.clone(made).set_params(**dict.fromkeys(_settings(made, "n_jobs"), 1))
+
+
+def _fitted(
+    template: Any, samples: Samples, rows: np.ndarray, targets: np.ndarray, rng: np.random.Generator
+) -> Any:
+    """A copy of `template` fitted to these rows, or None if there are none."""
+    if not len(rows):
+        return None
+    unset = [key for key, value in _settings(template, "random_state").items() if value is None]
+    regressor = scikit_learn().base.clone(template)
+    regressor.set_params(**{key: int(rng.integers(2**32)) for key in unset})
+    weights = {} if samples.weights is None else {"sample_weight": samples.weights[rows]}
+    try:
+        with _one_thread():
+            regressor.fit(samples.states[rows], targets[rows], **weights)
+    except ValueError as error:
+        raise InputError(f"{type(regressor).__name__} cannot be fitted: {error}") from error
+    return regressor
+
+
+def _next_values(policy: RegressorPolicy, samples: Samples) -> np.ndarray:
+    """max Q(s'). It is 0 after a terminal step, and where no legal action has a sample."""
+    values, live = np.zeros(len(samples)), ~samples.terminated
+    if live.any():
+        legal = None if samples.next_legal is None else samples.next_legal[live]
+        best = policy.q(samples.next_states[live], legal).max(axis=1)
+        values[live] = np.where(best > -np.inf, best, 0.0)
+    return values
+
+
+def _settings(regressor: Any, name: str) -> dict[str, Any]:
+    """Each parameter of this name, in the regressor or in one that it holds."""
+    parameters = regressor.get_params().items()
+    return {key: value for key, value in parameters if key.rpartition("__")[2] == name}
+
+
+def _one_thread() -> Any:
+    """Threads would change the order of sums, and compete with the other workers."""
+    return _thread_pools().limit(limits=1)
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    scikit_learn()  # Only the libraries that are loaded by now are found.
+    return ThreadpoolController()

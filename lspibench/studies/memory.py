@@ -1,0 +1,33 @@
+"""Roughly how much memory a control cell needs."""
+
+from typing import Any
+
+from .. import learners
+from ..common import limits
+from ..core.basis import Basis
+from ..kernels.features import row_width
+from ..learners.design import is_sparse
+from ..plugins.components import Component
+from .sources import Sampling
+
+
+def of_cell(
+    domain: Any, basis: Basis | None, learner: Component, sampling: Sampling, size: int
+) -> int:
+    """The bytes of a cell's samples, and of what its learner makes of them."""
+    n_actions = domain.n_actions if domain else sampling.logged.n_actions
+    dimension = len(domain.state_names) if domain else sampling.logged.states.shape[1]
+    per_sample, fixed = 4 * dimension + 8, 0
+    if basis:
+        weights = basis.blocks(n_actions) * basis.size
+        sparse = is_sparse(basis, n_actions)
+        fixed = 16 * weights if sparse else 8 * weights**2
+        # Least squares makes its dense features a chunk at a time, and keeps none.
+        if learner.function is learners.q_learning:
+            per_sample += row_width(basis) * (basis.n_actions or 1)
+        elif sparse:
+            per_sample += row_width(basis)
+    samples = min(sampling.most(size), limits.SAMPLES)
+    if 8 * samples * per_sample > 2**30:  # Episodes may be far shorter than their limit.
+        samples = min(samples, sampling.likely(domain, size))
+    return 8 * (samples * per_sample + fixed)
