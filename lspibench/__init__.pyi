@@ -4,6 +4,7 @@ from . import exact as exact
 from . import learners as learners
 from . import math as math
 from . import policies as policies
+from . import problems as problems
 from .common.errors import InputError as InputError
 from .core.basis import Basis as Basis
 from .core.domain import Domain as Domain

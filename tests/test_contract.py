@@ -11,9 +11,9 @@ import pytest
 from reference import assert_close
 
 import lspibench as lb
-from lspibench import bases, domains, exact, learners, policies, report
+from lspibench import bases, domains, exact, learners, policies, problems, report
 from lspibench.cli.catalogue import catalogue
-from lspibench.exact import problems
+from lspibench.exact.truth import ExactTruth
 from lspibench.kernels.forms import Form
 from lspibench.learners import prediction
 from lspibench.learners.prediction_walk import walk
@@ -107,8 +107,13 @@ def test_learners(name, tmp_path):
 @pytest.mark.parametrize("name", problems.CATALOGUE)
 def test_prediction_problems(name):
     problem = problems.CATALOGUE[name](np.random.default_rng(0))
-    estimate = prediction.lstd(walk(problem, 50_000))
-    assert problem.norm(problem.features @ (estimate.weights - problem.limit("td"))) < 0.2
+    truth = problem.truth
+    if isinstance(truth, ExactTruth):
+        estimate = prediction.lstd(walk(problem, 50_000))
+        assert truth.norm(truth.features @ (estimate.weights - truth.limit("td"))) < 0.2
+    else:
+        estimate = prediction.lstd(walk(problem, 3_000))
+        assert truth.errors(estimate.weights)["rmse"] < truth.values.std() / 2
 
 
 def test_list_shows_every_entry_and_setting(capsys):
@@ -123,7 +128,7 @@ def test_list_shows_every_entry_and_setting(capsys):
     ):
         for name, entry in module.CATALOGUE.items():
             assert all(word in shown for word in (name, *keywords(entry, supplied))), name
-    assert all(key in shown for key in ("random", "evaluation.rollouts", "tuning_walks"))
+    assert all(key in shown for key in ("random", "evaluation.rollouts", "problem.rollouts"))
 
 
 def public_calls():
@@ -133,7 +138,7 @@ def public_calls():
     learning = {"samples": samples, "basis": table, "discount": 0.8}
     P, r = model.chain([0] * 4)
     yield from ((f, learning | required(f, 2)) for f in learners.CATALOGUE.values())
-    yield from ((f, learning) for f in (prediction.td, prediction.lstd))
+    yield from ((f, learning) for f in (prediction.td, prediction.lstd, prediction.lars_td))
     yield from ((f, required(f)) for f in domains.CATALOGUE.values())
     yield from ((f, required(f) | {"bounds": [(0, 1)]}) for f in (bases.tiles, bases.concatenate))
     trees = {"regressor": {"use": "extra_trees", "trees": 1}, "max_iterations": 1}
@@ -163,6 +168,9 @@ def public_calls():
     yield learners.RecursiveLSTDQ, {"policy": policy, "discount": 0.8, "ridge": 1.0}
     yield walk, {"problem": problems.boyan(), "steps": 5}
     yield problems.Problem, {"mdp": model, "features": np.eye(4), "discount": 0.8}
+    yield problems.DomainProblem, {"domain": CHAIN, "basis": table, "discount": 0.8}
+    yield from ((f, {}) for f in (problems.linear_cartpole, problems.noisy_chain))
+    yield policies.stochastic, {"chances": [0.5, 0.5]}
     suite = {"domain": "chain", "policy": "random", "grid": {"seeds": 1, "sizes": [1]}}
     yield lb.run, {"suite": suite, "dry_run": True}
     yield lb.Symmetry, {"state": lambda state: state, "actions": [1, 0]}

@@ -17,6 +17,7 @@ from .categories import by_category
 from .fourier import fourier
 from .indicators import tabular, tiles
 from .logarithmic import logarithmic
+from .noisy_chain import noisy_chain
 from .polynomial import polynomial
 from .radial import radial
 from .tetris import tetris
@@ -27,6 +28,7 @@ __all__ = [
     "concatenate",
     "fourier",
     "logarithmic",
+    "noisy_chain",
     "polynomial",
     "radial",
     "tabular",
@@ -45,6 +47,7 @@ CATALOGUE: dict[str, Callable[..., Basis]] = {
         tabular,
         by_category,
         logarithmic,
+        noisy_chain,
         tetris,
     )
 }

@@ -11,8 +11,7 @@ _REQUIRED = inspect.Parameter.empty
 
 def catalogue() -> None:
     """Show the shipped suites, and all that a suite can name, with its settings and defaults."""
-    from .. import bases, domains, learners, policies
-    from ..exact import problems
+    from .. import bases, domains, learners, policies, problems
     from ..learners import prediction, regressors
     from ..running.source import read, shipped
     from ..running.suite import study_class

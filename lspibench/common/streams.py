@@ -3,6 +3,7 @@
 So a result cannot depend on the lanes, workers or other cells that it was computed beside.
 """
 
+import math
 from enum import IntEnum
 from typing import Any
 
@@ -52,3 +53,8 @@ def uniform(key: np.uint64, counter: int) -> float:
     # Setting the mantissa of a number in [1, 2) needs no conversion, which AVX2 lacks.
     bits = _mix(key, np.uint64(counter)) >> np.uint64(12) | np.uint64(0x3FF0000000000000)
     return np.uint64(bits).view(np.float64) - 1.0
+
+
+def gaussian(u: float, v: float) -> float:
+    """A standard normal number from two uniform ones in [0, 1), by Box and Muller's method."""
+    return math.sqrt(-2.0 * math.log(1.0 - u)) * math.cos(2.0 * math.pi * v)

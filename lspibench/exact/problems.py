@@ -1,22 +1,22 @@
-"""Policy evaluation problems for the sample-based methods, and what their models say exactly."""
+"""Finite problems of policy evaluation, for the sample-based methods."""
 
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
 from ..common.arrays import as_array, as_distributions, as_features, as_share
 from ..common.errors import InputError
+from ..core.basis import Basis
 from ..core.mdp import MDP, as_mdp, stationary
-from ..kernels.solvers import solve
+from ..core.samples import Samples
 from .random_problems import check_garnet, garnet, random_features
-
-Objective = Literal["td", "br", "tde"]
+from .truth import ExactTruth
 
 
 @dataclass(eq=False)
-class Problem:
+class Problem(ExactTruth):
     """A policy to evaluate from another's samples. The features may be dependent.
 
     Parameters
@@ -60,58 +60,40 @@ class Problem:
             raise InputError("start gives weight to a terminal state.")
         P, r = self.mdp.chain(self.target)
         self.P, self.r = P * np.outer(self.live, self.live), r * self.live
-        self.L = np.eye(states) - self.discount * self.P
         if self.discount == 1 and np.linalg.matrix_rank(self.L) < states:
             raise InputError("With discount 1, target must reach a terminal state from everywhere.")
 
     @cached_property
     def xi(self) -> np.ndarray:
-        """The long-run share of samples that leave each state."""
         P = self.mdp.chain(self.behaviour)[0]
         restarting = P * self.live + np.outer(P @ ~self.live, self.start)
         restarting[~self.live] = self.start
         return stationary(restarting)
 
-    @cached_property
-    def values(self) -> np.ndarray:
-        """The true values of the target policy."""
-        return np.linalg.solve(self.L, self.r)
+    @property
+    def truth(self) -> ExactTruth:
+        """What estimates are judged against: a finite problem is its own model."""
+        return self
 
-    def norm(self, values: np.ndarray) -> float:
-        """The xi-norm."""
-        return float(np.sqrt(self.xi @ values**2))
+    def ratios(self, samples: Samples) -> np.ndarray:
+        """The target's chance of each of the behaviour's actions, over the behaviour's."""
+        pairs = samples.states[:, 0].astype(np.int64), samples.actions
+        return self.target[pairs] / self.behaviour[pairs]
 
-    def errors(self, weights: np.ndarray) -> dict[str, float]:
-        """The root mean squares of the error, the Bellman residual, and its projection."""
-        Phi, weighted = self.features, self.xi[:, None] * self.features
-        residual = self.r - self.L @ (Phi @ weights)
-        projected = Phi @ self._solve(weighted.T @ Phi, weighted.T @ residual)
-        return {
-            "rmse": self.norm(Phi @ weights - self.values),
-            "rmsbe": self.norm(residual),
-            "rmspbe": self.norm(projected),
-        }
+    @property
+    def basis(self) -> Basis:
+        """The features as a basis, of states that are their numbers."""
+        rows = self.features
 
-    def limit(self, objective: Objective, lam: float = 0.0) -> np.ndarray:
-        """The weights at TD(lam)'s fixed point, or of least Bellman residual or TD error."""
-        Phi, xi, expected = self.features, self.xi[:, None], self.L @ self.features
-        if objective == "td":
-            X = np.linalg.solve(np.eye(len(Phi)) - lam * self.discount * self.P.T, xi * Phi)
-        else:
-            X = xi * expected
-        A, b = X.T @ expected, X.T @ self.r
-        if objective == "tde":
-            # One successor in both factors of the square adds its covariance to each moment.
-            following = self.P @ Phi
-            A += self.discount**2 * (
-                (self.xi @ self.P * Phi.T) @ Phi - following.T @ (xi * following)
-            )
-            surprise = xi * self.target * (self.mdp.rewards - self.r[:, None])
-            b -= self.discount * np.einsum("sa,sat->t", surprise, self.mdp.transitions) @ Phi
-        return self._solve(A, b)
+        def features(state: tuple[float, ...], out: np.ndarray) -> None:
+            out[:] = rows[int(state[0])]
 
-    def _solve(self, A: np.ndarray, b: np.ndarray) -> np.ndarray:
-        return solve(A, b, np.sqrt(self.xi @ self.features**2))[0]
+        return Basis(features, rows.shape[1], dimension=1)
+
+    def successor_moments(self) -> tuple[np.ndarray, np.ndarray]:
+        Phi, rewards = self.features, self.xi[:, None] * self.target * self.mdp.rewards
+        rewarded = np.einsum("sa,sat->t", rewards, self.mdp.transitions)
+        return (self.xi @ self.P * Phi.T) @ Phi, rewarded @ Phi
 
 
 def _or(value: Any, default: np.ndarray) -> Any:
@@ -162,6 +144,3 @@ def garnet_problem(
     behaviour = target if on_policy else np.full(target.shape, 1 / actions)
     Phi = random_features(rng, states, features, constant)
     return Problem(mdp, Phi, discount, target=target, behaviour=behaviour)
-
-
-CATALOGUE = {"boyan": boyan, "baird": baird, "garnet": garnet_problem}

@@ -9,7 +9,7 @@ _SURELY_REGULAR = 1e-9
 
 
 class Unsolved(ArithmeticError):
-    """An iterative solve did not converge."""
+    """A solve found no solution, or did not converge."""
 
 
 def solve(A: np.ndarray, b: np.ndarray, scale: np.ndarray) -> tuple[np.ndarray, int]:

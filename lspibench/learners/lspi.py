@@ -17,6 +17,8 @@ from ..kernels import solvers
 from . import systems
 from .design import Design, Side, check_arguments
 from .iteration import Evaluator, iterate
+from .l1_path import l1_fixed_point
+from .penalties import Standardised
 from .recursive import Inverse
 from .transforms import expected
 
@@ -33,6 +35,7 @@ def lspi(
     method: Literal["td", "br", "br-single"] = "td",
     model: bool = False,
     lam: Share = 0.0,
+    l1: NotNegative = 0.0,
     solver: Literal["scaled", "pinv", "recursive"] = "scaled",
     tolerance: NotNegative = 0.0,
     max_iterations: Iterations = 20,
@@ -48,6 +51,7 @@ def lspi(
         or from single ones ("br-single", which is biased unless the domain is deterministic)
     model : take expectations over the successors from the domain's model
     lam : the decay of the traces of LSTDQ(lambda)
+    l1 : evaluate each policy by LARS-TD, with this penalty on the standardised weights
     solver : scale-free; the authors' pseudo-inverse rule; or Sherman-Morrison, which needs a ridge.
         Only the first is sparse for a large sparse basis.
     tolerance : also stop when the weights move by at most this in norm, as the authors do
@@ -59,6 +63,11 @@ def lspi(
             'lam and solver = "recursive" are for method = "td" and do not combine, and lam '
             "needs trajectories, not the model."
         )
+    if l1 and (solver != "scaled" or method != "td"):
+        raise InputError('l1 is for method = "td", and has a solver of its own.')
+    dense_for = "l1" if l1 else ""
+    if solver != "scaled":
+        dense_for = f'solver = "{solver}"'
     doubled = method == "br" or (model and method == "br-single")
 
     def evaluation(samples: Samples) -> Evaluator:
@@ -67,7 +76,7 @@ def lspi(
             samples = expected(samples, doubled)
         elif lam:
             samples = samples.by_episode()
-        design = Design(samples, basis, "" if solver == "scaled" else f'solver = "{solver}"')
+        design = Design(samples, basis, dense_for)
         if solver == "recursive":
             return Evaluator(design, partial(_recursive, design, discount, ridge))
         if method != "td":
@@ -76,10 +85,13 @@ def lspi(
             system = systems.watkins(design, discount, lam)
         else:
             system = systems.fixed_point(design, discount)
+        standardised = Standardised(design) if l1 else None
 
         def evaluate(successors: tuple[Side, ...], _: np.ndarray) -> tuple[np.ndarray, int | None]:
             A, b = system(successors)
             A = systems.with_ridge(design, A, ridge)
+            if standardised:
+                return standardised.solve(A, b, l1_fixed_point, l1), None
             if solver == "pinv":
                 return solvers.solve_as_authors(A, b)
             return systems.solve(design, A, b, design.squares + ridge)

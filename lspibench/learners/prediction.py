@@ -2,7 +2,7 @@
 
 Each learner takes `(samples, basis, discount)`, and gives the weights of V(s) = phi(s) . w. A
 `Walk` brings its own basis and discount. `target` is the policy to value: by default the behaviour
-(for a walk, its problem's target); any deterministic policy; or an array with the target's chance
+(for a walk, its problem's target); any policy; or an array with the target's chance
 of each sample's action.
 
 With importance ratio rho, each method has the trace z <- rho (discount lam z + phi) and the TD
@@ -11,6 +11,7 @@ decay / (decay + t), and that of the auxiliary weights h by that factor to the p
 A `decay` of 0 keeps them constant.
 """
 
+from collections.abc import Callable
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -19,13 +20,14 @@ from ..common import limits
 from ..common.arguments import NotNegative, Positive, Share, Unchecked, checked
 from ..core.basis import Basis
 from ..core.samples import Samples
-from ..exact.problems import Objective
+from ..exact.truth import Objective
 from ..jit import kernel
 from ..kernels.solvers import Unsolved
 from . import prediction_updates as updates
 from . import systems
-from .design import Design, Matrix
 from .iteration import unsolved
+from .l1_path import l1_fixed_point
+from .penalties import Penalised, Standardised, l2_fixed_point, least_l1_error
 from .prediction_task import Target, Task
 
 # A run has diverged once a TD error is this many times the largest reward plus first value.
@@ -33,10 +35,13 @@ DIVERGED = 1e8
 
 
 class Estimate(NamedTuple):
-    """Learnt weights, and the `objective` and `lam` of the limit that their method has."""
+    """Learnt weights, and the `objective` and `lam` of the limit that their method has.
+
+    A method that has none of these limits, such as a penalised one, has no `objective`.
+    """
 
     weights: np.ndarray
-    objective: Objective
+    objective: Objective | None = None
     lam: float = 0.0
     status: Literal["ok", "diverged", "unsolved"] = "ok"
 
@@ -113,17 +118,65 @@ def lstd(
     target: Unchecked[Target] = None,
     *,
     lam: Share = 0.0,
+    reweight: Literal["transition", "successor"] = "transition",
 ) -> Estimate:
-    """LSTD(lam): solve the sampled fixed-point equations."""
+    """LSTD(lam): solve the sampled fixed-point equations.
+
+    Off policy, a ratio multiplies its whole `transition`, or only its reward and `successor`. The
+    limit is the same, but the second has far more variance.
+    """
     task = Task(samples, basis, discount, target)
-    design = task.design()
+    if reweight == "transition":
+        design, following, in_trace = task.design(), task.following, task.ratios
+    else:
+        design = task.design_with(task.ratios * task.samples.rewards)
+        following, in_trace = task.following._replace(factors=task.ratios), np.roll(task.ratios, 1)
     with np.errstate(all="ignore"):
         if lam:
-            decay = task.discount * lam * task.ratios * task.continues
-            A, b = systems.traced(design, task.following, task.discount, decay)
+            decay = task.discount * lam * in_trace * task.continues
+            A, b = systems.traced(design, following, task.discount, decay)
         else:
-            A, b = systems.fixed_point(design, task.discount)((task.following,))
-    return _solved(task, design, A, b, "td", lam)
+            A, b = systems.fixed_point(design, task.discount)((following,))
+    return _solved(task, lambda: systems.solve(design, A, b, task.squares())[0], "td", lam)
+
+
+@checked
+def lstd_l2(
+    samples: Unchecked[Samples],
+    basis: Unchecked[Basis | None] = None,
+    discount: Share | None = None,
+    target: Unchecked[Target] = None,
+    *,
+    penalty: Positive = 1e-3,
+) -> Estimate:
+    """LSTD with `penalty` added to the diagonal of its standardised system."""
+    return _penalised(Task(samples, basis, discount, target, "lstd_l2"), l2_fixed_point, penalty)
+
+
+@checked
+def lars_td(
+    samples: Unchecked[Samples],
+    basis: Unchecked[Basis | None] = None,
+    discount: Share | None = None,
+    target: Unchecked[Target] = None,
+    *,
+    penalty: Positive = 1e-3,
+) -> Estimate:
+    """LARS-TD (Kolter and Ng 2009): the weights that are the lasso fit of their own targets."""
+    return _penalised(Task(samples, basis, discount, target, "lars_td"), l1_fixed_point, penalty)
+
+
+@checked
+def lstd_l1(
+    samples: Unchecked[Samples],
+    basis: Unchecked[Basis | None] = None,
+    discount: Share | None = None,
+    target: Unchecked[Target] = None,
+    *,
+    penalty: Positive = 1e-3,
+) -> Estimate:
+    """LSTD-l1 (Pires 2011): the lasso fit of LSTD's own equations, which always has a solution."""
+    return _penalised(Task(samples, basis, discount, target, "lstd_l1"), least_l1_error, penalty)
 
 
 @checked
@@ -140,7 +193,8 @@ def brm(
     design = task.design()
     successors = (task.following, task.second) if double else (task.following,)
     A, b = systems.bellman_residual(design, task.discount)(successors)
-    return _solved(task, design, A, b, "br" if double else "tde")
+    objective: Objective = "br" if double else "tde"
+    return _solved(task, lambda: systems.solve(design, A, b, task.squares())[0], objective)
 
 
 @checked
@@ -162,7 +216,10 @@ def lspe(
     return Estimate(weights, "td", lam, "ok" if stable else "diverged")
 
 
-CATALOGUE = {f.__name__: f for f in (td, gtd2, tdc, residual_gradient, lstd, brm, lspe)}
+CATALOGUE: dict[str, Callable[..., Estimate]] = {
+    f.__name__: f
+    for f in (td, gtd2, tdc, residual_gradient, lstd, brm, lspe, lstd_l2, lars_td, lstd_l1)
+}
 
 
 def _incremental(
@@ -187,21 +244,35 @@ def _steps(task: Task, lam: float, double: bool) -> updates.Ordered:
     if double and task.second.factors is not None:
         factors = factors * task.second.factors
     rewards, kept = task.samples.rewards, task.discount * lam * task.continues
-    first = np.abs(task.walk.features @ task.first_weights).max() if task.walk else 0.0
-    ceiling = float(DIVERGED * (np.abs(rewards).max() + first))
+    ceiling = float(DIVERGED * (np.abs(rewards).max() + task.largest_first_value()))
     return updates.Ordered(
         *stored, rewards, task.ratios, kept, others, factors, float(task.discount), ceiling
     )
 
 
+def _penalised(task: Task, method: Penalised, penalty: float) -> Estimate:
+    design = task.design()
+
+    def solve() -> np.ndarray:
+        A, b = systems.fixed_point(design, task.discount)((task.following,))
+        return Standardised(design).solve(A, b, method, penalty)
+
+    return _solved(task, solve)
+
+
 def _solved(
-    task: Task, design: Design, A: Matrix, b: np.ndarray, objective: Objective, lam: float = 0.0
+    task: Task,
+    solve: Callable[[], np.ndarray],
+    objective: Objective | None = None,
+    lam: float = 0.0,
 ) -> Estimate:
+    """The result of `solve`, or else the first weights with a status that says why."""
     try:
         with np.errstate(all="ignore"):
-            weights = systems.solve(design, A, b, task.squares())[0]
+            weights = solve()
     except Unsolved as error:
-        return Estimate(task.first_weights, objective, lam, unsolved(error, "The weights are 0."))
+        status = unsolved(error, "Nothing was learnt.")
+        return Estimate(task.first_weights, objective, lam, status)
     if not np.isfinite(weights).all():
         return Estimate(task.first_weights, objective, lam, "diverged")
     return Estimate(weights, objective, lam)

@@ -8,37 +8,50 @@ from numpy.typing import ArrayLike
 
 from ..common.arrays import as_array
 from ..common.errors import InputError
-from ..core.acting import AnyPolicy, Random, as_actor
+from ..core.acting import AnyPolicy
 from ..core.basis import Basis
 from ..core.samples import Samples
+from ..exact.problems import Problem
 from ..jit import packs
+from ..policies.chances import Acting
 from .design import Design, Side, check_arguments
 from .prediction_walk import Walk, numbers
 from .stored import Stored, store_features
 
 Target = AnyPolicy | ArrayLike | None
+_ARRAYS = np.ndarray, list, tuple
 
 
 class Task:
     """Samples with each episode's rows together, and each row's importance ratio.
 
-    A `Walk` brings its own basis, discount and target.
+    A `Walk` brings its own basis, discount and target. `dense_for` is that of `Design`.
     """
 
     def __init__(
-        self, samples: Samples, basis: Basis | None, discount: float | None, target: Target
+        self,
+        samples: Samples,
+        basis: Basis | None,
+        discount: float | None,
+        target: Target,
+        dense_for: str = "",
     ) -> None:
-        self.walk = samples if isinstance(samples, Walk) and basis is None else None
-        basis = self.walk.basis if self.walk else basis
+        problem = None
+        if isinstance(samples, Walk):
+            discount = samples.discount if discount is None else discount
+            if basis is None:
+                problem, basis = samples.problem, samples.basis
         check_arguments(samples, basis)
         assert basis is not None
-        discount = samples.discount if isinstance(samples, Walk) and discount is None else discount
         if discount is None:
             raise InputError("discount is missing.")
         if basis.n_actions:
             raise InputError("Policy evaluation needs a basis of the state alone.")
-        self.basis, self.discount, self._target = basis, discount, target
-        self.first_weights = self.walk.first_weights if self.walk else np.zeros(basis.size)
+        self.basis, self.discount = basis, discount
+        self._target, self._dense_for = target, dense_for
+        # A finite problem's features are looked up, so that a random one needs no compiling.
+        self._table = problem.features if isinstance(problem, Problem) else None
+        self.first_weights = problem.first_weights if problem else np.zeros(basis.size)
         self.ratios = _ratios(samples, target)[samples.episode_order()]
         self.samples = samples.by_episode()
         self.continues = self.samples.continues()
@@ -47,12 +60,33 @@ class Task:
         """The samples as those of a problem with one action, each counted by its ratio."""
         return self._unweighted.reweighted(self.ratios * self.samples.counts())
 
+    def design_with(self, rewards: np.ndarray) -> Design:
+        """The same with these rewards, and without the ratios."""
+        samples = self.samples
+        one_action = Samples(
+            samples.states,
+            np.zeros(len(samples), np.int64),
+            rewards,
+            samples.next_states,
+            samples.terminated,
+            weights=samples.weights,
+            second_states=samples.second_states,
+            second_terminated=samples.second_terminated,
+            form=samples.form,
+        )
+        lookup = None if self._table is None else _Lookup(self._table)
+        return Design(one_action, self.basis, self._dense_for, lookup)
+
     def squares(self) -> np.ndarray:
         """Each feature's sum of squares over all the states, whichever action followed."""
-        if not self.walk:
+        if self._table is None:
             return self._unweighted.squares
-        visits = np.bincount(numbers(self.samples.states), minlength=len(self.walk.features))
-        return visits @ self.walk.features**2
+        visits = np.bincount(numbers(self.samples.states), minlength=len(self._table))
+        return visits @ self._table**2
+
+    def largest_first_value(self) -> float:
+        """The size of the values that an incremental learner starts from."""
+        return 0.0 if self._table is None else np.abs(self._table @ self.first_weights).max()
 
     @property
     def following(self) -> Side:
@@ -62,9 +96,11 @@ class Task:
     def second(self) -> Side:
         """An independent second successor of each state, with the ratio of its action."""
         samples = self.samples
-        if isinstance(samples, Walk) and self._target is None:
+        if isinstance(samples, Walk) and not isinstance(self._target, _ARRAYS):
             redrawn = samples.redrawn
-            return _side(redrawn.next_states, redrawn.terminated, samples.second_ratios)
+            own = self._target is None
+            ratios = samples.second_ratios if own else _ratios(redrawn, self._target)
+            return _side(redrawn.next_states, redrawn.terminated, ratios)
         if samples.second_states is None or samples.second_terminated is None:
             raise InputError(
                 "The Bellman residual needs a second successor of each sample. Sample with "
@@ -84,9 +120,9 @@ class Task:
         """The features of every state, and the row among them of the successor for gradients."""
         if self.samples.weights is not None:
             raise InputError("An incremental learner takes no weights on samples.")
-        if self.walk:
+        if self._table is not None:
             here, there = numbers(self.samples.states), _rows(self.following)
-            table = np.ascontiguousarray(self.walk.features[:, None])
+            table = np.ascontiguousarray(self._table[:, None])
             return Stored(table, here, there), _rows(self.second) if double else there
         design = self._unweighted
         table, here, there = store_features(design)
@@ -100,24 +136,11 @@ class Task:
 
     @cached_property
     def _unweighted(self) -> Design:
-        samples = self.samples
-        one_action = Samples(
-            samples.states,
-            np.zeros(len(samples), np.int64),
-            samples.rewards,
-            samples.next_states,
-            samples.terminated,
-            weights=samples.weights,
-            second_states=samples.second_states,
-            second_terminated=samples.second_terminated,
-            form=samples.form,
-        )
-        lookup = _Lookup(self.walk.features) if self.walk else None
-        return Design(one_action, self.basis, features=lookup)
+        return self.design_with(self.samples.rewards)
 
 
 class _Lookup:
-    """Stands in for a `FeatureMap`, so that each random problem's features need no compiling."""
+    """Stands in for a `FeatureMap`, with a row of `features` for each state."""
 
     form = None
 
@@ -149,17 +172,14 @@ def _ratios(samples: Samples, target: Any) -> np.ndarray:
             "To value another policy than the behaviour, the samples need `probabilities`: the "
             "behaviour's chance of each action that it took."
         )
-    if isinstance(target, np.ndarray | list | tuple):
-        chances: Any = as_array("target", target, (len(samples),))
+    if isinstance(target, _ARRAYS):
+        chances = as_array("target", target, (len(samples),))
         if ((chances < 0) | (chances > 1)).any():
             raise InputError("target must hold the chance of each sample's action, from 0 to 1.")
     elif samples.next_legal is not None and samples.legal is None:
         raise InputError("The target needs the samples' `legal` actions, as well as next_legal.")
-    elif isinstance(target, Random):
-        chances = 1 / (samples.n_actions if samples.legal is None else samples.legal.sum(axis=1))
     else:
-        actor = as_actor(target, samples.n_actions, samples.form)
-        chances = actor.act(samples.states, samples.legal) == samples.actions
+        chances = Acting(target).chances_of(samples)
     ratios = chances / samples.probabilities
     if not ratios.any():
         raise InputError("No sample has an action that the target would take.")

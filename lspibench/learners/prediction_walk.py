@@ -1,6 +1,7 @@
 """Samples for policy evaluation: one walk of a problem's behaviour policy."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,22 +12,22 @@ from ..common.errors import InputError
 from ..common.streams import Purpose, Seed, keys, uniform
 from ..core.basis import Basis
 from ..core.samples import Samples
-from ..exact.problems import Problem
 from ..jit import kernel
+from ..problems import AnyProblem, DomainProblem, Problem
 
 
 @dataclass(eq=False, repr=False, init=False)
 class Walk(Samples):
     """`Samples` that know their `problem`, and so their features, discount and target policy.
 
-    A state is its number in the problem. `redrawn` has a second action and successor of each
+    A state of a finite problem is its number. `redrawn` has a second action and successor of each
     state, drawn independently.
     """
 
-    problem: Problem
+    problem: AnyProblem
     redrawn: Samples
 
-    def __init__(self, *columns: Any, problem: Problem, redrawn: Samples, **more: Any) -> None:
+    def __init__(self, *columns: Any, problem: AnyProblem, redrawn: Samples, **more: Any) -> None:
         super().__init__(*columns, **more)
         self.problem, self.redrawn = problem, redrawn
 
@@ -37,18 +38,14 @@ class Walk(Samples):
 
     @property
     def features(self) -> np.ndarray:
-        """A row for each state. Those of a terminal state are zero."""
+        """A row for each state of a finite problem. Those of a terminal state are zero."""
+        if isinstance(self.problem, DomainProblem):
+            raise InputError("A domain has no table of features. Use walk.basis(walk.states).")
         return self.problem.features
 
     @property
     def basis(self) -> Basis:
-        """The same as a basis, for the control learners."""
-        rows = self.features
-
-        def features(state: tuple[float, ...], out: np.ndarray) -> None:
-            out[:] = rows[int(state[0])]
-
-        return Basis(features, rows.shape[1], dimension=1)
+        return self.problem.basis
 
     @property
     def discount(self) -> float:
@@ -58,31 +55,37 @@ class Walk(Samples):
     def first_weights(self) -> np.ndarray:
         return self.problem.first_weights
 
-    @property
+    @cached_property
     def ratios(self) -> np.ndarray:
         """The target's chance of each action over the behaviour's."""
-        return self._ratios(self)
+        return self.problem.ratios(self)
 
-    @property
+    @cached_property
     def second_ratios(self) -> np.ndarray:
         """The same for the actions of `redrawn`."""
-        return self._ratios(self.redrawn)
-
-    def _ratios(self, samples: Samples) -> np.ndarray:
-        pairs = numbers(samples.states), samples.actions
-        return self.problem.target[pairs] / self.problem.behaviour[pairs]
+        return self.problem.ratios(self.redrawn)
 
 
 def numbers(states: np.ndarray) -> np.ndarray:
-    """A walk's states as indices."""
+    """A finite problem's states as indices."""
     return states[:, 0].astype(np.int64)
 
 
-def walk(problem: Problem, steps: int, seed: Seed = 0) -> Walk:
-    """Follow the behaviour policy for `steps` steps. A shorter walk is a prefix of a longer one."""
-    if not isinstance(problem, Problem):
-        raise InputError(f"problem must be an exact.problems.Problem, not {problem!r:.60}.")
+def walk(problem: AnyProblem, steps: int, seed: Seed = 0) -> Walk:
+    """Follow the behaviour policy for `steps` steps, starting anew after each episode."""
+    if not isinstance(problem, AnyProblem):
+        raise InputError(
+            f"problem must be a Problem or a DomainProblem of lb.problems, not {problem!r:.60}."
+        )
     check_steps(steps)
+    if isinstance(problem, DomainProblem):
+        samples, redrawn = problem.sample(steps, seed)
+        return Walk(**vars(samples), problem=problem, redrawn=redrawn)
+    return _finite_walk(problem, steps, seed)
+
+
+def _finite_walk(problem: Problem, steps: int, seed: Seed) -> Walk:
+    """A shorter walk is a prefix of a longer one."""
     # A whole outcome (action, successor) is drawn at once.
     outcomes = problem.behaviour[..., None] * problem.mdp.transitions
     drawn = np.empty((5, steps), np.int32)

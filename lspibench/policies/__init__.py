@@ -11,9 +11,10 @@ from ..core.acting import Random
 from ..core.basis import Basis
 from ..core.policy import Policy
 from ..core.policy_file import StoredPolicy, read_policy
+from .chances import stochastic
 from .tetris import tetris
 
-__all__ = ["constant", "load_policy", "random", "tetris"]
+__all__ = ["constant", "load_policy", "random", "stochastic", "tetris"]
 
 
 def random() -> Random:
@@ -34,6 +35,7 @@ def constant(action: Whole) -> Callable[[Any], int]:
 CATALOGUE: dict[str, Callable[..., Any]] = {
     "random": random,
     "constant": constant,
+    "stochastic": stochastic,
     "tetris": tetris,
 }
 

@@ -11,6 +11,7 @@ from ..core.acting import AnyPolicy, Random, check_policy
 from ..core.domain import Domain
 from ..core.environment import Environment
 from ..core.samples import Samples
+from ..policies.chances import Acting, Stochastic
 from . import stepwise
 from .episodes import check_samples, sample
 from .plan import EpisodePlan, check_domain, runs_in_kernels
@@ -61,7 +62,22 @@ def collect(
         columns = sample(domain, plan)
     else:
         columns = stepwise.sample(domain, plan)
-    return Samples(
+    return _as_samples(domain, plan, columns)
+
+
+def step_from(
+    domain: Domain, states: np.ndarray, policy: AnyPolicy, epsilon: float, seed: streams.Seed
+) -> Samples:
+    """One transition from each of `states`, under a policy that is followed `epsilon`-greedily."""
+    keys = streams.keys(seed, streams.Purpose.SAMPLING, len(states))
+    plan = EpisodePlan(keys, 1, policy, epsilon, starts=states, steps=len(states))
+    return _as_samples(domain, plan, stepwise.sample(domain, plan))
+
+
+def _as_samples(
+    domain: Domain | Environment, plan: EpisodePlan, columns: dict[str, Any]
+) -> Samples:
+    samples = Samples(
         **columns,
         action_labels=domain.action_labels,
         form=domain.form,
@@ -69,6 +85,9 @@ def collect(
         symmetry=domain.symmetry,
         model=domain.model,
     )
+    if isinstance(plan.policy, Stochastic):
+        samples.probabilities = Acting(plan.policy, plan.epsilon).chances_of(samples)
+    return samples
 
 
 def episode_limit(domain: Any, horizon: int | None, start: Start, by_steps: bool) -> int | None:

@@ -207,6 +207,7 @@ def test_samples_of_a_domain_give_its_values(learner, off_policy):
     samples = lb.collect(CHAIN, steps=200_000, doubled=True)
     chances = np.tile([0, 1] if off_policy else [0.5, 0.5], (4, 1))
     settings = {"lam": 0.5} if learner in ("td", "lstd", "lspe") else {}
+    settings |= {"penalty": 1e-6} if learner in ("lstd_l2", "lars_td", "lstd_l1") else {}
     settings |= {"step": 0.2} if learner in ("gtd2", "residual_gradient") else {}
     target = rightwards if off_policy else None
     call = functools.partial(prediction.CATALOGUE[learner], samples, TABLE, 0.5, target, **settings)

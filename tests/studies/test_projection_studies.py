@@ -6,7 +6,6 @@ import pytest
 import lspibench as lb
 from lspibench.studies.garnet_iteration import GarnetIteration
 from lspibench.studies.garnet_projection import GarnetProjection
-from lspibench.studies.prediction import Prediction
 from lspibench.studies.random_chain import RandomChain
 from lspibench.studies.ratios import summarise
 from lspibench.studies.study import Cell
@@ -123,28 +122,3 @@ def test_policy_iteration_and_its_controls():
     assert [td["oscillation"], br["oscillation"]] == pytest.approx([0, 0.33], abs=0.12)
     for row in rows(GarnetIteration(features=30, methods=["td", "br"]), 5):
         assert (row["loss"], row["oscillation"]) == pytest.approx((0, 0), abs=1e-9)
-
-
-def test_divergence_is_a_row():
-    (row,) = rows(
-        Prediction(problem="baird", learner={"use": "td", "step": 0.01, "decay": 0}), 20_000
-    )
-    assert (row["status"], row["diverged"]) == ("diverged", 1)
-
-
-def test_single_samples_are_labelled_as_missing_the_bellman_residual():
-    (row,) = rows(Prediction(problem="boyan", learner={"use": "brm", "double": False}), 20_000)
-    assert "not BR" in row["limit"]
-    assert row["distance"] < 0.01 < 1 < row["rmse"]
-
-
-@pytest.mark.parametrize("same", [True, False])
-def test_seeds_share_a_random_problem_only_on_request(same):
-    study = Prediction(problem="garnet", learner={"use": "td", "step": 1e-15}, same_problem=same)
-    first, second = (study.run(Cell(0, 5, seed)).rows[0]["rmse"] for seed in (0, 1))
-    assert (first == pytest.approx(second)) == same
-
-
-def test_tuning_picks_a_step_that_neither_stalls_nor_diverges():
-    (row,) = rows(Prediction(problem="boyan", learner="td", tune=[1e-4, 100, 0.1]), 3000)
-    assert (row["step"], row["status"]) == (0.1, "ok")
