@@ -13,19 +13,20 @@ def report(
         Path, typer.Argument(metavar="DIR", help="A run directory, or a folder of them.")
     ],
     pdf: Annotated[bool, typer.Option("--pdf", help="Also save the figures as PDF.")] = False,
+    png: Annotated[bool, typer.Option("--png", help="Also save the figures as PNG.")] = False,
     latex: Annotated[bool, typer.Option("--latex", help="Also save the tables as LaTeX.")] = False,
 ) -> None:
     """Rebuild a run's report, without simulating. A folder of runs also gets an index."""
     from ..report import summary, write_index, write_report
-    from ..report.text import one_line
+    from ..report.markup import one_line
 
     runs = sorted(path.parent for path in directory.glob("*/run.json"))
     if runs and not (directory / "run.json").exists():
+        page = write_index(directory, runs)[-1]  # First, so that each report links back to it.
         for run in runs:
-            typer.echo(one_line(write_report(run, pdf=pdf, latex=latex)[-1]), err=True)
-        page = write_index(directory, runs)[-1]
+            typer.echo(one_line(write_report(run, pdf=pdf, png=png, latex=latex)[-1]), err=True)
     else:
-        page = write_report(directory, pdf=pdf, latex=latex)[-1]
+        page = write_report(directory, pdf=pdf, png=png, latex=latex)[-1]
         Console().print(summary(directory))
     typer.echo(f"Report: {one_line(page)}", err=True)
 
@@ -39,8 +40,8 @@ def compare(
 ) -> None:
     """Compare two runs. Exit with 1 if NEW is worse, or if that cannot be ruled out."""
     from ..report import comparison
+    from ..report.markup import one_line
     from ..report.terminal import show
-    from ..report.text import one_line
 
     outcome = comparison.compare(old, new, common=common)
     console = Console()

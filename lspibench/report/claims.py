@@ -6,59 +6,65 @@ from math import inf, isnan
 from typing import NamedTuple
 
 from . import text
-from .measures import STATISTICS, Measures, NoData, describe, select, split, summarise
-from .results import RunRecord
-from .spec import Finding
-from .statistics import Summary
+from .blocks import Entry
+from .measures import STATISTICS, Measures
+from .selecting import NoData, describe, select, within
+from .spec import Finding, Selection, Statistic
+from .statistics import WITHOUT_INTERVAL, Scores, Summary
 
 # From the one that decides a statement about several groups first.
 VERDICTS = ("not reproduced", "inconclusive", "reproduced", "not run")
 FAILS, UNCLEAR, HOLDS, NOT_RUN = VERDICTS
+TONES = {HOLDS: "good", FAILS: "bad", UNCLEAR: "unsure", NOT_RUN: "unsure"}
 
 
 class Judgement(NamedTuple):
-    """A verdict, the value and interval that it rests on, and what they are of."""
+    """A verdict and the value that it rests on.
+
+    `quantity` says what that value is, and `basis` which results it was taken from, and how.
+    """
 
     verdict: str
-    measured: str
-    basis: str
+    entry: Entry
+    quantity: str = ""
+    basis: str = ""
+
+    @property
+    def measured(self) -> str:
+        return f"{self.entry.text} {self.entry.note}".strip()
+
+    @property
+    def account(self) -> str:
+        return f"{self.quantity} {self.basis}".strip()
 
 
 def judge(measures: Measures, finding: Finding) -> Judgement:
     """Measure a finding and give its verdict. Of several groups, the least favourable is shown."""
     try:
+        measures = measures.beside(finding.run) if finding.run else measures
         _require_listed(measures, finding)
-        scores = measures.per_seed(finding, finding.metric, finding.each)
+        groups = measures.scores(finding, finding.metric, finding.each)
     except NoData as reason:
-        return Judgement(NOT_RUN, "", str(reason))
-    metric = measures.metric(finding.metric, finding)
-    groups = [
-        (key, summarise(rows, finding.statistic, metric), len(rows))
-        for key, rows in split(scores, finding.each)
-    ]
-
-    def favour(group: tuple[tuple, Summary, int]) -> tuple[int, float]:
-        value = group[1].value
-        limits = (finding.at_least, finding.at_most, finding.above, finding.below)
-        margin = min((abs(value - limit) for limit in limits if limit is not None), default=0.0)
-        margin = -abs(value - finding.about) if finding.about is not None else margin
-        outside = finding.too_low(value) or finding.too_high(value)
-        return VERDICTS.index(verdict(finding, group[1])), -abs(margin) if outside else margin
-
-    key, estimate, seeds = min(groups, key=favour)
-    basis = [f"{STATISTICS[finding.statistic]} over {text.count(estimate.seeds, 'seed')}"]
+        return Judgement(NOT_RUN, Entry(""), f"Not measured: {str(reason).rstrip('.')}.")
+    key = min(groups, key=lambda key: _favour(finding, groups[key].estimate(finding.statistic)))
+    scores = groups[key]
+    estimate, entry = scores.estimate(finding.statistic), text.entry(scores, finding.statistic)
     if finding.exact:
-        basis, estimate = ["exact"], Summary(estimate.value, seeds=estimate.seeds)
-    if estimate.seeds < seeds:
-        basis.append(f"undefined for {seeds - estimate.seeds} more")
-    if finding.versus is not None:
-        basis.append(
-            "paired with " + ", ".join(f"{k} {describe(v)}" for k, v in finding.versus.items())
-        )
+        entry = Entry(text.number(estimate.value), estimate=Summary(estimate.value))
+    quantity = [_quantity(measures, finding, scores, estimate)]
     if len(groups) > 1:
-        basis.append(f"least favourable of {len(groups)}: {measures.name(finding.each, key)}")
-    measured = " ".join(text.value_and_interval(estimate)).strip()
-    return Judgement(verdict(finding, estimate), measured, "; ".join(basis))
+        name = measures.name(finding.each, key)
+        quantity.append(f"This is for {name}, the least favourable of {len(groups)}.")
+    if scores.baseline is not None:
+        quantity.append(_sides(measures, finding, scores, key))
+    basis = [measures.pooled(finding, finding.each)]
+    if finding.where:
+        basis.insert(0, f"For {measures.condition(finding.where)}.")
+    if undefined := len(scores.seeds) - estimate.seeds:
+        basis.append(f"It is undefined for {text.count(undefined, 'other seed')}.")
+    return Judgement(
+        verdict(finding, estimate), entry, " ".join(quantity), " ".join(filter(None, basis))
+    )
 
 
 def verdict(finding: Finding, estimate: Summary) -> str:
@@ -78,24 +84,6 @@ def verdict(finding: Finding, estimate: Summary) -> str:
     return UNCLEAR if finding.too_low(low) or finding.too_high(high) else HOLDS
 
 
-def _require_listed(measures: Measures, finding: Finding) -> None:
-    """A statement about several values cannot be judged on some of them."""
-    for where in (finding.where, finding.versus or {}):
-        rows = measures.rows(finding.table, where)
-        for column, wanted in where.items():
-            for value in wanted if isinstance(wanted, list) else []:
-                select(rows, {column: value})
-
-
-def shortfall(record: RunRecord) -> str:
-    """A warning if the run is unfinished."""
-    if not record.missing:
-        return ""
-    cells = text.count(record.cells["expected"], "cell")
-    failed = f", {len(record.failures):,} of them failed" if record.failures else ""
-    return f"This run is unfinished: {record.missing:,} of {cells} missing{failed}."
-
-
 def tally(judgements: Sequence[Judgement]) -> str:
     """How many claims have each verdict."""
     counts = Counter(judgement.verdict for judgement in judgements)
@@ -104,11 +92,56 @@ def tally(judgements: Sequence[Judgement]) -> str:
     return f"{text.count(len(judgements), 'claim')}: {parts}." if judgements else ""
 
 
-def rule(finding: Finding) -> str:
-    """The test that a finding is put to, such as "steps at least 2800"."""
-    subject = finding.metric
-    if finding.share:
-        subject = f"share with {subject} {describe(finding.share)} is"
-    if finding.versus is not None:
-        subject = f"{'wins on' if finding.statistic == 'wins' else 'difference in'} {subject}"
-    return f"{subject} {describe(finding)}".removesuffix(" is ").strip()
+def _favour(finding: Finding, estimate: Summary) -> tuple[int, float]:
+    """Orders estimates from the one that speaks most against a finding."""
+    value = estimate.value
+    limits = (finding.at_least, finding.at_most, finding.above, finding.below)
+    margin = min((abs(value - limit) for limit in limits if limit is not None), default=0.0)
+    if finding.about is not None:
+        margin = -abs(value - finding.about)
+    if finding.too_low(value) or finding.too_high(value):
+        margin = -abs(margin)
+    return VERDICTS.index(verdict(finding, estimate)), margin
+
+
+def _quantity(measures: Measures, finding: Finding, scores: Scores, estimate: Summary) -> str:
+    """Such as "Balancing steps: the mean difference over 100 seeds."."""
+    label, statistic = scores.metric.label, STATISTICS[finding.statistic]
+    if finding.versus is not None and finding.statistic != "wins":
+        statistic += " difference"
+    if finding.exact:
+        return f"{label}: the exact {'value' if finding.versus is None else 'difference'}."
+    words = f"{label}: the {statistic} over {text.count(estimate.seeds, 'seed')}"
+    if finding.statistic in ("mean", "iqm") and (kind := measures.interval(finding)):
+        words += f", with its interval{kind}"
+    if finding.statistic in WITHOUT_INTERVAL and finding.limited:
+        inside = within(scores.observed, finding).sum()
+        words += f"; it is {describe(finding)} in {inside:,} of them"
+    return words + "."
+
+
+def _sides(measures: Measures, finding: Finding, scores: Scores, key: tuple) -> str:
+    """Both sides of a comparison, such as "Means: 2,900 for LSPI, 31 for Q-learning."."""
+    versus = finding.versus or {}
+    chosen = finding.where | dict(zip(finding.each, key, strict=True))
+    own = {column: chosen[column] for column in versus if column in chosen} or chosen
+    statistic: Statistic = "median" if finding.statistic == "median" else "mean"
+    first, second = (
+        text.number(scores._replace(values=side, baseline=None).point(statistic))
+        for side in (scores.values, scores.baseline)
+        if side is not None
+    )
+    return (
+        f"The {statistic}s are {first} for {measures.condition(own) or 'all'}, "
+        f"against {second} for {measures.condition(versus) or 'all'}."
+    )
+
+
+def _require_listed(measures: Measures, finding: Finding) -> None:
+    """A statement about several values cannot be judged on some of them."""
+    for where in (finding.where, finding.versus or {}):
+        for column, wanted in where.items():
+            if isinstance(wanted, list):
+                rows = measures.rows(Selection(table=finding.table, where=where))
+                for value in wanted:
+                    select(rows, {column: value})

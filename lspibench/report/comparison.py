@@ -19,11 +19,12 @@ from ..common.errors import InputError
 from ..core.metrics import Metric
 from . import text
 from .blocks import Entry, Sheet
-from .claims import shortfall
-from .measures import FAILED, Measures, NoData, split
+from .findings import shortfall
+from .measures import FAILED, Measures, pair_up
 from .results import RunRecord, read_run
-from .spec import Selection
-from .statistics import difference, estimate
+from .selecting import NoData, groups
+from .spec import Interval, Selection
+from .statistics import Scores, difference, estimate
 
 LEVEL = 0.05
 FLIPS = 4096
@@ -59,6 +60,7 @@ class _Pair:
     seeds: np.ndarray
     old: np.ndarray
     new: np.ndarray
+    interval: Interval
     p: float = 1.0
     outcome: Literal["same", "better", "worse", "unclear", ""] = ""
 
@@ -171,44 +173,46 @@ def _is_beyond_the_test(pair: _Pair) -> bool:
     return first_divergence or bool((pair.gains < 0).all())
 
 
-def _scores(measures: Measures, metrics: dict[str, Metric]) -> dict[_Key, pd.Series]:
+def _scores(measures: Measures, metrics: dict[str, Metric]) -> dict[_Key, Scores]:
     """Each seed's score, and the share of its rows that diverged or have no finite score."""
     by, frame = [*measures.curve_keys, measures.size], measures.frame
     tables = {}
     broken = frame["status"].isin(FAILED) if "status" in frame else pd.Series(False, frame.index)
     for name in metrics:
         try:
-            tables[name] = measures.per_seed(Selection(), name, by)
+            tables[name] = measures.scores(Selection(), name, by)
         except NoData:
             continue
         broken |= ~np.isfinite(frame[name])
     if tables:
-        groups = frame.assign(_value=broken).groupby([*by, "seed"], dropna=False)
-        tables[DIVERGED] = groups["_value"].mean().reset_index()
+        tables[DIVERGED] = {}
+        for key, rows in groups(frame, by).items():
+            shares = broken.iloc[rows].groupby(frame["seed"].iloc[rows]).mean()
+            metric = Metric(DIVERGED, (0, 1), "lower")
+            tables[DIVERGED][key] = Scores(metric, shares.index.to_numpy(), shares.to_numpy())
     scores = {}
     for name, table in tables.items():
-        for (series, *point, size), cell in split(table, by):
+        for (series, *point, size), cell in table.items():
             swept = zip(measures.record.swept, map(text.key, point), strict=True)
             curve = ", ".join([series, *sorted(f"{path} = {v}" for path, v in swept if v)])
-            scores[curve, text.key(size), name] = cell.set_index("seed")["_value"]
+            scores[curve, text.key(size), name] = cell
     return scores
 
 
 def _paired(
-    olds: dict[_Key, pd.Series], news: dict[_Key, pd.Series], metrics: dict[str, Metric]
+    olds: dict[_Key, Scores], news: dict[_Key, Scores], metrics: dict[str, Metric]
 ) -> list[_Pair]:
-    metrics = metrics | {DIVERGED: Metric(DIVERGED, (0, 1), "lower")}
     pairs = []
     for key in news:
         if key in olds:
-            was, now = olds[key].align(news[key], join="inner")
-            if len(now):
-                sides = now.index.to_numpy(), was.to_numpy(), now.to_numpy()
-                pairs.append(_Pair(key, metrics[key[2]], *sides))
+            metric, seeds, new, old, interval = pair_up(news[key], olds[key])
+            if old is not None and len(seeds):
+                metric = metric._replace(better=metrics.get(key[2], metric).better)
+                pairs.append(_Pair(key, metric, seeds, old, new, interval))
     return pairs
 
 
-def _only_in(scores: dict[_Key, pd.Series], others: dict[_Key, pd.Series]) -> str:
+def _only_in(scores: dict[_Key, Scores], others: dict[_Key, Scores]) -> str:
     """The first few results that `others` lacks, in words."""
     keys = [key for key in scores if key not in others and key[2] != DIVERGED]
     named = [f"{metric} of {curve} at {size}" for curve, size, metric in keys[:3]]
@@ -247,7 +251,10 @@ def _pairing(differing: int, rows: int, same_seeds: bool) -> str:
 
 def _sheets(before: Measures, after: Measures, pairs: list[_Pair]) -> list[Sheet]:
     header = ["Series", after.label(after.size), "Metric", "Old", "New", "Change", "p", ""]
-    caption = "Means over the common seeds. p is one-sided, and corrected for all the comparisons."
+    caption = (
+        "Means over the common seeds, with the 95% interval that a report gives a change. p is "
+        "one-sided, and corrected for all the comparisons."
+    )
     sheets = [Sheet("", caption, header, [_row(pair) for pair in pairs], keys=3)] if pairs else []
     if changes := _changes(before.record, after.record):
         sheets.append(Sheet("What differs", "", ["", "Old", "New"], changes, prose=True))
@@ -255,15 +262,15 @@ def _sheets(before: Measures, after: Measures, pairs: list[_Pair]) -> list[Sheet
 
 
 def _row(pair: _Pair) -> list[Entry]:
-    means = [estimate(side, "mean", pair.metric, interval=False) for side in (pair.old, pair.new)]
+    means = [estimate(side, "mean", pair.metric, interval=None) for side in (pair.old, pair.new)]
     row = [*map(Entry, (*pair.key, *(text.number(mean.value) for mean in means)))]
     if pair.outcome == "same":
         return [*row, Entry("0"), Entry(""), Entry("same")]
-    change = estimate(pair.new, "mean", pair.metric, pair.old)
+    change = Scores(pair.metric, pair.seeds, pair.new, pair.old, pair.interval)
     tone = {"better": "good", "worse": "bad", "unclear": "bad"}.get(pair.outcome, "")
     return [
         *row,
-        Entry(*text.value_and_interval(change)),
+        text.entry(change, "mean"),
         Entry(f"{max(pair.p, 0.001):.3f}"),
         Entry(pair.outcome, tone=tone),
     ]

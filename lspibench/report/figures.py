@@ -1,22 +1,34 @@
-"""A declared figure as a picture: its data, its panels, its caption and its files."""
+"""A declared figure as a picture: its points, its panels and its caption. `drawing` draws it."""
 
-from collections.abc import Iterator, Sequence
-from io import BytesIO
-from textwrap import fill
-from typing import Any
+from collections.abc import Collection, Iterator, Sequence
+from functools import partial
+from typing import Any, NamedTuple
 
-import matplotlib as mpl
-import matplotlib.style
+import numpy as np
 import pandas as pd
 
 from .blocks import Picture
-from .curves import draw_curves
-from .heatmaps import draw_heatmaps
-from .measures import STATISTICS, Measures, NoData, split
-from .spec import Figure
-from .style import STYLE, blank, columns_of, numeric, png
+from .measures import STATISTICS, Measures
+from .selecting import NoData, numeric, split
+from .spec import Figure, Selection
+from .statistics import WITHOUT_INTERVAL, Summary
 
 MOST_PANELS = 30
+_ESTIMATE = ["_value", "_low", "_high", "_seeds"]
+
+
+class Plot(NamedTuple):
+    """All that is drawn.
+
+    `points` has the columns that the figure names, `metric`, `_x` and `_value`. Those of a curve
+    also have `_low`, `_high`, and each seed's score in `_scores`. `panels` splits them by title.
+    `baselines` has the level of each baseline, by series and metric.
+    """
+
+    figure: Figure
+    points: pd.DataFrame
+    panels: Sequence[tuple[str, pd.DataFrame]]
+    baselines: dict[tuple[str, str], Summary]
 
 
 def defaults(measures: Measures) -> Iterator[Figure]:
@@ -26,14 +38,18 @@ def defaults(measures: Measures) -> Iterator[Figure]:
     if plain := [series for series, swept in sweeps.items() if not swept]:
         one_size = len({s for curve in curves if not curve.sweep for s in curve.sizes}) == 1
         for name in measures.headline:
-            common: dict[str, Any] = {"title": measures.label(name), "y": name}
+            common: dict[str, Any] = {"y": name, "where": {"series": plain}}
+            title, few = measures.label(name), len(plain) <= 3
+            if measures.rounds:
+                panels = [] if one_size else [size]
+                yield Figure(**common, title=f"{title} by round", x="round", panels=panels)
             x = "series" if one_size else size
-            yield Figure(**common, where={"series": list(plain)}, x=x, seeds=len(plain) <= 3)
+            yield Figure(**common, title=title, x=x, seeds=few, last=measures.rounds)
     for series, swept in sweeps.items():
         sizes = {s for curve in curves if curve.series == series for s in curve.sizes}
         for name in measures.headline if swept else []:
             title = f"{measures.label(name)}: {measures.word(series)}"
-            common = {"title": title, "where": {"series": series}}
+            common = {"title": title, "where": {"series": series}, "last": measures.rounds}
             x, *rest = swept if len(sizes) == 1 else [size, *swept]
             if not rest:
                 yield Figure(**common, x=x, y=[name], seeds=True)
@@ -45,8 +61,8 @@ def defaults(measures: Measures) -> Iterator[Figure]:
                 )
 
 
-def draw(measures: Measures, figure: Figure, number: int, pdf: bool) -> Picture:
-    """Draw a figure. Raises `NoData` if the run has nothing for it."""
+def picture(measures: Measures, figure: Figure, number: int) -> Picture:
+    """A figure, ready to be drawn. Raises `NoData` if the run has nothing for it."""
     x = figure.x or measures.size
     dashes = [figure.dashes] if figure.dashes else []
     marks = figure.y if figure.kind == "heatmap" else [*figure.colour, *dashes]
@@ -54,53 +70,102 @@ def draw(measures: Measures, figure: Figure, number: int, pdf: bool) -> Picture:
     if len(figure.metrics) > 1 and "metric" not in (*marks, *facets):
         facets = ["metric", *facets]
     by = [column for column in dict.fromkeys([*facets, *marks, x]) if column != "metric"]
-    data = _data(measures, figure, by, x)
-    parts = list(split(data, facets))
+    points = _points(measures, figure, by, x)
+    panels = []
+    for key, rows in split(points, facets):
+        named = {c: v for c, v in zip(facets, key, strict=True) if c != "metric" or figure.value}
+        panels.append((measures.name(named, named.values()), rows))
     notes = [figure.caption]
-    if figure.kind != "lines" and (seeds := data["seed"].nunique()) > 1:
-        notes += [_method(figure, seeds), measures.pooled(figure, by)]
-    if len(parts) > MOST_PANELS:
-        notes.append(f"Only the first {MOST_PANELS} of {len(parts)} panels are shown.")
-        parts = parts[:MOST_PANELS]
-    with mpl.style.context(["default", STYLE]):
-        canvas, grid = blank(figure, data, len(parts))
-        for axes, (key, _) in zip(grid, parts, strict=True):
-            named = {
-                c: v for c, v in zip(facets, key, strict=True) if c != "metric" or figure.value
-            }
-            axes.set_title(fill(measures.name(named, named.values()), 84 // columns_of(axes)))
-        paint = draw_heatmaps if figure.kind == "heatmap" else draw_curves
-        paint(measures, figure, canvas, data, list(zip(grid, (r for _, r in parts), strict=True)))
-        files = {"png": png(canvas)}
-        if pdf:
-            canvas.savefig(buffer := BytesIO(), format="pdf", metadata={"CreationDate": None})
-            files["pdf"] = buffer.getvalue()
-    return Picture(number, figure.title, " ".join(filter(None, notes)), files)
+    if figure.kind == "heatmap":
+        notes.append(_colour_key(measures, figure))
+    if figure.kind != "lines":
+        notes += [_method(measures, figure, points["_seeds"].max()), measures.pooled(figure, by)]
+    if len(panels) > MOST_PANELS:
+        notes.append(f"Only the first {MOST_PANELS} of {len(panels)} panels are shown.")
+    plot = Plot(figure, points, panels[:MOST_PANELS], _baselines(measures, figure))
+    caption = " ".join(filter(None, notes))
+    return Picture(number, figure.title, caption, partial(_draw, measures, plot), _data(plot, by))
 
 
-def _data(measures: Measures, figure: Figure, by: Sequence[str], x: str) -> pd.DataFrame:
-    """The rows to draw, with the columns `metric`, `_x` and `_value`."""
+def _draw(measures: Measures, plot: Plot, suffixes: Collection[str]) -> dict[str, bytes]:
+    from . import drawing  # Matplotlib takes longer to import than a small run takes.
+
+    return drawing.draw(measures, plot, suffixes)
+
+
+def _points(measures: Measures, figure: Figure, by: Sequence[str], x: str) -> pd.DataFrame:
     frames = []
     for name in figure.metrics:
+        rows = measures.rows(figure, [*by, name])
         if figure.kind == "lines":
-            rows = measures.rows(figure.table, figure.where, [*by, name])
             rows = rows.assign(_value=measures.values(rows, name), _x=measures.values(rows, x))
         else:
-            rows = measures.per_seed(figure, name, by)
-            rows = rows.assign(_x=rows[x])
+            scores = measures.scores(figure, name, by)
+            estimates = [
+                cell.estimate(figure.statistic)
+                if figure.kind == "curve"
+                else Summary(cell.point(figure.statistic), seeds=len(cell.observed))
+                for cell in scores.values()
+            ]
+            keys = pd.DataFrame(list(scores), columns=by).astype(rows.dtypes[by].to_dict())
+            observed = pd.Series([cell.observed for cell in scores.values()], dtype=object)
+            rows = keys.join(pd.DataFrame(estimates, columns=_ESTIMATE))
+            rows = rows.assign(_x=rows[x], _scores=observed)
         frames.append(rows.assign(metric=name))
-    data = pd.concat(frames, ignore_index=True).dropna(subset=["_x"])
-    if figure.log_x and numeric(data["_x"]):
-        data = data[data["_x"] > 0]
+    points = pd.concat(frames, ignore_index=True).dropna(subset=["_x"])
+    if figure.baselines and "series" in points:
+        points = points[~points["series"].isin(figure.baselines)]
+    if figure.log_x and numeric(points["_x"]):
+        points = points[points["_x"] > 0]
     if figure.kind == "heatmap":
-        data = data.dropna(subset=figure.y)
-    if data["_value"].isna().all():
+        points = points.dropna(subset=figure.y)
+    if points["_value"].isna().all():
         raise NoData(f"there are no values of {', '.join(figure.metrics)} against {x}")
-    return data.assign(metric=pd.Categorical(data["metric"], list(dict.fromkeys(figure.metrics))))
+    if points["metric"].is_unique and (figure.kind == "lines" or points["_seeds"].max() == 1):
+        raise NoData("it would be a single point")
+    order = list(dict.fromkeys(figure.metrics))
+    return points.assign(metric=pd.Categorical(points["metric"], order))
 
 
-def _method(figure: Figure, seeds: int) -> str:
+def _baselines(measures: Measures, figure: Figure) -> dict[tuple[str, str], Summary]:
+    levels = {}
+    for series in figure.baselines if figure.kind != "heatmap" else ():
+        selection = Selection(
+            where={"series": series}, share=figure.share, interval=figure.interval
+        )
+        for name in figure.metrics:
+            try:
+                scores = measures.scores(selection, name, [])[()]
+            except NoData:  # The run left that series out.
+                continue
+            levels[series, name] = scores.estimate(figure.statistic)
+    return levels
+
+
+def _data(plot: Plot, by: Sequence[str]) -> list[Sequence[Any]]:
+    """What is drawn, as rows under a header."""
+    kinds = {"curve": _ESTIMATE, "heatmap": ["_value", "_seeds"], "lines": ["seed", "_value"]}
+    columns = list(dict.fromkeys([*by, "metric", *kinds[plot.figure.kind]]))
+    rows = plot.points[columns].to_numpy(object).tolist()
+    for (series, metric), level in plot.baselines.items():
+        row = {"series": series, "metric": metric} | dict(zip(_ESTIMATE, level, strict=True))
+        rows.append([row.get(column, np.nan) for column in columns])
+    return [[column.removeprefix("_") for column in columns], *rows]
+
+
+def _colour_key(measures: Measures, figure: Figure) -> str:
+    labels = figure.y_label or "; ".join(measures.metric(n, figure).label for n in figure.value)
+    scale = "darker is higher"
+    if figure.centre is not None:
+        scale = f"blue is under {figure.centre:g}, and red is over it"
+    return f"Colour shows {labels} ({scale}). A blank cell has no data."
+
+
+def _method(measures: Measures, figure: Figure, seeds: int) -> str:
+    if seeds == 1:
+        return "One seed."
     words = f"{STATISTICS[figure.statistic].capitalize()} over {seeds:,} seeds"
-    if figure.kind == "curve" and figure.statistic not in ("min", "max", "lowest_tenth"):
+    if figure.kind == "curve" and figure.statistic not in WITHOUT_INTERVAL:
         words += ", with its 95% interval"
+        words += measures.interval(figure) if figure.statistic in ("mean", "iqm") else ""
     return words + ("; each dot is one seed." if figure.seeds else ".")

@@ -9,17 +9,18 @@ from matplotlib.figure import Figure as Canvas
 from matplotlib.ticker import MaxNLocator
 
 from ..fitting import Fit, Valuation
-from .style import INK, PALETTE, WIDTH
+from .style import DPI, NARROW, PALETTE, WIDTH, wrapped
+from .svg import INK
 
 _GREY = "#8b949e"
-_DOT = 8
+_DOTS: dict = {"s": 8, "linewidths": 0, "rasterized": True}
 _BINS = 8
 _MOST_TICKS = 25
 
 
 def comparison(fit: Fit) -> Canvas:
     account = fit.account
-    canvas, (values, difference) = _canvas(1.7, 2)
+    canvas, (values, difference) = _canvas(1.7, 2, narrow=True)
     _intervals(values, {"Behaviour": account.behaviour, "Policy": account.estimate})
     _intervals(difference, {"Difference": account.difference})
     difference.axvline(0, color=INK, linewidth=1)
@@ -45,7 +46,7 @@ def policy(fit: Fit) -> Canvas:
     shown = {"The log": account.log.samples.actions[account.probes], "The policy": account.actions}
     for axes, (title, actions) in zip(panels, shown.items(), strict=True):
         colours = np.array(PALETTE)[actions % len(PALETTE)]
-        axes.scatter(*_place(fit, axes, actions), c=colours, s=_DOT, linewidths=0)
+        axes.scatter(*_place(fit, axes, actions), c=colours, **_DOTS)
         axes.set_title(title)
         axes.label_outer()
     if fit.samples.states.shape[1] > 1 and len(labels) <= len(PALETTE):
@@ -57,19 +58,19 @@ def policy(fit: Fit) -> Canvas:
 
 def coverage(fit: Fit) -> Canvas:
     account = fit.account
-    canvas, (axes,) = _canvas(3.2, 1)
+    canvas, (axes,) = _canvas(3.2, 1, narrow=True)
     shares = 100 * account.shares[np.arange(len(account.probes)), account.actions]
     x, y = _place(fit, axes, account.actions)
     order = np.argsort(-shares)  # The states with the least evidence are drawn on top.
-    dots = axes.scatter(
-        x[order], y[order], _DOT, shares[order], cmap="viridis", vmin=0, linewidths=0
-    )
+    dots = axes.scatter(x[order], y[order], c=shares[order], cmap="plasma", vmin=0, **_DOTS)
     canvas.colorbar(dots, label="Logged share of the policy's action (%)")
     return canvas
 
 
-def _canvas(height: float, columns: int, shared: bool = False) -> tuple[Canvas, Sequence[Axes]]:
-    canvas = Canvas(figsize=(WIDTH, height), dpi=150, layout="constrained")
+def _canvas(
+    height: float, columns: int, shared: bool = False, narrow: bool = False
+) -> tuple[Canvas, Sequence[Axes]]:
+    canvas = Canvas(figsize=(NARROW if narrow else WIDTH, height), dpi=DPI, layout="constrained")
     return canvas, list(canvas.subplots(1, columns, sharey=shared, squeeze=False)[0])
 
 
@@ -117,4 +118,4 @@ def _tells(values: np.ndarray, actions: np.ndarray) -> int:
 
 def _short(label: object, width: int = 30) -> str:
     text = shorten(str(label), 10_000)
-    return text if len(text) <= width else text[: width - 1] + "…"
+    return wrapped(text if len(text) <= width else text[: width - 1] + "…")

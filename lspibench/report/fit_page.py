@@ -1,17 +1,20 @@
 """The page that `lspibench fit --report` writes."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
+from functools import partial
 from os import PathLike
 from pathlib import Path
 
-from matplotlib import rc_context
+from matplotlib import style
+from matplotlib.figure import Figure as Canvas
 
 from ..fitting import Fit
 from . import fit_figures
 from .blocks import Block, Entry, Page, Paragraph, Picture, Section, Sheet
+from .drawing import save
 from .pages import write_page
-from .style import STYLE, png
+from .style import STYLE
 
 _FIGURES = (
     (
@@ -35,7 +38,7 @@ _FIGURES = (
     (
         fit_figures.coverage,
         "How often the log took the policy's action nearby",
-        "Dark dots are states in which the policy does what the log rarely did. Where there are "
+        "Blue dots are states in which the policy does what the log rarely did. Where there are "
         "no dots, the log has few states or none.",
     ),
 )
@@ -44,14 +47,14 @@ _FIGURES = (
 def write_fit_report(fit: Fit, path: str | PathLike[str]) -> None:
     """Write the result of `lb.fit` as one HTML file that works offline."""
     account = fit.account
-    with rc_context(STYLE):
-        comparison, candidates, policy, coverage = (
-            Picture(number, title, caption, {"png": png(draw(fit))})
-            for number, (draw, title, caption) in enumerate(_FIGURES, 1)
-        )
+    comparison, candidates, policy, coverage = (
+        Picture(number, title, caption, partial(_draw, paint, fit))
+        for number, (paint, title, caption) in enumerate(_FIGURES, 1)
+    )
     values = [("Policy", account.estimate), ("Behaviour", account.behaviour)]
     values.append(("Difference", account.difference))
     sheet = _sheet(
+        "Values",
         ["Of", "Value"],
         [(name, repr(estimate)) for name, estimate in values],
         f"A value is the {account.log.meaning}.",
@@ -59,13 +62,18 @@ def write_fit_report(fit: Fit, path: str | PathLike[str]) -> None:
     sections: dict[str, list[Block]] = {
         "Comparison": [sheet, comparison],
         "Candidates": [candidates],
-        "Policy": [policy, _sheet(["What", "Is"], fit.facts())],
-        "Coverage": [coverage, _sheet(["Check", "Result"], _checks(fit))],
+        "Policy": [policy, _sheet("The policy", ["What", "Is"], fit.facts())],
+        "Coverage": [coverage, _sheet("Checks", ["Check", "Result"], _checks(fit))],
     }
     if fit.samples.reading:
         sections["Log"] = [Paragraph(line) for line in fit.samples.reading]
     page = Page("A policy from a log", fit.verdict, [Section(*item) for item in sections.items()])
     write_page(Path(path), page, "lspibench fit")
+
+
+def _draw(paint: Callable[[Fit], Canvas], fit: Fit, suffixes: Collection[str]) -> dict[str, bytes]:
+    with style.context(["default", STYLE]):
+        return save(paint(fit), suffixes)
 
 
 def _checks(fit: Fit) -> list[tuple[str, str]]:
@@ -81,5 +89,9 @@ def _checks(fit: Fit) -> list[tuple[str, str]]:
     return checks
 
 
-def _sheet(header: list[str], rows: Iterable[Sequence[str]], caption: str = "") -> Sheet:
-    return Sheet("", caption, header, [[Entry(text) for text in row] for row in rows], prose=True)
+def _sheet(
+    title: str, header: list[str], rows: Iterable[Sequence[str]], caption: str = ""
+) -> Sheet:
+    return Sheet(
+        title, caption, header, [[Entry(text) for text in row] for row in rows], prose=True
+    )

@@ -36,6 +36,15 @@ class MetricRecord(BaseModel):
     better: Literal["higher", "lower"] | None = None
 
 
+class TuningRecord(BaseModel):
+    """How the settings at `paths` were chosen."""
+
+    seeds: int
+    metric: str
+    statistic: Literal["mean", "median"]
+    paths: list[str]
+
+
 class CurveRecord(BaseModel):
     """A series at one point of its sweep."""
 
@@ -46,6 +55,16 @@ class CurveRecord(BaseModel):
     settings: dict[str, Any] = {}
     code: str = ""
     bounds: dict[str, Bounds] = {}  # Of metrics: a horizon may differ between curves.
+    tuning: TuningRecord | None = None
+
+
+class TimingRecord(BaseModel):
+    """The time of all cells, over every command that computed some, and the last one's machine."""
+
+    seconds: float
+    started: str
+    workers: int | str
+    cpu: str
 
 
 class RunRecord(BaseModel):
@@ -65,10 +84,8 @@ class RunRecord(BaseModel):
     failures: list[dict[str, Any]] = []
     versions: dict[str, str] = {}
     cpu: str = ""
-    workers: int | str | None = None
     blas_threads: int | None = None
-    started: str = ""
-    seconds: float = 0.0
+    timing: TimingRecord | None = None
 
     @property
     def series(self) -> list[str]:

@@ -80,12 +80,14 @@ class Selection(_Table):
     `share` first turns each value into 1 if it lies in that range and into 0 if not.
     `versus` holds the entries of `where` that differ for a second selection, whose number is
     subtracted seed by seed: `where = { series = "td", n = 30 }`, `versus = { series = "br" }`.
+    `last` keeps, of each curve and size, the rows with the largest value of these columns.
     `interval` names the kind of interval, in place of the report's.
     """
 
     table: str | None = None
     where: Where = {}
     versus: Where | None = None
+    last: Names = []
     share: Range | None = None
     pool: Literal["mean", "median", "geometric", "min", "max", "sum"] = "mean"
     interval: Interval | None = None

@@ -1,22 +1,30 @@
-"""Estimates over seeds, with 95% intervals. docs/reports.md says which kind is used where."""
+"""Statistics of one score per seed, with their intervals."""
 
 import warnings
 from collections.abc import Callable
-from math import hypot, nan
+from functools import lru_cache
+from math import inf, isfinite, nan
 from typing import NamedTuple
 
 import numpy as np
-from scipy import stats
 
-from ..core.metrics import Metric
-from .spec import Statistic
+from ..core.metrics import UNBOUNDED, Metric
+from . import intervals
+from .intervals import Ends
+from .spec import Interval, Statistic
 
-CONFIDENCE = 0.95
-RESAMPLES = 2000
-NEAR = 0.02  # A score within this share of its range from a bound is "all" or "nothing".
-# The fewest seeds whose extremes enclose the median with that confidence: 2 / 2**6 < 0.05.
-FEWEST = 6
-MANY = 1000  # Past this many seeds, resampling adds nothing to Student's interval but time.
+WITHOUT_INTERVAL = ("min", "max", "lowest_tenth")
+ROUNDING = 1e-9  # A score may pass its bound by this share of the largest score, or of 1.
+
+_TRIMS = {"mean": 0.0, "iqm": 0.25}
+_POINTS: dict[str, Callable] = {
+    "mean": np.mean,
+    "median": np.median,
+    "iqm": lambda scores: intervals.trimmed(scores, _TRIMS["iqm"]).mean(),
+    "min": np.min,
+    "max": np.max,
+    "lowest_tenth": lambda scores: np.sort(scores)[: -(-len(scores) // 10)].mean(),
+}
 
 
 class Summary(NamedTuple):
@@ -28,33 +36,54 @@ class Summary(NamedTuple):
     seeds: int = 0
 
 
+class Scores(NamedTuple):
+    """A metric's value for each of `seeds`, and that seed's `baseline` if they are paired."""
+
+    metric: Metric
+    seeds: np.ndarray
+    values: np.ndarray
+    baseline: np.ndarray | None = None
+    interval: Interval = "gaffke"
+
+    @property
+    def observed(self) -> np.ndarray:
+        """The values, or their differences from the baseline, where they are defined."""
+        scores = self.values if self.baseline is None else difference(self.values, self.baseline)
+        return scores[~np.isnan(scores)]
+
+    def estimate(self, statistic: Statistic) -> Summary:
+        return estimate(self.values, statistic, self.metric, self.baseline, interval=self.interval)
+
+    def point(self, statistic: Statistic) -> float:
+        return estimate(self.values, statistic, self.metric, self.baseline, interval=None).value
+
+
 def estimate(
     values: np.ndarray,
     statistic: Statistic,
     metric: Metric,
     baseline: np.ndarray | None = None,
     *,
-    interval: bool = True,
+    interval: Interval | None = "gaffke",
 ) -> Summary:
     """A statistic of one number per seed, less that seed's `baseline` if there is one."""
     scores = values if baseline is None else difference(values, baseline)
-    defined = ~np.isnan(scores)
-    scores = scores[defined]
+    scores = scores[~np.isnan(scores)].astype(float)
     if not (count := len(scores)):
         return Summary(nan)
+    floor, ceiling = metric.bounds or UNBOUNDED
+    if baseline is not None:
+        floor, ceiling = floor - ceiling, ceiling - floor
     if statistic == "wins":
-        wins = (1 + np.sign(-scores if metric.better == "lower" else scores)) / 2
-        return Summary(wins.mean(), *(_binomial(wins) if count > 1 else (nan, nan)), count)
-    # Diverged seeds overflow, and BCa then has no answer: those are results, not faults.
+        scores = (1 + np.sign(-scores if metric.better == "lower" else scores)) / 2
+        # However many trials a seed holds, it wins or loses once.
+        statistic, floor, ceiling, interval = "mean", 0, 1, "gaffke" if interval else None
+    # Diverged seeds overflow: that is a result, not a fault.
     with warnings.catch_warnings(action="ignore"):
         value = float(_POINTS[statistic](scores))
-        if not interval or count == 1 or statistic in ("min", "max", "lowest_tenth"):
+        if not interval or count == 1 or statistic in WITHOUT_INTERVAL:
             return Summary(value, seeds=count)
-        if statistic == "median":
-            ends = stats.quantile_test(scores).confidence_interval(CONFIDENCE)
-            return Summary(value, ends.low, ends.high, count)
-        sides = [side[defined] for side in (values, baseline) if side is not None]
-        low, high = _interval(scores, value, statistic, sides, metric.bounds)
+        low, high = _interval(scores.tobytes(), value, statistic, (floor, ceiling), interval)
     return Summary(value, float(low), float(high), count)
 
 
@@ -64,85 +93,29 @@ def difference(values: np.ndarray, baseline: np.ndarray) -> np.ndarray:
         return np.where(values == baseline, 0.0, values - baseline)
 
 
-def _iqm(scores: np.ndarray, axis: int = -1) -> np.ndarray:
-    return stats.trim_mean(scores, 0.25, axis=axis)
-
-
-_POINTS: dict[str, Callable] = {
-    "mean": np.mean,
-    "median": np.median,
-    "iqm": _iqm,
-    "min": np.min,
-    "max": np.max,
-    "lowest_tenth": lambda scores: np.sort(scores)[: -(-len(scores) // 10)].mean(),
-}
-
-
+@lru_cache(maxsize=1024)  # A figure, a table and a claim often show the same estimate.
 def _interval(
-    scores: np.ndarray,
-    value: float,
-    statistic: Statistic,
-    sides: list[np.ndarray],
-    bounds: tuple[float, float] | None,
-) -> tuple[float, float]:
-    """The interval of a mean or an interquartile mean. `sides` are the scores before pairing."""
-    floor, ceiling = -np.inf, np.inf
-    if bounds and all(bounds[0] <= side.min() and side.max() <= bounds[1] for side in sides):
-        span = bounds[1] - bounds[0]
-        floor, ceiling = bounds if len(sides) == 1 else (-span, span)
-        if statistic == "mean" and 0 < span < np.inf:
-            shares = (np.concatenate(sides) - bounds[0]) / span
-            if np.mean(np.minimum(shares, 1 - shares) <= NEAR) >= 0.5:
-                if len(sides) == 1:
-                    low, high = _binomial(shares)
-                    return floor + span * low, floor + span * high
-                low, high = _paired_binomial(scores / span)
-                return span * low, span * high
-    if scores.min() == scores.max() or not np.isfinite(value):
-        return (value, value) if len(scores) >= FEWEST else (nan, nan)
-    low, high = _student(scores, statistic)
-    if len(scores) <= MANY:
-        ends = stats.bootstrap(
-            (scores,),
-            _POINTS[statistic],
-            n_resamples=RESAMPLES,
-            confidence_level=CONFIDENCE,
-            method="BCa" if statistic == "mean" else "percentile",
-            rng=np.random.default_rng(0),
-        ).confidence_interval
-        # The bootstrap follows skew but is too narrow on few seeds; Student's is the reverse.
-        low, high = np.fmin(low, ends.low), np.fmax(high, ends.high)
-    return np.clip(low, floor, ceiling), np.clip(high, floor, ceiling)
+    content: bytes, value: float, statistic: Statistic, bounds: Ends, interval: Interval
+) -> Ends:
+    scores = np.frombuffer(content)
+    if statistic == "median":
+        return intervals.of_median(scores)
+    if not isfinite(value):
+        return value, value
+    floor, ceiling = _respected(bounds, scores)
+    trim = _TRIMS[statistic]
+    if interval == "gaffke":
+        low, high = intervals.gaffke(scores, trim, (floor, ceiling))
+    else:
+        low, high = getattr(intervals, interval)(scores, trim)
+    return np.maximum(np.minimum(low, value), floor), np.minimum(np.maximum(high, value), ceiling)
 
 
-def _student(scores: np.ndarray, statistic: Statistic) -> tuple[float, float]:
-    """Student's interval, in Tukey and McLaughlin's form if the mean is trimmed."""
-    if statistic == "iqm" and len(scores) >= 4:
-        return tuple(stats.mstats.trimmed_mean_ci(scores, (0.25, 0.25), alpha=1 - CONFIDENCE))
-    error = scores.std(ddof=1) / len(scores) ** 0.5
-    return stats.t.interval(CONFIDENCE, len(scores) - 1, scores.mean(), error)
-
-
-def _binomial(shares: np.ndarray) -> tuple[float, float]:
-    """Clopper and Pearson's interval, for a number of successes that need not be whole."""
-    hits, misses, tail = shares.sum(), (1 - shares).sum(), (1 - CONFIDENCE) / 2
-    low = stats.beta.ppf(tail, hits, misses + 1) if hits > 1e-9 else 0.0
-    high = stats.beta.isf(tail, hits + 1, misses) if misses > 1e-9 else 1.0
-    return low, high
-
-
-def _paired_binomial(differences: np.ndarray) -> tuple[float, float]:
-    """The mean gain less the mean loss, their intervals joined by squaring and adding."""
-    gains, losses = np.maximum(differences, 0), np.maximum(-differences, 0)
-    gain, loss = gains.mean(), losses.mean()
-    (gain_low, gain_high), (loss_low, loss_high) = _binomial(gains), _binomial(losses)
-    # A seed cannot both gain and lose, so the two means are negatively correlated.
-    spread = gains.std() * losses.std()
-    cross = 2 * gain * loss / spread if spread else 0.0
-
-    def join(a: float, b: float) -> float:
-        return hypot(a, b, abs(cross * a * b) ** 0.5)
-
-    low = gain - loss - join(gain - gain_low, loss_high - loss)
-    high = gain - loss + join(gain_high - gain, loss - loss_low)
-    return max(low, -1.0), min(high, 1.0)
+def _respected(bounds: Ends, scores: np.ndarray) -> Ends:
+    """The declared bounds, less any that the scores show to be wrong."""
+    slack = ROUNDING * np.abs(scores[np.isfinite(scores)]).max(initial=1)
+    floor, ceiling = bounds
+    return (
+        floor if scores.min() >= floor - slack else -inf,
+        ceiling if scores.max() <= ceiling + slack else inf,
+    )

@@ -1,71 +1,71 @@
 """The tables of numbers: those that a suite declares, and those that every report has."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import product
-from typing import Any
-
-import pandas as pd
+from math import isnan
 
 from ..core.metrics import Metric
 from . import text
 from .blocks import Entry, Sheet
-from .measures import STATISTICS, Measures, NoData, split, summarise
+from .markup import slug
+from .measures import STATISTICS, Measures
+from .selecting import NoData, groups
 from .spec import Selection, Statistic, TableSpec
+from .statistics import Scores, Summary
 
 LONG = 24  # A table with more rows starts folded.
 
 
 def tabulate(measures: Measures, table: TableSpec) -> Sheet:
     """A declared table."""
-    keys = table.rows
-    if keys is None:
-        keys = [k for k in (*measures.curve_keys, measures.size) if k not in table.columns]
-    metrics = table.metrics or measures.headline
+    keys = _row_keys(measures, table)
     by = [*keys, *table.columns]
-    scores = {name: measures.per_seed(table, name, by) for name in metrics}
-    return _grid(measures, table, keys, scores, measures.pooled(table, by))
-
-
-def _grid(
-    measures: Measures,
-    table: TableSpec,
-    keys: Sequence[str],
-    scores: dict[str, pd.DataFrame],
-    pooled: str,
-) -> Sheet:
+    scores = {name: measures.scores(table, name, by) for name in table.metrics or measures.headline}
     if not scores:
         raise NoData("the study has no metrics")
-    first = next(iter(scores.values()))
-    seeds = {key: rows["seed"].nunique() for key, rows in split(first, keys)}
-    columns: dict[tuple[str, str, str], dict[tuple, Entry]] = {}
+    found = dict.fromkeys(key for cells in scores.values() for key in cells)
+    seeds = max(len(cell.seeds) for cells in scores.values() for cell in cells.values())
+    row_keys = list(dict.fromkeys(key[: len(keys)] for key in found))
+    present = {key[len(keys) :] for key in found}
+    column_keys = [key for key in groups(measures.rows(table), table.columns) if key in present]
+    names, rows = named_rows(measures, keys, row_keys)
+    header = list(names)
     for name, statistic in product(scores, table.statistics):
         metric = measures.metric(name, table)
-        for across, part in split(scores[name], table.columns):
-            title = (
-                measures.name(table.columns, across),
-                metric.label if len(scores) > 1 or len(table.statistics) == 1 else "",
-                _statistic(statistic, metric, table).capitalize()
-                if table.statistics != ["mean"]
-                else "",
-            )
-            columns[title] = {
-                key: _cell(rows, statistic, metric, max(seeds.values()))
-                for key, rows in split(part, keys)
-            }
-    header = [": ".join(filter(None, title)) for title in columns]
-    if table.columns and len(scores) == len(table.statistics) == 1:
-        header = [title[0] for title in columns]
-    names, cells = _keys(measures, keys, list(seeds))
-    rows = [
-        [*named, *(column.get(key, Entry("")) for column in columns.values())]
-        for named, key in zip(cells, seeds, strict=True)
-    ]
-    header = [*names, *header]
-    most = max(seeds.values())
-    method = "Means over" if table.statistics == ["mean"] else "Over"
-    method += f" {most:,} seeds, with 95% intervals."
-    caption = " ".join(filter(None, [table.caption, method if most > 1 else "", pooled]))
-    return Sheet(table.title, caption, header, rows, len(names), folded=len(rows) > LONG)
+        entries = {key: _entry(table, s, statistic, seeds) for key, s in scores[name].items()}
+        if table.best in by:
+            better = "higher" if statistic == "wins" else metric.better
+            _mark_best(entries, by.index(table.best), better)
+        for across in column_keys:
+            parts = [measures.name(table.columns, across)]
+            if len(scores) > 1 or not (table.columns or len(table.statistics) > 1):
+                parts.append(metric.label)
+            if table.statistics != ["mean"]:
+                parts.append(_statistic(statistic, metric, table).capitalize())
+            header.append(": ".join(filter(None, parts)))
+            for row, key in zip(rows, row_keys, strict=True):
+                row.append(entries.get(key + across, Entry("")))
+    notes = [table.caption, _method(measures, table, seeds), measures.pooled(table, by)]
+    if any(entry.best for row in rows for entry in row):
+        notes.append("The best value is bold, whether or not its lead is significant.")
+    title = table.title or ", ".join(measures.metric(name, table).label for name in scores)
+    caption, folded = " ".join(filter(None, notes)), len(rows) > LONG
+    return Sheet(title, caption, header, rows, len(names), folded=folded, name=table.name or "")
+
+
+def _row_keys(measures: Measures, table: TableSpec) -> list[str]:
+    if table.rows is not None:
+        return table.rows
+    return [key for key in (*measures.curve_keys, measures.size) if key not in table.columns]
+
+
+def _method(measures: Measures, table: TableSpec, seeds: int) -> str:
+    if seeds == 1:
+        return "One seed."
+    means = "Means" if table.versus is None else "Mean differences"
+    over = f"{means} over" if table.statistics == ["mean"] else "Over"
+    return f"{over} {seeds:,} seeds, with 95% intervals{measures.interval(table)}."
 
 
 def _statistic(statistic: Statistic, metric: Metric, selection: Selection) -> str:
@@ -75,17 +75,27 @@ def _statistic(statistic: Statistic, metric: Metric, selection: Selection) -> st
     return STATISTICS[statistic] + (" difference" if paired else "")
 
 
-def _cell(scores: pd.DataFrame, statistic: Statistic, metric: Metric, seeds: int) -> Entry:
-    estimate = summarise(scores, statistic, metric)
-    value, note = text.value_and_interval(estimate)
-    if 0 < estimate.seeds < seeds:
-        note += f" ({text.count(estimate.seeds, 'seed')})"
-    if infinite := (scores["_value"].abs() == float("inf")).sum():
-        note += f" ({infinite} infinite)"
-    return Entry(value, note.strip())
+def _entry(table: TableSpec, scores: Scores, statistic: Statistic, seeds: int) -> Entry:
+    entry = text.entry(scores, statistic, typical="median" not in table.statistics)
+    if 0 < (own := len(scores.observed)) < seeds:
+        remarks = filter(None, [text.count(own, "seed"), entry.remark])
+        return entry._replace(remark=", ".join(remarks))
+    return entry
 
 
-def _keys(
+def _mark_best(entries: dict[tuple, Entry], place: int, better: str | None) -> None:
+    """Mark the best of the entries whose keys differ only at `place`."""
+    contests: dict[tuple, dict[tuple, float]] = defaultdict(dict)
+    for key, entry in entries.items():
+        if better and entry.estimate and not isnan(entry.estimate.value):
+            contests[key[:place] + key[place + 1 :]][key] = entry.estimate.value
+    for values in contests.values():
+        best = (max if better == "higher" else min)(values.values())
+        for key, value in values.items():
+            entries[key] = entries[key]._replace(best=value == best and len(values) > 1)
+
+
+def named_rows(
     measures: Measures, columns: Sequence[str], keys: Sequence[tuple]
 ) -> tuple[list[str], list[list[Entry]]]:
     """The header and cells that name rows. Settings that only some rows have share one column."""
@@ -103,24 +113,25 @@ def _keys(
 
 
 def opening(measures: Measures) -> Sheet:
-    """The suite's own summary, or else the headline metrics of each curve at its largest size."""
-    if measures.spec.summary:
-        return tabulate(measures, measures.spec.summary)._replace(folded=False)
-    by = [*measures.curve_keys, measures.size]
-    scores = {name: measures.per_seed(Selection(), name, by) for name in measures.headline}
-    for name, rows in scores.items():
-        largest = rows.groupby(measures.curve_keys, dropna=False)[measures.size].transform("max")
-        scores[name] = rows[rows[measures.size] == largest]
-    return _grid(measures, TableSpec(), by, scores, measures.pooled(Selection(), by))._replace(
-        folded=False
+    """The suite's own summary, or else the headline metrics of each curve at its end."""
+    table = measures.spec.summary or TableSpec(last=[measures.size, *measures.rounds])
+    sheet = tabulate(measures, table)
+    return sheet._replace(
+        title=table.title or "Summary", folded=False, name=table.name or "summary"
     )
 
 
 def defaults(measures: Measures) -> Iterator[TableSpec]:
     """Every statistic of each headline metric."""
+    statistics: list[Statistic] = ["mean", "median", "iqm", "min", "max"]
     for name in measures.headline:
-        statistics: list[Statistic] = ["mean", "median", "iqm", "min", "max"]
-        yield TableSpec(title=measures.label(name), metrics=[name], statistics=statistics)
+        yield TableSpec(
+            title=measures.label(name),
+            name=slug(name) or None,
+            metrics=[name],
+            statistics=statistics,
+            last=measures.rounds,
+        )
 
 
 def pairs(measures: Measures) -> Iterator[TableSpec]:
@@ -130,10 +141,12 @@ def pairs(measures: Measures) -> Iterator[TableSpec]:
     for one, other in [(other, first) for other in others] if chosen is None else chosen:
         yield TableSpec(
             title=f"{measures.word(one)} against {measures.word(other)}",
+            name=slug(f"{one} against {other}"),
             caption="Differences are first less second, seed by seed. The probability of "
             "improvement is the share of seeds on which the first is better, ties counting half.",
             where={"series": one},
             versus={"series": other},
+            last=measures.rounds,
             rows=[*measures.record.swept, measures.size],
             statistics=["mean", "wins"],
         )
@@ -146,40 +159,44 @@ def levels(measures: Measures) -> Sheet:
     for name, level in measures.spec.levels.items():
         metric = measures.metric(name)
         sign, goal = (-1, "at most") if metric.better == "lower" else (1, "at least")
-        scores = measures.per_seed(Selection(), name, [*measures.curve_keys, measures.size])
-        for key, curve in split(scores, measures.curve_keys):
-            points = {s: summarise(r, "mean", metric) for (s,), r in split(curve, [measures.size])}
+        curves: dict[tuple, dict[int, Summary]] = defaultdict(dict)
+        by = [*measures.curve_keys, measures.size]
+        for key, scores in measures.scores(Selection(last=measures.rounds), name, by).items():
+            curves[key[:-1]][key[-1]] = scores.estimate("mean")
+        for key, points in curves.items():
             reached = [s for s, e in points.items() if sign * e.value >= sign * level]
             sure = [
                 s for s, e in points.items() if min(sign * e.low, sign * e.high) >= sign * level
             ]
             keys.append(key)
             sizes = [Entry(text.key(found[0]) if found else "never") for found in (reached, sure)]
-            rows.append([Entry(f"{metric.label} {goal} {text.number(level)}"), *sizes])
-    names, cells = _keys(measures, measures.curve_keys, keys)
+            rows.append([Entry(f"{metric.label} {goal} {text.key(level)}"), *sizes])
+    names, cells = named_rows(measures, measures.curve_keys, keys)
     return Sheet(
         f"{measures.label(measures.size)} needed",
         "The smallest size in the grid at which the mean, or its whole interval, is at the level.",
         [*names, "Level", "By the mean", "By the interval"],
         [[*named, *row] for named, row in zip(cells, rows, strict=True)],
         len(names) + 1,
+        name="sizes-needed",
     )
 
 
 def statuses(measures: Measures) -> Sheet:
     """How many fits of each curve ended in which way."""
-    rows = measures.rows(None, {}, ["status"])
-    kinds: list[Any] = list(rows["status"].dropna().unique())
-    counts = {key: part["status"].value_counts() for key, part in split(rows, measures.curve_keys)}
-    names, cells = _keys(measures, measures.curve_keys, list(counts))
+    frame = measures.frame
+    kinds = list(frame["status"].dropna().unique())
+    curves = list(groups(frame, measures.curve_keys))
+    ended = groups(frame, [*measures.curve_keys, "status"])
+    names, rows = named_rows(measures, measures.curve_keys, curves)
+    for row, curve in zip(rows, curves, strict=True):
+        counts = [len(ended.get((*curve, kind), ())) for kind in kinds]
+        row += [Entry(f"{count:,}", estimate=Summary(count)) for count in counts]
     return Sheet(
-        "",
-        "Rows of results.csv by status, over all sizes and seeds. Every one of them counts in the "
+        "Fits by status",
+        "Rows of results.csv, over all sizes and seeds. Every one of them counts in the "
         "statistics, however it ended.",
         [*names, *map(measures.word, kinds)],
-        [
-            [*named, *(Entry(f"{count.get(kind, 0):,}") for kind in kinds)]
-            for named, count in zip(cells, counts.values(), strict=True)
-        ],
+        rows,
         len(names),
     )

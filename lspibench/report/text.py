@@ -1,43 +1,20 @@
-"""Numbers as words, and users' words kept as text in every format."""
+"""Numbers as words."""
 
-import re
 from math import floor, isfinite, isnan, log10
 from typing import Any
 
-from .statistics import Summary
+import numpy as np
 
-_LATEX = {
-    **{character: f"\\{character}" for character in "#$%&_{}"},
-    **{character: f"{{{character}}}" for character in "[]*"},  # After \\ they would be options.
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    "∞": r"$\infty$",
-    "≥": r"$\geq$",
-    "≤": r"$\leq$",
-    "\N{GREEK SMALL LETTER ALPHA}": r"$\alpha$",
-    "\N{GREEK SMALL LETTER GAMMA}": r"$\gamma$",
-    "λ": r"$\lambda$",
-}
-_MARKDOWN = re.compile(r"[\\`*_\[\]<>|$&~#@]|:(?=\S)|(?<=www)\.|^[-+=](?![\d.])|^\d+[.)](?= |$)")
+from .blocks import Entry
+from .intervals import agree
+from .markup import one_line
+from .spec import Statistic
+from .statistics import Scores, Summary
 
-
-def one_line(text: Any) -> str:
-    """One line with no control characters, which a terminal would obey."""
-    return " ".join("".join(c if c.isprintable() else " " for c in str(text)).split())
-
-
-def markdown(text: Any) -> str:
-    """Text that GitHub's Markdown shows as it is."""
-    return _MARKDOWN.sub(lambda found: f"{found[0][:-1]}\\{found[0][-1]}", one_line(text))
-
-
-def latex(text: Any) -> str:
-    """Text that LaTeX shows as it is."""
-    return one_line(text).translate(str.maketrans(_LATEX))
+LARGE, FINE = 1e7, 1e-7  # Beyond these, a number is written with an exponent.
+# Unseen outcomes dominate an interval that is this many standard errors wide: three times the
+# width that the scores' spread alone would give.
+DOMINATED = 12
 
 
 def key(value: Any) -> str:
@@ -47,32 +24,77 @@ def key(value: Any) -> str:
     return "" if isnan(value) else f"{value:.10g}"
 
 
-def number(value: float, resolution: float | None = None) -> str:
-    """A measured value to three digits, or to the decimal place of `resolution`."""
-    if not isfinite(value):
-        return "n/a" if isnan(value) else "∞" if value > 0 else "-∞"
-    if resolution is None:
-        if value == round(value) and abs(value) < 1e7:
-            return f"{value:z,.0f}"
-        resolution = abs(value) / 100
-    if abs(value) >= 1e7 or resolution < 1e-7:
-        return f"{value:z.3g}"
-    return f"{value:z,.{max(0, -floor(log10(resolution)))}f}"
-
-
-def value_and_interval(estimate: Summary) -> tuple[str, str]:
-    """Such as "0.960" and "[0.901, 0.989]". Seeds that all agree show no interval."""
-    value, low, high, _ = estimate
-    if not low < high:
-        return number(value), ""
-    resolution = None
-    if isfinite(value) and any(isfinite(x) and x != round(x) for x in (value, low, high)):
-        width = high - low
-        resolution = min(max(abs(value), width) / 100, width / 5)
-        resolution = resolution if isfinite(resolution) else None
-    return number(value, resolution), f"[{number(low, resolution)}, {number(high, resolution)}]"
-
-
 def count(amount: int, noun: str) -> str:
     """Such as "1 seed" or "1,000 seeds"."""
     return f"{amount:,} {noun}{'' if amount == 1 else 's'}"
+
+
+def number(value: float) -> str:
+    """A measured value to three digits."""
+    whole = isfinite(value) and value == round(value)
+    return _alike([value], 1 if whole and abs(value) < LARGE else abs(value) / 100)[0]
+
+
+def value_and_interval(estimate: Summary) -> tuple[str, str]:
+    """Such as "0.960" and "[0.901, 0.989]". An interval of no width is not shown."""
+    value, low, high, _ = estimate
+    if not low < high:
+        return number(value), ""
+    finite = [x for x in (value, low, high) if isfinite(x)]
+    size = abs(value) if isfinite(value) else 0
+    width = max(finite, default=0) - min(finite, default=0) or size or 1
+    resolution = min(max(size, width) / 100, width / 5)
+    if all(x == round(x) for x in finite):
+        resolution = max(resolution, 1)
+    middle, first, last = _alike([value, low, high], resolution)
+    return middle, f"[{first}, {last}]"
+
+
+def entry(scores: Scores, statistic: Statistic, *, typical: bool = True) -> Entry:
+    """A statistic with its interval. With `typical`, a mean that says little gets a remark."""
+    estimate, observed = scores.estimate(statistic), scores.observed
+    value, interval = value_and_interval(estimate)
+    remark = ""
+    if infinite := np.isinf(observed).sum():
+        remark = f"{infinite} infinite"
+    elif interval and agree(observed) and not isfinite(estimate.high - estimate.low):
+        value, interval, remark = number(estimate.value), "", "every seed"
+    elif interval and typical and statistic == "mean" and _is_dominated(scores, estimate):
+        remark = _typical(scores)
+    return Entry(value, interval, remark, estimate=estimate)
+
+
+def _alike(values: list[float], resolution: float) -> list[str]:
+    """Numbers in one format, which shows the decimal place of `resolution`."""
+    largest = max((abs(value) for value in values if isfinite(value)), default=0)
+    place = floor(log10(resolution)) if largest and resolution else 0
+    layout, zero = f"z,.{max(0, -place)}f", None
+    if largest >= LARGE or 10.0**place < FINE:
+        layout, zero = f"z.{min(max(floor(log10(largest)) - place, 2), 8)}e", "0"
+    special = {np.inf: "∞", -np.inf: "-∞", 0: zero}
+    return ["n/a" if isnan(x) else special.get(x) or format(x, layout) for x in values]
+
+
+def _is_dominated(scores: Scores, estimate: Summary) -> bool:
+    """Whether the interval is wide, and only because of outcomes that no seed has shown."""
+    observed, width = scores.observed, estimate.high - estimate.low
+    if scores.baseline is None and np.isin(observed, scores.metric.bounds or []).all():
+        return False  # A share of successes says all that there is to say.
+    with np.errstate(over="ignore"):
+        error = observed.std() / len(observed) ** 0.5
+    return width > max(DOMINATED * error, abs(estimate.value) / 10)
+
+
+def _typical(scores: Scores) -> str:
+    """The median, or for paired scores the number of seeds that moved one way."""
+    if scores.baseline is None:
+        return "median " + " ".join(value_and_interval(scores.estimate("median"))).strip()
+    observed = scores.observed
+    up, down = (observed > 0).sum(), (observed < 0).sum()
+    words = {"higher": ("better", "worse"), "lower": ("worse", "better"), None: ("higher", "lower")}
+    rise, fall = words[scores.metric.better]
+    if not up + down:
+        return "equal in every seed"
+    moves = sorted([(up, rise), (down, fall)], reverse=True)
+    moved = ", ".join(f"{word} in {seeds:,}" for seeds, word in moves if seeds)
+    return f"{moved} of {len(observed):,} seeds"

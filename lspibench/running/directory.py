@@ -18,7 +18,7 @@ from ..report.results import FORMAT
 from . import store
 from .suite import Curve
 
-_FOLDERS = ("tables", "figures", "latex")
+_FOLDERS = ("tables", "figures", "csv", "latex")
 _OUTPUTS = ("results.csv", "run.json", "claims.csv", "report.md", "report.html", *_FOLDERS)
 
 

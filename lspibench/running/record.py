@@ -16,8 +16,8 @@ from ..plugins.origin import NUMERICAL_STACK
 from ..report.results import FORMAT
 from . import identity
 from .compute import Plan
-from .directory import row_keys, swept
-from .suite import Curve, metrics
+from .directory import previous, row_keys, swept
+from .suite import Curve, Suite, metrics
 
 
 def describe(
@@ -28,16 +28,19 @@ def describe(
     rows: dict[str, int],
     workers: int,
     started: datetime,
+    reused: int,
 ) -> dict[str, Any]:
-    """`plan` has the cells that are reported, and `tried` those of tuning."""
+    """`plan` has the cells that are reported, and `tried` those of tuning.
+
+    `reused` of all these were stored before the run `started`.
+    """
     suite, study = plan.suite, plan.suite.curves[0].study
-    header = suite.header.model_dump(mode="json", exclude={"series", "study"}, by_alias=True)
-    return {
+    record = {
         "format": FORMAT,
         "name": suite.name,
         "command": command,
         "folder": _relative(suite.folder, directory),
-        "suite": header | {"study": as_json(suite.header.study)},
+        "suite": header(suite),
         "curves": [
             {
                 "series": curve.series,
@@ -46,7 +49,7 @@ def describe(
                 "sizes": curve.sizes,
                 "settings": identity.settings(curve.study),
                 "given": as_json(curve.table),
-                "bounds": {name: _ends(m) for name, m in metrics([curve]).items() if m.bounds},
+                "bounds": bounds(curve),
                 "code": plan.jobs[key].code.digest,
                 "key": key,
             }
@@ -55,10 +58,7 @@ def describe(
         ],
         "size_column": study.size_column,
         "keys": list(dict.fromkeys([*swept(suite.curves), *row_keys(suite.curves)])),
-        "metrics": {
-            name: metric._asdict() | {"bounds": _ends(metric)}
-            for name, metric in metrics(suite.curves).items()
-        },
+        "metrics": meanings(suite),
         "tables": [Path(file).stem for file in rows if file.startswith("tables/")],
         "rows": rows,
         "cells": {"expected": plan.expected, "done": sum(plan.done())},
@@ -71,6 +71,49 @@ def describe(
         "started": started.isoformat(timespec="seconds"),
         "seconds": round((datetime.now(UTC) - started).total_seconds(), 2),
     }
+    done = sum(tried.done() + plan.done())
+    return record | {"timing": _timing(record, previous(directory), reused, done)}
+
+
+def header(suite: Suite) -> dict[str, Any]:
+    """The keys that hold for the whole suite, its report and claims among them."""
+    keys = suite.header.model_dump(mode="json", exclude={"series", "study"}, by_alias=True)
+    return keys | {"study": as_json(suite.header.study)}
+
+
+def meanings(suite: Suite) -> dict[str, Any]:
+    """Each column's label, bounds and better direction."""
+    return {
+        name: metric._asdict() | {"bounds": _ends(metric)}
+        for name, metric in metrics(suite.curves).items()
+    }
+
+
+def bounds(curve: Curve) -> dict[str, Any]:
+    """The bounds of one curve's metrics, which may depend on its horizon."""
+    return {name: _ends(metric) for name, metric in metrics([curve]).items() if metric.bounds}
+
+
+def _timing(
+    record: dict[str, Any], earlier: dict[str, Any], reused: int, done: int
+) -> dict[str, Any] | None:
+    """The time that all cells took, in this run and those that it continues.
+
+    It is unknown unless the reused cells are exactly those that the earlier record timed. They are
+    not after a run was killed, or when the grid has shrunk.
+    """
+    own = {key: record[key] for key in ("seconds", "started", "workers", "cpu")} | {"cells": done}
+    if not reused:
+        return own
+    before, keys = earlier.get("timing"), {curve["key"] for curve in record["curves"]}
+    if not before or before["cells"] != reused:
+        return None
+    if any(curve["key"] not in keys for curve in earlier["curves"]):
+        return None
+    if done == reused:
+        return before
+    seconds = round(before["seconds"] + own["seconds"], 2)
+    return own | {"seconds": seconds, "started": before["started"]}
 
 
 def _choice(curve: Curve) -> dict[str, Any]:

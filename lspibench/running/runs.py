@@ -139,7 +139,9 @@ def run(
             work = stages.complete(chosen, "cells")
             rows = write_results(directory, chosen.curves, work.keys, store, scores)
         command = _command(suite, overrides, only)
-        record = describe(work, tried, directory, command, rows, stages.workers, started)
+        record = describe(
+            work, tried, directory, command, rows, stages.workers, started, stages.reused
+        )
         write_atomically(directory / "run.json", json.dumps(record, indent=1) + "\n")
         expected, done = tried.expected + work.expected, sum(tried.done() + work.done())
         result = Run(directory, expected, done, done - stages.reused, record["failures"], work)

@@ -51,7 +51,7 @@ def test_a_report_is_drawn_offline_and_fits_a_phone(browser, report):
     page.evaluate("document.querySelectorAll('details').forEach(table => table.open = true)")
 
     images = page.locator("img").all()
-    assert len(images) == len(list(report.parent.glob("figures/*.png")))
+    assert len(images) == len(list(report.parent.glob("figures/*")))
     assert all(image.evaluate(INK) > 1000 for image in images)
     for link in page.locator("nav a").all():
         assert page.locator(link.get_attribute("href")).count() == 1

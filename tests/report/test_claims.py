@@ -64,32 +64,38 @@ def test_pairing_finds_what_the_spread_between_seeds_hides(judged):
 
 
 def test_a_baseline_without_the_sweep_stands_for_each_of_its_values(judged):
-    rows = scores(NEAR_TEN - 1, lam=0.1) + scores(NEAR_TEN - 3, lam=0.9) + scores(NEAR_TEN, "br")
+    rows = scores(NEAR_TEN - 1, lam=0.1) + scores(NEAR_TEN - 3, lam=0.9)
+    rows += scores(NEAR_TEN + np.tile([-0.1, 0.1], 10), "br")
     claim = {"run": {"swept": ["lam"]}, "versus": {"series": "br"}}
     assert judged(rows, **claim, where={"lam": 0.9}, about=-3).verdict == "reproduced"
     found = judged(rows, **claim, where={"series": "lspi"}, each="lam", below=-2)
     assert found.verdict == "not reproduced"
-    assert "lam = 0.1" in found.basis
+    assert "lam = 0.1, the least favourable of 2" in found.account
 
 
 def test_rows_are_pooled_within_a_seed_first(judged):
     """Fifty rows of each of three seeds are three observations."""
     rows = [row for k in range(50) for row in scores([1 + k, 2 + k, 6 + k], k=k)]
     found = judged(rows, {"row_keys": ["k"]}, pool="min", above=0)
-    assert found == ("inconclusive", "3.0 [-3.6, 9.6]", "mean over 3 seeds")
+    assert (found.verdict, found.measured) == ("inconclusive", "3.0 [-3.6, 9.6]")
+    assert found.account == (
+        "Error: the mean over 3 seeds. A seed's score is its lowest over k (0 to 49)."
+    )
 
 
 def test_a_seed_that_lacks_some_of_its_cells_is_not_pooled(judged):
     rows = scores([1] * 10, size=100) + scores([3] * 6, size=200)
-    assert judged(rows, {"missing": 4}, about=2) == ("reproduced", "2", "mean over 6 seeds")
+    found = judged(rows, {"missing": 4}, statistic="median", about=2)
+    assert (found.verdict, found.measured, found.entry.estimate.seeds) == ("reproduced", "2", 6)
 
 
 def test_a_diverged_row_counts_and_an_undefined_one_is_declared(judged):
     rows = scores(NEAR_TEN, status="converged")
     rows[0]["error"] = np.nan
-    assert judged(rows, about=10).basis == "mean over 19 seeds; undefined for 1 more"
+    assert "over 19 seeds. It is undefined for 1 other seed" in judged(rows, about=10).account
     rows[0]["status"] = "diverged"
-    assert judged(rows, about=10)[:2] == ("not reproduced", "∞")
+    found = judged(rows, about=10)
+    assert (found.verdict, found.measured) == ("not reproduced", "∞")
 
 
 def test_each_series_has_its_own_bounds(judged):
@@ -97,7 +103,53 @@ def test_each_series_has_its_own_bounds(judged):
     rows = scores([100] * 20, "short", metric="steps") + scores([9] * 20, metric="steps")
     run = {"bounds": {"short": {"steps": [0, 100]}, "lspi": {"steps": [0, 3000]}}}
     found = judged(rows, run, metric="steps", where={"series": "short"}, about=100)
-    assert found[:2] == ("inconclusive", "100 [83, 100]")
+    assert (found.verdict, found.measured) == ("inconclusive", "100 [83, 100]")
+
+
+def test_seeds_that_agree_do_not_settle_a_mean_without_bounds(judged):
+    found = judged(scores([10] * 6), about=10)
+    assert (found.verdict, found.measured) == ("inconclusive", "10")
+    assert judged(scores([10] * 6), about=10, statistic="median").verdict == "reproduced"
+
+
+def test_an_interval_is_chosen_by_name(judged):
+    rows, claim = scores(100 * NEAR_TEN, metric="steps"), {"metric": "steps", "about": 1000}
+    assert judged(rows, **claim).verdict == "inconclusive"
+    assert judged(rows, **claim, interval="bootstrap").verdict == "reproduced"
+    found = judged(rows, {"report": {"interval": "student"}}, **claim)
+    assert (found.verdict, found.measured) == ("reproduced", "1,000 [971, 1,029]")
+    assert "Student's" in found.account
+
+
+def test_a_claim_that_fails_says_what_was_measured(judged):
+    rows = [r for size in (1, 2, 3, 4) for r in scores([0, 0, size == 3], size=size)]
+    rows = [row | {"error": int(row["error"])} for row in rows]
+    run = {"report": {"labels": {"lspi": "Least squares"}}}
+    found = judged(rows, run, where={"series": "lspi"}, pool="max", statistic="max", at_most=0)
+    assert found.account == (
+        "Error: the highest over 3 seeds; it is at most 0 in 2 of them. For Least squares. "
+        "A seed's score is its highest over Training episodes (1 to 4)."
+    )
+
+
+def test_a_comparison_gives_both_sides_and_the_seeds_that_gained(judged):
+    rows = scores(NEAR_TEN + 100, "new", metric="steps") + scores(NEAR_TEN, metric="steps")
+    found = judged(
+        rows, metric="steps", where={"series": "new"}, versus={"series": "lspi"}, above=0
+    )
+    assert found.verdict == "inconclusive"
+    assert found.entry.remark == "better in 20 of 20 seeds"
+    assert "The means are 110 for new, against 10.0 for lspi." in found.account
+
+
+def test_a_finding_is_measured_in_the_run_that_it_names(tmp_path):
+    measures = Measures(read_run(write_run(tmp_path / "this", scores(NEAR_TEN))))
+    claim = Claim(text="", metric="error", run="that", about=20)
+    assert judge(measures, claim).verdict == "not run"
+    write_run(tmp_path / "that", scores(2 * NEAR_TEN))
+    assert judge(measures, claim).verdict == "reproduced"
+    with pytest.raises(ValidationError):
+        Claim(text="", metric="error", run="../that", about=20)
 
 
 def test_a_claim_must_be_able_to_fail():

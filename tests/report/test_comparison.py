@@ -7,7 +7,11 @@ from synthetic_runs import learning, scores, write_run
 
 from lspibench.common.errors import InputError
 from lspibench.report import compare
+from lspibench.report.claims import judge
 from lspibench.report.comparison import adjusted_p
+from lspibench.report.measures import Measures
+from lspibench.report.results import read_run
+from lspibench.report.spec import Claim
 
 REPORTS = Path(__file__).parents[2] / "reports"
 
@@ -96,6 +100,15 @@ def test_a_fall_on_every_seed_is_not_lost_among_many_comparisons(tmp_path):
     for row, loss in zip(new, [1, 2, 4, 8, 16, 300], strict=False):
         row["error"] += loss
     assert judged(tmp_path, old, new, seed=1).regressed
+
+
+def test_a_change_has_the_interval_that_a_claim_would(tmp_path):
+    old, new = (scores(100 + 10 * side, metric="steps") for side in NOISE)
+    change = judged(tmp_path, old, new).sheets[0].rows[0][5].estimate
+    both = write_run(tmp_path / "both", old + [row | {"series": "new"} for row in new])
+    pair = {"where": {"series": "new"}, "versus": {"series": "lspi"}}
+    claim = Claim(text="", metric="steps", above=0, **pair)
+    assert change == judge(Measures(read_run(both)), claim).entry.estimate
 
 
 def test_crashed_cells_do_not_pass(tmp_path):

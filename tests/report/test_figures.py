@@ -5,20 +5,24 @@ import pytest
 from matplotlib.colors import to_hex
 from synthetic_runs import learning, scores, write_run
 
-from lspibench.report import figures
-from lspibench.report.measures import Measures, NoData
+from lspibench.common.errors import InputError
+from lspibench.report import drawing, figures
+from lspibench.report.measures import Measures
 from lspibench.report.results import read_run
+from lspibench.report.selecting import NoData
 from lspibench.report.spec import Figure
 
 
 @pytest.fixture
 def drawn(tmp_path, monkeypatch):
-    canvases, png = [], figures.png
-    monkeypatch.setattr(figures, "png", lambda canvas: canvases.append(canvas) or png(canvas))
+    canvases, save = [], drawing.save
+    monkeypatch.setattr(
+        drawing, "save", lambda canvas, _: canvases.append(canvas) or save(canvas, ())
+    )
 
     def drawn(rows, run=None, **figure):
         measures = Measures(read_run(write_run(tmp_path, rows, **run or {})))
-        figures.draw(measures, Figure(title="", **figure), 1, pdf=False)
+        figures.picture(measures, Figure(title="", **figure), 1).draw(())
         return canvases[-1]
 
     return drawn
@@ -27,8 +31,9 @@ def drawn(tmp_path, monkeypatch):
 def test_a_curve_shows_the_mean_every_seed_the_extremes_and_the_paper(drawn):
     rows = scores([1, 2, 6]) + scores([0, 1, 2], size=200)
     canvas = drawn(rows, y="error", seeds=True, extremes=True, marks=[{"x": 200, "y": 7}])
-    heights = [list(line.get_ydata()) for line in canvas.axes[0].lines]
-    assert heights == [[1, 2, 6, 0, 1, 2], [1, 0], [6, 2], [3, 1], [7]]
+    dots, *heights = [list(line.get_ydata()) for line in canvas.axes[0].lines]
+    assert dots[::3] == [1, 2, 6, 0, 1, 2]
+    assert heights == [[1, 0], [6, 2], [3, 1], [7]]
     assert (canvas.axes[0].get_xlabel(), canvas.axes[0].get_ylabel()) == (
         "Training episodes",
         "Error",
@@ -41,7 +46,25 @@ def test_a_series_keeps_its_colour_and_its_name(drawn):
     alone = drawn(learning(names, seeds=2), y="error", where={"series": names[1]})
     first, second = (to_hex(line.get_color()) for line in both.axes[0].lines)
     assert first != second == to_hex(alone.axes[0].lines[0].get_color())
-    assert [entry.get_text() for entry in both.legends[0].texts] == names
+    assert [entry.get_text() for entry in both.legends[0].texts] == ["_first", r"\$x_1\$ \frac"]
+
+
+def test_a_label_is_math_only_if_the_suite_asks(drawn):
+    def label(words, math):
+        run = {"report": {"math": math, "labels": {"error": words}}}
+        return drawn(learning(seeds=2), run, y="error").axes[0].get_ylabel()
+
+    assert label(r"$\lambda$ in $", True) == r"$\lambda$ in \$"
+    assert label(r"$\lambda$", False) == r"\$\lambda\$"
+    with pytest.raises(InputError, match=r"report.labels: .*lamda"):
+        label(r"$\lamda$", True)
+
+
+def test_a_baseline_is_a_level_line(drawn):
+    rows = scores([1, 3]) + scores([3, 5], size=200) + scores([7, 9], "random", size=1)
+    canvas = drawn(rows, y="error", baselines="random")
+    assert [list(line.get_ydata()) for line in canvas.axes[0].lines] == [[2, 4], [8, 8]]
+    assert [entry.get_text() for entry in canvas.legends[0].texts] == ["lspi", "random"]
 
 
 def test_a_heat_map_has_each_mean_in_its_place(drawn):
@@ -82,4 +105,4 @@ def test_default_figures_show_every_swept_setting(tmp_path):
     found = list(figures.defaults(measures))
     assert [(f.kind, f.x) for f in found] == [("curve", "series"), ("curve", "a"), ("heatmap", "a")]
     for figure in found:
-        assert "reduced to" not in figures.draw(measures, figure, 1, pdf=False).caption
+        assert "score is its" not in figures.picture(measures, figure, 1).caption

@@ -1,11 +1,13 @@
 import csv
 import json
 import re
+import shutil
 import subprocess
 import sys
 from html.parser import HTMLParser
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
@@ -14,7 +16,7 @@ from rich.console import Console
 from synthetic_runs import learning, scores, write_run
 
 from lspibench.common.errors import InputError
-from lspibench.report import summary, text, write_report
+from lspibench.report import markup, summary, write_report
 from lspibench.report.results import read_run
 
 NAMES = ["<script>", "a|b", "$x_1", "50% & more", "=1+1", "[red]../../x", "_y $\\z$", "nan"]
@@ -61,14 +63,16 @@ def test_names_stay_text_in_html_and_markdown(odd):
 
 
 def test_names_stay_text_in_latex_csv_paths_and_the_terminal(odd):
-    table = (odd / "latex/table-1.tex").read_text()
+    table = (odd / "latex/table-summary.tex").read_text()
     for name in (r"\textless{}script", r"a\textbar{}b &", r"\$x\_1 &", r"50\% \& more &", "{[}red"):
         assert f"\n{name}" in table
     with (odd / "claims.csv").open() as file:
         claims = [row["claim"] for row in csv.DictReader(file)]
     assert claims == [name.replace("=", "'=") for name in NAMES]
     assert list(read_run(odd).frame["series"].unique()) == NAMES
-    assert all(re.fullmatch(r"run/[a-z/]+(-\d+)?\.\w+", p.as_posix()) for p in contents(odd.parent))
+    assert all(
+        re.fullmatch(r"run/[a-z/]+[a-z\d-]*\.\w+", p.as_posix()) for p in contents(odd.parent)
+    )
     with (console := Console(width=100)).capture() as printed:
         console.print(summary(odd))
     assert all(name in printed.get() for name in NAMES)
@@ -80,7 +84,7 @@ def test_names_stay_text_in_latex_csv_paths_and_the_terminal(odd):
 @example("---")
 @example("&amp;")
 def test_markdown_shows_any_text_as_it_is(words):
-    page = Parsed(MARKDOWN.render(text.markdown(words)))
+    page = Parsed(MARKDOWN.render(markup.markdown(words)))
     assert page.tags <= {"p"}
     assert "".join(page.texts) == " ".join(words.split())
 
@@ -99,11 +103,11 @@ def test_a_fresh_process_writes_the_same_bytes_without_numba(odd):
 
 
 def test_old_figures_go_and_other_files_stay(tmp_path):
-    write_report(write_run(tmp_path, learning(seeds=2)), pdf=True)
+    write_report(write_run(tmp_path, learning(seeds=2)), png=True)
     (tmp_path / "figures/my-own.png").touch()
     write_report(write_run(tmp_path, learning(seeds=2), report={"headline": "steps"}))
     names = {path.name for path in (tmp_path / "figures").iterdir()}
-    assert names == {"figure-1.png", "figure-1.pdf", "my-own.png"}
+    assert names == {"figure-1.svg", "figure-1.png", "my-own.png"}
 
 
 def test_an_unfinished_run_says_what_is_missing(tmp_path):
@@ -163,5 +167,92 @@ def test_a_folder_of_runs_gets_an_index(tmp_path, command):
     assert command("report", tmp_path)[0] == 0
     index = (tmp_path / "index.md").read_text()
     assert "[Made up](a%20%28b%29/report.md)" in index
+    assert "**Not reproduced:** Small.<br>Measured: 13.5 " in index
     assert "1 claim: 1 not reproduced" in index
-    assert (tmp_path / "a (b)/report.html").exists()
+    assert 'href="../index.html"' in (tmp_path / "a (b)/report.html").read_text()
+
+
+def written(directory, rows, **run):
+    """The Markdown of a report that draws nothing."""
+    run["report"] = {"figures": []} | run.get("report", {})
+    write_report(write_run(directory, rows, **run), latex=True)
+    return (directory / "report.md").read_text()
+
+
+def test_a_report_opens_with_its_headline_claims(tmp_path):
+    claims = [
+        {"text": "Minor.", "metric": "error", "above": 0},
+        {"text": "Major.", "metric": "error", "about": 50, "expected": "50", "headline": True},
+    ]
+    opening = written(tmp_path, scores(range(9, 19)), claims=claims).split("### Table 1")[0]
+    assert re.search(r"Not reproduced:\*\* Major.<br>Measured: 13.5 .* Expected: 50", opening)
+    assert "Minor" not in opening
+    assert "2 claims: 1 reproduced, 1 not reproduced." in opening
+
+
+def test_a_suite_that_asks_nothing_is_told_which_series_ends_best(tmp_path):
+    rows = [
+        row
+        for series, errors in {"slow": (9, 1), "early": (2, 2)}.items()
+        for number, error in enumerate(errors, 1)
+        for row in scores([error, error + 1], series, round=number)
+    ]
+    page = written(tmp_path, rows, row_keys=["round"])
+    assert "Error: the best mean of 2 is that of slow, Training episodes = 100." in page
+    assert "| slow | 100 | 1.5 " in page
+    assert "those of the last round" in page
+
+
+def test_one_cell_is_reported_as_such_without_drawing_or_intervals(tmp_path):
+    write_run(tmp_path, scores([1]))
+    script = (
+        "import sys; from lspibench.report import write_report; write_report(sys.argv[1]);"
+        "assert not {'matplotlib', 'scipy'} & set(sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", script, tmp_path], check=True)
+    assert "This run has one seed" in (tmp_path / "report.md").read_text()
+
+
+def test_the_terminal_keeps_every_number_whole_in_80_columns(tmp_path):
+    statistics = ["mean", "median", "iqm"]
+    rows = learning(["a rather long name for a series", "another"], seeds=8)
+    write_run(tmp_path, rows, report={"summary": {"statistics": statistics}})
+
+    def printed(width):
+        with (console := Console(width=width)).capture() as output:
+            console.print(summary(tmp_path))
+        return output.get()
+
+    assert max(map(len, printed(80).splitlines())) <= 80 < max(map(len, printed(400).splitlines()))
+    narrow, wide = (re.findall(r"\[[-\d.,]+, [-\d.,]+]", printed(width)) for width in (80, 400))
+    assert len(wide) > 20
+    assert set(wide) - set(narrow) == set()
+
+
+def test_the_numbers_of_tables_and_figures_are_csv(odd):
+    errors = pd.read_csv(odd / "results.csv").query("size == 800").groupby("series", sort=False)
+    means = errors["steps"].mean().to_numpy()[: len(NAMES) - 1]  # pandas drops "nan".
+    table, figure = (pd.read_csv(odd / f"csv/{name}-1.csv") for name in ("table", "figure"))
+    assert table["Balancing steps"][:-1].tolist() == pytest.approx(means)
+    assert figure.query("size == 800")["value"][:-1].tolist() == pytest.approx(means)
+    assert table["Balancing steps (low)"].tolist() == figure.query("size == 800")["low"].tolist()
+    assert "'=1+1" in set(table["Series"]) & set(figure["series"])
+
+
+def test_latex_has_stable_names_labels_the_best_entry_and_math(tmp_path):
+    rows = scores([1, 3], "a") + scores([1, 2], "b")
+    table = {"title": "Final error", "rows": "series", "best": "series"}
+    report = {"math": True, "labels": {"a": r"TD($\lambda$) at 5$"}, "tables": [table]}
+    page = written(tmp_path, rows, report=report)
+    assert r"| TD(λ) at 5\$ |" in page
+    whole, bare = (tmp_path / f"latex/{form}-final-error.tex" for form in ("table", "tabular"))
+    assert r"\label{tab:final-error}" in whole.read_text()
+    assert "\nTD($\\lambda$) at 5\\$ & 2.0 " in bare.read_text()
+    assert "\nb & \\textbf{1.5" in bare.read_text()
+    assert r"\begin{table}" not in bare.read_text()
+
+    before, copy = whole.read_text(), shutil.copy(whole, tmp_path / "latex/table-mine.tex")
+    written(tmp_path, rows, report=report | {"tables": [{"title": "First"}, table]})
+    assert whole.read_text() == before
+    written(tmp_path, rows, report={"tables": []})
+    assert (whole.exists(), copy.exists()) == (False, True)

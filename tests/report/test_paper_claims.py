@@ -39,7 +39,7 @@ def pendulum(out, seeds, sizes, settings=None, only=("lspi",)):
 
 
 def test_a_small_grid_refutes_six_steps_and_decides_little_else(tmp_path):
-    found = verdicts(pendulum(tmp_path, 5, [50]))
+    found = verdicts(pendulum(tmp_path, 20, [50]))
     six = about(found, "six steps")
     assert six.verdict == "not reproduced"
     assert float(six.measured.split()[0]) == pytest.approx(8.6, abs=0.6)

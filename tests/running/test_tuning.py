@@ -141,3 +141,15 @@ def test_control_is_tuned_by_its_last_round_and_exports_the_choice(tmp_path):
     run = lb.run(suite, tmp_path, 1, report=False, quiet=True)
     assert run.expected == run.done == 12
     assert run.export("learnt")[0].act(lb.domains.chain().model.states).tolist() == [1, 1, 0, 0]
+
+
+def test_the_report_shows_the_choice_its_rivals_and_an_edge(bench):
+    tuned(bench, "peak", '"model.at" = [0.25, 0.5, 1, 1.5]')
+    bench.run(report=True)
+    table = bench.out / "csv/table-3.csv"
+    rows = pd.read_csv(table).fillna("")
+    assert rows["Choice"].tolist() == ["model.at=1", "model.at=1.5"]
+    assert rows["Choice (note)"].tolist() == ["", "at the edge for model.at"]
+    scored = rows[["Its score", "Runner-up", "Worst"]].to_numpy().tolist()
+    assert scored == [[0, -0.5, -0.75], [-0.5, -1, -1.75]]
+    assert "Figure 2. Value by model.at" in (bench.out / "report.md").read_text()
