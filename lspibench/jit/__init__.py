@@ -17,7 +17,7 @@ from typing import Any
 
 from ..plugins.fingerprint import kernel_fingerprint
 
-__all__ = ["Kernel", "kernel"]
+__all__ = ["Kernel", "kernel", "vector_width"]
 
 
 class Kernel:
@@ -48,3 +48,12 @@ class Kernel:
 def kernel(function: Callable[..., Any]) -> Kernel:
     """Compile `function` on its first call. The functions that it calls need no decorator."""
     return Kernel(function)
+
+
+def vector_width() -> int:
+    """How many doubles the processor works on at once. No result may depend on it."""
+    from numba.core.registry import cpu_target
+
+    from . import x86
+
+    return x86.vector_width(cpu_target.target_context)

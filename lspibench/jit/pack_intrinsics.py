@@ -16,9 +16,12 @@ Emit = Callable[..., Any]
 
 
 class PackType(types.Type):
-    def __init__(self, number: Any, element: Any) -> None:
-        super().__init__(f"Pack({number})")
-        self.number, self.vector = number, ir.VectorType(element, packs.WIDTH)
+    def __init__(self, number: Any, element: Any, width: int = packs.WIDTH) -> None:
+        super().__init__(f"Pack({number}, {width})")
+        self.number, self.vector = number, ir.VectorType(element, width)
+
+    def of_width(self, width: int) -> "PackType":
+        return PackType(self.number, self.vector.element, width)
 
 
 FLOATS, WHOLE = PackType(types.float64, ir.DoubleType()), PackType(types.int32, cgutils.int32_t)
@@ -37,8 +40,10 @@ def _shuffle(builder: Any, vector: Any, order: list[int]) -> Any:
 
 def _kind_for(emits: dict[PackType, Emit], args: Any) -> PackType | None:
     """The first kind of pack among `emits` that holds all these packs and numbers."""
-    for kind in emits:
-        numbers = types.Integer if kind == WHOLE else types.Number | types.Boolean
+    width = next((arg.vector.count for arg in args if isinstance(arg, PackType)), packs.WIDTH)
+    for full in emits:
+        kind = full.of_width(width)
+        numbers = types.Integer if full == WHOLE else types.Number | types.Boolean
         if all(arg == kind or isinstance(arg, numbers) for arg in args):
             return kind
     return None
@@ -55,9 +60,9 @@ def _lowered(emits: dict[PackType, Emit]) -> Emit:
                 return value
             number = context.cast(builder, value, given, kind.number)
             first = builder.insert_element(kind.vector(None), number, cgutils.int32_t(0))
-            return _shuffle(builder, first, [0] * packs.WIDTH)
+            return _shuffle(builder, first, [0] * kind.vector.count)
 
-        return emits[kind](builder, *map(widen, args, signature.args))
+        return emits[kind.of_width(packs.WIDTH)](builder, *map(widen, args, signature.args))
 
     return codegen
 
@@ -80,7 +85,7 @@ def _llvm(name: str) -> Emit:
     def emit(builder: Any, *args: Any) -> Any:
         vector = args[0].type
         kind = ir.FunctionType(vector, [vector] * len(args))
-        symbol = f"llvm.{name}.v{packs.WIDTH}{vector.element.intrinsic_name}"
+        symbol = f"llvm.{name}.v{vector.count}{vector.element.intrinsic_name}"
         return builder.call(cgutils.get_or_insert_function(builder.module, kind, symbol), args)
 
     return emit
@@ -127,15 +132,26 @@ def _address(context: Any, builder: Any, kind: Any, array: Any, index: Any, poin
     return builder.bitcast(builder.gep(data, [index], inbounds=True), pointee.as_pointer())
 
 
-@intrinsic
-def _load(typing_context: Any, array: Any, index: Any) -> Any:
-    kind: Any = _kind_in(array)
-
+def _loading(array: Any, kind: PackType) -> Emit:
     def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         address = _address(context, builder, array, args[0], args[1], kind.vector)
         return builder.load(address, align=kind.number.bitwidth // 8)
 
-    return kind and (kind(array, types.intp), codegen)
+    return codegen
+
+
+@intrinsic
+def _load(typing_context: Any, array: Any, index: Any) -> Any:
+    kind: Any = _kind_in(array)
+    return kind and (kind(array, types.intp), _loading(array, kind))
+
+
+@intrinsic(prefer_literal=True)
+def _load_part(typing_context: Any, array: Any, index: Any, width: Any) -> Any:
+    if _kind_in(array) != FLOATS or not isinstance(width, types.IntegerLiteral):
+        return None
+    kind = FLOATS.of_width(width.literal_value)
+    return kind(array, types.intp, width), _loading(array, kind)
 
 
 @intrinsic
@@ -149,6 +165,7 @@ def _item(typing_context: Any, array: Any, index: Any) -> Any:
 @intrinsic
 def _store(typing_context: Any, array: Any, index: Any, pack: Any) -> Any:
     kind: Any = _kind_in(array)
+    kind = kind and kind.of_width(pack.vector.count)
 
     def codegen(context: Any, builder: Any, signature: Any, args: Any) -> None:
         address = _address(context, builder, array, args[0], args[1], kind.vector)
@@ -173,7 +190,7 @@ def _define_operator(function: Any, emits: dict[PackType, Emit]) -> None:
 
 
 def _define_unary(function: Any, emits: dict[PackType, Emit]) -> None:
-    type_callable(function)(lambda context: lambda a: a if a in emits else None)
+    type_callable(function)(lambda context: lambda a: a if _kind_for(emits, [a]) == a else None)
     lower_builtin(function, PackType)(_lowered(emits))
 
 
@@ -196,6 +213,7 @@ _define_unary(operator.invert, {WHOLE: lambda builder, a: builder.xor(a, WHOLE.v
 
 INTRINSICS: dict[Any, Any] = {
     packs.load: _load,
+    packs.load_part: _load_part,
     packs.item: _item,
     packs.store: _store,
     packs.splat: _operation({FLOATS: lambda builder, a: a}),

@@ -35,13 +35,18 @@ def load(array: np.ndarray, index: int) -> Pack:
     return array.reshape(-1)[index : index + WIDTH].copy()
 
 
+def load_part(array: np.ndarray, index: int, width: int) -> Pack:
+    """A pack of floats, of a constant `width`. It combines with numbers, and with its like."""
+    return array.reshape(-1)[index : index + width].copy()
+
+
 def item(array: np.ndarray, index: int) -> float:
     """One item, without Numba's test for an index that counts from the end."""
     return float(array.reshape(-1)[index])
 
 
 def store(array: np.ndarray, index: int, pack: Pack) -> None:
-    array.reshape(-1)[index : index + WIDTH] = pack
+    array.reshape(-1)[index : index + len(pack)] = pack
 
 
 def splat(x: float) -> Pack:

@@ -1,8 +1,8 @@
-"""The kernel of Q-learning: one pass through stored features, for one fit or for a pack of fits.
+"""The kernel of Q-learning: one pass through stored features, for one fit or for several.
 
-One fit is vectorised along its features. Fits to prefixes of the same samples run side by side
-instead, each in one place of a pack: they share the features and the action, and need no sum across
-a vector. Both ways do the same arithmetic in the same order, so they give the same bits.
+With a narrow basis, fits to prefixes of the same samples run side by side, each in one place of a
+pack. They share the features and the action, and nothing is summed across a pack, so a fit does not
+depend on the others. A wide basis takes one fit at a time, vectorised along its features.
 """
 
 import math
@@ -12,13 +12,25 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..jit import packs
-from ..jit.primitives import fma
+from ..jit.primitives import fma, table
 from .choice import make_is_legal
 from .features import Features, row_width
 
 # Replay overshoots to 1e22 and recovers, so it stops only for a step that is about to overflow.
 _OVERFLOW = 1e290
-Number = Any  # A float for one fit, or a pack with a place for each fit.
+_NARROW = 32  # Features. With more, a single fit would lose too much by not being vectorised.
+_TOGETHER = 8  # Actions whose sums fit in the registers.
+# Both take the weights and the stored features, each with the index at which an action's begin.
+# `q` writes to its last argument. `update` also takes the gains, and a pack of steps.
+Q = Callable[..., None]
+Update = Callable[..., None]
+
+
+class _Steps(NamedTuple):
+    """How far apart the weights of two actions are, and their features."""
+
+    block: int
+    variant: int
 
 
 class Fits(NamedTuple):
@@ -41,131 +53,138 @@ class Fits(NamedTuple):
     slowing: np.ndarray
 
 
+def is_narrow(basis: Features) -> bool:
+    """Whether fits to this basis can run side by side."""
+    return not basis.active and basis.size <= _NARROW
+
+
 def make_pass(basis: Features, n_actions: int, masked: bool, places: int) -> Callable[..., None]:
-    """`run(fits, stored, outcomes, discount)` makes one pass for `places` fits: 1, or a pack.
+    """`run(fits, stored, outcomes, discount)` makes one pass for `places` fits.
 
     `stored` has the samples' features, and `outcomes` their actions, rewards and next legal flags.
     """
     pitch, is_legal = packs.padded(row_width(basis)), make_is_legal(masked)
-    load: Callable[..., Number] = packs.item
-    store: Callable[..., None] = _store_item
-    multiply_add: Callable[..., Number] = fma
-    select_less: Callable[..., Number] = _select_less
-    number: Callable[[float], Number] = float
-    if places > 1:
-        load, store, number = packs.load, packs.store, packs.splat
-        multiply_add, select_less = packs.fma, packs.select_less
-        q, update = _side_by_side(basis.size)
-    else:
-        q, update = _sparse(basis.active) if basis.active else _dense(pitch)
     # An action picks its block of weights, or else its own row of features.
-    block, variant, stride = packs.padded(basis.size) * places, 0, pitch
+    steps, stride = _Steps(packs.padded(basis.size) * places, 0), pitch
     if basis.n_actions:
-        block, variant, stride = 0, pitch, n_actions * pitch
+        steps, stride = _Steps(0, pitch), n_actions * pitch
+    block, variant = steps
+    # Few actions are valued together, so that each feature is loaded once.
+    batch = n_actions if is_narrow(basis) and n_actions <= _TOGETHER and not masked else 1
+    if is_narrow(basis):
+        one_q, update = _narrow_q(basis.size, places, 1, steps), _narrow_update(basis.size, places)
+        batch_q = one_q if batch == 1 else _narrow_q(basis.size, places, batch, steps)
+    else:
+        one_q, update = _sparse(basis.active) if basis.active else _wide(pitch)
+        batch_q = one_q
+
+    def load(array: np.ndarray, row: int) -> packs.Pack:
+        return packs.load_part(array, row * places, places)
 
     def run(fits: Fits, stored: Any, outcomes: Any, discount: float) -> None:
-        (table, here, there), (actions, rewards, legal) = stored, outcomes
-        w, length = fits.weights, load(fits.lengths, 0)
-        start, slowing = load(fits.start, 0), load(fits.slowing, 0)
+        (features, here, there), (actions, rewards, legal) = stored, outcomes
+        w, length, start, slowing = fits.weights, load(fits.lengths, 0), fits.start, fits.slowing
+        q, zero = table(n_actions, places), length * 0.0
         for i in range(len(actions)):
-            best = number(0.0)
+            action = actions[i]
+            weights, phi = action * block, here[i] * stride + action * variant
+            # `q` still holds the values of the last next state, of which one action's has changed.
+            if (
+                masked
+                or i == 0
+                or here[i] != there[i - 1]
+                or block * (action - actions[i - 1]) == 0
+            ):
+                one_q(w, weights, features, phi, q[action])
+            error, best = rewards[i] - load(q, action), zero
             if there[i] >= 0:
-                best = number(-math.inf)
+                best = zero - math.inf
+                for a in range(0, n_actions, batch):
+                    if is_legal(legal[i], a):
+                        batch_q(w, a * block, features, there[i] * stride + a * variant, q[a])
                 for a in range(n_actions):
                     if is_legal(legal[i], a):
-                        value = q(w, a * block, table, there[i] * stride + a * variant)
-                        value += load(fits.offsets, a * places)
-                        best = select_less(best, value, value, best)
+                        best = packs.maximum(load(q, a) + load(fits.offsets, a), best)
                 if masked:  # If no legal action has a sample, Q is still 0.
-                    best = select_less(-math.inf, best, best, 0.0)
-            weights, phi = actions[i] * block, here[i] * stride + actions[i] * variant
-            error = multiply_add(discount, best, rewards[i] - q(w, weights, table, phi))
-            step = select_less(i, length, error * (1 / multiply_add(slowing, i, start)), 0.0)
-            size = select_less(0.0, step, step, -step)
-            length = select_less(size, _OVERFLOW, length, 0.0)
-            update(w, weights, table, phi, fits.gains, select_less(size, _OVERFLOW, step, 0.0))
-        store(fits.lengths, 0, length)
+                    best = packs.select_less(-math.inf, best, best, 0.0)
+            rate = 1 / packs.fma(load(slowing, 0), i, load(start, 0))
+            step = packs.select_less(i, length, packs.fma(discount, best, error) * rate, 0.0)
+            length = packs.select_less(packs.abs(step), _OVERFLOW, length, 0.0)
+            step = packs.select_less(packs.abs(step), _OVERFLOW, step, 0.0)
+            update(w, weights, features, phi, fits.gains, step)
+        packs.store(fits.lengths, 0, length)
 
     return run
 
 
-def _store_item(array: np.ndarray, index: int, value: float) -> None:
-    array[index] = value
+def _narrow_q(size: int, places: int, count: int, steps: _Steps) -> Q:
+    """Q of `count` actions in a row. Even and odd features are summed apart, to halve the wait."""
+    (block, variant), rows = steps, 2 * count
+
+    def q(w: np.ndarray, weights: int, features: np.ndarray, phi: int, out: np.ndarray) -> None:
+        sums = table(rows, places)
+        for j in range(size):
+            for a in range(count):
+                weight = packs.load_part(w, weights + a * block + j * places, places)
+                feature, at = packs.item(features, phi + a * variant + j), (2 * a + j % 2) * places
+                if j < 2:
+                    packs.store(sums, at, weight * feature)
+                else:
+                    total = packs.load_part(sums, at, places)
+                    packs.store(sums, at, packs.fma(weight, feature, total))
+        for a in range(count):
+            total = packs.load_part(sums, 2 * a * places, places)
+            if size > 1:
+                total += packs.load_part(sums, (2 * a + 1) * places, places)
+            packs.store(out, a * places, total)
+
+    return q
 
 
-def _select_less(a: float, b: float, x: float, y: float) -> float:
-    return x if a < b else y
-
-
-def _dense(pitch: int) -> tuple[Callable[..., Number], Callable[..., None]]:
-    """`q` and `update` of one fit. `block` and `phi` say where its weights and features begin."""
-
-    def q(w: np.ndarray, block: int, table: np.ndarray, phi: int) -> Number:
-        total = packs.load(w, block) * packs.load(table, phi)
-        for k in range(packs.WIDTH, pitch, packs.WIDTH):
-            total = packs.fma(packs.load(w, block + k), packs.load(table, phi + k), total)
-        return packs.total(total)
-
+def _narrow_update(size: int, places: int) -> Update:
     def update(
-        w: np.ndarray, block: int, table: np.ndarray, phi: int, gains: np.ndarray, step: Number
-    ) -> None:
-        for k in range(0, pitch, packs.WIDTH):
-            direction = packs.load(gains, k) * packs.load(table, phi + k)
-            packs.store(w, block + k, packs.fma(step, direction, packs.load(w, block + k)))
-
-    return q, update
-
-
-def _side_by_side(size: int) -> tuple[Callable[..., Number], Callable[..., None]]:
-    """`q` and `update` of a pack of fits, whose sums follow the order of `_dense`."""
-    pitch = packs.padded(size)
-
-    def part(w: np.ndarray, block: int, table: np.ndarray, phi: int, first: int) -> Number:
-        """The sum over every eighth feature from `first` on."""
-        if first >= size:
-            return packs.splat(-0.0)  # Adding this costs nothing.
-        total = packs.load(w, block + first * packs.WIDTH) * packs.item(table, phi + first)
-        for skipped in range(packs.WIDTH, pitch, packs.WIDTH):
-            j = first + skipped
-            if j < size:
-                weight = packs.load(w, block + j * packs.WIDTH)
-                total = packs.fma(weight, packs.item(table, phi + j), total)
-        return total
-
-    def half(w: np.ndarray, block: int, table: np.ndarray, phi: int, first: int) -> Number:
-        low = part(w, block, table, phi, first) + part(w, block, table, phi, first + 4)
-        return low + (part(w, block, table, phi, first + 2) + part(w, block, table, phi, first + 6))
-
-    def q(w: np.ndarray, block: int, table: np.ndarray, phi: int) -> Number:
-        return half(w, block, table, phi, 0) + half(w, block, table, phi, 1)
-
-    def update(
-        w: np.ndarray, block: int, table: np.ndarray, phi: int, gains: np.ndarray, step: Number
+        w: np.ndarray, weights: int, features: np.ndarray, phi: int, gains: np.ndarray, step: Any
     ) -> None:
         for j in range(size):
-            direction = packs.load(gains, j * packs.WIDTH) * packs.item(table, phi + j)
-            index = block + j * packs.WIDTH
-            packs.store(w, index, packs.fma(step, direction, packs.load(w, index)))
+            direction = packs.load_part(gains, j * places, places) * packs.item(features, phi + j)
+            weight = packs.load_part(w, weights + j * places, places)
+            packs.store(w, weights + j * places, packs.fma(step, direction, weight))
+
+    return update
+
+
+def _wide(pitch: int) -> tuple[Q, Update]:
+    def q(w: np.ndarray, weights: int, features: np.ndarray, phi: int, out: np.ndarray) -> None:
+        total = packs.load(w, weights) * packs.load(features, phi)
+        for k in range(packs.WIDTH, pitch, packs.WIDTH):
+            total = packs.fma(packs.load(w, weights + k), packs.load(features, phi + k), total)
+        out[0] = packs.total(total)
+
+    def update(
+        w: np.ndarray, weights: int, features: np.ndarray, phi: int, gains: np.ndarray, step: Any
+    ) -> None:
+        for k in range(0, pitch, packs.WIDTH):
+            direction = packs.load(gains, k) * packs.load(features, phi + k)
+            moved = packs.fma(packs.total(step), direction, packs.load(w, weights + k))
+            packs.store(w, weights + k, moved)
 
     return q, update
 
 
-def _sparse(active: int) -> tuple[Callable[..., Number], Callable[..., None]]:
-    """`q` and `update` of one fit to sparse features."""
-
-    def q(w: np.ndarray, block: int, table: np.ndarray, phi: int) -> Number:
+def _sparse(active: int) -> tuple[Q, Update]:
+    def q(w: np.ndarray, weights: int, features: np.ndarray, phi: int, out: np.ndarray) -> None:
         total = 0.0
         for k in range(active):
-            weight = packs.item(w, block + int(packs.item(table, phi + active + k)))
-            total = fma(weight, packs.item(table, phi + k), total)
-        return total
+            weight = packs.item(w, weights + int(packs.item(features, phi + active + k)))
+            total = fma(weight, packs.item(features, phi + k), total)
+        out[0] = total
 
     def update(
-        w: np.ndarray, block: int, table: np.ndarray, phi: int, gains: np.ndarray, step: Number
+        w: np.ndarray, weights: int, features: np.ndarray, phi: int, gains: np.ndarray, step: Any
     ) -> None:
         for k in range(active):
-            j = int(packs.item(table, phi + active + k))
-            direction = packs.item(gains, j) * packs.item(table, phi + k)
-            w.flat[block + j] = fma(step, direction, w.flat[block + j])
+            j = int(packs.item(features, phi + active + k))
+            direction = packs.item(gains, j) * packs.item(features, phi + k)
+            w.flat[weights + j] = fma(packs.total(step), direction, w.flat[weights + j])
 
     return q, update

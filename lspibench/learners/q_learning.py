@@ -9,15 +9,12 @@ from ..common.errors import InputError
 from ..core.basis import Basis
 from ..core.policy import Policy
 from ..core.samples import Samples
-from ..jit import kernel, packs
-from ..jit.primitives import UNROLL
-from ..kernels.replay import Fits, make_pass
+from ..jit import kernel, packs, vector_width
+from ..kernels.replay import Fits, is_narrow, make_pass
 from .design import Design
 from .iteration import Iterates
 from .lspi import Iterations
 from .stored import Stored, store_features
-
-_WORTH_A_PACK = 2.0  # A pass of a pack of fits takes as long as about this many passes of one.
 
 
 @checked
@@ -55,13 +52,10 @@ def on_prefixes(
     designs = [whole, *(Design(each, basis, features=whole.features) for each in sample_sets[1:])]
     stored, lengths = store_features(whole), [len(samples) for samples in sample_sets]
     gains = _normalising_gains(stored, basis, lengths) if normalise else [1.0] * len(designs)
-    narrow = not basis.active and basis.size <= UNROLL
+    width, steps = vector_width() if is_narrow(basis) else 1, (first_step, last_step)
     policies: list[Policy] = []
-    while (first := len(policies)) < len(designs):
-        group = slice(first, first + packs.WIDTH)
-        if not narrow or sum(lengths[group]) < _WORTH_A_PACK * lengths[first]:
-            group = slice(first, first + 1)
-        steps = first_step, last_step
+    for first in range(0, len(designs), width):
+        group = slice(first, first + width)
         policies += _replay(designs[group], stored, gains[group], discount, passes, steps)
     return policies
 
@@ -74,9 +68,9 @@ def _replay(
     passes: int,
     steps: tuple[float, float],
 ) -> list[Policy]:
-    """One fit, or up to a pack of them side by side."""
+    """One fit, or up to a register of them side by side."""
     samples, basis, (first_step, last_step) = designs[0].samples, designs[0].basis, steps
-    count, places = len(samples), 1 if len(designs) == 1 else packs.WIDTH
+    count, places = len(samples), 1 if len(designs) == 1 else vector_width()
     legal = np.empty((count, 0), bool) if samples.next_legal is None else samples.next_legal
     outcomes = samples.actions, samples.rewards, legal
     run = kernel(make_pass(basis, samples.n_actions, bool(legal.size), places))
