@@ -15,4 +15,8 @@ def rollout_kernel(domain, policy, count=1, horizon=1):
     height = rollouts.STATE + len(domain.state_names) + len(domain.tracked)
     tables = np.empty((0, 2)), np.zeros((height, count)), np.zeros((height, 64))
     settings = rollouts.Settings(w, horizon, 0.0, 0.0)
-    return kernel(rollouts.make_rollouts(domain, choose)), (settings, keys, *tables)
+    return kernel(rollouts.make_rollouts(domain, choose, rollouts.Variant())), (
+        settings,
+        keys,
+        *tables,
+    )

@@ -114,18 +114,6 @@ def _store(typing_context: Any, array: Any, values: Any) -> Any:
     return (types.void(array, values), codegen) if isinstance(values, types.BaseTuple) else None
 
 
-@intrinsic(prefer_literal=True)
-def _copy_if(typing_context: Any, condition: Any, target: Any, source: Any, count: Any) -> Any:
-    def codegen(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        targets = _pointers(context, builder, target, args[1], count.literal_value)
-        sources = _pointers(context, builder, source, args[2], count.literal_value)
-        for to, origin in zip(targets, sources, strict=True):
-            old = builder.fadd(builder.load(to), ir.DoubleType()(0.0))
-            builder.store(builder.select(args[0], builder.load(origin), old), to)
-
-    return types.void(types.boolean, target, source, count), codegen
-
-
 @intrinsic
 def _each_lane(typing_context: Any, body: Any, count: Any, args: Any) -> Any:
     # An unsigned index never counts from the end, so LLVM can see that its addresses are regular.
@@ -215,7 +203,6 @@ INTRINSICS: dict[Any, Any] = {
     primitives.beyond: beyond,
     primitives.table: _table,
     primitives.load: _load,
-    primitives.copy_if: _copy_if,
     primitives.store: _store,
     primitives.each_lane: _each_lane,
 }

@@ -70,15 +70,6 @@ def store(array: np.ndarray, values: Sequence[float]) -> None:
     array[: len(values)] = values
 
 
-def copy_if(condition: bool, target: np.ndarray, source: np.ndarray, count: int) -> None:
-    """Copy the first `count` items if the condition holds. Otherwise only -0.0 becomes 0.0.
-
-    LLVM turns the ordinary spelling into masked stores, which are slow on AMD's AVX2 processors.
-    Adding zero hides from it that the other choice is what stands there already.
-    """
-    target[:count] = source[:count] if condition else target[:count] + 0.0
-
-
 def each_lane(body: Callable[..., None], count: int, args: tuple[Any, ...]) -> None:
     """Call `body(lane, *args)` for `count` lanes, as vector code where it can be.
 

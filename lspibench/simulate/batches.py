@@ -99,6 +99,6 @@ def _make_masks(mask: Callable[..., float]) -> Callable[..., None]:
 def _make_tracks(track: Callable[..., float]) -> Callable[..., None]:
     def tracks(tracked: np.ndarray, states: np.ndarray, t: np.ndarray, faulty: np.ndarray) -> None:
         for i in range(len(states)):
-            faulty[i] = math.isnan(track(tracked[i], states[i], t[i], True))
+            faulty[i] = math.isnan(track(tracked[i], states[i], t[i]))
 
     return tracks

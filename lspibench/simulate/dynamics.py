@@ -11,7 +11,7 @@ import numpy as np
 
 from ..common.streams import uniform
 from ..core.domain import Domain, between
-from ..jit.primitives import copy_if, load, store, table
+from ..jit.primitives import load, store, table
 from ..kernels.forms import make_keep, make_spell
 from .noise import BOX, make_noise
 
@@ -68,18 +68,20 @@ def make_mask(domain: Domain) -> Callable[[np.ndarray, np.ndarray], float]:
     return mask if domain.masked else unmasked
 
 
-def make_track(domain: Domain) -> Callable[[np.ndarray, np.ndarray, int, bool], float]:
-    """`track(tracked, state, t, running)` updates `tracked`, unless that would make a NaN."""
+def make_track(domain: Domain) -> Callable[[np.ndarray, np.ndarray, int], float]:
+    """`track(tracked, state, t)` updates `tracked`, unless that would make a NaN."""
     own, count, dimension = domain.track, len(domain.tracked), len(domain.state_names)
     spell, numbers = make_spell(domain.form, dimension), ~np.isnan(domain.tracked)
     doubted = 0 if domain.built_in else count
 
-    def track(tracked: np.ndarray, state: np.ndarray, t: int, running: bool) -> float:
+    def track(tracked: np.ndarray, state: np.ndarray, t: int) -> float:
         old, row, sound = load(tracked, count), table(1, count)[0], True
         store(row, own(old, spell(state, table(1, dimension)[0]), float(t)))
         for k in range(doubted):
             sound &= not (numbers[k] and math.isnan(row[k]))
-        copy_if(running & sound, tracked, row, count)
+        # Adding zero keeps LLVM from making masked stores, which are slow on AMD's AVX2 processors.
+        for k in range(count):
+            tracked[k] = (row[k] if sound else tracked[k]) + 0.0
         return -0.0 if sound else math.nan
 
     return track

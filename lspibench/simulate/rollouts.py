@@ -10,8 +10,8 @@ import numpy as np
 from ..core.basis import Basis
 from ..core.domain import Domain
 from ..core.policy import Policy
-from ..jit import Kernel, kernel
-from ..jit.primitives import copy_if, each_lane, from_bits, store, table, to_bits
+from ..jit import Kernel, kernel, packs
+from ..jit.primitives import BLOCK, each_lane, from_bits, store, table, to_bits
 from ..kernels.choice import Choose, make_greedy
 from ..kernels.features import FeatureMap
 from ..kernels.lanes import LANES, PITCH
@@ -20,10 +20,10 @@ from .audit import Visits, audit, explain_failure
 from .noise import make_explore, make_noise
 from .plan import EpisodePlan, Totals, for_kernels
 
-# Rows of the table of lanes. What the domain tracks follows the state.
+# Rows of the table of lanes. The state is followed by what the domain tracks, and then by the
+# state before the last step.
 STEPS, RETURN, DISCOUNTED, FATE, OWNER, KEY, ACTION, CHECK, STATE = range(9)
-RUNNING, TERMINATED, FAULTY = 1.0, 0.0, -1.0
-_STRETCH = 16  # Steps between sweeps for finished lanes.
+RUNNING, TERMINATED, FAULTY = 0.0, 1.0, 2.0
 _NEGLIGIBLE = 1e-280  # A weight of a reward that went on shrinking would be subnormal, and slow.
 # The audit sees a lane at steps 1, 2, 4 and so on, one at the horizon, and a few as they end.
 _TIMED, _ENDED = 36, 4
@@ -38,52 +38,58 @@ class Settings(NamedTuple):
     discount: float
 
 
-def make_rollouts(
-    domain: Domain, choose: Choose, exploring: bool = False, discounting: bool = False
-) -> Callable[..., None]:
+class Variant(NamedTuple):
+    """What a kernel is compiled for. A `single` rollout is quicker in scalar code."""
+
+    exploring: bool = False
+    discounting: bool = False
+    single: bool = False
+
+
+def make_rollouts(domain: Domain, choose: Choose, variant: Variant) -> Callable[..., None]:
     """`rollouts(settings, keys, starts, out, seen)` fills a column of `out` for each of the keys.
 
-    `starts` has a row for each key, or none. `seen` gets columns to audit.
+    `starts` has a row for each key, or none. `seen` gets columns to audit. A column has the state
+    from which the last step was taken.
     """
     reset, step = dynamics.make_begin(domain, "reset"), dynamics.make_step(domain)
     mask, track = dynamics.make_mask(domain), dynamics.make_track(domain)
     noise, explore = make_noise(domain.draws), make_explore(domain.n_actions, domain.masked)
     dimension, n_actions, initial = len(domain.state_names), domain.n_actions, domain.tracked
-    TRACKED, height = STATE + dimension, STATE + dimension + len(initial)
+    TRACKED, BEFORE = STATE + dimension, STATE + dimension + len(initial)
+    height, (exploring, discounting, single) = BEFORE + dimension, variant
+    for_lanes: Callable[..., None] = _first_lane if single else each_lane
+    lanes, pitch, block = (1, 1, 1) if single else (LANES, PITCH, BLOCK)
     # A plug-in's step may be undefined for the action of a lane that is at fault.
     guarded = domain.masked
 
     def decide(i: int, z: np.ndarray, w: np.ndarray, t: int, epsilon: float) -> None:
-        state, running, legal = z[STATE:, i], z[FATE, i] > 0, table(1, n_actions)[0]
-        check = track(z[TRACKED:, i], state, t, running) + mask(state, legal)
+        state, legal = z[STATE:, i], table(1, n_actions)[0]
+        check = track(z[TRACKED:, i], state, t) + mask(state, legal)
         action, chosen = choose(state, w, legal)
         if exploring:
             action = explore(np.uint64(to_bits(z[KEY, i])), t + 1, action, legal, epsilon)[0]
-        z[STEPS, i] += 1.0 if running else 0.0
         z[ACTION, i], z[CHECK, i] = from_bits(action), check + chosen
 
     def advance(i: int, z: np.ndarray, t: int, weight: float) -> None:
-        running, following = z[FATE, i] > 0, table(1, dimension)[0]
+        for d in range(dimension):
+            z[BEFORE + d, i] = z[STATE + d, i]
         if guarded and not abs(z[CHECK, i]) < math.inf:
-            z[FATE, i] = FAULTY if running else z[FATE, i]
+            z[FATE, i] = FAULTY
             return
         # The clamp lets LLVM drop the bounds checks of a plug-in's tables of actions.
         action = min(max(to_bits(z[ACTION, i]), 0), n_actions - 1)
         u = noise(np.uint64(to_bits(z[KEY, i])), t + 1, 0)
-        reward, terminated, check = step(z[STATE:, i], action, u, following)
+        reward, terminated, check = step(z[BEFORE:, i], action, u, z[STATE:, i])
         sound = abs(z[CHECK, i] + check) < math.inf
-        fate = (TERMINATED if terminated else RUNNING) if sound else FAULTY
-        fate = fate if running else z[FATE, i]
-        # A finished lane keeps its last live state: `step` may be undefined past the end.
-        copy_if(fate > 0, z[STATE:, i], following, dimension)
-        z[RETURN, i] += reward if running else 0.0
+        z[FATE, i] = (TERMINATED if terminated else RUNNING) if sound else FAULTY
+        z[RETURN, i] += reward
         if discounting:
-            z[DISCOUNTED, i] += weight * reward if running else 0.0
-        z[FATE, i] = fate
+            z[DISCOUNTED, i] += weight * reward
 
     def begin(i: int, z: np.ndarray, key: Any, starts: np.ndarray, owner: int) -> None:
-        z[STEPS, i], z[RETURN, i], z[DISCOUNTED, i], z[FATE, i] = 0.0, 0.0, 0.0, RUNNING
-        z[OWNER, i], z[KEY, i] = owner, from_bits(key)
+        z[RETURN, i], z[DISCOUNTED, i], z[FATE, i] = 0.0, 0.0, RUNNING
+        z[OWNER, i], z[KEY, i], z[ACTION, i] = owner, from_bits(key), 0.0
         store(z[TRACKED:, i], initial)
         if len(starts):
             for d in range(dimension):
@@ -91,37 +97,65 @@ def make_rollouts(
         else:
             reset(key, starts, z[STATE:, i])
         for d in range(dimension):
+            z[BEFORE + d, i] = z[STATE + d, i]
             z[FATE, i] = z[FATE, i] if math.isfinite(z[STATE + d, i]) else FAULTY
 
     def copy(source: np.ndarray, i: int, target: np.ndarray, j: int) -> None:
         for row in range(len(target)):
             target[row, j] = source[row, i]
 
+    def spare(live: int) -> range:
+        """The lanes that fill the last block. They repeat lane 0, so that `step` is defined."""
+        return range(live, -(-live // block) * block)
+
+    def retire(z: np.ndarray, live: int, t: int, everyone: bool, out: np.ndarray) -> int:
+        """Move the finished rollouts to `out`, pack the rest, and count them."""
+        for i in range(live - 1, -1, -1):
+            if everyone or z[FATE, i] != RUNNING:
+                live, owner = live - 1, int(z[OWNER, i])
+                copy(z, i, out, owner)
+                out[STEPS, owner] = t
+                for d in range(dimension):
+                    out[STATE + d, owner] = z[BEFORE + d, i]
+                copy(z, live, z, i)
+        for i in spare(live):
+            copy(z, 0, z, i)
+        return live
+
+    def some_finished(z: np.ndarray, live: int) -> bool:
+        fates = packs.load_part(z, FATE * pitch, block)
+        for i in range(block, live, block):
+            fates += packs.load_part(z, FATE * pitch + i, block)
+        return packs.total(fates) != RUNNING
+
     def rollouts(
         settings: Any, keys: np.ndarray, starts: np.ndarray, out: np.ndarray, seen: np.ndarray
     ) -> None:
-        (w, horizon, epsilon, discount), z = settings, table(height, PITCH)
-        for base in range(0, keys.size, LANES):
-            live, t, weight, due, slot = min(LANES, keys.size - base), 0, 1.0, 1, 0
-            for i in range(LANES):  # Spare lanes repeat the last rollout.
-                owner = base + min(i, live - 1)
-                begin(i, z, keys[owner], starts, owner)
-            while live:
-                for _ in range(min(_STRETCH, horizon - t)):
-                    each_lane(decide, live, (z, w, t, epsilon))
-                    if t + 1 == due:
-                        copy(z, slot % live, seen, slot)
-                        due, slot = min(2 * due, horizon), slot + 1
-                    each_lane(advance, live, (z, t, weight))
-                    t, weight = t + 1, weight * discount if weight > _NEGLIGIBLE else 0.0
-                for i in range(live - 1, -1, -1):  # Retire the finished, and pack the rest.
-                    if t >= horizon or z[FATE, i] != RUNNING:
-                        live -= 1
-                        copy(z, i, out, int(z[OWNER, i]))
-                        for row in range(height):
-                            z[row, i] = z[row, live]
+        (w, horizon, epsilon, discount), z = settings, table(height, pitch)
+        for base in range(0, keys.size, lanes):
+            live, t, weight, due, slot = min(lanes, keys.size - base), 0, 1.0, 1, 0
+            for i in range(live):
+                begin(i, z, keys[base + i], starts, base + i)
+            while True:
+                if t == 0 or t == horizon or some_finished(z, live):
+                    live = retire(z, live, t, t == horizon, out)
+                    if live == 0:
+                        break
+                for_lanes(decide, live, (z, w, t, epsilon))
+                for i in spare(live):  # A policy that is not vectorised has skipped them.
+                    z[ACTION, i], z[CHECK, i] = z[ACTION, 0], z[CHECK, 0]
+                if t + 1 == due:
+                    copy(z, slot % live, seen, slot)
+                    seen[STEPS, slot] = due
+                    due, slot = min(2 * due, horizon), slot + 1
+                for_lanes(advance, live, (z, t, weight))
+                t, weight = t + 1, weight * discount if weight > _NEGLIGIBLE else 0.0
 
     return rollouts
+
+
+def _first_lane(body: Callable[..., None], count: int, args: tuple[Any, ...]) -> None:
+    body(0, *args)
 
 
 def roll_out(domain: Domain, plan: EpisodePlan) -> Totals:
@@ -155,17 +189,17 @@ def _kernel(domain: Domain, plan: EpisodePlan, choose: Choose) -> Kernel:
 
     A plug-in may have been edited since the last call.
     """
-    options = plan.chance > 0, plan.discount is not None
+    variant = Variant(plan.chance > 0, plan.discount is not None, len(plan.keys) == 1)
     if domain.built_in and isinstance(plan.policy, Policy) and plan.policy.basis.recipe:
-        return _built_in_kernel(domain, plan.policy.basis, *options)
-    return kernel(make_rollouts(domain, choose, *options))
+        return _built_in_kernel(domain, plan.policy.basis, variant)
+    return kernel(make_rollouts(domain, choose, variant))
 
 
 @lru_cache(4)
-def _built_in_kernel(domain: Domain, basis: Basis, exploring: bool, discounting: bool) -> Kernel:
+def _built_in_kernel(domain: Domain, basis: Basis, variant: Variant) -> Kernel:
     features = FeatureMap(basis, np.array(domain.examples), np.zeros(1, np.int64))
     greedy = make_greedy(features, domain.n_actions, domain.masked)
-    return kernel(make_rollouts(domain, greedy, exploring, discounting))
+    return kernel(make_rollouts(domain, greedy, variant))
 
 
 def _visits(lanes: np.ndarray, tracked: int) -> Visits:

@@ -47,7 +47,8 @@ class Evaluation(Table):
         return evaluate(domain, policy, seed=seed, starts=starts, **settings).means()
 
     def warm(self, domain: Any, policy: Any) -> None:
-        self.model_copy(update={"rollouts": 1, "horizon": 1}).means(domain, policy, 0)
+        few = min(self.rollouts, 2)  # A single rollout has a kernel of its own.
+        self.model_copy(update={"rollouts": few, "horizon": 1}).means(domain, policy, 0)
 
     def metrics(self, domain: Any) -> dict[str, Metric]:
         horizon = self.horizon or 1
