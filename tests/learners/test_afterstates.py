@@ -63,16 +63,17 @@ def test_on_tetris_it_fits_the_values_of_boards():
 
 def test_it_learns_to_clear_about_320_lines(full):
     if not full:
-        pytest.skip("it plays four million moves, so it needs --full")
+        pytest.skip("it plays ten million moves, so it needs --full")
     domain, basis = lb.domains.tetris(), lb.bases.tetris("bertsekas")
     first, lines = lb.policies.tetris("bertsekas-initial"), []
 
     def learner(samples, previous):
         return afterstate_pi(samples, basis, 1, 0.6, previous)
 
-    for seed in range(5):
+    for seed in range(10):
         rounds = lb.grow(
             domain, learner, 30, 100, None, seed, keep="new", behaviour=first, epsilon=0
         )
-        lines += [each.samples.rewards.sum() / 100 for each in rounds][-5:]
-    assert np.mean(lines) == pytest.approx(320, rel=0.1)
+        lines.append(np.mean([each.samples.rewards.sum() / 100 for each in rounds][-5:]))
+    # A separate implementation gave 318 +- 7. The median, since an occasional seed stalls.
+    assert np.median(lines) == pytest.approx(320, rel=0.1)
