@@ -30,6 +30,7 @@ class Environment(Simulator):
     form: Form | None
     examples: list[State]
     classes: list[type]  # The environment's and its wrappers', so that an edit to one is seen.
+    seed_bits: int = 32  # Many environments use NumPy's older generator, which takes no more.
 
     @property
     def n_actions(self) -> int:

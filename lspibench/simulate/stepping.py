@@ -124,8 +124,7 @@ class _GymnasiumStepper:
         if len({id(env.unwrapped) for env in self._envs}) < len(self._envs):
             raise InputError("The function must make a new environment each time it is called.")
         self._first = int(episodes[0])
-        # NumPy's older generator, which many environments use, takes seeds of 32 bits.
-        seeds = (self.plan.keys[episodes] >> np.uint64(32)).tolist()
+        seeds = (self.plan.keys[episodes] >> np.uint64(64 - self.domain.seed_bits)).tolist()
         results = [env.reset(seed=seed) for env, seed in zip(self._envs, seeds, strict=False)]
         observations, infos = zip(*results, strict=True)
         states = self._states(observations)

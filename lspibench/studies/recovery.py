@@ -1,6 +1,5 @@
 """Getting a control cell's policy and samples back from what it stored."""
 
-import logging
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -15,12 +14,14 @@ from ..core.environment import Environment
 from ..core.policy import Policy
 from ..core.policy_file import parse_policy, write_policy
 from ..core.samples import Samples
+from ..learners import lspi
 from ..policies import restore
-from . import artefacts
+from . import artefacts, first_release, policies
 from .control import Control, Trained
 from .study import Cell, Row
 
 _CHANGED = "lspibench, a library, a plug-in or a log has changed since the run"
+_ROUNDING = 1e-2  # The most by which rounding could move the weights of an ill-conditioned fit.
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,8 @@ class Recovery:
     def samples(self) -> Samples:
         if "samples" not in self.row:
             raise InputError("This series is a baseline, so it has no samples.")
-        if self._study.sampling.rounds:  # They depend on the policies of the earlier rounds.
+        # A later round's depend on the policies before it, and old ones are checked by a fit.
+        if self._study.sampling.rounds or "samples" not in self.arrays:
             samples = self._fit.samples
             assert samples is not None
         else:
@@ -80,7 +82,7 @@ class Recovery:
         if self._learns_the_same:
             return replace(fit.policy, weights=weights)
         refusal = InputError(
-            "Only the weights of this policy were stored, and they no longer give its scores: "
+            "Only the weights of this policy were stored, and they no longer give its results: "
             f"{_CHANGED}. Put back the files that it was run with."
         )
         if not isinstance(fit.policy, Policy) or fit.policy.weights.shape != weights.shape:
@@ -96,12 +98,12 @@ class Recovery:
         parts = [part for part in (study.domain, study.basis, study.learner) if part]
         if all(part.built_in for part in parts) and not study.sampling.log:
             return policy
-        if isinstance(fit.domain, Environment):
-            # That release seeded Gymnasium otherwise, so no score of it can be repeated.
-            logging.getLogger("lspibench").warning(
-                "Only the weights of this policy were stored. Its basis is the suite's of today."
-            )
-        elif not self._scores_as_stored(policy):
+        # A poor policy scores alike under many bases, so the fit decides where it can: a regular
+        # fixed point of LSPI is the same in every release.
+        regular = status == "converged" and rank == weights.size
+        if study.learner and study.learner.function is lspi and regular and self._gap > _ROUNDING:
+            raise refusal
+        if not self._scores_as_stored(policy):
             raise refusal
         return policy
 
@@ -110,12 +112,17 @@ class Recovery:
         now, then = np.array([(scores[k], self.row[k]) for k in scores if k in self.row]).T
         return bool(np.allclose(now, then, rtol=1e-6, atol=1e-12, equal_nan=True))
 
-    @cached_property
+    @property
     def _learns_the_same(self) -> bool:
+        return self._gap <= 1e-6
+
+    @cached_property
+    def _gap(self) -> float:
+        """How far the weights of a new fit are from the stored ones, relative to the largest."""
         stored, policy = self.arrays["weights"], self._fit.policy
         if not isinstance(policy, Policy) or policy.weights.shape != stored.shape:
-            return False
-        return bool(np.abs(policy.weights - stored).max() <= 1e-6 * np.abs(stored).max())
+            return np.inf
+        return float(np.abs(policy.weights - stored).max() / (np.abs(stored).max() or 1.0))
 
     @cached_property
     def _study(self) -> Control:
@@ -123,7 +130,20 @@ class Recovery:
 
     @cached_property
     def _last_round(self) -> tuple[Trained, Cell, int]:
-        return deque(self._study.rounds(self._study.fit(self.cell), self.cell), maxlen=1)[0]
+        return deque(self._study.rounds(self._first_round(), self.cell), maxlen=1)[0]
+
+    def _first_round(self) -> Trained:
+        study, cell = self._study, self.cell
+        domain, basis = study.build()
+        if "policy" in self.arrays or not isinstance(domain, Environment):
+            return study.fit(cell)
+        assert study.learner is not None  # The first release had no baselines.
+        domain = first_release.environment(domain)
+        if study.sampling.log:
+            samples = study.samples(domain, cell)
+        else:
+            samples = first_release.samples(domain, study.sampling, cell)
+        return Trained(domain, basis, samples, *policies.learn(study.learner, samples, basis, cell))
 
     @property
     def _fit(self) -> Trained:

@@ -55,11 +55,7 @@ def test_a_run_of_the_first_release_exports(folder, command, series):
         json.loads((folder / name).read_text()) for name in ("p.json", f"{series}.json")
     )
     assert all(written[key] == stored[key] for key in stored.keys() - {"format", "basis"})
-    if series == "lake":  # Gymnasium now gets seeds of 32 bits.
-        with pytest.raises(lb.InputError, match="cannot be drawn again identically"):
-            len(samples)
-    else:
-        np.testing.assert_array_equal(samples.rewards, TRUTH[f"{series}_rewards"])
+    np.testing.assert_array_equal(samples.rewards, TRUTH[f"{series}_rewards"])
 
 
 @pytest.mark.parametrize("series", ["tiles", "lake"])
@@ -74,8 +70,17 @@ def test_a_run_of_the_first_release_reports(folder, command):
 
 def test_old_weights_are_not_given_another_basis(folder):
     edit(folder / "own.py", "1.0, state[0], state[1]", "1.0, state[1], -state[0]")
-    with pytest.raises(lb.InputError, match="no longer give its scores"):
+    with pytest.raises(lb.InputError, match="no longer give its results"):
         export("run", "own")
+
+
+def test_the_basis_of_an_old_gymnasium_run_is_checked(tmp_path):
+    folder = shutil.copytree(DATA / "runs" / "gymnasium-format-1", tmp_path / "copy")
+    stored = json.loads((folder / "policy.json").read_text())["weights"]
+    assert export(folder / "run")[0].weights.tolist() == stored
+    edit(folder / "own.py", "state[2], state[3]", "state[3], state[2]")
+    with pytest.raises(lb.InputError, match="no longer give its results"):
+        export(folder / "run")
 
 
 SUITE = """
