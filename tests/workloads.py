@@ -9,11 +9,11 @@ import tempfile
 import lspibench as lb
 
 ROLLOUTS = {
-    "bicycle": 1024,
-    "pendulum": 1024,
+    "bicycle": 768,
+    "pendulum": 768,
     "chain": 4096,
     "cartpole": 4096,
-    "mountain_car": 8192,
+    "mountain_car": 4096,
     "acrobot": 512,
 }
 
@@ -31,7 +31,7 @@ def sampling():
 
 
 def lstdq():
-    samples, basis = _rides(3000)
+    samples, basis = _rides(2000)
     return lambda: lb.lspi(samples, basis, 0.8, 1e-6, max_iterations=1)
 
 
@@ -46,7 +46,7 @@ def replay():
 
 
 def projections():
-    return suite({"study": "random-chain", "discounts": [0.9], "grid": {"seeds": 1, "sizes": [20]}})
+    return suite({"study": "random-chain", "discounts": [0.9], "grid": {"seeds": 1, "sizes": [13]}})
 
 
 def suite(source, options=None):

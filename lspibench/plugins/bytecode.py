@@ -41,6 +41,13 @@ def code_digest(code: CodeType) -> str:
     return digest((code.co_code, code.co_exceptiontable, constants, names, signature))
 
 
+def constants_in(code: CodeType) -> Iterator[object]:
+    """The constants that `code` holds, with those of a tuple or a set one by one."""
+    for inner in nested(code):
+        for constant in inner.co_consts:
+            yield from constant if isinstance(constant, tuple | frozenset) else [constant]
+
+
 @lru_cache(4096)
 def names_in(code: CodeType) -> frozenset[str]:
     """The globals and attributes that `code` may read."""

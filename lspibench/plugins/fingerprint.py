@@ -18,7 +18,7 @@ import uuid
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from pathlib import Path
+from pathlib import Path, PurePath
 from types import (
     BuiltinFunctionType,
     CodeType,
@@ -37,6 +37,7 @@ import numpy as np
 from .bytecode import (
     closure_of,
     code_digest,
+    constants_in,
     digest,
     globals_of,
     imports_in,
@@ -45,7 +46,7 @@ from .bytecode import (
     operands,
     python_function,
 )
-from .inputs import package_digest
+from .inputs import EXTENSIONS, has_extensions, package_digest
 from .origin import Origin, home_of, in_runtime, origin_of, package_of
 
 _LITERALS = frozenset({type(None), bool, int, float, complex, str, bytes})
@@ -54,6 +55,7 @@ _EVALUATORS = frozenset({"eval", "exec", "globals", "__import__"})
 _REFLECTION = frozenset({"getattr", "vars", "__dict__", "getmembers", "attrgetter"})
 # These open files from C, where no audit hook sees it.
 _NATIVE_READERS = frozenset({"duckdb", "h5py", "netCDF4", "polars", "pyarrow", "tables"})
+_FOREIGN_CALLS = frozenset({"cffi", "ctypes"})
 _PROCESS = uuid.uuid4().hex
 _unknown_to_kernels: dict[int, object] = {}  # Holding each keeps its id from being used again.
 
@@ -69,6 +71,8 @@ class Identity:
     importable: set[tuple[str, str]] = field(default_factory=set)
     unknown: set[str] = field(default_factory=set)  # Why the digest may miss a change.
     caches: list[Any] = field(default_factory=list)  # Plug-in functions under `functools.cache`.
+    native: bool = False  # Whether it reaches compiled code, which opens files unseen.
+    texts: set[str] = field(default_factory=set)  # Those that have a dot, as file names do.
 
     @property
     def owners(self) -> frozenset[str]:
@@ -152,6 +156,7 @@ class _Walk:
                 yield number, name
 
     def _describe(self, value: Any) -> object:
+        self._note_text(value)
         if type(value) in _LITERALS:
             return value
         if id(value) not in self._seen:
@@ -173,6 +178,10 @@ class _Walk:
             described.append((name, self._describe(value)))
             self._path.pop()
         return described
+
+    def _note_text(self, value: object) -> None:
+        if (type(value) is str or isinstance(value, PurePath)) and "." in str(value):
+            self._found.texts.add(str(value))
 
     def _note_importable(self, home: ModuleType | None, qualified_name: str) -> None:
         if home and origin_of(home) is Origin.OWN:
@@ -228,9 +237,12 @@ class _Walk:
         """The name of something in a library. The runner identifies lspibench and the runtime."""
         if module is None:
             return name
+        self._found.native |= package_of(module) in _FOREIGN_CALLS
         if origin_of(module) is not Origin.INSTALLED:
             return module.__name__, name
         self._found.packages.add(package := package_of(module))
+        # Every study reaches pydantic's compiled core, which opens no file.
+        self._found.native |= package != "pydantic_core" and has_extensions(package)
         return module.__name__, name, package_digest(package)
 
     def _function(self, function: FunctionType) -> object:
@@ -246,6 +258,8 @@ class _Walk:
             return name, code_digest(code), self._each(*carried, closure_of(function))
         if origin_of(function) is Origin.OWN:
             self._found.files.add(code.co_filename)
+            for constant in constants_in(code):
+                self._note_text(constant)
         self._names |= names_in(code)
         in_class_bodies = members(function.__globals__, operands(code, "LOAD_NAME") - {"__name__"})
         variables = globals_of(function) | in_class_bodies | closure_of(function)
@@ -275,7 +289,8 @@ class _Walk:
         file = vars(module).get("__file__") or ""
         if file and origin_of(module) is Origin.OWN:
             self._found.files.add(file)
-        extension = Path(file).read_bytes() if file.endswith((".so", ".pyd")) else None
+        extension = Path(file).read_bytes() if file.endswith(EXTENSIONS) else None
+        self._found.native |= extension is not None
         return len(self._modules), extension
 
     def _class(self, kind: type) -> object:

@@ -11,12 +11,14 @@ import warnings
 from contextlib import suppress
 from functools import cache, lru_cache
 from importlib import metadata
+from itertools import chain
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 from .bytecode import digest
 
 ABSENT = "absent"
+EXTENSIONS = (".so", ".pyd")  # The endings of compiled modules.
 _SETTLED_SECONDS = 2  # Some file systems give a write this soon after another the same time.
 
 
@@ -52,6 +54,14 @@ def package_digest(package: str) -> str:
     if namespace.get("__file__"):
         files.append(Path(namespace["__file__"]))
     return digest([namespace.get("__version__"), [_file_digest(file) for file in files]])
+
+
+@cache
+def has_extensions(package: str) -> bool:
+    """Whether an installed package has compiled modules."""
+    namespace = vars(sys.modules[package])
+    files = (file for folder in namespace.get("__path__", ()) for file in Path(folder).rglob("*"))
+    return any(str(file).endswith(EXTENSIONS) for file in chain([namespace.get("__file__")], files))
 
 
 def _file(name: str) -> str:

@@ -40,7 +40,7 @@ def origin(filename: str) -> Origin:
     path = Path(filename)
     # A folder on PYTHONPATH may hold installed distributions beside the user's own modules.
     for folder in path.parents:
-        if path.relative_to(folder).as_posix() in _installed_in(folder):
+        if _is_site(folder) or path.relative_to(folder).as_posix() in _installed_in(folder):
             return Origin.INSTALLED
     return Origin.OWN
 
@@ -123,6 +123,14 @@ def _folders() -> list[tuple[str, Origin]]:
 def _as_prefix(path: str | Path) -> str:
     """The text that all inside `path` starts with. It compares far faster than a `Path`."""
     return os.path.join(os.path.normcase(os.path.normpath(path)), "")
+
+
+@cache
+def _is_site(folder: Path) -> bool:
+    """Whether a folder is an installer's. Environment modules may keep no record of their files."""
+    if folder.name not in ("site-packages", "dist-packages"):
+        return False
+    return any(any(folder.glob(f"*.{kind}")) for kind in ("dist-info", "egg-info", "egg"))
 
 
 @cache

@@ -9,7 +9,7 @@ from joblib import ParallelBackendBase
 
 from ..common.errors import InputError
 from ..plugins.loading import describe
-from .pools import Pool
+from .pools import DeadlyTask, Pool
 
 _CONNECT_SECONDS = 5
 
@@ -41,7 +41,17 @@ def cluster(scheduler: Any) -> Iterator[Pool]:
         workers = sum(client.nthreads().values())
         # The queue is long enough to feed workers that join later.
         options = {"backend": _Backend(client, KilledWorker), "pre_dispatch": 2 * workers + 64}
-        yield Pool(workers, options, KilledWorker)
+        yield Pool(workers, options, KilledWorker, earlier_starts=_earlier_starts)
+
+
+def _earlier_starts(task: str) -> int:
+    """Count this start of a task on the scheduler, which outlives the worker."""
+    from distributed import get_client
+
+    client, key = get_client(), ["lspibench-starts", task]
+    starts = client.get_metadata(key, 0)
+    client.set_metadata(key, starts + 1)
+    return starts
 
 
 class _Backend(ParallelBackendBase):
@@ -67,7 +77,7 @@ class _Backend(ParallelBackendBase):
         self._futures.discard(future)
         try:
             return future.result()
-        except (InputError, self._death):
+        except (InputError, DeadlyTask, self._death):
             raise
         except (Exception, CancelledError) as error:
             raise InputError(

@@ -127,7 +127,7 @@ def compute(plan: Plan, store: Store, workers: int | None, scheduler: Any, conso
 def _keep(task: list[Done], plan: Plan, store: Store) -> None:
     """Store a task's cells with what they read, and note its errors."""
     cells, inputs = [], []
-    for curve, size, seed, _, result, read in task:
+    for curve, size, seed, _, result, read, _ in task:
         job = plan.jobs[curve]
         if isinstance(result, str):
             error = result
@@ -139,7 +139,7 @@ def _keep(task: list[Done], plan: Plan, store: Store) -> None:
             job.inputs |= read
             continue
         plan.errors.setdefault(curve, {})[size, seed] = error
-    store.add(cells, inputs)
+    store.add(cells, inputs, task[0].processor)
 
 
 def _edited_file(before: Inputs, now: Inputs) -> str | None:

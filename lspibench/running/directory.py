@@ -16,6 +16,7 @@ from ..common.files import write_atomically
 from ..common.text import escape_cell
 from ..report.results import FORMAT
 from . import store
+from .locks import check_locks
 from .suite import Curve
 
 _FOLDERS = ("tables", "figures", "csv", "latex")
@@ -36,6 +37,7 @@ def claim(directory: Path) -> Iterator[None]:
                 )
     try:
         directory.mkdir(parents=True, exist_ok=True)
+        check_locks(directory)
         with FileLock(directory / ".lspibench.lock", blocking=False):
             for folder in ("", *_FOLDERS):
                 # A run that was killed may have left some.

@@ -41,11 +41,15 @@ def named_inputs(study: Study, found: Identity, folder: Path) -> Inputs:
     """What a curve depends on, whether or not it is seen to be read.
 
     The script that started the run is left out, because it holds the grid. Its functions and
-    constants are in the fingerprint.
+    constants are in the fingerprint. Compiled code opens files unseen, so a plug-in that reaches
+    some depends on every file whose name it holds.
     """
     scripts = {frame.f_code.co_filename for frame, _ in traceback.walk_stack(None)}
     paths = [value for value in _values(study) if isinstance(value, str | Path)]
     files = [*(found.files - scripts), *paths, *(folder / path for path in paths)]
+    if found.native:
+        places = {Path(), folder, *(Path(file).parent for file in found.files)}
+        files += [place / text for place in places for text in found.texts - scripts]
     items = [
         *(Input("file", str(file)) for file in files if os.path.isfile(file)),
         *(Input("package", name) for name in found.packages),
@@ -66,14 +70,22 @@ def key(study: Study, root: int, code: str) -> str:
 
 
 @cache
+def stack() -> dict[str, str]:
+    """The versions of Python and of the numerical libraries."""
+    python = "{}.{}".format(*sys.version_info)
+    return {"Python": python} | {name: version(name) for name in NUMERICAL_STACK}
+
+
+@cache
 def package() -> str:
+    """A hash of this package's numerical code, and of the `stack` that it runs on."""
     folder = Path(__file__).parents[1]
     sources = {
         path.relative_to(folder).as_posix(): path.read_text("utf-8")
         for path in folder.rglob("*.py")
         if path.relative_to(folder).parts[0] not in _NOT_NUMERICAL
     }
-    return _digest([sources, sys.version_info[:2], [version(name) for name in NUMERICAL_STACK]])
+    return _digest([sources, stack()])
 
 
 def _digest(value: Any) -> str:

@@ -18,16 +18,18 @@ from ..common.errors import InputError
 from ..plugins.fingerprint import Identity, fingerprint, process_wide
 from ..plugins.inputs import package_digest
 from ..plugins.loading import describe
-from ..plugins.origin import NUMERICAL_STACK, home_of, is_own
+from ..plugins.origin import home_of, is_own
 from ..plugins.watching import Journal, watch
 from ..studies.study import Study
 from . import identity
 
 
 class Parcel(NamedTuple):
-    """A pickled study, with what it refers to by name, and the hash that those must have."""
+    """A pickled study, with what it refers to by name, and what a worker must have of those."""
 
     content: bytes
+    stack: tuple[tuple[str, str], ...]
+    lspibench: str
     packages: tuple[str, ...]
     importable: tuple[tuple[str, str], ...]
     digest: str
@@ -45,13 +47,23 @@ def pack(study: Study, code: Identity, *, remote: bool) -> Parcel:
             ) from error
         importable = tuple(sorted(name for name in code.importable if _is_imported(name[0])))
     packages = tuple(sorted(code.packages))
-    return Parcel(file.getvalue(), packages, importable, _digest(packages, importable))
+    stack, digest = tuple(identity.stack().items()), _digest(packages, importable)
+    return Parcel(file.getvalue(), stack, identity.package(), packages, importable, digest)
 
 
 @lru_cache(256)
 def unpack(parcel: Parcel, journal: Journal) -> Study:
     """The study, in a worker that has the same code as the process that packed it."""
     worker = f"A worker on {platform.node()}"
+    # Before unpickling, because the bytecode of another Python could crash this one.
+    for name, needed in parcel.stack:
+        if (here := identity.stack()[name]) != needed:
+            raise InputError(f"{worker} has {name} {here}, and needs {needed}, as the run has.")
+    if parcel.lspibench != identity.package():
+        raise InputError(
+            f"{worker} has other code of lspibench than the run. Install the same on both, and "
+            "restart the one that was out of date."
+        )
     try:
         with watch() as seen:
             study = pickle.loads(parcel.content)
@@ -62,7 +74,7 @@ def unpack(parcel: Parcel, journal: Journal) -> Study:
     if found != parcel.digest:
         raise InputError(
             f"{worker} has other code than this process, so it is rejected. Both need the same "
-            f"Python, lspibench, {', '.join(NUMERICAL_STACK)} and plug-in modules. "
+            f"{', '.join([*parcel.packages, 'plug-in modules'])}. "
             "After an edit or an upgrade, restart the one that is out of date. If a module's "
             "variables change after its import, pass them as settings, or run with --jobs 1."
         )
@@ -72,7 +84,7 @@ def unpack(parcel: Parcel, journal: Journal) -> Study:
 def _digest(packages: Sequence[str], importable: Sequence[tuple[str, str]]) -> str:
     installed = [package_digest(import_module(name).__name__) for name in packages]
     own = [getattr(import_module(module), name, None) for module, name in importable]
-    return fingerprint([identity.package(), installed, own])
+    return fingerprint([installed, own])
 
 
 class _Pickler(cloudpickle.Pickler):

@@ -5,10 +5,9 @@ import signal
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from multiprocessing import resource_tracker
-from pathlib import Path
 from typing import Any
 
 import joblib
@@ -16,9 +15,14 @@ import psutil
 from joblib.externals.loky import BrokenProcessPool, get_reusable_executor
 from joblib.externals.loky.backend import resource_tracker as loky_tracker
 
+from . import machine
 from .worker import follow
 
 _WORKER_BYTES = 300 * 2**20  # Python, NumPy, SciPy and Numba, before any cell.
+
+
+class DeadlyTask(Exception):
+    """The workers of one task have died too often. The arguments are its cells."""
 
 
 @dataclass(frozen=True)
@@ -29,6 +33,9 @@ class Pool:
     options: dict[str, Any]
     death: type[Exception] = BrokenProcessPool
     starting: Callable[[], AbstractContextManager[Any]] = nullcontext  # Entered to start a batch.
+    # For a pool that itself starts a dead worker's task again. A worker calls it with a task's
+    # name, and learns how often that has been started before.
+    earlier_starts: Callable[[str], int] | None = None
 
 
 @contextmanager
@@ -73,15 +80,7 @@ def _signals_held() -> Iterator[None]:
             signal.raise_signal(caught[0])
 
 
-def memory() -> int:
-    """The bytes that this machine, or this container, has in all."""
-    total = psutil.virtual_memory().total
-    with suppress(OSError, ValueError):
-        total = min(total, int(Path("/sys/fs/cgroup/memory.max").read_text()))
-    return total
-
-
 def default_workers(cell_bytes: int) -> int:
     """One for each core that this process may use, or as many as free memory holds."""
-    free = min(psutil.virtual_memory().available, memory())
+    free = min(psutil.virtual_memory().available, machine.shared_memory())
     return max(1, min(joblib.cpu_count(), free // (cell_bytes + _WORKER_BYTES)))

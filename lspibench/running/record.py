@@ -3,7 +3,6 @@
 import math
 import os
 import platform
-import sys
 from contextlib import suppress
 from datetime import UTC, datetime
 from importlib.metadata import version
@@ -27,6 +26,7 @@ def describe(
     command: str,
     rows: dict[str, int],
     workers: int,
+    processors: list[str],
     started: datetime,
     reused: int,
 ) -> dict[str, Any]:
@@ -65,7 +65,7 @@ def describe(
         "failures": [each | {"tuning": True} for each in tried.failures()] + plan.failures(),
         "versions": {"python": platform.python_version()}
         | {name: version(name) for name in ("lspibench", *NUMERICAL_STACK, "joblib")},
-        "cpu": _cpu(),
+        "cpu": "; ".join(processors),
         "workers": workers,
         "blas_threads": 1,
         "started": started.isoformat(timespec="seconds"),
@@ -132,11 +132,3 @@ def _relative(folder: Path, directory: Path) -> str:
     with suppress(ValueError):  # On another Windows drive.
         return Path(os.path.relpath(folder, directory.resolve())).as_posix()
     return str(folder)
-
-
-def _cpu() -> str:
-    if sys.platform == "linux":  # Where `platform.processor` gives only the architecture.
-        for line in Path("/proc/cpuinfo").read_text().splitlines():
-            if line.startswith("model name"):
-                return line.partition(":")[2].strip()
-    return platform.processor() or platform.machine()

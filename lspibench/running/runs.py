@@ -21,7 +21,7 @@ from ..common.files import write_atomically
 from ..common.text import printable
 from ..plugins.components import as_json
 from ..report.results import read_run
-from . import editions, pools, tuning
+from . import editions, machine, tuning
 from .compute import Plan, compute, plan
 from .directory import claim, write_results
 from .exporting import export
@@ -138,9 +138,24 @@ def run(
             chosen, scores = tuning.choose(loaded, tried, store)
             work = stages.complete(chosen, "cells")
             rows = write_results(directory, chosen.curves, work.keys, store, scores)
+            processors = store.processors([*tried.keys, *work.keys])
+        if len(processors) > 1:
+            console.print(
+                "The cells are from several types of CPU, so their last bits may differ from those "
+                f"of another run: {printable('; '.join(processors))}.",
+                soft_wrap=True,
+            )
         command = _command(suite, overrides, only)
         record = describe(
-            work, tried, directory, command, rows, stages.workers, started, stages.reused
+            work,
+            tried,
+            directory,
+            command,
+            rows,
+            stages.workers,
+            processors,
+            started,
+            stages.reused,
         )
         write_atomically(directory / "run.json", json.dumps(record, indent=1) + "\n")
         expected, done = tried.expected + work.expected, sum(tried.done() + work.done())
@@ -185,12 +200,12 @@ class _Stages:
 
 
 def _check_memory(suite: Suite) -> None:
-    memory = pools.memory()
+    memory = machine.process_memory()
     for curve in (*suite.curves, *tuning.trials(suite).curves):
         if (needed := curve.study.memory(curve.sizes[-1])) > memory:
             raise InputError(
                 f"{title(curve.series, curve.sweep)}: A cell of size {curve.sizes[-1]:,} needs "
-                f"about {needed / 1e9:,.1f} GB, and this machine has {memory / 1e9:,.1f} GB. "
+                f"about {needed / 1e9:,.1f} GB, and {memory / 1e9:,.1f} GB may be used here. "
                 "Lower grid.sizes, or use fewer features."
             )
 

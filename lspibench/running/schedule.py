@@ -1,9 +1,12 @@
 """Handing the missing cells to a pool, and trying again when a worker dies."""
 
 import math
+import uuid
 import warnings
-from collections.abc import Iterable, Iterator, Mapping
+from collections import Counter
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from joblib import Parallel, delayed
@@ -12,14 +15,18 @@ from ..plugins.fingerprint import Identity
 from ..plugins.watching import Inputs
 from ..studies.study import Study
 from .editions import Edition
-from .pools import Pool
+from .pools import DeadlyTask, Pool
 from .suite import Suite
 from .worker import Done, Group, Recipe, work
 
 _TASK_SECONDS = 0.25  # Tiny cells are grouped, so that messages and commits cost little.
 _TASK_CELLS = 2000
+_TASKS_PER_SECOND = 16  # Many workers get longer tasks, since each commit waits for the disk.
+_DEATHS = 2  # A cell that was at this many runs alone, and fails after as many more.
 _FATAL_CELLS = 3
 _KILLED = "Its worker died each time, also when it ran alone. It crashes, or needs too much memory."
+
+CellName = tuple[str, int, int]  # The key of its curve, its size and its seed.
 
 
 @dataclass
@@ -47,23 +54,34 @@ class Schedule:
         self._suite, self._jobs, self._recipes, self._pool = suite, jobs, recipes, pool
         self._seconds: dict[Any, float] = {}  # The latest time, by curve and by (curve, size).
         self._finished = 0
-        self._sent: set[tuple[str, int, int]] = set()
+        self._sent: set[CellName] = set()
 
     def __iter__(self) -> Iterator[list[Done]]:
-        suspects: set[tuple[str, int, int]] = set()
+        deaths: Counter[CellName] = Counter()
         fatal = 0
-        while not (yield from self._attempt(self._tasks())):
-            # A death takes every task under way with it. A cell that has seen two runs alone.
-            twice, suspects = self._sent & suspects, suspects | self._sent
-            for curve, size, seed in sorted(twice):
-                alone = [[Group((size,), seed, (curve,))]]
-                if not (yield from self._attempt(alone)) and not (yield from self._attempt(alone)):
-                    yield self._settle([Done(curve, size, seed, math.inf, _KILLED, {})])
+        while (witnesses := (yield from self._attempt(self._tasks()))) is not None:
+            deaths.update(witnesses)
+            for cell in sorted(cell for cell in witnesses if deaths[cell] >= _DEATHS):
+                if not (yield from self._run_alone(cell)):
+                    yield self._settle([Done(*cell, math.inf, _KILLED, {})])
                     if (fatal := fatal + 1) == _FATAL_CELLS:
                         return
 
-    def _attempt(self, tasks: Iterable[list[Group]]) -> Any:
-        """Yield the tasks' results, and return whether every worker survived."""
+    def _run_alone(self, cell: CellName) -> Generator[list[Done], None, bool]:
+        """Yield a cell's result, or return False if its worker keeps dying."""
+        curve, size, seed = cell
+        deaths = 0
+        while deaths < _DEATHS:
+            witnesses = yield from self._attempt([[Group((size,), seed, (curve,))]])
+            if not witnesses:
+                return True
+            deaths += witnesses[cell]
+        return False
+
+    def _attempt(
+        self, tasks: Iterable[list[Group]]
+    ) -> Generator[list[Done], None, dict[CellName, int] | None]:
+        """Yield the tasks' results. If workers die, return at how many deaths each cell was."""
         self._sent = set()
         parallel = Parallel(return_as="generator_unordered", batch_size=1, **self._pool.options)
         results = None
@@ -72,20 +90,26 @@ class Schedule:
                 results = parallel(map(self._call, tasks))
             for done in results:
                 yield self._settle(done)
+        except DeadlyTask as task:
+            return dict.fromkeys(task.args, _DEATHS)
         except self._pool.death:
-            return False
+            return dict.fromkeys(self._sent, 1)  # A death takes every task under way with it.
         finally:
             if results is not None:
                 # After an error or Ctrl-C, joblib would warn of the tasks that are lost.
                 with warnings.catch_warnings(action="ignore"):
                     results.close()
-        return True
+        return None
 
     def _call(self, groups: list[Group]) -> Any:
         cells = [cell for group in groups for cell in group.cells()]
         self._sent.update(cells)
         recipes = {key: self._recipes[key] for key, *_ in cells}
-        return delayed(work)(self._suite.header.seed, self._suite.journal, recipes, groups)
+        task = partial(work, self._suite.header.seed, self._suite.journal, recipes, groups)
+        if self._pool.earlier_starts is None:
+            return delayed(task)()
+        starts = partial(self._pool.earlier_starts, uuid.uuid4().hex)
+        return delayed(_unless_deadly)(task, cells, starts)
 
     def _settle(self, done: list[Done]) -> list[Done]:
         for curve, size, seed, seconds, *_ in done:
@@ -98,12 +122,13 @@ class Schedule:
     def _tasks(self) -> Iterator[list[Group]]:
         """Joblib draws these as workers fall free, so each is sized by the times seen so far."""
         task, cells, seconds = [], 0, 0.0
+        wanted = max(_TASK_SECONDS, self._pool.workers / _TASKS_PER_SECOND)
         for group in self._groups():
             task.append(group)
             for curve, size, _ in group.cells():
                 cells += 1
                 seconds += self._seconds.get((curve, size), self._seconds.get(curve, math.inf))
-            if seconds >= _TASK_SECONDS or cells >= min(self._finished / 2, _TASK_CELLS):
+            if seconds >= wanted or cells >= min(self._finished / 2, _TASK_CELLS):
                 yield task
                 task, cells, seconds = [], 0, 0.0
         if task:
@@ -138,3 +163,12 @@ class Schedule:
                 for start in range(0, len(keys), most):
                     yield Group((size,), seed, tuple(keys[start : start + most]))
             seed += 1
+
+
+def _unless_deadly(
+    task: Callable[[], list[Done]], cells: list[CellName], earlier_starts: Callable[[], int]
+) -> list[Done]:
+    """Run a task, but stop the pool's own retries short, as those here would multiply them."""
+    if earlier_starts() >= _DEATHS:
+        raise DeadlyTask(*cells)
+    return task()

@@ -13,6 +13,7 @@ import numpy as np
 
 from ..common.errors import InputError
 from ..studies.study import Outcome
+from .locks import check_locks
 
 NAME = "store.sqlite"
 FORMAT = 1
@@ -28,7 +29,12 @@ _SCHEMA = f"""
     COMMIT;
 """
 
-# A store gets this table with its first input. Releases that do not know it pass it by.
+_BUSY_SECONDS = 60  # A reader and the writer wait for each other.
+
+# A store gets these tables with their first rows. Releases that do not know them pass them by.
+_PROCESSORS = """CREATE TABLE IF NOT EXISTS processors (
+    curve TEXT, name TEXT, PRIMARY KEY (curve, name)
+)"""
 _INPUTS = """CREATE TABLE IF NOT EXISTS inputs (
     curve TEXT, kind TEXT, name TEXT, value TEXT, PRIMARY KEY (curve, kind, name, value)
 )"""
@@ -53,9 +59,15 @@ class Store:
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._connection = connection
 
-    def add(self, records: Iterable[StoredCell], inputs: Sequence[StoredInput] = ()) -> None:
-        """Store cells together with what they read, or neither."""
+    def add(
+        self, records: Sequence[StoredCell], inputs: Sequence[StoredInput] = (), processor: str = ""
+    ) -> None:
+        """Store cells together with what they read and what computed them, or nothing."""
         with self._connection as database:
+            if records:
+                database.execute(_PROCESSORS)
+                rows = {(curve, processor) for curve, *_ in records}
+                database.executemany("INSERT OR IGNORE INTO processors VALUES (?, ?)", rows)
             if inputs:
                 database.execute(_INPUTS)
                 database.executemany("INSERT OR IGNORE INTO inputs VALUES (?, ?, ?, ?)", inputs)
@@ -68,10 +80,17 @@ class Store:
 
     def inputs(self, curve: str) -> list[tuple[Any, str, str]]:
         """The kind, name and value of all that the cells of a curve read."""
-        if not self._connection.execute("PRAGMA table_info(inputs)").fetchall():
+        if not self._has_table("inputs"):
             return []
         query = "SELECT kind, name, value FROM inputs WHERE curve = ? ORDER BY kind DESC, name"
         return self._connection.execute(query, (curve,)).fetchall()
+
+    def processors(self, curves: Iterable[str]) -> list[str]:
+        """The types of CPU that computed the cells of some curves."""
+        if not self._has_table("processors"):
+            return []
+        wanted, rows = set(curves), self._connection.execute("SELECT curve, name FROM processors")
+        return sorted({name for curve, name in rows if curve in wanted})
 
     def done(self, curve: str, sizes: Iterable[int], seeds: int) -> set[tuple[int, int]]:
         """The (size, seed) of each stored cell of a grid."""
@@ -100,29 +119,25 @@ class Store:
         except Exception as error:  # The archive has checksums of its own.
             raise sqlite3.DatabaseError(f"size {size}, seed {seed}: {error}") from error
 
+    def _has_table(self, name: str) -> bool:
+        return bool(self._connection.execute(f"PRAGMA table_info({name})").fetchall())
+
 
 @contextmanager
 def open_store(directory: Path, *, create: bool = True) -> Iterator[Store]:
     """The store of a run directory. Without `create`, a missing one reads as empty."""
     path = directory / NAME
+    source = path if create or path.exists() else ":memory:"
     try:
-        with closing(sqlite3.connect(path if create or path.exists() else ":memory:")) as database:
-            application, version, used = database.execute(
-                """SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema)
-                FROM pragma_application_id, pragma_user_version"""
-            ).fetchone()
-            if not used:
-                # With a write-ahead log, a commit survives a kill without waiting for the disk.
-                database.executescript(f"PRAGMA journal_mode = WAL; {_SCHEMA}")
-            elif application != _APPLICATION:
-                raise InputError(f"{path} is another program's database. Choose another --out.")
-            elif version > FORMAT:
-                raise InputError(f"{path} has format {version}. Upgrade lspibench to read it.")
-            database.execute("PRAGMA synchronous = NORMAL")
+        with closing(sqlite3.connect(source, timeout=_BUSY_SECONDS)) as database:
+            _prepare(database, path, writing=create)
             yield Store(database)
     except sqlite3.OperationalError as error:
+        check_locks(directory)
+        busy = "locked" in str(error)
+        cause = "Does another program have it open?" if busy else "Is the disk full or read-only?"
         raise InputError(
-            f"Cannot use {path}: {error}. Is the disk full or read-only? "
+            f"Cannot use {path}: {error}. {cause} "
             "The stored cells are kept: mend that, and run the same command again."
         ) from None
     except sqlite3.DatabaseError as error:
@@ -130,6 +145,29 @@ def open_store(directory: Path, *, create: bool = True) -> Iterator[Store]:
             f"{path} is damaged ({error}). Restore it from a copy, or move it away and run the "
             "same command to compute its cells again."
         ) from None
+
+
+def _prepare(database: sqlite3.Connection, path: Path, *, writing: bool) -> None:
+    """Check that the database is a store, or make it one, with a rollback journal.
+
+    Earlier releases used a write-ahead log, whose shared memory does not work on a network file
+    system. Under an exclusive lock, SQLite reads such a log without it.
+    """
+    database.execute("PRAGMA locking_mode = EXCLUSIVE")
+    application, version, used = database.execute(
+        """SELECT application_id, user_version, (SELECT count(*) FROM sqlite_master)
+        FROM pragma_application_id, pragma_user_version"""
+    ).fetchone()
+    if used and application != _APPLICATION:
+        raise InputError(f"{path} is another program's database. Choose another --out.")
+    if version > FORMAT:
+        raise InputError(f"{path} has format {version}. Upgrade lspibench to read it.")
+    if writing:
+        database.execute("PRAGMA journal_mode = DELETE")
+    if not used:
+        database.executescript(_SCHEMA)
+    # The next reading gives up the lock.
+    database.executescript("PRAGMA locking_mode = NORMAL; SELECT count(*) FROM sqlite_master")
 
 
 def _checksum(curve: str, size: int, seed: int, results: bytes) -> int:

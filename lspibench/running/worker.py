@@ -6,15 +6,18 @@ import threading
 import time
 import traceback
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from importlib import import_module
 from typing import NamedTuple
 
+import psutil
 from threadpoolctl import threadpool_limits
 
 from ..common.errors import InputError
 from ..plugins.origin import is_own
 from ..plugins.watching import Inputs, Journal, watch
 from ..studies.study import Cell, Outcome, Study
+from . import machine
 from .packing import Parcel, unpack
 from .store import StoredCell, record
 
@@ -38,7 +41,7 @@ class Recipe(NamedTuple):
 
 
 class Done(NamedTuple):
-    """A cell's record, or else its error, and what it read."""
+    """A cell's record, or else its error, what it read, and the type of CPU that ran it."""
 
     curve: str
     size: int
@@ -46,6 +49,7 @@ class Done(NamedTuple):
     seconds: float
     result: StoredCell | str
     inputs: Inputs
+    processor: str = ""
 
 
 def work(
@@ -82,7 +86,8 @@ def _run(
                 result, outcomes = _traceback(error), None
         journal.add(seen, failed=isinstance(result, str))
         inputs = journal.read_by(owners) | seen.inputs
-        yield Done(curve, cell.size, cell.seed, time.perf_counter() - start, result, inputs)
+        seconds = time.perf_counter() - start
+        yield Done(curve, cell.size, cell.seed, seconds, result, inputs, machine.processor())
 
 
 def one_blas_thread() -> threadpool_limits:
@@ -95,8 +100,11 @@ def follow(parent: int) -> None:
     """Make this process leave Ctrl-C to its parent, and end when the parent does."""
 
     def watch() -> None:
-        while os.getppid() == parent:
-            time.sleep(0.2)
+        # Not `os.getppid`, which on Windows goes on naming a parent that has ended.
+        with suppress(psutil.NoSuchProcess):
+            process = psutil.Process(parent)
+            while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+                time.sleep(0.2)
         os._exit(1)
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)

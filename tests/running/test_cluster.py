@@ -18,6 +18,13 @@ def model(cell, marker: str):
         os.kill(os.getpid(), 9)
     return constants.LEVEL + cell.seed
 """
+CRASHING = """import os
+def model(cell, deaths: str):
+    if cell.seed == 1:
+        os.mkdir(os.path.join(deaths, str(os.getpid())))
+        os.kill(os.getpid(), 9)
+    return 0
+"""
 
 
 @pytest.fixture(scope="module")
@@ -28,7 +35,7 @@ def client():
             n_workers=2,
             threads_per_worker=1,
             dashboard_address="127.0.0.1:0",
-            scheduler_kwargs={"dashboard": False, "allowed_failures": 0},
+            scheduler_kwargs={"dashboard": False},
         ) as cluster,
         distributed.Client(cluster, set_as_default=False) as client,
     ):
@@ -43,6 +50,15 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_bytes(bench, client):
     assert marker.exists()
     bench.run(seeds=10)
     assert bench.csv("dask") == bench.csv()
+
+
+def test_a_crashing_cell_costs_four_workers_and_fails_alone(bench, client):
+    deaths = bench.folder / "deaths"
+    deaths.mkdir()
+    bench.write(f"model = {{ use = 'mine.py:model', deaths = '{deaths}' }}", mine=CRASHING)
+    run = bench.run(seeds=2, sizes=[1], scheduler=client)
+    assert (run.done, [failure["seed"] for failure in run.failures]) == (1, [1])
+    assert len(list(deaths.iterdir())) == 4
 
 
 def test_a_scripts_own_modules_reach_the_workers(bench, client, monkeypatch):
@@ -65,6 +81,14 @@ def test_a_worker_with_other_code_is_rejected(bench, client, monkeypatch):
     with pytest.raises(lb.InputError, match="has other code"):
         bench.write().run(scheduler=client)
     assert bench.run(dry_run=True).done == 0
+
+
+def test_a_worker_with_another_python_is_told_so(bench, client, monkeypatch):
+    stack = identity.stack() | {"Python": "3.99"}
+    monkeypatch.setattr(identity, "stack", lambda: stack)
+    monkeypatch.setattr(identity, "package", lambda: "on that Python")
+    with pytest.raises(lb.InputError, match=r"has Python 3\.\d+, and needs 3\.99"):
+        bench.write().run(scheduler=client)
 
 
 def test_an_unreachable_scheduler_is_a_clear_error(bench, monkeypatch):

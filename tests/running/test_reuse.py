@@ -75,6 +75,11 @@ OUTSIDE = {
     ),
     "file that is run": ("import runpy", "runpy.run_path('other.py')['K']", {"other.py": "K = @@"}),
     "file that appears": ("", "int(os.path.exists('flag2'))", {"flag@@": ""}),
+    "file that only C opens": (
+        "import ctypes\ndef c_open(name): return ctypes.CDLL(None).open(name.encode(), 0)",
+        "int(os.fdopen(c_open('level.txt')).read())",
+        {"level.txt": "@@"},
+    ),
     "listing": ("", "len(list(pathlib.Path('data').glob('*')))", {"data/@@": ""}),
     "variable at import": ("K = int(os.environ['LEVEL'])", "K"),
     "variable": ("", "int(os.getenv('LEVEL'))"),

@@ -4,6 +4,7 @@ import os
 import random
 import resource
 import signal
+import subprocess
 import time
 
 import psutil
@@ -37,12 +38,6 @@ def model(cell):
 def mended(tmp_path, monkeypatch):
     monkeypatch.setenv("MENDED", str(tmp_path / "mended"))
     return tmp_path / "mended"
-
-
-@pytest.fixture
-def only_full(full):
-    if not full:
-        pytest.skip("it starts many processes: use --full")
 
 
 def alive(folder):
@@ -80,7 +75,7 @@ def test_a_killed_workers_cells_are_retried(bench):
     assert bench.csv() == bench.csv("clean")
 
 
-def test_a_cell_that_always_kills_its_worker_fails_alone(only_full, bench):
+def test_a_cell_that_always_kills_its_worker_fails_alone(bench):
     bench.write("model = 'mine.py:model'", mine=FAULTY.format("os.kill(os.getpid(), 9)"))
     run = bench.run(jobs=2)
     assert [(failure["size"], failure["seed"]) for failure in run.failures] == [(2, 1)]
@@ -104,6 +99,23 @@ def test_a_signal_stops_everything_and_keeps_finished_cells(bench, mended, numbe
         assert "Traceback" not in errors
     bench.until(lambda: not alive(mended))
     assert bench.run(seeds=2).computed <= 4 - stored
+
+
+def test_a_worker_ends_with_its_parent_where_getppid_never_changes(bench):
+    parent = bench.spawn("-c", "input()", stdin=subprocess.PIPE)
+    worker = bench.spawn(
+        "-c",
+        "import os, time\n"
+        "from lspibench.running.worker import follow\n"
+        f"os.getppid = lambda: {parent.pid}\n"
+        f"follow({parent.pid})\n"
+        "time.sleep(0.5)\n"
+        "print('alive', flush=True)\n"
+        "time.sleep(600)",
+    )
+    assert worker.stdout.readline() == "alive\n"
+    parent.kill()
+    assert worker.wait(60) == 1
 
 
 @pytest.mark.parametrize("moment", ["typer", "numpy", "workers"])
@@ -166,10 +178,10 @@ def test_a_full_disk_is_a_clear_error_and_loses_nothing(bench):
     assert bench.run().computed == 0
 
 
-def test_simultaneous_runs_on_an_empty_compile_cache_agree(only_full, bench, monkeypatch):
+def test_simultaneous_runs_on_an_empty_compile_cache_agree(bench, monkeypatch, full):
     bench.write("model = 'mine.py:model'", mine=COMPILED)
     monkeypatch.setenv("NUMBA_CACHE_DIR", str(bench.folder / "cache"))
-    outs = "abcd"
+    outs = "abcd" if full else "ab"
     for process in [bench.start("--jobs", 1, "--no-report", out=out) for out in outs]:
         process.communicate()
         assert process.returncode == 0
