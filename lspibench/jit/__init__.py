@@ -4,9 +4,10 @@ This is the only package that imports Numba, and it does so when a kernel is fir
 
     primitives, packs, elementary   what kernels are written with, as plain Python
     intrinsics, pack_intrinsics     the compiled forms of the first two, with `branching`
+    lane_loops, fission, listing    the loop over lanes, and moving it inside a long loop
     cloning                         copies a kernel's functions, so that they need no decorator
     pipeline, loops, constants      Numba's compiler, changed so that lane loops vectorise
-    lean                            has Numba write less code, which compiles faster
+    lean, libraries                 less work for Numba and LLVM, so that they compile faster
     guards                          makes a plug-in compute what its Python does
     x86                             what is particular to those processors
     compiler, cache                 compile a kernel once, and explain its errors

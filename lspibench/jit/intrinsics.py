@@ -8,20 +8,15 @@ import math
 from typing import Any
 
 from llvmlite import ir
-from numba import float64, int64, intp, types
+from numba import float64, int64, types
 from numba.core import cgutils
 from numba.core.errors import TypingError
 from numba.extending import intrinsic
 
-from . import primitives, x86
+from . import primitives
 from .branching import beyond
-from .guards import faults
+from .lane_loops import each_lane
 from .lean import parts
-from .loops import hint_loop, shape_of
-
-# Each operation of a step waits for the one before, so several vectors run side by side to keep
-# the processor busy. Where that many are more than a block, single blocks take the last lanes.
-_INTERLEAVED = 4
 
 
 @intrinsic
@@ -115,43 +110,6 @@ def _store(typing_context: Any, array: Any, values: Any) -> Any:
 
 
 @intrinsic
-def _each_lane(typing_context: Any, body: Any, count: Any, args: Any) -> Any:
-    # An unsigned index never counts from the end, so LLVM can see that its addresses are regular.
-    call = typing_context.resolve_function_type(body, (types.uintp, *args), {})
-
-    def one_by_one(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        rest = cgutils.unpack_tuple(builder, values[2])
-        with cgutils.for_range(builder, values[1]) as loop:
-            context.get_function(body, call)(builder, (loop.index, *rest))
-        if pending := faults.of(builder):
-            pending.raise_pending()
-
-    def in_blocks(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        rest, done = cgutils.unpack_tuple(builder, values[2]), cgutils.intp_t(0)
-        rounded_up = builder.add(values[1], cgutils.intp_t(primitives.BLOCK - 1))
-        width = x86.vector_width(context)
-        for lanes in sorted({max(_INTERLEAVED * width, primitives.BLOCK), primitives.BLOCK})[::-1]:
-            # A constant trip count shows LLVM that rows never overlap. Without that proof it
-            # ignores the interleave hint.
-            block, vectors = cgutils.intp_t(lanes), min(lanes // width, _INTERLEAVED)
-            stop = builder.and_(rounded_up, builder.neg(block))  # A multiple of the block.
-            with (
-                faults.raised_after(builder),
-                cgutils.for_range_slice(builder, done, stop, block) as (base, _),
-                cgutils.for_range(builder, block) as loop,
-            ):
-                lane = builder.add(base, loop.index, flags=["nuw", "nsw"])
-                context.get_function(body, call)(builder, (lane, *rest))
-                latch = builder.block
-            hint_loop([latch], ("interleave.count", cgutils.int32_t(vectors)), ("unroll.disable",))
-            done = stop
-
-    return types.void(body, intp, args), in_blocks if shape_of(
-        body, call
-    ).vectorises else one_by_one
-
-
-@intrinsic
 def borrowed(typing_context: Any, value: Any) -> Any:
     """`value` with its arrays disowned, for as long as the caller keeps them alive.
 
@@ -204,5 +162,5 @@ INTRINSICS: dict[Any, Any] = {
     primitives.table: _table,
     primitives.load: _load,
     primitives.store: _store,
-    primitives.each_lane: _each_lane,
+    primitives.each_lane: each_lane,
 }

@@ -23,6 +23,7 @@ from .primitives import UNROLL
 
 _UNROLLED_WORK = 8 * UNROLL  # Of a whole nest of loops; beyond it compiling takes too long.
 _UNROLLED_SIZE = 20_000  # The same, in operations of plug-ins, those of callees included.
+_UNROLLED_ARITHMETIC = 4_000  # The same, for a loop on numbers alone, which `fission` can take.
 _OPERATIONS = ("binop", "inplace_binop", "unary", "call", "getitem")
 
 
@@ -34,6 +35,7 @@ class Loop(NamedTuple):
     blocks: list[Any]
     trips: float
     unrolled: bool
+    uses_arrays: bool
 
     @property
     def is_while(self) -> bool:
@@ -44,6 +46,11 @@ class Loop(NamedTuple):
         """Whether it stays a loop, and writes items."""
         return not self.unrolled and any(any(b.find_insts(numba_ir.SetItem)) for b in self.blocks)
 
+    @property
+    def only_computes(self) -> bool:
+        """Whether it is known to be long, and works on numbers alone."""
+        return not self.unrolled and self.trips < math.inf and not self.uses_arrays
+
 
 class Shape(NamedTuple):
     """What the plug-ins in a compiled function mean for its callers.
@@ -52,19 +59,26 @@ class Shape(NamedTuple):
     ----------
     size : their operations after unrolling. It is infinite if no loop round them is to be unrolled.
     vectorises : False if they, or its own code, keep a lane loop scalar
+    long_loops : whether it has a loop for `fission` to try: one on floats that is not unrolled
     """
 
     size: float = 0
     vectorises: bool = True
+    long_loops: bool = False
 
 
-def shape_of(function: Any, call: Any) -> Shape:
-    """The shape of a function, given Numba's type of it and the signature of a call."""
+def compiled_for(function: Any, call: Any) -> Any:
+    """What Numba has compiled, given its type of a function and the signature of a call."""
     if isinstance(function, types.Dispatcher):
         for result in function.dispatcher.overloads.values():
             if result.signature.args == call.args:
-                return Shape(*result.metadata.get(Shape, ()))
-    return Shape()
+                return result
+    return None
+
+
+def shape_of(function: Any, call: Any) -> Shape:
+    result = compiled_for(function, call)
+    return result.metadata.get(Shape, Shape()) if result else Shape()
 
 
 def hint_loop(latches: list[Any], *hints: tuple[Any, ...]) -> None:
@@ -114,10 +128,17 @@ class LoopLower(LeanLower):
             work[head] = trips * max((work[h] for h in work if h in loop.body), default=1)
             latches = [self.blocks[n] for n, _ in self.graph.predecessors(head) if n in loop.body]
             short = trips <= UNROLL and work[head] <= _UNROLLED_WORK
-            small = trips * self.size(loops, blocks) <= _UNROLLED_SIZE
+            uses_arrays = any(isinstance(kind, types.Array) for kind in self.kinds(blocks))
+            limit = _UNROLLED_SIZE if uses_arrays else _UNROLLED_ARITHMETIC
+            small = trips * self.size(loops, blocks) <= limit
             unrolled = short and small and not self.stays_scalar
-            loops.append(Loop(self.blocks[head], latches, blocks, trips, unrolled))
+            loops.append(Loop(self.blocks[head], latches, blocks, trips, unrolled, uses_arrays))
         return loops
+
+    def kinds(self, blocks: Iterable[Any]) -> set[Any]:
+        """The types of the variables that `blocks` use."""
+        statements = (statement for block in blocks for statement in block.body)
+        return {self.typeof(variable.name) for s in statements for variable in s.list_vars()}
 
     def trips(self, head: Any) -> float:
         """How often a short loop runs, or infinity if that is not a constant."""
@@ -148,23 +169,30 @@ class LoopLower(LeanLower):
     @cached_property
     def stays_scalar(self) -> bool:
         """Whether it is a plug-in's, and it or a callee has a `while` loop or makes an array."""
-        blocks = self.blocks.values()
         return self.is_plugin and (
             any(_is_while(self.blocks[head]) for head in self.graph.loops())
-            or any(self.makes_array(call) for block in blocks for call in block.find_exprs("call"))
-            or any(callee.size == math.inf for callee in self.callees(blocks))
+            or self.makes_arrays
+            or any(callee.size == math.inf for callee in self.callees(self.blocks.values()))
         )
 
     def shape(self) -> Shape:
         if self.stays_scalar:
-            return Shape(math.inf, vectorises=False)
+            return Shape(math.inf, vectorises=False, long_loops=self.has_long_loops)
         # A loop of unknown length may yet be unrolled, once its function has been inlined.
         kept = [loop for loop in self.loops if not loop.unrolled and loop.trips < math.inf]
         blocked = any(self.size([], loop.blocks) for loop in kept)
         callees = self.callees(self.blocks.values())
         blocked = blocked or self.cannot_widen
         vectorises = not blocked and all(callee.vectorises for callee in callees)
-        return Shape(self.size(self.loops, self.blocks.values()), vectorises)
+        return Shape(self.size(self.loops, self.blocks.values()), vectorises, self.has_long_loops)
+
+    @property
+    def has_long_loops(self) -> bool:
+        kept = [block for loop in self.loops if not loop.unrolled for block in loop.blocks]
+        kinds = self.kinds(kept)
+        on_floats = any(types.float64 in (kind, getattr(kind, "dtype", None)) for kind in kinds)
+        in_callee = any(callee.long_loops for callee in self.callees(self.blocks.values()))
+        return (on_floats or in_callee) and not self.makes_arrays
 
     @property
     def cannot_widen(self) -> bool:
@@ -172,6 +200,11 @@ class LoopLower(LeanLower):
         ends = (block.terminator for block in self.blocks.values())
         raises = not self.is_plugin and any(isinstance(end, numba_ir.StaticRaise) for end in ends)
         return raises or any(isinstance(kind, PackType) for kind in self.fndesc.typemap.values())
+
+    @cached_property
+    def makes_arrays(self) -> bool:
+        calls = (call for block in self.blocks.values() for call in block.find_exprs("call"))
+        return any(map(self.makes_array, calls))
 
     def makes_array(self, call: Any) -> bool:
         function = getattr(self.typeof(call.func.name), "typing_key", None)

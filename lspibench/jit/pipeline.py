@@ -3,10 +3,8 @@
 import inspect
 from typing import Any
 
-import llvmlite.binding as llvm
 from numba import types
 from numba.core import (
-    codegen,
     compiler,
     compiler_machinery,
     ir,
@@ -19,6 +17,7 @@ from numba.core.errors import UnsupportedError
 from .guards.faults import SOURCE
 from .guards.lowering import CallerLower, PluginLower
 from .guards.rewrites import Rewrites
+from .libraries import InlinedLibrary, KernelLibrary
 
 # These passes take a tenth of the time, and serve Python that our own kernels do without.
 _FOR_PLUGINS = (
@@ -58,47 +57,6 @@ class _OwnDispatcher(registry.CPUDispatcher):
 
     def compile(self, signature: tuple[Any, ...]) -> Any:
         return super().compile(tuple(map(types.unliteral, signature)))
-
-
-class _Library(codegen.JITCodeLibrary):
-    """Numba optimises each function alone, and again once it is inlined. Only loops need both."""
-
-    has_loops = False  # The lowering sets it.
-
-    def _optimize_functions(self, module: Any) -> None:
-        module.data_layout = self._final_module.data_layout
-        if self.has_loops:
-            for function in module.functions:
-                if not function.is_declaration:
-                    manager, builder = self._codegen._function_pass_manager(opt=1)
-                    manager.run(function, builder)
-            return
-        manager = llvm.create_new_module_pass_manager()
-        manager.add_sroa_pass()
-        manager.add_instruction_combine_pass()
-        manager.add_simplify_cfg_pass()
-        manager.add_refprune_pass()
-        manager.run(module, self._codegen._pass_builder())
-
-
-class _InlinedLibrary(_Library):
-    """Code that only ever runs inlined. Optimising and assembling it alone would be wasted."""
-
-    def _optimize_final_module(self) -> None:
-        pass
-
-    def _finalize_final_module(self) -> None:
-        self._finalized = True
-
-
-class _KernelLibrary(_Library):
-    """Inlines once more after vectorising, for the calls that `branching` has LLVM make."""
-
-    def _optimize_final_module(self) -> None:
-        super()._optimize_final_module()
-        manager = llvm.create_new_module_pass_manager()
-        manager.add_always_inliner_pass()
-        manager.run(self._final_module, self._codegen._pass_builder())
 
 
 @compiler_machinery.register_pass(mutates_CFG=True, analysis_only=False)
@@ -147,12 +105,12 @@ class _Pipeline(compiler.CompilerBase):
     def define_pipelines(self) -> list[Any]:
         state = self.state
         if state.flags.forceinline:
-            state.library = _InlinedLibrary(state.targetctx.codegen(), "inlined")
+            state.library = InlinedLibrary(state.targetctx.codegen(), "inlined")
             state.targetctx = state.targetctx.subtarget()
             # Numba keeps the executable only as a key, but insists on a built-in function.
             state.targetctx.get_executable = lambda *_: object().__sizeof__
         else:
-            state.library = _KernelLibrary(state.targetctx.codegen(), "kernel")
+            state.library = KernelLibrary(state.targetctx.codegen(), "kernel")
             state.library.enable_object_caching()
         manager = compiler.DefaultPassBuilder.define_nopython_pipeline(state)
         swaps: dict[type, type] = {typed_passes.NativeLowering: _OwnLowering}

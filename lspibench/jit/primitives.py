@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-BLOCK = 16  # Lane loops run whole blocks of this many lanes.
+BLOCK = 8  # Lane loops run whole vectors, and none has more lanes than this.
 UNROLL = 64  # A loop with a constant length up to this is unrolled.
 
 
@@ -73,7 +73,8 @@ def store(array: np.ndarray, values: Sequence[float]) -> None:
 def each_lane(body: Callable[..., None], count: int, args: tuple[Any, ...]) -> None:
     """Call `body(lane, *args)` for `count` lanes, as vector code where it can be.
 
-    Vector code rounds `count` up to whole blocks, so the spare lanes must hold valid input.
+    Vector code rounds `count` up, at most to whole blocks, so spare lanes must hold valid input.
+    The calls may overlap in time, so none may read what another writes.
     """
     for lane in range(-(-count // BLOCK) * BLOCK):
         body(lane, *args)

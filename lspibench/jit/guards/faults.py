@@ -3,7 +3,8 @@
 A branch that raises would keep LLVM from vectorising the loop round it. So each function holds the
 address of a pending exception, or 0, and goes on with a harmless value. It hands that address to
 its caller, in the slot that Numba keeps for exceptions. The exception is raised at the end of a
-lane loop or a kernel, and at each turn of a `while` loop, which a wrong value could make endless.
+lane loop or a kernel. It is also raised at each turn of a `while` loop, which a wrong value could
+make endless, and of a long loop on numbers, whose turns then need not carry it.
 """
 
 from collections.abc import Callable, Iterator
@@ -70,7 +71,7 @@ class Faults:
             self.pending = builder.alloca(cgutils.intp_t)
             builder.store(_NO_FAULT, self.pending)
         builder.faults = self
-        _handing_over.add(builder.function.name)
+        expect_from(builder.function.name)
 
     def note(self, failed: Any, problem: str) -> None:
         """Note a problem at the plug-in's current line, if the LLVM value `failed` is true."""
@@ -134,6 +135,11 @@ def _hidden_zero(builder: Any) -> Any:
 def of(builder: Any) -> Faults | None:
     """The faults of the function that `builder` writes, if it reaches a plug-in."""
     return getattr(builder, "faults", None)
+
+
+def expect_from(symbol: str) -> None:
+    """Have the callers of a function look for the fault that it hands over."""
+    _handing_over.add(symbol)
 
 
 def may_fault(dispatcher: Any) -> bool:

@@ -98,7 +98,7 @@ class CallerLower(LoopLower):
     def lower_block(self, block: Any) -> None:
         if pending := faults.of(self.builder):
             loops = [loop for loop in self.loops if block in loop.blocks]
-            if any(loop.is_while and block is loop.head for loop in loops):
+            if any(block is loop.head and (loop.is_while or loop.only_computes) for loop in loops):
                 pending.raise_pending()
             # A wide basis is vectorised along the loop that writes its features.
             pending.keep_first = not (self.is_plugin and any(loop.fills_array for loop in loops))

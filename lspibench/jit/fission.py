@@ -1,0 +1,238 @@
+"""Splitting the body of a lane loop at its long loops, such as an integrator's substeps.
+
+LLVM vectorises only innermost loops, so the lane loop must move inside the long one. The body
+becomes functions that share a table, in which each lane has a column:
+
+    resume  runs a lane from where it stopped, to the end or until it comes to a long loop. There
+            it writes its variables to the table, and stops.
+    stride  takes a few turns of that loop on the variables in the table, or none if one of them
+            would leave the loop. It is pure arithmetic, so a lane loop round it vectorises.
+
+`resume` takes whatever turns are left, so the result is the same after any number of strides. The
+body is split after inlining, so the loop may be at any depth of calls, and under any condition.
+"""
+
+import re
+from typing import Any, NamedTuple
+
+import llvmlite.binding as llvm
+
+from .libraries import InlinedLibrary
+from .listing import NAME, Listing, callee, functions, opcode
+
+# Row 0 of the table holds one of these, or the number of the loop at which the lane stopped.
+FINISHED, NEW = 0, -1
+
+_ALLOCA = re.compile(f"(%{NAME}) = alloca (.+), align")
+_ACCESS = re.compile(f"(load|store) .*ptr (%{NAME}), align")
+_SCALAR = re.compile(r"double|ptr|i(1|8|16|32|64)")
+_ARITHMETIC = ("fadd", "fsub", "fmul", "fdiv", "call")
+_UNUSED_METADATA = 10**8  # LLVM numbers its own from 0.
+# A stride is as many turns as have this much arithmetic, which hides the cost of the table.
+_STRIDE_ARITHMETIC, _MOST_TURNS = 400, 8
+_LEAST_ARITHMETIC = 2  # Operations on floats. A loop with fewer only wraps an angle, say.
+
+
+class Parts(NamedTuple):
+    """The symbols of the functions in `library`, and how many rows their table has.
+
+    Each takes the body's arguments, and then the address of the lane's column. A stride returns 1
+    if it took its turns, and otherwise 0.
+    """
+
+    library: Any
+    resume: str
+    strides: list[str]
+    rows: int
+
+
+def split(body: Any, columns: int) -> Parts | None:
+    """Split a function that Numba has compiled. None if it has no loop that allows it."""
+    library = InlinedLibrary(body.library.codegen, "parts")
+    library.add_linking_library(body.library)  # This makes Numba link the body with its callees.
+    module, name = llvm.parse_assembly(body.library.get_llvm_str()), body.fndesc.mangled_name
+    _flatten(module, name, library)
+    text = str(module)
+    function = _Body(functions(text)[name], columns)
+    if not function.heads:
+        return None
+    resume, strides = f"{name}_resume", [f"{name}_stride{n}" for n in range(len(function.heads))]
+    definitions = [function.resume(resume), *map(function.stride, strides, function.heads)]
+    text = text.replace(function.code.text, "".join(definitions))
+    library.add_llvm_module(llvm.parse_assembly(text))
+    return Parts(library, resume, strides, 1 + max(map(len, function.live.values())))
+
+
+def _flatten(module: Any, name: str, library: Any) -> None:
+    """Inline and simplify, then give a stack slot to each value that passes between blocks."""
+    for function in module.functions:
+        if not function.is_declaration and b"noinline" not in b" ".join(function.attributes):
+            function.add_function_attribute("alwaysinline")
+    library.run_passes(module, "always_inliner")
+    library.simplify(module.get_function(name))
+    # With LLVM's own names, none can clash with those that the parts add.
+    library.run_passes(module, "strip_non_debug_symbols", "instruction_namer")
+    library.run_passes(module, "register_to_memory", "instruction_namer")
+
+
+class _Body:
+    """A flattened function, and the text of its parts."""
+
+    def __init__(self, code: Listing, columns: int) -> None:
+        self.code, self.columns = code, columns
+        self.entry = next(iter(code.blocks))
+        allocas = filter(None, map(_ALLOCA.match, code.blocks[self.entry]))
+        self.slots = {match[1]: match[2] for match in allocas}  # With their types.
+        # An array on the stack would be lost when the function stops.
+        only_scalars = all(".reg2mem" in slot for slot in self.slots)
+        live = {head: self._live(head) for head in code.loops if self._can_split(head)}
+        self.live = {
+            head: slots
+            for head, slots in live.items()
+            if only_scalars and all(_SCALAR.fullmatch(self.slots[slot]) for slot in slots)
+        }
+        self.heads = list(self.live)
+
+    def _can_split(self, head: str) -> bool:
+        """Whether a turn has no effect but on the slots, and is worth doing in vectors."""
+        for instruction in self.code.instructions(self.code.loops[head]):
+            called = callee(instruction)
+            if opcode(instruction) in ("load", "store") and not self._accesses([instruction]):
+                return False
+            if called and (not called.startswith(("llvm.", "beyond")) or "ptr " in instruction):
+                return False
+        return self._arithmetic(head) >= _LEAST_ARITHMETIC and not self.code.inner_loops(head)
+
+    def _arithmetic(self, head: str) -> int:
+        instructions = self.code.instructions(self.code.loops[head])
+        return sum(opcode(instruction) in _ARITHMETIC for instruction in instructions)
+
+    def _accesses(self, instructions: list[str]) -> list[tuple[str, str]]:
+        """Each "load" or "store" of a slot, with the slot."""
+        matches = filter(None, map(_ACCESS.search, instructions))
+        return [(match[1], match[2]) for match in matches if match[2] in self.slots]
+
+    def _live(self, head: str) -> list[str]:
+        """The slots that some path from the head of a loop reads before it writes them."""
+        blocks = self.code.blocks
+        accesses = {label: self._accesses(block) for label, block in blocks.items()}
+        live: dict[str, set[str]] = {label: set() for label in blocks}
+        changed = True
+        while changed:
+            changed = False
+            for label in reversed(blocks):
+                slots = set().union(*(live[after] for after in self.code.successors(label)))
+                for kind, slot in reversed(accesses[label]):
+                    if kind == "load":
+                        slots.add(slot)
+                    else:
+                        slots.discard(slot)
+                changed |= slots != live[label]
+                live[label] = slots
+        return sorted(live[head])
+
+    def resume(self, name: str) -> str:
+        blocks = {label: list(block) for label, block in self.code.blocks.items()}
+        blocks[self.entry] = [line for line in blocks[self.entry] if not _ALLOCA.match(line)]
+        cases = ""
+        for number, head in enumerate(self.heads, 1):
+            for label in self.code.blocks.keys() - self.code.loops[head]:
+                blocks[label][-1] = _retarget(blocks[label][-1], {head: f"stop{number}"})
+            stop, go_on = [], []
+            for row, slot in enumerate(self.live[head], 1):
+                stop += self._slot_as_bits(slot, f"%stop{number}.{row}")
+                stop += self._write(row, f"%stop{number}.{row}")
+                go_on += self._read(row, slot, f"%resume{number}.{row}")
+            blocks[f"stop{number}"] = [*stop, f"store i64 {number}, ptr %column", "ret i32 0"]
+            blocks[f"resume{number}"] = [*go_on, f"br label %{head}"]
+            cases += f"i64 {number}, label %resume{number} "
+        start = [
+            f"store i64 {FINISHED}, ptr %column",
+            f"switch i64 %place, label %{self.entry} [ {cases}]",
+        ]
+        return self._definition(name, start, blocks)
+
+    def stride(self, name: str, head: str) -> str:
+        inside, number = self.code.loops[head], self.heads.index(head) + 1
+        targets = {label: "leave" for label in self.code.blocks if label not in inside}
+        blocks = {}
+        for label in inside:
+            *instructions, branch = self.code.blocks[label]
+            blocks[label] = [*instructions, _retarget(branch, targets | {head: "again"})]
+
+        turns = min(max(_STRIDE_ARITHMETIC // self._arithmetic(head), 1), _MOST_TURNS)
+        hint = f"!{_UNUSED_METADATA + number}"
+        unroll = f'{hint} = distinct !{{{hint}, !{{!"llvm.loop.unroll.full"}}}}\n'
+        blocks["again"] = [
+            "%before = load i64, ptr %turns",
+            "%after = add i64 %before, 1",
+            "store i64 %after, ptr %turns",
+            f"%more = icmp ult i64 %after, {turns}",
+            f"br i1 %more, label %{head}, label %commit, !llvm.loop {hint}",
+        ]
+
+        # A lane that leaves writes its old values back, by way of a 0 that LLVM cannot see through.
+        # It would otherwise use masked stores, which are slow on AMD's AVX2 processors.
+        reads, commit, leave, choices, writes = [], [], ["%zero = lshr i64 %place, 63"], [], []
+        accesses = self._accesses(self.code.instructions(inside))
+        for row, slot in enumerate(self.live[head], 1):
+            old, same, new, kept = (f"%{role}.{row}" for role in ("old", "same", "new", "kept"))
+            reads += self._read(row, slot, old)
+            if ("store", slot) in accesses:
+                commit += self._slot_as_bits(slot, new)
+                leave += [f"{same} = xor i64 {old}, %zero"]
+                choices += [f"{kept} = phi i64 [ {new}, %commit ], [ {same}, %leave ]"]
+                writes += self._write(row, kept)
+        blocks["commit"] = [*commit, "br label %end"]
+        blocks["leave"] = [*leave, "br label %end"]
+        taken = "%taken = phi i32 [ 1, %commit ], [ 0, %leave ]"
+        blocks["end"] = [taken, *choices, *writes, "ret i32 %taken"]
+        start = [
+            "%turns = alloca i64",
+            "store i64 0, ptr %turns",
+            *reads,
+            f"%here = icmp eq i64 %place, {number}",
+            f"br i1 %here, label %{head}, label %leave",
+        ]
+        return self._definition(name, start, blocks) + unroll
+
+    def _definition(self, name: str, start: list[str], blocks: dict[str, list[str]]) -> str:
+        signature = self.code.header.partition("@")[2]
+        parameters, _, attributes = signature.partition("(")[2].rpartition(")")
+        allocas = [f"{slot} = alloca {kind}" for slot, kind in self.slots.items()]
+        blocks = {"start": [*allocas, "%place = load i64, ptr %column", *start], **blocks}
+        lines = [f'define i32 @"{name}"({parameters}, ptr %column){attributes}']
+        for label, instructions in blocks.items():
+            lines += [f"{label}:", *instructions]
+        return "\n".join([*lines, "}\n"])
+
+    def _address(self, row: int, name: str) -> str:
+        return f"{name}.at = getelementptr inbounds i64, ptr %column, i64 {row * self.columns}"
+
+    def _write(self, row: int, bits: str) -> list[str]:
+        return [self._address(row, bits), f"store i64 {bits}, ptr {bits}.at"]
+
+    def _read(self, row: int, slot: str, bits: str) -> list[str]:
+        """Load a row of the table as `bits`, and put them in a slot."""
+        kind = self.slots[slot]
+        cast = {"double": "bitcast", "i64": "bitcast", "ptr": "inttoptr"}.get(kind, "trunc")
+        return [
+            self._address(row, bits),
+            f"{bits} = load i64, ptr {bits}.at",
+            f"{bits}.value = {cast} i64 {bits} to {kind}",
+            f"store {kind} {bits}.value, ptr {slot}",
+        ]
+
+    def _slot_as_bits(self, slot: str, bits: str) -> list[str]:
+        kind = self.slots[slot]
+        cast = {"double": "bitcast", "i64": "bitcast", "ptr": "ptrtoint"}.get(kind, "zext")
+        return [
+            f"{bits}.value = load {kind}, ptr {slot}",
+            f"{bits} = {cast} {kind} {bits}.value to i64",
+        ]
+
+
+def _retarget(branch: str, targets: dict[str, str]) -> str:
+    """A branch with some of its targets replaced. Hints for its loop would no longer fit."""
+    branch = re.sub(r", !llvm\.loop !\d+", "", branch)
+    return re.sub(f"(?<=label %){NAME}", lambda label: targets.get(label[0], label[0]), branch)
