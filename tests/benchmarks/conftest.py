@@ -35,7 +35,7 @@ def one_blas_thread():
 def record(benchmark):
     """`record(what, value)` keeps a figure for the page of results."""
 
-    def keep(what, value, goal=""):
+    def keep(what, value):
         benchmark.extra_info.setdefault("figures", []).append((what, float(value)))
 
     return keep

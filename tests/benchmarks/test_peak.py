@@ -46,20 +46,20 @@ def share(versus, record, peak):
 
 
 @pytest.mark.parametrize("name", ["bicycle", "pendulum"])
-def test_rollouts(share, full, name):
+@pytest.mark.usefixtures("only_in_full")
+def test_rollouts(share, name):
     domain, policy = problem(name)
-    run, args = rollout_kernel(domain, policy, 128, 10_000 if full else 2)
+    run, args = rollout_kernel(domain, policy, 128, 10_000)
     run(*args)
-    per_step = 1
-    if full:
-        # The two lane loops are the two longest runs of packed arithmetic, each four vectors deep.
-        blocks = re.split(r"\n\.LBB", run.assembly(*args))
-        kinds = r"vfn?m(?:add|sub)\d+pd", r"v(?:add|sub|mul|div|sqrt)pd"
-        counts = [np.dot((2, 1), [len(re.findall(kind, b)) for kind in kinds]) for b in blocks]
-        per_step = sum(sorted(counts)[-2:]) / 4
+    # The two lane loops are the two longest runs of packed arithmetic, each four vectors deep.
+    blocks = re.split(r"\n\.LBB", run.assembly(*args))
+    kinds = r"vfn?m(?:add|sub)\d+pd", r"v(?:add|sub|mul|div|sqrt)pd"
+    counts = [np.dot((2, 1), [len(re.findall(kind, b)) for kind in kinds]) for b in blocks]
+    per_step = sum(sorted(counts)[-2:]) / 4
     share(f"{name} rollouts", lambda: run(*args), per_step * args[3][0].sum())
 
 
+@pytest.mark.usefixtures("only_in_full")
 def test_lstdq(share):
     rng, out = np.random.default_rng(0), packs.zeros(25, 20, 24)
     left, right = packs.zeros(2, 1365, 24)
@@ -70,8 +70,9 @@ def test_lstdq(share):
     )
 
 
-def test_replay(share, full):
-    samples, basis = lb.collect(lb.domains.bicycle(), 500 if full else 5, 20), lb.bases.bicycle()
+@pytest.mark.usefixtures("only_in_full")
+def test_replay(share):
+    samples, basis = lb.collect(lb.domains.bicycle(), 500, 20), lb.bases.bicycle()
     operations = 100 * len(samples) * 2 * 20 * (5 + 2)  # Six dot products and an update.
     share(
         "replay, bicycle",

@@ -78,7 +78,7 @@ def test_gymnax(versus, record, cartpole):
         assert np.mean(form(poor) == ours(poor)) > 0.99  # It computes in single precision.
         np.testing.assert_array_equal(form(good), ours(good))
     us, *them = versus(lambda: ours(good), *(lambda form=form: form(good) for form in forms))
-    record("Speed of CartPole rollouts over gymnax", min(them) / us, "at least 6")
+    record("Speed of CartPole rollouts over gymnax", min(them) / us)
 
 
 def test_mushroom(versus, record):
@@ -110,4 +110,4 @@ def test_mushroom(versus, record):
     assert policy.status == "converged"  # Or it would never stop.
     assert_close(policy.weights.ravel(), theirs(), 1e-6)
     us, them = versus(lambda: lb.lspi(samples, basis, 0.95), theirs, seconds=6)
-    record("Speed of an LSPI fit on the pendulum over MushroomRL", them / us, "at least 100")
+    record("Speed of an LSPI fit on the pendulum over MushroomRL", them / us)

@@ -41,8 +41,8 @@ def test_tiny_cells(benchmark, record, tmp_path):
     quarter = measure(tmp_path / "quarter", cells // 4, jobs)
     assert (fresh["computed"], resumed["computed"]) == (cells, 0)
     overhead = 1e3 * fresh["seconds"] / cells
-    record("Milliseconds per cell, for 100,000 that do nothing", overhead, "at most 1")
+    record("Milliseconds per cell, for 100,000 that do nothing", overhead)
     record("Seconds to resume that run once it is finished", resumed["seconds"])
     for key, name in (("cpu", "time"), ("kb", "added memory")):
         growth = fresh[key] / max(quarter[key], 1e-9)
-        record(f"The parent's {name} for 100,000 cells over 25,000", growth, "at most 4")
+        record(f"The parent's {name} for 100,000 cells over 25,000", growth)
