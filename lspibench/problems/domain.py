@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -142,7 +143,7 @@ class DomainProblem:
         check_types(exact=(self.exact, ExactTruth))
         if self.values is not None and not callable(self.values):
             raise InputError(f"values must be a function of many states, not {self.values!r:.60}.")
-        if isinstance(self.states, int | np.integer):
+        if isinstance(self.states, Real):
             count = as_count("states", self.states, 2)
         else:
             self.states = as_states(self.states, len(self.domain.state_names))

@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import PrivateAttr, TypeAdapter, ValidationInfo, field_validator, model_validator
 
 from .. import bases, domains, problems
-from ..common.arguments import Count, Share
+from ..common.arguments import Bounds, Count, Share
 from ..common.errors import InputError
 from ..common.streams import Purpose
 from ..core.basis import Basis
@@ -58,8 +58,8 @@ class OnDomain(Table):
     epsilon: Share | None = None
     horizon: Count | None = None
     start: Start = "sampling"
-    box: tuple[tuple[float, float], ...] | None = None
-    states: Count | tuple[tuple[float, ...], ...] = 1000
+    box: Bounds | None = None
+    states: Any = 1000  # A count, or rows of numbers. `DomainProblem` checks which.
     values: Annotated[Component, Use({}, supplied=1)] | None = None
     rollouts: Count = 32
 
@@ -73,6 +73,9 @@ class OnDomain(Table):
             if (given := getattr(self, name)) is not None:
                 self._policies[name] = policies.prepare(given, folder, basis)
         return self
+
+    def __hash__(self) -> int:
+        return hash((self.domain, self.basis))  # Other fields may hold lists.
 
     def make(self, cell: Cell) -> DomainProblem:
         arguments = dict(self)

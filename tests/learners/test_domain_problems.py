@@ -155,6 +155,7 @@ class Dice:
         ({"behaviour": Dice()}, "by itself"),
         ({"target": lb.policies.stochastic([1.0]), "epsilon": 1}, "2 actions"),
         ({"values": lambda states: 1.0}, "shape"),
+        ({"states": 1e3}, "whole number"),
         ({"rollouts": 10**6}, "Lower states or rollouts"),
     ],
 )
