@@ -71,12 +71,12 @@ def make_pass(basis: Features, n_actions: int, masked: bool, places: int) -> Cal
     block, variant = steps
     # Few actions are valued together, so that each feature is loaded once.
     batch = n_actions if is_narrow(basis) and n_actions <= _TOGETHER and not masked else 1
-    if is_narrow(basis):
-        one_q, update = _narrow_q(basis.size, places, 1, steps), _narrow_update(basis.size, places)
-        batch_q = one_q if batch == 1 else _narrow_q(basis.size, places, batch, steps)
+    if basis.active:
+        one_q, update = _sparse_q(basis.active), _sparse_update(basis.active)
     else:
-        one_q, update = _sparse(basis.active) if basis.active else _wide(pitch)
-        batch_q = one_q
+        one_q = _narrow_q(basis.size, places, 1, steps) if is_narrow(basis) else _wide_q(pitch)
+        update = _update_of_one(pitch) if places == 1 else _update_of_many(basis.size, places)
+    batch_q = one_q if batch == 1 else _narrow_q(basis.size, places, batch, steps)
 
     def load(array: np.ndarray, row: int) -> packs.Pack:
         return packs.load_part(array, row * places, places)
@@ -119,29 +119,54 @@ def make_pass(basis: Features, n_actions: int, masked: bool, places: int) -> Cal
 
 def _narrow_q(size: int, places: int, count: int, steps: _Steps) -> Q:
     """Q of `count` actions in a row. Even and odd features are summed apart, to halve the wait."""
-    (block, variant), rows = steps, 2 * count
+    (block, variant), length = steps, count * places
+
+    def add(
+        w: np.ndarray, weight: int, features: np.ndarray, feature: int, sums: np.ndarray
+    ) -> None:
+        for a in range(count):
+            term = packs.load_part(w, weight + a * block, places)
+            total = packs.load_part(sums, a * places, places)
+            total = packs.fma(term, packs.item(features, feature + a * variant), total)
+            packs.store(sums, a * places, total)
 
     def q(w: np.ndarray, weights: int, features: np.ndarray, phi: int, out: np.ndarray) -> None:
-        sums = table(rows, places)
-        for j in range(size):
-            for a in range(count):
-                weight = packs.load_part(w, weights + a * block + j * places, places)
-                feature, at = packs.item(features, phi + a * variant + j), (2 * a + j % 2) * places
-                if j < 2:
-                    packs.store(sums, at, weight * feature)
-                else:
-                    total = packs.load_part(sums, at, places)
-                    packs.store(sums, at, packs.fma(weight, feature, total))
+        sums = table(2, length)
+        for k in range(length):
+            sums[0, k] = sums[1, k] = -0.0  # Adding to this costs nothing.
+        for j in range(0, size, 2):  # An odd size reaches into the zeros that pad both.
+            add(w, weights + j * places, features, phi + j, sums[0])
+            add(w, weights + (j + 1) * places, features, phi + j + 1, sums[1])
         for a in range(count):
-            total = packs.load_part(sums, 2 * a * places, places)
-            if size > 1:
-                total += packs.load_part(sums, (2 * a + 1) * places, places)
-            packs.store(out, a * places, total)
+            even = packs.load_part(sums, a * places, places)
+            packs.store(out, a * places, even + packs.load_part(sums, length + a * places, places))
 
     return q
 
 
-def _narrow_update(size: int, places: int) -> Update:
+def _wide_q(pitch: int) -> Q:
+    def q(w: np.ndarray, weights: int, features: np.ndarray, phi: int, out: np.ndarray) -> None:
+        total = packs.load(w, weights) * packs.load(features, phi)
+        for k in range(packs.WIDTH, pitch, packs.WIDTH):
+            total = packs.fma(packs.load(w, weights + k), packs.load(features, phi + k), total)
+        out[0] = packs.total(total)
+
+    return q
+
+
+def _update_of_one(pitch: int) -> Update:
+    def update(
+        w: np.ndarray, weights: int, features: np.ndarray, phi: int, gains: np.ndarray, step: Any
+    ) -> None:
+        for k in range(0, pitch, packs.WIDTH):
+            direction = packs.load(gains, k) * packs.load(features, phi + k)
+            moved = packs.fma(packs.total(step), direction, packs.load(w, weights + k))
+            packs.store(w, weights + k, moved)
+
+    return update
+
+
+def _update_of_many(size: int, places: int) -> Update:
     def update(
         w: np.ndarray, weights: int, features: np.ndarray, phi: int, gains: np.ndarray, step: Any
     ) -> None:
@@ -153,25 +178,7 @@ def _narrow_update(size: int, places: int) -> Update:
     return update
 
 
-def _wide(pitch: int) -> tuple[Q, Update]:
-    def q(w: np.ndarray, weights: int, features: np.ndarray, phi: int, out: np.ndarray) -> None:
-        total = packs.load(w, weights) * packs.load(features, phi)
-        for k in range(packs.WIDTH, pitch, packs.WIDTH):
-            total = packs.fma(packs.load(w, weights + k), packs.load(features, phi + k), total)
-        out[0] = packs.total(total)
-
-    def update(
-        w: np.ndarray, weights: int, features: np.ndarray, phi: int, gains: np.ndarray, step: Any
-    ) -> None:
-        for k in range(0, pitch, packs.WIDTH):
-            direction = packs.load(gains, k) * packs.load(features, phi + k)
-            moved = packs.fma(packs.total(step), direction, packs.load(w, weights + k))
-            packs.store(w, weights + k, moved)
-
-    return q, update
-
-
-def _sparse(active: int) -> tuple[Q, Update]:
+def _sparse_q(active: int) -> Q:
     def q(w: np.ndarray, weights: int, features: np.ndarray, phi: int, out: np.ndarray) -> None:
         total = 0.0
         for k in range(active):
@@ -179,6 +186,10 @@ def _sparse(active: int) -> tuple[Q, Update]:
             total = fma(weight, packs.item(features, phi + k), total)
         out[0] = total
 
+    return q
+
+
+def _sparse_update(active: int) -> Update:
     def update(
         w: np.ndarray, weights: int, features: np.ndarray, phi: int, gains: np.ndarray, step: Any
     ) -> None:
@@ -187,4 +198,4 @@ def _sparse(active: int) -> tuple[Q, Update]:
             direction = packs.item(gains, j) * packs.item(features, phi + k)
             w.flat[weights + j] = fma(packs.total(step), direction, w.flat[weights + j])
 
-    return q, update
+    return update
