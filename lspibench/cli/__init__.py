@@ -1,6 +1,7 @@
 """The command line."""
 
 import gc
+import os
 import sys
 
 # Importing the libraries makes a million objects that last. At Python's threshold of 700, the
@@ -12,6 +13,7 @@ def main() -> None:
     """Run the command that the arguments name. Nothing is imported before Ctrl-C is handled."""
     message = "Interrupted."
     if sys.argv[1:2] == ["run"]:
+        os.environ["OPENBLAS_NUM_THREADS"] = "1"  # Cells use one, and so SciPy can load late.
         message += " Finished cells are kept: run the same command again to go on."
         if "--recompute" in sys.argv:
             message += " Leave out --recompute, or it starts afresh."

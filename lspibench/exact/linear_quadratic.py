@@ -5,7 +5,7 @@ from itertools import product
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import solve_discrete_are, solve_discrete_lyapunov
+import scipy
 
 from .truth import ExactTruth
 
@@ -25,7 +25,7 @@ class Regulator(NamedTuple):
 
     def gain(self) -> np.ndarray:
         A, B, root = self.A, self.B, np.sqrt(self.discount)
-        P = -solve_discrete_are(root * A, root * B[:, None], -self.Q, [[-self.R]])
+        P = -scipy.linalg.solve_discrete_are(root * A, root * B[:, None], -self.Q, [[-self.R]])
         return -self.discount * B @ P @ A / (self.R + self.discount * B @ P @ B)
 
     def closed_loop(self) -> np.ndarray:
@@ -36,7 +36,7 @@ class Regulator(NamedTuple):
         """P and c of the policy's value, V(s) = s^T P s + c."""
         K, discount = self.gain(), self.discount
         reward = self.Q + self.R * np.outer(K, K)
-        P = solve_discrete_lyapunov(np.sqrt(discount) * self.closed_loop().T, reward)
+        P = scipy.linalg.solve_discrete_lyapunov(np.sqrt(discount) * self.closed_loop().T, reward)
         each_step = discount * np.trace(P @ self.noise(variance)) + self.R * variance
         return P, float(each_step / (1 - discount))
 
@@ -46,7 +46,7 @@ class Regulator(NamedTuple):
 
     def stationary(self, variance: float) -> np.ndarray:
         """The covariance of the states in the long run."""
-        return solve_discrete_lyapunov(self.closed_loop(), self.noise(variance))
+        return scipy.linalg.solve_discrete_lyapunov(self.closed_loop(), self.noise(variance))
 
 
 class QuadraticTruth(ExactTruth):

@@ -11,7 +11,7 @@ followed round such turns, and may still fail to come down to the penalty.
 """
 
 import numpy as np
-from scipy.linalg.blas import dger
+import scipy
 
 from ..kernels.solvers import Unsolved
 
@@ -155,7 +155,9 @@ class _Path:
         if self.count:
             padded = np.zeros(len(self.b))
             padded[: self.count] = row
-            dger(1.0, padded, column, a=self._inverse[: self.count].T, overwrite_a=True)
+            scipy.linalg.blas.dger(
+                1.0, padded, column, a=self._inverse[: self.count].T, overwrite_a=True
+            )
 
 
 def _time_to_zero(gaps: np.ndarray, speeds: np.ndarray, least: float) -> np.ndarray:

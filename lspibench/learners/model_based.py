@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Literal
 
 import numpy as np
-from scipy import linalg
+import scipy
 
 from .. import exact
 from ..bases import tabular
@@ -78,7 +78,7 @@ def _model(samples: Samples, basis: Basis) -> exact.MDP:
 def _independent(features: np.ndarray) -> np.ndarray:
     """Columns that span all the others."""
     scaled = features / np.maximum(np.linalg.norm(features, axis=0), np.finfo(float).tiny)
-    order = linalg.qr(scaled, mode="r", pivoting=True)[1]
+    order = scipy.linalg.qr(scaled, mode="r", pivoting=True)[1]
     return np.sort(order[: np.linalg.matrix_rank(scaled)])
 
 

@@ -29,9 +29,11 @@ def process_memory() -> int:
 @cache
 def processor() -> str:
     """The processor's name, and the routines that BLAS chose for it, which decide the last bits."""
-    routines = {library.get("architecture") for library in threadpool_info()} - {None}
-    chosen = f" (BLAS for {', '.join(sorted(routines))})" if routines else ""
-    return _processor_name() + chosen
+    # NumPy's comes first, as SciPy's may or may not be loaded.
+    for library in sorted(threadpool_info(), key=lambda found: "numpy" not in found["filepath"]):
+        if routines := library.get("architecture"):
+            return f"{_processor_name()} (BLAS for {routines})"
+    return _processor_name()
 
 
 def _processor_name() -> str:

@@ -92,7 +92,9 @@ def _run(
 
 def one_blas_thread() -> threadpool_limits:
     """The number of BLAS threads changes the last bits of a solution, so it is always one."""
-    import_module("scipy.linalg")  # Only a BLAS that is loaded can be limited.
+    # Only a BLAS that is loaded can be limited. SciPy's own heeds this variable when it loads.
+    if os.environ.get("OPENBLAS_NUM_THREADS") != "1":
+        import_module("scipy.linalg")
     return threadpool_limits(1)
 
 

@@ -17,6 +17,25 @@ def test_help_imports_neither_numba_nor_pandas(bench):
     assert "pandas" not in imports
 
 
+def test_a_blas_that_loads_late_has_one_thread(bench):
+    model = """import sys, threadpoolctl
+def model(cell):
+    assert "scipy.linalg" not in sys.modules
+    eval("__import__('scipy.linalg')")
+    return max(library["num_threads"] for library in threadpoolctl.threadpool_info())"""
+    bench.write("model = 'mine.py:model'", mine=model)
+    environment = os.environ | {"OPENBLAS_NUM_THREADS": "2"}
+    bench.command("--seeds", 1, "--sizes", 1, "--no-report", env=environment)
+    assert bench.csv().endswith(b"suite,1,0,1\n")
+
+
+def test_a_control_study_loads_without_scipys_slow_modules(bench):
+    source = "import sys, lspibench.running, lspibench.studies.control; print(*sys.modules)"
+    loaded = bench.spawn("-c", source).communicate()[0].split()
+    assert "lspibench.learners.lspi" in loaded
+    assert not {"scipy.linalg", "scipy.sparse", "scipy.special", "pandas"} & set(loaded)
+
+
 def test_a_run_in_another_locale_reports_on_standard_output(bench):
     bench.write('model = "line"\n[series."été [bold]"]').run("clean")
     locale = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
