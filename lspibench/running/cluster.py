@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import Any
 
 from joblib import ParallelBackendBase
@@ -10,6 +11,7 @@ from joblib import ParallelBackendBase
 from ..common.errors import InputError
 from ..plugins.loading import describe
 from .pools import DeadlyTask, Pool
+from .processes import in_parallel
 
 _CONNECT_SECONDS = 5
 
@@ -41,7 +43,7 @@ def cluster(scheduler: Any) -> Iterator[Pool]:
         workers = sum(client.nthreads().values())
         # The queue is long enough to feed workers that join later.
         options = {"backend": _Backend(client, KilledWorker), "pre_dispatch": 2 * workers + 64}
-        yield Pool(workers, options, KilledWorker, earlier_starts=_earlier_starts)
+        yield Pool(workers, partial(in_parallel, options), (KilledWorker,), _earlier_starts)
 
 
 def _earlier_starts(task: str) -> int:

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,7 +13,6 @@ from ..common.errors import InputError, blaming
 from ..plugins.inputs import ABSENT
 from ..plugins.watching import Inputs, watch
 from . import editions, identity, pools
-from .cluster import cluster
 from .packing import pack
 from .schedule import Job, Schedule
 from .store import Store
@@ -110,7 +109,7 @@ def compute(plan: Plan, store: Store, workers: int | None, scheduler: Any, conso
     recipes = {
         key: Recipe(parcels.get(key, job.study), job.code.owners) for key, job in jobs.items()
     }
-    with one_blas_thread(), cluster(scheduler) if remote else pools.local(workers) as pool:
+    with one_blas_thread(), _pool(workers, scheduler) as pool:
         if not remote:
             with console.status("Compiling"), watch() as seen:
                 _warm(plan)
@@ -122,6 +121,14 @@ def compute(plan: Plan, store: Store, workers: int | None, scheduler: Any, conso
                 _keep(task, plan, store)
                 advance(len(task))
         return pool.workers
+
+
+def _pool(workers: int, scheduler: Any) -> AbstractContextManager[pools.Pool]:
+    if scheduler is None:
+        return pools.local(workers)
+    from .cluster import cluster
+
+    return cluster(scheduler)
 
 
 def _keep(task: list[Done], plan: Plan, store: Store) -> None:

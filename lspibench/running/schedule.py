@@ -2,20 +2,18 @@
 
 import math
 import uuid
-import warnings
 from collections import Counter
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
+from contextlib import closing
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
-
-from joblib import Parallel, delayed
 
 from ..plugins.fingerprint import Identity
 from ..plugins.watching import Inputs
 from ..studies.study import Study
 from .editions import Edition
-from .pools import DeadlyTask, Pool
+from .pools import DeadlyTask, Pool, Task
 from .suite import Suite
 from .worker import Done, Group, Recipe, work
 
@@ -83,33 +81,25 @@ class Schedule:
     ) -> Generator[list[Done], None, dict[CellName, int] | None]:
         """Yield the tasks' results. If workers die, return at how many deaths each cell was."""
         self._sent = set()
-        parallel = Parallel(return_as="generator_unordered", batch_size=1, **self._pool.options)
-        results = None
         try:
-            with self._pool.starting():
-                results = parallel(map(self._call, tasks))
-            for done in results:
-                yield self._settle(done)
+            with closing(self._pool.run(map(self._call, tasks))) as results:
+                for done in results:
+                    yield self._settle(done)
         except DeadlyTask as task:
             return dict.fromkeys(task.args, _DEATHS)
-        except self._pool.death:
+        except self._pool.deaths:
             return dict.fromkeys(self._sent, 1)  # A death takes every task under way with it.
-        finally:
-            if results is not None:
-                # After an error or Ctrl-C, joblib would warn of the tasks that are lost.
-                with warnings.catch_warnings(action="ignore"):
-                    results.close()
         return None
 
-    def _call(self, groups: list[Group]) -> Any:
+    def _call(self, groups: list[Group]) -> Task:
         cells = [cell for group in groups for cell in group.cells()]
         self._sent.update(cells)
         recipes = {key: self._recipes[key] for key, *_ in cells}
         task = partial(work, self._suite.header.seed, self._suite.journal, recipes, groups)
         if self._pool.earlier_starts is None:
-            return delayed(task)()
+            return task
         starts = partial(self._pool.earlier_starts, uuid.uuid4().hex)
-        return delayed(_unless_deadly)(task, cells, starts)
+        return partial(_unless_deadly, task, cells, starts)
 
     def _settle(self, done: list[Done]) -> list[Done]:
         for curve, size, seed, seconds, *_ in done:
@@ -120,7 +110,7 @@ class Schedule:
         return done
 
     def _tasks(self) -> Iterator[list[Group]]:
-        """Joblib draws these as workers fall free, so each is sized by the times seen so far."""
+        """The pool draws these as workers fall free, so each is sized by the times seen so far."""
         task, cells, seconds = [], 0, 0.0
         wanted = max(_TASK_SECONDS, self._pool.workers / _TASKS_PER_SECOND)
         for group in self._groups():
@@ -166,7 +156,7 @@ class Schedule:
 
 
 def _unless_deadly(
-    task: Callable[[], list[Done]], cells: list[CellName], earlier_starts: Callable[[], int]
+    task: Task, cells: list[CellName], earlier_starts: Callable[[], int]
 ) -> list[Done]:
     """Run a task, but stop the pool's own retries short, as those here would multiply them."""
     if earlier_starts() >= _DEATHS:

@@ -33,7 +33,7 @@ def test_a_control_study_loads_without_scipys_slow_modules(bench):
     source = "import sys, lspibench.running, lspibench.studies.control; print(*sys.modules)"
     loaded = bench.spawn("-c", source).communicate()[0].split()
     assert "lspibench.learners.lspi" in loaded
-    assert not {"scipy.linalg", "scipy.sparse", "scipy.special", "pandas"} & set(loaded)
+    assert not {"scipy.linalg", "scipy.sparse", "scipy.special", "pandas", "joblib"} & set(loaded)
 
 
 def test_a_run_in_another_locale_reports_on_standard_output(bench):

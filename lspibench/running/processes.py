@@ -1,0 +1,79 @@
+"""Running tasks in child processes, with joblib."""
+
+import os
+import signal
+import sys
+import threading
+import warnings
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import partial
+from multiprocessing import resource_tracker
+from typing import Any
+
+import joblib
+from joblib.externals.loky import BrokenProcessPool, get_reusable_executor
+from joblib.externals.loky.backend import resource_tracker as loky_tracker
+
+from .pools import Pool, Task
+from .worker import Done, follow
+
+
+@contextmanager
+def processes(workers: int) -> Iterator[Pool]:
+    options = {"n_jobs": workers, "initializer": follow, "initargs": (os.getpid(),)}
+    with joblib.parallel_config("loky", inner_max_num_threads=1):
+        try:
+            run = partial(in_parallel, options, starting=_signals_held)
+            yield Pool(workers, run, (BrokenProcessPool,))
+        finally:
+            # Idle workers would hold their memory, and their copies of the user's modules.
+            get_reusable_executor(reuse=True).shutdown(kill_workers=True)
+
+
+def in_parallel(
+    options: dict[str, Any],
+    tasks: Iterable[Task],
+    starting: Callable[[], AbstractContextManager[Any]] = nullcontext,
+) -> Generator[list[Done], None, None]:
+    """The results of tasks as they finish, under these options of `joblib.Parallel`."""
+    parallel = joblib.Parallel(return_as="generator_unordered", batch_size=1, **options)
+    results = None
+    try:
+        with starting():
+            results = parallel(joblib.delayed(task)() for task in tasks)
+        for done in results:  # noqa: UP028 (`yield from` would close them, with the warning)
+            yield done
+    finally:
+        if results is not None:
+            # After an error or Ctrl-C, joblib would warn of the tasks that are lost.
+            with warnings.catch_warnings(action="ignore"):
+                results.close()
+
+
+@contextmanager
+def _signals_held() -> Iterator[None]:
+    """Put off Ctrl-C and SIGTERM while workers are launched.
+
+    A worker whose launch is broken off prints a traceback. So does one that gets Ctrl-C before it
+    has begun to ignore it, unless it inherits a mask that blocks the signal.
+    """
+    if sys.platform == "win32" or threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    for tracker in (resource_tracker, loky_tracker):
+        tracker.ensure_running()  # Starting one clears the mask.
+    caught: list[int] = []
+    handlers = {
+        number: signal.signal(number, lambda number, _: caught.append(number))
+        for number in (signal.SIGINT, signal.SIGTERM)
+    }
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+        if caught:
+            signal.raise_signal(caught[0])
