@@ -60,6 +60,8 @@ def judge(measures: Measures, finding: Finding) -> Judgement:
     basis = [measures.pooled(finding, finding.each)]
     if finding.where:
         basis.insert(0, f"For {measures.condition(finding.where)}.")
+    if entry.remark == text.AGREED:
+        basis.append("Without a bound on it, seeds that agree cannot rule out a rare other value.")
     if undefined := len(scores.seeds) - estimate.seeds:
         basis.append(f"It is undefined for {text.count(undefined, 'other seed')}.")
     return Judgement(

@@ -29,11 +29,11 @@ class Findings:
         self.tally = tally([judgement for _, judgement in self.claims])
 
     def opening(self) -> Iterator[Statement | Paragraph]:
-        """The headline claims, the count of all, and each question with its answers."""
-        for claim, judgement in [c for c in self.claims if c[0].headline] or self.claims[:1]:
-            yield _statement(claim, judgement)
+        """The count of claims by verdict, the headline ones, and each question's answers."""
         if self.tally:
             yield Paragraph(self.tally, "tally")
+        for claim, judgement in [c for c in self.claims if c[0].headline] or self.claims[:1]:
+            yield _statement(claim, judgement)
         for question, answers in self.questions:
             yield Paragraph(question.question, "question")
             if question.note:

@@ -97,7 +97,7 @@ class Measures:
             metric = Metric(f"Share with {metric.label} {describe(selection.share)}", (0, 1))
         if selection and selection.pool == "sum":
             counts = metric.bounds and metric.bounds[0] >= 0
-            metric = metric._replace(bounds=NON_NEGATIVE if counts else None)
+            metric = metric._replace(bounds=NON_NEGATIVE if counts else UNBOUNDED)
         return metric
 
     def label(self, column: str) -> str:

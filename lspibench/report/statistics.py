@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Callable
 from functools import lru_cache
-from math import inf, isfinite, nan
+from math import inf, isclose, isfinite, nan
 from typing import NamedTuple
 
 import numpy as np
@@ -108,7 +108,13 @@ def _interval(
         low, high = intervals.gaffke(scores, trim, (floor, ceiling))
     else:
         low, high = getattr(intervals, interval)(scores, trim)
+    low, high = _tidy(low, value), _tidy(high, value)
     return np.maximum(np.minimum(low, value), floor), np.minimum(np.maximum(high, value), ceiling)
+
+
+def _tidy(end: float, value: float) -> float:
+    """An end without the last digits, in which processors differ."""
+    return value if isclose(end, value, rel_tol=1e-12) else float(f"{end:.12g}")
 
 
 def _respected(bounds: Ends, scores: np.ndarray) -> Ends:

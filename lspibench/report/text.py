@@ -15,6 +15,7 @@ LARGE, FINE = 1e7, 1e-7  # Beyond these, a number is written with an exponent.
 # Unseen outcomes dominate an interval that is this many standard errors wide: three times the
 # width that the scores' spread alone would give.
 DOMINATED = 12
+AGREED = "every seed"
 
 
 def key(value: Any) -> str:
@@ -58,7 +59,7 @@ def entry(scores: Scores, statistic: Statistic, *, typical: bool = True) -> Entr
     if infinite := np.isinf(observed).sum():
         remark = f"{infinite} infinite"
     elif interval and agree(observed) and not isfinite(estimate.high - estimate.low):
-        value, interval, remark = number(estimate.value), "", "every seed"
+        value, interval, remark = number(estimate.value), "", AGREED
     elif interval and typical and statistic == "mean" and _is_dominated(scores, estimate):
         remark = _typical(scores)
     return Entry(value, interval, remark, estimate=estimate)
