@@ -119,6 +119,8 @@ def _quantity(measures: Measures, finding: Finding, scores: Scores, estimate: Su
     if finding.statistic in WITHOUT_INTERVAL and finding.limited:
         inside = within(scores.observed, finding).sum()
         words += f"; it is {describe(finding)} in {inside:,} of them"
+    if finding.statistic not in WITHOUT_INTERVAL and isnan(estimate.low):
+        words += ", which is too few for an interval"
     return words + "."
 
 

@@ -85,7 +85,10 @@ def _tuning(measures: Measures, first_figure: int) -> list[Block]:
     record = measures.record
     if tuning.TABLE not in record.tables or not any(curve.tuning for curve in record.curves):
         return []
-    return [tuning.choices(measures), *_pictures(measures, tuning.figures(measures), first_figure)]
+    table = _attempt("Tuning", partial(tuning.choices, measures))
+    if not isinstance(table, Sheet):
+        return [table]
+    return [table, *_pictures(measures, tuning.figures(measures), first_figure)]
 
 
 def _missing(measures: Measures) -> Iterator[Block]:

@@ -121,8 +121,8 @@ def _points(measures: Measures, figure: Figure, by: Sequence[str], x: str) -> pd
         points = points.dropna(subset=figure.y)
     if points["_value"].isna().all():
         raise NoData(f"there are no values of {', '.join(figure.metrics)} against {x}")
-    if points["metric"].is_unique and (figure.kind == "lines" or points["_seeds"].max() == 1):
-        raise NoData("it would be a single point")
+    if figure.kind == "curve" and points["_x"].nunique() == points["_seeds"].max() == 1:
+        raise NoData("with one seed, each curve would be a single point")
     order = list(dict.fromkeys(figure.metrics))
     return points.assign(metric=pd.Categorical(points["metric"], order))
 

@@ -43,6 +43,7 @@ class TuningRecord(BaseModel):
     metric: str
     statistic: Literal["mean", "median"]
     paths: list[str]
+    chosen: dict[str, Any]
 
 
 class CurveRecord(BaseModel):
@@ -56,6 +57,12 @@ class CurveRecord(BaseModel):
     code: str = ""
     bounds: dict[str, Bounds] = {}  # Of metrics: a horizon may differ between curves.
     tuning: TuningRecord | None = None
+
+    @property
+    def varied(self) -> dict[str, Any]:
+        """The value of each swept or tuned setting, by its column."""
+        chosen = self.tuning.chosen if self.tuning else {}
+        return self.sweep | {f"tuned.{path}": value for path, value in chosen.items()}
 
 
 class TimingRecord(BaseModel):
@@ -170,7 +177,7 @@ def _read_table(directory: Path, file: str, record: RunRecord) -> "pd.DataFrame"
     text = {"series"} | {
         name
         for curve in record.curves
-        for name, value in curve.sweep.items()
+        for name, value in curve.varied.items()
         if type(value) not in (int, float)
     }
     try:

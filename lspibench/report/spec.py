@@ -181,6 +181,8 @@ class TableSpec(Selection):
     @model_validator(mode="after")
     def _complete(self) -> Self:
         _check_wins(self, self.statistics)
+        if self.best and self.rows is not None and self.best not in (*self.rows, *self.columns):
+            raise ValueError("`best` must name one of the table's `rows` or `columns`")
         return self
 
 

@@ -112,14 +112,16 @@ def title_axes(canvas: Canvas, grid: Sequence[Axes], axis: str, labels: Sequence
 def format_ticks(axis: Axis) -> None:
     """Round numbers in plain text, which is much quicker to draw than math."""
     log = axis.get_scale() == "log"
+    low, high = sorted(axis.get_view_interval())
+    narrow = high < 50 * low
+    powers = log and (low < 1e-3 or high > 1e5) and not narrow
 
     def tick(value: float, _: Any) -> str:
-        if log and value > 0 and not 1e-3 < value < 1e4 and (power := log10(value)) % 1 == 0:
+        if powers and value > 0 and (power := round(log10(value), 9)) % 1 == 0:
             return "10" + f"{power:.0f}".translate(str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹"))
         return f"{value:z,.6g}"
 
     axis.set_major_formatter(tick)
     axis.set_minor_locator(NullLocator())
     if log:
-        low, high = sorted(axis.get_view_interval())
-        axis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 50 * low else (1,)))
+        axis.set_major_locator(LogLocator(subs=(1, 2, 5) if narrow else (1,)))

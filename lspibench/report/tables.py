@@ -21,6 +21,8 @@ def tabulate(measures: Measures, table: TableSpec) -> Sheet:
     """A declared table."""
     keys = _row_keys(measures, table)
     by = [*keys, *table.columns]
+    if table.best and table.best not in by:
+        raise NoData(f"`best` must name one of {', '.join(by)}")
     scores = {name: measures.scores(table, name, by) for name in table.metrics or measures.headline}
     if not scores:
         raise NoData("the study has no metrics")
@@ -34,7 +36,7 @@ def tabulate(measures: Measures, table: TableSpec) -> Sheet:
     for name, statistic in product(scores, table.statistics):
         metric = measures.metric(name, table)
         entries = {key: _entry(table, s, statistic, seeds) for key, s in scores[name].items()}
-        if table.best in by:
+        if table.best:
             better = "higher" if statistic == "wins" else metric.better
             _mark_best(entries, by.index(table.best), better)
         for across in column_keys:

@@ -21,7 +21,7 @@ from .selecting import NoData
 
 COLOURS = {"good": "green", "bad": "bold red"}
 GAP = 2  # Columns between two of a table's.
-NAME_WIDTH = 14  # Where room is short, the names of rows wrap at this width.
+NAME_WIDTH = 14  # Titles wrap at this width, and so do the names of rows where room is short.
 
 
 @checked
@@ -77,6 +77,8 @@ class _Fitted:
         entries = [row[column] for row in self.sheet.rows]
         words = [plain(self.sheet.header[column]), *(plain(entry.remark) for entry in entries)]
         pieces = [word for phrase in words for word in phrase.split()]
+        if not tight:
+            pieces.append(words[0][:NAME_WIDTH])
         for entry in entries:
             text, note = plain(entry.text), plain(entry.note)
             if tight and column < self.sheet.keys:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from math import isfinite
+from typing import NamedTuple
 
 import pandas as pd
 
@@ -12,30 +13,38 @@ from .measures import Measures
 from .results import TuningRecord
 from .selecting import numeric, split
 from .spec import Figure, Mark, Selection
-from .statistics import Scores
+from .statistics import Scores, Summary
 from .tables import LONG, named_rows
 
 TABLE = "tuning"
+MOST_DASHES = 4  # A second setting with more values than there are kinds of line gets rows.
 WIDE = 30  # Candidates that span this ratio get a logarithmic axis.
+
+
+class _Contest(NamedTuple):
+    """The tuning of one curve at one size, which is last in `key`. `trials` are its rows."""
+
+    key: tuple
+    tuning: TuningRecord
+    trials: pd.DataFrame
+    candidates: dict[str, Scores]
 
 
 def choices(measures: Measures) -> Sheet:
     """For each tuned curve and size: the choice, and the scores of it and of its rivals."""
     keys, rows, criteria = [], [], set()
     for key, tuning, trials, candidates in _contests(measures):
-        metric = measures.metric(tuning.metric)
-        chosen = trials[trials["chosen"] == 1]
-        name = chosen["candidate"].iloc[0]
-        points = {rival: scores.point(tuning.statistic) for rival, scores in candidates.items()}
+        metric, columns = measures.metric(tuning.metric), _columns(tuning)
+        settings = trials.drop_duplicates("candidate").set_index("candidate")
+        words = {name: measures.name(columns, row) for name, row in settings[columns].iterrows()}
+        points = {name: scores.point(tuning.statistic) for name, scores in candidates.items()}
+        chosen = settings["chosen"].idxmax()
         rivals = sorted(points, key=points.__getitem__, reverse=metric.better == "higher")
-        rivals.remove(name)
-        row = [
-            Entry(name, remark=_edges(measures, tuning, trials, chosen)),
-            text.entry(candidates[name], tuning.statistic, typical=False),
-        ]
-        for rival in (rivals[0], rivals[-1]) if rivals else (name, name):
-            estimate = candidates[rival].estimate(tuning.statistic)
-            row.append(Entry(text.number(estimate.value), remark=rival, estimate=estimate))
+        rivals = [rival for rival in rivals if rival != chosen] or [chosen]
+        row = [Entry(words[chosen], remark=_edges(measures, settings[columns], chosen))]
+        for name, remark in [(chosen, ""), *((r, words[r]) for r in (rivals[0], rivals[-1]))]:
+            score = points[name]
+            row.append(Entry(text.number(score), remark=remark, estimate=Summary(score)))
         keys.append(key)
         rows.append(row)
         seeds = text.count(tuning.seeds, "tuning seed")
@@ -54,15 +63,17 @@ def choices(measures: Measures) -> Sheet:
 
 
 def figures(measures: Measures) -> Iterator[Figure]:
-    """Score against candidate, in one figure for the series that are tuned alike."""
+    """Score against candidate at the largest size, in one figure for the series tuned alike."""
+    largest = {contest.key[:-1]: contest for contest in _contests(measures)}
     alike = defaultdict(list)
-    for contest in _contests(measures):
-        tuning = contest[1]
-        alike[tuple(tuning.paths), tuning.metric, tuning.statistic].append(contest)
-    for (paths, metric, statistic), contests in alike.items():
-        tried = pd.concat([trials for _, _, trials, _ in contests])
-        x = f"tuned.{paths[0]}"
-        x = x if len(paths) == 1 and numeric(tried[x]) else "candidate"
+    for contest in largest.values():
+        tuning = contest.tuning
+        alike[tuple(_columns(tuning)), tuning.metric, tuning.statistic].append(contest)
+    for (columns, metric, statistic), contests in alike.items():
+        tried = pd.concat([contest.trials for contest in contests])
+        x, *others = columns
+        if not numeric(tried[x]) or len(others) > 1 or any(tried[others].nunique() > MOST_DASHES):
+            x, others = "candidate", []
         marks = []
         for key, _, trials, candidates in contests:
             chosen = trials[trials["chosen"] == 1].iloc[0]
@@ -72,15 +83,17 @@ def figures(measures: Measures) -> Iterator[Figure]:
                 at = chosen[x] if x == "candidate" else float(chosen[x])
                 marks.append(Mark(x=at, y=score, label="chosen", where=where))
         yield Figure(
-            title=f"{measures.label(metric)} by {' and '.join(map(measures.label, paths))}",
-            caption="Scores on the tuning seeds. Where a curve is flat, the choice matters little.",
+            title=f"{measures.label(metric)} by {' and '.join(map(measures.label, columns))}",
+            caption="Scores on the tuning seeds. Where they are level, the choice matters little.",
             table=TABLE,
             where={"series": list(tried["series"].unique())},
             x=x,
             y=[metric],
             statistic=statistic,
-            colour=[measures.size],
-            panels=measures.curve_keys,
+            last=[measures.size],
+            panels=measures.record.swept,
+            columns=2,
+            dashes=others[0] if others else None,
             marks=marks,
             log_x=x != "candidate" and _is_wide(tried[x]),
             log_y=_is_wide(tried[metric]),
@@ -88,10 +101,7 @@ def figures(measures: Measures) -> Iterator[Figure]:
         )
 
 
-def _contests(
-    measures: Measures,
-) -> Iterator[tuple[tuple, TuningRecord, pd.DataFrame, dict[str, Scores]]]:
-    """For each tuned curve and size: its key, its rule, its rows, and each candidate's scores."""
+def _contests(measures: Measures) -> Iterator[_Contest]:
     by, selection = [*measures.curve_keys, measures.size], Selection(table=TABLE)
     rules = {measures.key_of(c): c.tuning for c in measures.record.curves if c.tuning}
     scores = {
@@ -101,20 +111,22 @@ def _contests(
     for key, trials in split(measures.rows(selection, ["candidate", "chosen"]), by):
         if (tuning := rules.get(key[:-1])) and trials["chosen"].any():
             names = trials["candidate"].unique()
-            yield key, tuning, trials, {name: scores[tuning.metric][*key, name] for name in names}
+            candidates = {name: scores[tuning.metric][*key, name] for name in names}
+            yield _Contest(key, tuning, trials, candidates)
 
 
-def _edges(
-    measures: Measures, tuning: TuningRecord, trials: pd.DataFrame, chosen: pd.DataFrame
-) -> str:
+def _columns(tuning: TuningRecord) -> list[str]:
+    return [f"tuned.{path}" for path in tuning.paths]
+
+
+def _edges(measures: Measures, settings: pd.DataFrame, chosen: str) -> str:
     """Which settings were chosen at an end of their list of numbers. Zero is a natural end."""
-    edges = []
-    for path in tuning.paths:
-        tried = trials[f"tuned.{path}"]
-        if numeric(tried) and tried.nunique() > 2:
-            value = chosen[f"tuned.{path}"].iloc[0]
-            if value != 0 and value in (tried.min(), tried.max()):
-                edges.append(measures.label(path))
+    edges = [
+        measures.label(str(column))
+        for column, tried in settings.items()
+        if numeric(tried) and tried.nunique() > 2
+        if tried[chosen] != 0 and tried[chosen] in (tried.min(), tried.max())
+    ]
     return f"at the edge for {', '.join(edges)}" if edges else ""
 
 

@@ -30,6 +30,7 @@ def test_all_or_nothing_means_are_covered(seeds, chance, metric, fail, succeed):
         for hits in range(seeds + 1)
         if covers(estimate(np.where(np.arange(seeds) < hits, succeed, fail), "mean", metric), truth)
     )
+    print(f"coverage {coverage:.3f}")
     assert coverage >= 0.95
 
 
@@ -84,7 +85,7 @@ def assert_covered(draw, statistic, metric, truth, seeds, full):
         values, *baseline = np.atleast_2d(draw(rng, seeds))
         hits += covers(estimate(values, statistic, metric, *baseline), truth)
     print(f"coverage {hits / trials:.3f}")
-    least = 0.93 if np.isfinite(metric.bounds or np.inf).all() else 0.88
+    least = 0.93 if np.isfinite(metric.bounds or np.inf).all() else 0.9
     assert hits >= (least * trials if full else stats.binom.ppf(0.01, trials, least))
 
 

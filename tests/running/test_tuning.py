@@ -148,8 +148,21 @@ def test_the_report_shows_the_choice_its_rivals_and_an_edge(bench):
     bench.run(report=True)
     table = bench.out / "csv/table-3.csv"
     rows = pd.read_csv(table).fillna("")
-    assert rows["Choice"].tolist() == ["model.at=1", "model.at=1.5"]
+    assert rows["Choice"].tolist() == ["model.at = 1", "model.at = 1.5"]
     assert rows["Choice (note)"].tolist() == ["", "at the edge for model.at"]
     scored = rows[["Its score", "Runner-up", "Worst"]].to_numpy().tolist()
     assert scored == [[0, -0.5, -0.75], [-0.5, -1, -1.75]]
     assert "Figure 2. Value by model.at" in (bench.out / "report.md").read_text()
+
+
+@pytest.mark.parametrize(
+    ("model", "lists", "row"),
+    [
+        ("spiky", '"model.spike" = [false, true]', "| model.spike = true | 19.2 | 0 ("),
+        ("fragile", '"model.level" = [1, 2, 3]', r"| 1 | \-∞ (model.level = 2) | \-∞ ("),
+    ],
+)
+def test_the_report_shows_candidates_that_are_words_or_that_failed(bench, model, lists, row):
+    tuned(bench, model, lists)
+    bench.run(report=True, sizes=[1], seeds=1)
+    assert row in (bench.out / "report.md").read_text()
