@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import rel_entr
 
+from .alignment import refuse_flags_off_resets
 from .episodes import Episodes
 from .log import SAMPLE, Log, after, among, before, equal, keys, mostly, within
 from .steps import Steps
@@ -21,7 +22,8 @@ def check_dynamics(log: Log, steps: Steps, episodes: Episodes) -> None:
         _refuse_standstill(log, moves & ~episodes.terminated, episodes)
     if "timing" not in accepted and not log.has_next and not log.options.layout:
         _refuse_filler(log, steps, episodes)
-        _refuse_late_flags(log, episodes)
+        if episodes.is_step.all() and not episodes.numbered:
+            refuse_flags_off_resets(log, episodes.last & ~log.stops)
         _refuse_late_actions(log, steps, moves & before(episodes.is_step))
     if "jumps" in accepted:
         return
@@ -92,21 +94,6 @@ def _refuse_filler(log: Log, steps: Steps, episodes: Episodes) -> None:
         )
 
 
-def _refuse_late_flags(log: Log, episodes: Episodes) -> None:
-    """Refuse ends that are flagged one row late, on the next episode's start."""
-    rows = np.flatnonzero((episodes.last & episodes.is_step & ~log.stops)[1:SAMPLE]) + 1
-    if episodes.numbered or len(rows) < 10 or not episodes.is_step[rows + 1].all():
-        return
-    earlier, flagged, later = (log.states[rows + shift] for shift in (-1, 0, 1))
-    jumps_into = log.distance(earlier, flagged).mean() > 1.5 * log.distance(flagged, later).mean()
-    are_starts = within(log.states[:1], flagged).all() and mostly(~within(later, flagged), 0.3)
-    log.refuse(
-        log.flag(rows) & (jumps_into and are_starts),
-        "the flag for an end is set on rows that hold a start. If it marks each episode's first "
-        "row, name it with --start. If not, pass --accept timing.",
-    )
-
-
 def _refuse_late_actions(log: Log, steps: Steps, moves: np.ndarray) -> None:
     """Refuse moves that the following row's action explains, and their own does not."""
     rows = np.flatnonzero(moves[: SAMPLE // 10])
@@ -161,19 +148,41 @@ def _refuse_regular_resets(
         limits.append(
             _period(lengths, odd & restarts if known else odd, 2 * usual, least_share=0.25)
         )
+    if not log.recurring:
+        limits = [n for n in limits if n and _go_further(log, rows, lengths % n == 0)]
+    if not any(limits) and not log.continuous:
+        limits = [_period_of_changes(log, steps, rows, lengths)]
     for limit in filter(None, limits):
-        resets, others = rows[lengths % limit == 0], rows[lengths % limit > 0]
+        resets = rows[lengths % limit == 0]
         log.refuse(
-            log.flag(resets) & (log.recurring or _go_further(log, resets, others)),
+            log.flag(resets),
             f"the state jumps here as at a reset, and does so every {limit:,} steps, "
             f"{len(resets):,} times. If episodes were cut off there, pass --time-limit {limit}. "
             f"{_IF_TRUE}",
         )
 
 
-def _go_further(log: Log, rows: np.ndarray, others: np.ndarray) -> bool:
-    """Whether many `rows` go further than the `others` do. A controller's rhythm does not."""
-    sizes, other_sizes = (np.abs(log.next_states[x] - log.states[x]) for x in (rows, others))
+def _period_of_changes(log: Log, steps: Steps, rows: np.ndarray, lengths: np.ndarray) -> int:
+    """The period of changes of state that no other step makes, or 0.
+
+    A log that is too thin to repeat its states still repeats their changes, such as one cell left.
+    """
+    changes = pd.factorize(keys(log.next_states[rows] - log.states[rows]))[0]
+    odd = _common_divisors(changes, lengths) > 1
+    period = _period(lengths, odd, np.zeros(len(rows)), least_share=0.25)
+    if not period:
+        return 0
+    due, others = rows[lengths % period == 0], rows[lengths % period > 0]
+    # The period is the task's own if the state keeps time, or if one action is taken only then.
+    usual_state = among(log.states[due], log.states[others])
+    usual_action = np.isin(steps.actions[due], steps.actions[others])
+    return period if mostly(usual_state & usual_action) else 0
+
+
+def _go_further(log: Log, rows: np.ndarray, due: np.ndarray) -> bool:
+    """Whether many `due` rows go further than the other `rows`. A controller's rhythm does not."""
+    others = rows[~due]
+    sizes, other_sizes = (np.abs(log.next_states[x] - log.states[x]) for x in (rows[due], others))
     usual = np.maximum(
         1.5 * np.quantile(other_sizes, 0.9, axis=0), log.states[others].std(axis=0) / 2
     )
@@ -214,13 +223,16 @@ def _out_of_step(
     A state and action with many outcomes and few rows has those by chance, which is returned too.
     """
     outcomes = pd.factorize(keys(pairs, next_states))[0]
-    periods = []
-    for groups in (pairs, outcomes):
-        divisors = np.zeros(groups.max() + 1, lengths.dtype)
-        np.gcd.at(divisors, groups, lengths)
-        periods.append(divisors[groups])
+    differ = _common_divisors(pairs, lengths) != _common_divisors(outcomes, lengths)
     variety = np.bincount(pairs, ~pd.Index(outcomes).duplicated()) - 1
-    return periods[0] != periods[1], (variety / np.bincount(pairs))[pairs]
+    return differ, (variety / np.bincount(pairs))[pairs]
+
+
+def _common_divisors(groups: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """For each row, the greatest common divisor of the lengths in its group."""
+    divisors = np.zeros(groups.max() + 1, lengths.dtype)
+    np.gcd.at(divisors, groups, lengths)
+    return divisors[groups]
 
 
 def _sudden(log: Log, rows: np.ndarray) -> np.ndarray:

@@ -22,7 +22,8 @@ class Log:
 
     Without next-state columns, `next_states` holds each row's following state once the rows are in
     order. `stops` marks the rows after which an environment's record stops, and `cut_short` those
-    after which logging may have stopped in mid-episode.
+    after which logging may have stopped in mid-episode. `undecided` lists the rows that may or may
+    not be terminal, and are left out.
     """
 
     table: LogTable
@@ -32,6 +33,7 @@ class Log:
     next_states: np.ndarray
     stops: np.ndarray
     cut_short: np.ndarray
+    undecided: list[int] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
     def __len__(self) -> int:

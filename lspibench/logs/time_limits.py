@@ -13,6 +13,7 @@ _ASK = (
     "Otherwise say what every such end is: --episode-end terminal or --episode-end truncated."
 )
 _CHANCE = 1e-5  # Lengths that chance makes equal less often than this were cut by a limit.
+_SUGGESTS, _SHOWS = 3, 5  # Terminal states beyond all others that suggest a bound, and show one.
 
 
 class Ends(NamedTuple):
@@ -86,13 +87,46 @@ def question_flags(log: Log, steps: Steps, ends: Ends, rule: str) -> tuple[np.nd
 
 
 def _less_known_terminals(log: Log, ends: Ends, cut: np.ndarray) -> np.ndarray:
-    """The rows `cut` at the limit, less those into a state that only ever ends shorter episodes."""
+    """The rows `cut` at the limit, less those that end as shorter episodes do."""
     is_step = ends.length > 0
-    if not (log.recurring and (log.has_next or before(~is_step)[cut].all())):
+    if not (log.has_next or before(~is_step)[cut].all()):
         return cut
-    finals = log.next_states[cut]
-    terminal = among(finals, log.next_states[ends.rows & ~cut & ~log.cut_short])
-    return log.flag(np.flatnonzero(cut)[~terminal | among(finals, log.states[is_step])])
+    rows, finals, going = np.flatnonzero(cut), log.next_states[cut], log.states[is_step]
+    terminals = log.next_states[ends.rows & ~cut & ~log.cut_short]
+    if log.recurring:
+        return log.flag(rows[~among(finals, terminals) | among(finals, going)])
+    surely, maybe = _past_bounds(finals, terminals, going)
+    surely &= log.fractional  # Whole numbers may be ids, whose order means nothing.
+    log.undecided += rows[maybe & ~surely].tolist()
+    if len(terminals):
+        for what, which in (
+            ("whose next state may be terminal, left out", maybe & ~surely),
+            ("taken as cut off, since no flag or bound shows a terminal state", ~maybe),
+        ):
+            log.note(f"Rows at the time limit {what}", log.flag(rows[which]))
+    return log.flag(rows[~surely])
+
+
+def _past_bounds(
+    finals: np.ndarray, terminals: np.ndarray, going: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Which `finals` are surely past a bound that ends episodes, and which may be.
+
+    Such a bound on a variable has `terminals` beyond it, and no state from which a step is taken.
+    The bound with the most terminals is taken first, as a speed is often extreme only by the way.
+    """
+    # With the variables negated too, every bound is an upper one.
+    finals, terminals = np.hstack([finals, -finals]), np.hstack([terminals, -terminals])
+    furthest = np.r_[going.max(axis=0), -going.min(axis=0)]
+    surely, maybe = np.zeros(len(finals), bool), np.zeros(len(finals), bool)
+    while (beyond := terminals > furthest).sum(axis=0).max() >= _SUGGESTS:
+        explained = beyond[:, beyond.sum(axis=0).argmax()]
+        tied = (beyond == explained[:, None]).all(axis=0)
+        maybe |= (finals > furthest)[:, tied].any(axis=1)
+        if explained.sum() >= _SHOWS:
+            surely |= (finals >= terminals[explained].min(axis=0))[:, tied].all(axis=1)
+        terminals = terminals[~explained]
+    return surely, maybe
 
 
 def _looks_like_limit(log: Log, steps: Steps, ends: Ends, cut: np.ndarray) -> bool:

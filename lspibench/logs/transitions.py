@@ -7,6 +7,7 @@ from pyarrow import default_memory_pool
 
 from ..common.errors import InputError
 from ..core.samples import Samples
+from .alignment import check_alignment
 from .choices import read_masks, read_probabilities
 from .columns import find_columns, is_spare, listing
 from .dynamics import check_dynamics
@@ -38,6 +39,7 @@ def transitions(table: LogTable, options: LogOptions) -> Samples:
     steps = read_steps(log)
     extras = read_extras(log, steps, description) if log.is_exact else {}
     check_before_episodes(log, steps)
+    check_alignment(log, steps)
     episodes = find_episodes(log, steps, labelled=all(labels))
     _check_next_states(log, steps, episodes)
     check_against_episodes(log, steps, episodes)
@@ -123,6 +125,7 @@ def _usable_rows(
     if steps.closing.any():
         log.notes.append(f"Rows that hold only a state: {steps.closing.sum():,}.")
     log.note("Rows dropped for want of a next state", dropped)
+    kept[log.undecided] = False
     if next_legal is not None:
         unknown = kept & ~episodes.terminated & ~next_legal.any(axis=1)
         log.refuse(
