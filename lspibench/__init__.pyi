@@ -27,3 +27,4 @@ from .running import run as run
 from .simulate.evaluation import Scores as Scores
 from .simulate.evaluation import evaluate as evaluate
 from .simulate.sampling import collect as collect
+from .simulate.vectorisation import vectorisation as vectorisation

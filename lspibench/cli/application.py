@@ -7,7 +7,7 @@ import typer
 
 from ..common.errors import InputError
 from ..common.text import printable
-from . import catalogue, estimate, fit, report, run
+from . import catalogue, estimate, fit, report, run, vectorisation
 
 
 def run_command() -> None:
@@ -19,6 +19,7 @@ def run_command() -> None:
     )
     for command in (run.run, report.report, report.compare, run.export, fit.fit, estimate.estimate):
         app.command()(command)
+    app.command()(vectorisation.vectorisation)
     app.command("list")(catalogue.catalogue)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # The locale may lack a title's letters.

@@ -9,16 +9,33 @@ This is the only package that imports Numba, and it does so when a kernel is fir
     pipeline, loops, constants      Numba's compiler, changed so that lane loops vectorise
     lean, libraries                 less work for Numba and LLVM, so that they compile faster
     guards                          makes a plug-in compute what its Python does
+    obstacles, locations            find the lines that kept a lane loop scalar
     x86                             what is particular to those processors
     compiler, cache                 compile a kernel once, and explain its errors
 """
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any, NamedTuple
 
 from ..plugins.fingerprint import kernel_fingerprint
+from ..plugins.origin import place
 
-__all__ = ["Kernel", "kernel", "vector_width"]
+__all__ = ["Kernel", "Obstacle", "kernel", "recorded_calls", "vector_width"]
+
+_calls: ContextVar[list[Any] | None] = ContextVar("calls", default=None)
+
+
+class Obstacle(NamedTuple):
+    """A plug-in's line that keeps a lane loop scalar. If no line does, `file` is empty."""
+
+    file: str
+    line: int
+    reason: str
+
+    def __str__(self) -> str:
+        return f"{place(self.file, self.line) if self.file else 'Part of a step'} {self.reason}"
 
 
 class Kernel:
@@ -36,6 +53,8 @@ class Kernel:
     def __call__(self, *args: Any) -> Any:
         from .compiler import run
 
+        if (calls := _calls.get()) is not None:
+            calls.append((self, args))
         self._code = self._code or kernel_fingerprint(self.__wrapped__)
         return run(self.__wrapped__, self._code, args)
 
@@ -45,10 +64,28 @@ class Kernel:
 
         return assembly(self.__wrapped__, args)
 
+    def obstacles(self, *args: Any) -> list[Obstacle]:
+        """What keeps its lane loops from vectorising, read from code that is compiled afresh."""
+        from .compiler import labelled_code
+        from .obstacles import find
+
+        return find(labelled_code(self.__wrapped__, args))
+
 
 def kernel(function: Callable[..., Any]) -> Kernel:
     """Compile `function` on its first call. The functions that it calls need no decorator."""
     return Kernel(function)
+
+
+@contextmanager
+def recorded_calls() -> Iterator[list[tuple[Kernel, tuple[Any, ...]]]]:
+    """List each kernel that is called inside, with its arguments."""
+    calls: list[Any] = []
+    token = _calls.set(calls)
+    try:
+        yield calls
+    finally:
+        _calls.reset(token)
 
 
 def vector_width() -> int:

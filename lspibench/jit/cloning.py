@@ -18,7 +18,7 @@ from ..plugins import checks
 from ..plugins.bytecode import globals_of, members, names_in, python_function
 from ..plugins.fingerprint import kernel_fingerprint
 from ..plugins.origin import in_runtime, is_plugin, place
-from . import Kernel, intrinsics, pack_intrinsics
+from . import Kernel, intrinsics, locations, pack_intrinsics
 from .elementary import REPLACEMENTS
 from .guards.faults import SOURCE, Source
 from .pipeline import compiled
@@ -84,7 +84,7 @@ class Cloner:
         code, defaults = _without_keyword_only(function)
         copy = FunctionType(code, namespace, None, tuple(map(clone, defaults)), cells)
         copy.__qualname__ = f"{function.__name__}_{tag}"
-        key = tag, code.co_filename, tuple(code.co_lines())
+        key = tag, code.co_filename, tuple(code.co_lines()), locations.wanted.get()
         if key not in _callees:
             _callees[key] = compiled(copy, inlined=True)
         return _callees[key]

@@ -19,7 +19,7 @@ from numba.core.errors import NumbaError, NumbaWarning, UnsupportedBytecodeError
 
 from ..common.errors import InputError
 from ..plugins.origin import is_plugin, place
-from . import cache
+from . import cache, locations
 from .cloning import Cloner
 from .guards.faults import Fault
 from .intrinsics import borrowed
@@ -49,6 +49,16 @@ def run(function: Callable[..., Any], code: str, args: tuple[Any, ...]) -> Any:
 def assembly(function: Callable[..., Any], args: tuple[Any, ...]) -> str:
     entry = _compile(_entry_point(function, "assembly"), args)
     return str(entry.inspect_asm(entry.signatures[0]))
+
+
+def labelled_code(function: Callable[..., Any], args: tuple[Any, ...]) -> str:
+    """LLVM's optimised code, with `locations`."""
+    token = locations.wanted.set(True)
+    try:
+        entry = _compile(_entry_point(function, "labelled"), args)
+    finally:
+        locations.wanted.reset(token)
+    return str(entry.inspect_llvm(entry.signatures[0]))
 
 
 def _kind(value: Any) -> Any:

@@ -96,10 +96,9 @@ class _Body:
     def _can_split(self, head: str) -> bool:
         """Whether a turn has no effect but on the slots, and is worth doing in vectors."""
         for instruction in self.code.instructions(self.code.loops[head]):
-            called = callee(instruction)
-            if opcode(instruction) in ("load", "store") and not self._accesses([instruction]):
-                return False
-            if called and (not called.startswith(("llvm.", "beyond")) or "ptr " in instruction):
+            kind = opcode(instruction)
+            uses_memory = kind in ("load", "store") or (kind == "call" and "ptr " in instruction)
+            if callee(instruction) or (uses_memory and not self._accesses([instruction])):
                 return False
         return self._arithmetic(head) >= _LEAST_ARITHMETIC and not self.code.inner_loops(head)
 

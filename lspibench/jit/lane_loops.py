@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from numba import intp, types
@@ -12,6 +12,7 @@ from numba.extending import intrinsic
 
 from . import fission, x86
 from .guards import faults
+from .locations import Location, labelled, new_mark
 from .loops import compiled_for, hint_loop, shape_of
 
 # Each operation of a step waits for the one before, so several vectors run side by side to keep
@@ -50,6 +51,7 @@ class _LaneLoop:
     call: Any
     count: Any
     rest: list[Any]
+    mark: Location = field(default_factory=new_mark)
 
     @property
     def width(self) -> int:
@@ -115,7 +117,7 @@ class _LaneLoop:
         waiting = cgutils.alloca_once_value(builder, intp_t(0))
         with cgutils.for_range(builder, lanes) as loop:
             column = builder.gep(table, [loop.index])
-            with builder.if_then(self._is_unfinished(column)):
+            with builder.if_then(self._is_unfinished(column)), labelled(builder, self.mark):
                 args = builder.add(base, loop.index), *self.rest, column
                 status, _ = convention.call_function(
                     builder, self._declare(symbol), types.none, self._part_types, args
@@ -136,7 +138,8 @@ class _LaneLoop:
         with cgutils.for_range(builder, intp_t(self.most)) as loop:
             column = builder.gep(table, [loop.index], inbounds=True)
             args = packer.as_arguments(builder, (builder.add(base, loop.index), *self.rest, column))
-            _add_to(builder, going, builder.call(function, [*no_results, *args]))
+            with labelled(builder, self.mark):
+                _add_to(builder, going, builder.call(function, [*no_results, *args]))
             latch = builder.block
         # LLVM would guess that half the lanes skip the stride, and so keep it scalar.
         hint_loop([latch], ("vectorize.width", int32_t(self.width)), ("unroll.disable",))
@@ -154,7 +157,8 @@ class _LaneLoop:
         return self.builder.icmp_signed("!=", self.builder.load(column), intp_t(fission.FINISHED))
 
     def _call_body(self, lane: Any) -> None:
-        self.context.get_function(self.body, self.call)(self.builder, (lane, *self.rest))
+        with labelled(self.builder, self.mark):
+            self.context.get_function(self.body, self.call)(self.builder, (lane, *self.rest))
 
     def _raise_faults(self) -> None:
         if pending := faults.of(self.builder):

@@ -18,7 +18,7 @@ class _Library(codegen.JITCodeLibrary):
             return
         for function in module.functions:
             if not function.is_declaration:
-                self.simplify(function, level=1)
+                self.simplify(function)
 
     def run_passes(self, module: Any, *names: str) -> None:
         manager = llvm.create_new_module_pass_manager()
@@ -26,9 +26,9 @@ class _Library(codegen.JITCodeLibrary):
             getattr(manager, f"add_{name}_pass")()
         manager.run(module, self._codegen._pass_builder())
 
-    def simplify(self, function: Any, level: int = 3) -> None:
+    def simplify(self, function: Any) -> None:
         """LLVM's passes for one function, which unroll short loops but do not vectorise."""
-        manager, builder = self._codegen._function_pass_manager(opt=level)
+        manager, builder = self._codegen._function_pass_manager()
         manager.run(function, builder)
 
 

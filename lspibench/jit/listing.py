@@ -7,6 +7,11 @@ from numba.core.controlflow import CFGraph
 
 NAME = r'(?:"[^"]*"|[\w.$-]+)'  # Of a value, a block or a function, without its % or @.
 
+# The functions that become instructions of the processor, and the branch of `primitives.beyond`.
+_INSTRUCTIONS = re.compile(r"llvm\.|beyond|(sqrt|fabs|floor|ceil|trunc|rint|copysign)f?$")
+# LLVM has vector forms of these, but makes them of one call of the C library for each lane.
+_DISGUISED_CALLS = re.compile(r"llvm\.(powi?|exp\d*|log\d*|a?(sin|cos|tan)h?|ldexp)\.")
+
 
 class Listing:
     """One function: its text, its first line, and the instructions of each block, by label."""
@@ -58,9 +63,11 @@ def opcode(instruction: str) -> str:
     return re.sub(f"^(%{NAME} = )?(tail )?", "", instruction).split()[0]
 
 
-def callee(instruction: str) -> str | None:
-    """The name of the function that an instruction calls, if it is a call."""
-    if opcode(instruction) != "call":
-        return None
+def callee(instruction: str) -> str:
+    """The function that an instruction will call in machine code, or "" if there is none."""
+    kind = opcode(instruction)
+    if kind != "call":
+        return "fmod" if kind == "frem" else ""
     named = re.search(rf"@({NAME})\(", instruction)
-    return named[1].strip('"') if named else "a function"
+    name = named[1].strip('"') if named else "a pointer"
+    return "" if _INSTRUCTIONS.match(name) and not _DISGUISED_CALLS.match(name) else name

@@ -242,6 +242,11 @@ class Control(Study):
             self.learner and policies.extra(self.learner),
         )
 
+    def scored_parts(self) -> tuple[Any, Any]:
+        """The domain, and the baseline's policy or else the basis."""
+        domain, basis = self.build()
+        return domain, policies.make(self._baseline, domain, _FIRST) if self._baseline else basis
+
     def warm(self) -> None:
         domain, basis = self.build()
         policy = None

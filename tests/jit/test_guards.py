@@ -54,6 +54,7 @@ SPLITMIX = (
         ("return applied(x), applied(x, lambda y: y * y), applied(x, wave=math.sin)", 0, 3.0),
         ("return round(x, 1), round(np.float64(x) + REALS[0], 1), round(i / 1, -2)", 1250, 0.15),
         (UNSET, 1, 0.0),
+        ("return float(i == 2), float(x > 1), float(i), min(x, float('inf'))", 2, 0.5),
         ("return 1 / x if i else 0.0", True, 2.0),
         ("if i:\n  a = [k for k in range(3)]\nreturn sum([k for k in range(4)])", 0, 0.0),
         ("h = 17\nfor k in range(9):\n  h = h * 2654435761 + i\nreturn h & (2**20 - 1)", 5, 0.0),

@@ -1,6 +1,6 @@
 """Losing vectorisation is silent, so these tests read the machine code.
 
-Each override of Numba's internals in `jit/loops.py`, `jit/pipeline.py` and `jit/x86.py` has a test
+Each override of Numba's internals in `jit/loops.py`, `jit/libraries.py` and `jit/x86.py` has a test
 here that fails without it.
 """
 

@@ -12,6 +12,7 @@ from numba.core import cgutils, ir
 
 from ...plugins.origin import Origin, origin_of
 from ..constants import constant
+from ..locations import Location, labelled
 from ..loops import LoopLower
 from . import analysis, faults, integers, reals
 from .analysis import REAL
@@ -117,6 +118,10 @@ class PluginLower(CallerLower):
     @cached_property
     def bits(self) -> dict[str, float]:
         return analysis.bits_needed(self.func_ir, self.fndesc.typemap)
+
+    def lower_inst(self, statement: Any) -> None:
+        with labelled(self.builder, Location(self.loc.filename, self.loc.line)):
+            super().lower_inst(statement)
 
     def lower_assign(self, kind: Any, statement: Any) -> Any:
         node, name = statement.value, statement.target.name

@@ -100,10 +100,10 @@ def _check_set(typing_context: Any, is_set: Any, name: Any) -> Any:
 def _rewritten(code: Any, block: Any, node: Any) -> Any:
     where = node.loc
     if node.op == "call" and not (node.kws or node.vararg):
-        called = ir_utils.guard(ir_utils.get_definition, code, node.func)
-        function = called.value if isinstance(called, ir.Global | ir.FreeVar) else None
-        if function is int and len(node.args) == 1:
-            node.func = _assign(block, ir.Global("int", _int, where))
+        function = _value(code, node.func)
+        if (function is int or function is float) and len(node.args) == 1:
+            if not isinstance(_value(code, node.args[0]), str):  # As in float("inf").
+                node.func = _assign(block, ir.Global(function.__name__, _CASTS[function], where))
         elif function is pow and len(node.args) == 2:
             node = ir.Expr.binop(operator.pow, *node.args, where)
     if node.op == "binop" and node.fn is operator.pow and _is_negative(code, node.rhs):
@@ -111,6 +111,12 @@ def _rewritten(code: Any, block: Any, node: Any) -> Any:
         one = _assign(block, ir.Const(1.0, where))
         node.lhs = _assign(block, ir.Expr.binop(operator.mul, node.lhs, one, where))
     return node
+
+
+def _value(code: Any, variable: Any) -> Any:
+    """The value of a constant or of an outer variable. Otherwise None."""
+    node = ir_utils.guard(ir_utils.get_definition, code, variable)
+    return node.value if isinstance(node, ir.Const | ir.Global | ir.FreeVar) else None
 
 
 def _is_negative(code: Any, variable: Any) -> bool:
@@ -121,15 +127,20 @@ def _is_negative(code: Any, variable: Any) -> bool:
     return isinstance(node, ir.Expr) and node.op == "unary" and node.fn is operator.neg
 
 
-@intrinsic
-def _int(typing_context: Any, x: Any) -> Any:
-    """Numba's own `int` keeps the type of an integer, so an unsigned one could not go below 0."""
+def _cast(original: type, kind: Any) -> Any:
+    def definition(typing_context: Any, x: Any) -> Any:
+        def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            return context.cast(builder, args[0], x, kind)
 
-    def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return context.cast(builder, args[0], x, types.int64)
+        real = isinstance(getattr(x, "type", x), types.Boolean | types.Integer | types.Float)
+        return (kind(x), codegen) if real else None
 
-    real = isinstance(getattr(x, "type", x), types.Boolean | types.Integer | types.Float)
-    return (types.int64(x), codegen) if real else None
+    definition.__name__ = original.__name__  # For Numba's messages.
+    cast = intrinsic(definition)
+    cast.replaces = original
+    return cast
 
 
-_int.replaces = int
+# Numba's own `int` keeps the type of an integer, so an unsigned one could not go below 0. Its
+# `float` refuses a truth value.
+_CASTS = {int: _cast(int, types.int64), float: _cast(float, types.float64)}

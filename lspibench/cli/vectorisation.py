@@ -1,0 +1,43 @@
+"""The command `vectorisation`."""
+
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from ..common.errors import InputError
+from ..common.text import printable
+
+
+def vectorisation(
+    suite: Annotated[
+        str, Argument(metavar="SUITE", help="A suite file, or a shipped suite's name.")
+    ],
+    only: Annotated[
+        list[str] | None, Option(metavar="SERIES", help="Ask about this series alone. Repeatable.")
+    ] = None,
+) -> None:
+    """Say whether a suite's rollouts are vectorised, and which lines stop that."""
+    from ..running.suite import load, title
+    from ..studies.control import Control
+
+    answers: dict[str, str] = {}  # Curves that differ only in their learner share their rollouts.
+    for curve in load(suite, only=only or ()).curves:
+        if not isinstance(curve.study, Control):
+            raise InputError("Only a control study has rollouts.")
+        parts = repr([curve.table.get(key) for key in ("domain", "basis", "policy")])
+        if parts not in answers:
+            answers[parts] = _answer(*curve.study.scored_parts())
+        for line in f"{title(curve.series, curve.sweep)}: {answers[parts]}".splitlines():
+            print(printable(line))
+
+
+def _answer(domain: object, policy: Any) -> str:
+    from ..core.basis import Basis
+    from ..core.domain import Domain
+    from ..simulate import vectorisation as simulate
+    from ..simulate.plan import runs_in_kernels
+
+    compiled = policy is None or isinstance(policy, Basis) or runs_in_kernels(policy)
+    if not (isinstance(domain, Domain) and compiled):
+        return "No rollouts are compiled."
+    return str(simulate.vectorisation(domain, policy))
