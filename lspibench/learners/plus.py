@@ -1,5 +1,7 @@
 """Lambda policy iteration, which spans fitted Q iteration and LSPI, and lspi-plus built on it."""
 
+from collections.abc import Callable
+from functools import cache
 from typing import Literal
 
 import numpy as np
@@ -9,8 +11,9 @@ from ..common.arguments import NotNegative, Share, Unchecked, checked
 from ..core.basis import Basis
 from ..core.policy import Policy
 from ..core.samples import Samples
+from ..kernels import solvers
 from . import systems
-from .design import Design, Side, check_arguments, is_sparse
+from .design import Design, Matrix, Side, check_arguments, is_sparse
 from .iteration import Evaluator, iterate
 from .lspi import Iterations
 from .shrinkage import Shrinkage
@@ -53,17 +56,26 @@ def lambda_pi(
     system = systems.fixed_point(design, discount)
     shrinkage = Shrinkage(design, 1.0 if isinstance(shrink, str) else shrink) if shrink else None
 
+    def damped_gram() -> Matrix:
+        damped = systems.with_ridge(design, design.gram, ridge)
+        return damped + shrinkage.penalty() if shrinkage else damped
+
+    @cache
+    def regression() -> Callable[[np.ndarray], tuple[np.ndarray, int]]:
+        damped = damped_gram()
+        return solvers.factorise(damped, np.sqrt(damped.diagonal()))
+
     def evaluate(
         successors: tuple[Side, ...], weights: np.ndarray
     ) -> tuple[np.ndarray, int | None]:
         A, b = system(successors)
         bootstrap = design.gram - A
         carried = bootstrap @ weights
+        if lam == 0 and not adaptive and not design.sparse:  # Every iteration has the same matrix.
+            return regression()(b + carried)
         if shrinkage and adaptive and weights.any():
             shrinkage.adapt(weights, b + carried, discount)
-        damped = systems.with_ridge(design, design.gram, ridge)
-        if shrinkage:
-            damped = damped + shrinkage.penalty()
+        damped = damped_gram()
         A, b = damped - lam * bootstrap, b + (1 - lam) * carried
         return systems.solve(design, A, b, damped.diagonal())
 
