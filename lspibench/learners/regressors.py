@@ -7,6 +7,7 @@ from types import ModuleType
 from typing import Annotated, Any
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike
 from threadpoolctl import ThreadpoolController
 
@@ -104,11 +105,11 @@ def fitted_q_sklearn(
     template, rng = _template(regressor, samples), np.random.default_rng(seed or 0)
     taken = [np.flatnonzero(samples.actions == action) for action in range(samples.n_actions)]
     policy = RegressorPolicy((), samples.states.shape[1], samples.state_labels, discount=discount)
-    targets = samples.rewards
+    targets, live = samples.rewards, _live_rows(samples)
     for iteration in range(1, max_iterations + 1):
         policy.regressors = [_fitted(template, samples, rows, targets, rng) for rows in taken]
         policy.iterations = iteration
-        before, targets = targets, samples.rewards + discount * _next_values(policy, samples)
+        before, targets = targets, samples.rewards + discount * _next_values(policy, samples, live)
         if np.abs(targets - before).max() <= PRECISION * np.abs(before).max():
             policy.status = "converged"
             return policy
@@ -150,10 +151,19 @@ def _fitted(
     return regressor
 
 
-def _next_values(policy: RegressorPolicy, samples: Samples) -> np.ndarray:
+def _live_rows(samples: Samples) -> np.ndarray:
+    """The rows that are not terminal, ordered so that neighbours have similar next states.
+
+    Successive predictions of a tree then stay in the cache, which more than doubles their speed.
+    """
+    rows = np.flatnonzero(~samples.terminated)
+    return rows[scipy.spatial.KDTree(samples.next_states[rows]).indices] if len(rows) else rows
+
+
+def _next_values(policy: RegressorPolicy, samples: Samples, live: np.ndarray) -> np.ndarray:
     """max Q(s'). It is 0 after a terminal step, and where no legal action has a sample."""
-    values, live = np.zeros(len(samples)), ~samples.terminated
-    if live.any():
+    values = np.zeros(len(samples))
+    if len(live):
         legal = None if samples.next_legal is None else samples.next_legal[live]
         best = policy.q(samples.next_states[live], legal).max(axis=1)
         values[live] = np.where(best > -np.inf, best, 0.0)
