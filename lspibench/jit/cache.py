@@ -8,6 +8,7 @@ signature and processor leaves one entry per index, which cures both.
 import functools
 import logging
 import multiprocessing
+from collections.abc import Callable
 from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
@@ -28,11 +29,13 @@ def entry_name(code: str, signature: Any) -> str:
     return digest((code, str(signature), _toolchain()))
 
 
-def enable(dispatcher: Any) -> None:
+def enable(dispatcher: Any, prepare: Callable[[], None]) -> None:
+    """Cache a dispatcher's code. `prepare` is called before any has to be compiled."""
     try:
-        dispatcher._cache = _Cache(dispatcher.py_func)
+        dispatcher._cache = _Cache(dispatcher.py_func, prepare)
     except RuntimeError:
         _report_no_cache()
+        prepare()
 
 
 @functools.cache
@@ -48,7 +51,16 @@ def _toolchain() -> str:
 class _Cache(caching.FunctionCache):
     """A damaged entry or a full disk costs a compilation, never the run."""
 
+    def __init__(self, function: Callable[..., Any], prepare: Callable[[], None]) -> None:
+        super().__init__(function)
+        self._prepare = prepare
+
     def load_overload(self, sig: Any, target_context: Any) -> Any:
+        if (found := self._load(sig, target_context)) is None:
+            self._prepare()
+        return found
+
+    def _load(self, sig: Any, target_context: Any) -> Any:
         # Numba's own method first imports all that it can compile, which takes longer than the
         # rest of a short run's loading. Machine code needs only the symbols of these two.
         rtsys.initialize(target_context)

@@ -33,8 +33,7 @@ def run(function: Callable[..., Any], code: str, args: tuple[Any, ...]) -> Any:
     """Call the compiled form of `function`, whose fingerprint is `code`."""
     key = code, *map(_kind, args)
     if key not in _dispatchers:
-        entry = _entry_point(function, cache.entry_name(code, numba.typeof(args)))
-        cache.enable(entry)
+        entry = _entry_point(function, cache.entry_name(code, numba.typeof(args)), cached=True)
         _dispatchers[key] = _compile(entry, args)
     try:
         return _dispatchers[key](args)
@@ -75,11 +74,21 @@ def _entry(args: tuple[Any, ...]) -> Any:
     return _body(*borrowed(args))  # type: ignore[name-defined]  # noqa: F821
 
 
-def _entry_point(function: Callable[..., Any], name: str) -> Any:
-    namespace = {"__name__": __name__, "_body": Cloner().clone(function), "borrowed": borrowed}
+def _entry_point(function: Callable[..., Any], name: str, *, cached: bool = False) -> Any:
+    """A dispatcher that calls `function`, which is cloned only if it must be compiled."""
+    namespace: dict[str, Any] = {"__name__": __name__, "borrowed": borrowed}
+
+    def clone() -> None:
+        namespace["_body"] = Cloner().clone(function)
+
     entry = FunctionType(_entry.__code__, namespace)
     entry.__qualname__ = f"{function.__name__}_{name}"
-    return compiled(entry, inlined=False)
+    dispatcher = compiled(entry, inlined=False)
+    if cached:
+        cache.enable(dispatcher, clone)
+    else:
+        clone()
+    return dispatcher
 
 
 def _compile(entry: Any, args: tuple[Any, ...]) -> Any:

@@ -59,7 +59,8 @@ def _turns() -> np.ndarray:
         return sum((-1) ** k * (one // ((2 * k + 1) * n ** (2 * k + 1))) for k in range(300))
 
     per_radian = one * one // (32 * arccot(5) - 8 * arccot(239))  # Machin's formula.
-    fractions = [(per_radian << exponent >> 1075) % one >> 1194 for exponent in range(2048)]
+    # A mask takes the whole turns off, since a division of such numbers would slow the import.
+    fractions = [((per_radian << e >> 1075) & (one - 1)) >> 1194 for e in range(2048)]
     return np.array([(f >> 53, f & (2**53 - 1)) for f in fractions]) * (2.0**-53, 2.0**-106)
 
 
