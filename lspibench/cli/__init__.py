@@ -5,7 +5,7 @@ import os
 import sys
 
 # Importing the libraries makes a million objects that last. At Python's threshold of 700, the
-# collector would go through them again and again.
+# collector would go through them again and again. A run also collects after each group of cells.
 _NEW_OBJECTS_PER_COLLECTION = 100_000
 
 
@@ -13,11 +13,11 @@ def main() -> None:
     """Run the command that the arguments name. Nothing is imported before Ctrl-C is handled."""
     message = "Interrupted."
     if sys.argv[1:2] == ["run"]:
+        gc.set_threshold(_NEW_OBJECTS_PER_COLLECTION)
         os.environ["OPENBLAS_NUM_THREADS"] = "1"  # Cells use one, and so SciPy can load late.
         message += " Finished cells are kept: run the same command again to go on."
         if "--recompute" in sys.argv:
             message += " Leave out --recompute, or it starts afresh."
-    gc.set_threshold(_NEW_OBJECTS_PER_COLLECTION)
     try:
         from .interrupts import interruptible
 

@@ -8,7 +8,6 @@ from typing import Any
 
 from numba import types
 from numba.core import cgutils, ir, lowering
-from numba.np import arrayobj
 
 from ..plugins.origin import Origin, origin_of
 
@@ -62,7 +61,7 @@ class LeanLower(lowering.Lower):
         if not self.is_item(container, index):
             return super().lower_getitem(kind, node, container, index, call)
         array, pointer = self.typeof(container.name), self.item_pointer(container, index)
-        item = arrayobj.load_item(self.context, self.builder, array, pointer)
+        item = _arrays().load_item(self.context, self.builder, array, pointer)
         return self.context.cast(self.builder, item, array.dtype, kind)
 
     def lower_setitem(self, target: Any, index: Any, value: Any, call: Any) -> None:
@@ -72,7 +71,7 @@ class LeanLower(lowering.Lower):
             return
         pointer = self.item_pointer(target, index)
         item = self.context.cast(self.builder, self.loadvar(value.name), kind, array.dtype)
-        arrayobj.store_item(self.context, self.builder, array, item, pointer)
+        _arrays().store_item(self.context, self.builder, array, item, pointer)
 
     def is_item(self, container: Any, index: Any) -> bool:
         """Whether `container[index]` is one number of an array."""
@@ -94,7 +93,7 @@ class LeanLower(lowering.Lower):
         for position, given, length in zip(values, _items(kind), shape, strict=True):
             wide = types.intp if given.signed else types.uintp
             position = context.cast(builder, position, given, wide)
-            position = arrayobj.fix_integer_index(context, builder, wide, position, length)
+            position = _arrays().fix_integer_index(context, builder, wide, position, length)
             if context.enable_boundscheck:
                 cgutils.do_boundscheck(context, builder, position, length)
             indices.append(position)
@@ -122,3 +121,10 @@ def _is_arrays(kind: Any) -> bool:
     if _is_tuple(kind):
         return all(map(_is_arrays, kind))
     return isinstance(kind, types.Array | types.Number | types.Boolean)
+
+
+def _arrays() -> Any:
+    """Numba's lowering of arrays. It is slow to import, and a cached kernel does not need it."""
+    from numba.np import arrayobj
+
+    return arrayobj

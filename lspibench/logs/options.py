@@ -37,7 +37,9 @@ Oddity = Literal["after-end", "jumps", "standstill", "timing"]
 class LogOptions(BaseModel):
     """The options of `read_samples`. A column is given by its name, or its position from 0."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, coerce_numbers_to_str=True, defer_build=True
+    )
 
     layout: Annotated[str, AfterValidator(_layout)] | None = None
     time_limit: int | None = Field(default=None, ge=1, lt=2**62)

@@ -9,7 +9,7 @@ from math import inf
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from ..common.errors import InputError, blaming
 from ..common.files import check_format
@@ -28,7 +28,11 @@ Bounds = tuple[
 ]
 
 
-class MetricRecord(BaseModel):
+class _Record(BaseModel):
+    model_config = ConfigDict(defer_build=True)  # A run without a report reads no record.
+
+
+class MetricRecord(_Record):
     """A `Metric`, as it is stored."""
 
     label: str
@@ -36,7 +40,7 @@ class MetricRecord(BaseModel):
     better: Literal["higher", "lower"] | None = None
 
 
-class TuningRecord(BaseModel):
+class TuningRecord(_Record):
     """How the settings at `paths` were chosen."""
 
     seeds: int
@@ -46,7 +50,7 @@ class TuningRecord(BaseModel):
     chosen: dict[str, Any]
 
 
-class CurveRecord(BaseModel):
+class CurveRecord(_Record):
     """A series at one point of its sweep."""
 
     series: str
@@ -65,7 +69,7 @@ class CurveRecord(BaseModel):
         return self.sweep | {f"tuned.{path}": value for path, value in chosen.items()}
 
 
-class TimingRecord(BaseModel):
+class TimingRecord(_Record):
     """The time of all cells, over every command that computed some, and the last one's machine."""
 
     seconds: float
@@ -74,7 +78,7 @@ class TimingRecord(BaseModel):
     cpu: str
 
 
-class RunRecord(BaseModel):
+class RunRecord(_Record):
     """The contents of run.json."""
 
     format: int

@@ -74,6 +74,7 @@ def plan(suite: Suite, store: Store, *, recompute: bool = False) -> Plan:
     """Identify each curve, and find which of its cells are stored and still hold."""
     for curve in suite.curves:
         identity.clear_caches(curve.study)
+    identity.package()  # Outside the watch, which would look into each file that it reads.
     made = Plan(suite)
     for curve in suite.curves:
         with watch() as seen:

@@ -81,9 +81,10 @@ def package() -> str:
     """A hash of this package's numerical code, and of the `stack` that it runs on."""
     folder = Path(__file__).parents[1]
     sources = {
-        path.relative_to(folder).as_posix(): path.read_text("utf-8")
+        # Line ends count alike, so that a Windows checkout can have Linux workers.
+        name: hashlib.sha256(path.read_bytes().replace(b"\r\n", b"\n")).hexdigest()
         for path in folder.rglob("*.py")
-        if path.relative_to(folder).parts[0] not in _NOT_NUMERICAL
+        if (name := path.relative_to(folder).as_posix()).partition("/")[0] not in _NOT_NUMERICAL
     }
     return _digest([sources, stack()])
 

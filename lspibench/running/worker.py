@@ -1,5 +1,6 @@
 """What a worker does with a task, be it this process, a child of it, or part of a cluster."""
 
+import gc
 import os
 import signal
 import threading
@@ -65,6 +66,7 @@ def work(
         cells = [Cell(root, size, seed) for size in sizes]
         for curve in curves:
             done += _run(curve, studies[curve], cells, recipes[curve].owners, journal)
+        gc.collect(0)  # The command collects seldom, and a cycle may hold a cell's arrays.
     return done
 
 
