@@ -4,7 +4,7 @@ import pytest
 import workloads
 
 pytestmark = pytest.mark.usefixtures("only_in_full")
-PAIRS = 11
+PAIRS = 21  # The sign test then allows six that a neighbour has spoilt.
 
 
 @pytest.mark.parametrize("name", workloads.ROLLOUTS)
