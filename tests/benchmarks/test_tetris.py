@@ -223,7 +223,7 @@ def test_a_greedy_move_against_a_fused_loop(versus, record, full, kind):
     assert scores.returns.sum() > 20 * count
     np.testing.assert_array_equal([scores.returns, scores.steps], games(weights, keys, 10**6))
     ours, theirs = versus(
-        lambda: lb.evaluate(domain, policy, count), lambda: games(weights, keys, 10**6), seconds=6
+        lambda: lb.evaluate(domain, policy, count), lambda: games(weights, keys, 10**6), seconds=3
     )
     what = f'Time of a greedy move of Tetris over a fused Numba loop, with "{kind}" features'
     record(what, ours / theirs)
