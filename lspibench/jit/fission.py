@@ -69,7 +69,7 @@ def _flatten(module: Any, name: str, library: Any) -> None:
         if not function.is_declaration and b"noinline" not in b" ".join(function.attributes):
             function.add_function_attribute("alwaysinline")
     library.run_passes(module, "always_inliner")
-    library.simplify(module.get_function(name))
+    library.simplify(module.get_function(name), level=3)
     # With LLVM's own names, none can clash with those that the parts add.
     library.run_passes(module, "strip_non_debug_symbols", "instruction_namer")
     library.run_passes(module, "register_to_memory", "instruction_namer")

@@ -1,15 +1,41 @@
-"""Writing fewer LLVM instructions than Numba does for the same function.
+"""Short cuts through Numba's typing and lowering, which give the same machine code sooner.
 
 Much of the time of compiling goes into writing, printing and parsing instructions that LLVM then
 deletes: reference counts, and a copy of an array's header on the stack for each item that is used.
+More goes into finding the type of the same operation again and again.
 """
 
+import copy
+import functools
+import operator
 from typing import Any
 
 from numba import types
 from numba.core import cgutils, ir, lowering
 
 from ..plugins.origin import Origin, origin_of
+
+_OPERATORS = {getattr(operator, name) for name in operator.__all__}
+
+
+@functools.cache
+def with_memory(typing_context: Any) -> Any:
+    """A copy of a typing context that works out the signature of each operator only once."""
+    resolve = typing_context.resolve_function_type
+    remembered = functools.cache(lambda function, args: resolve(function, args, {}))
+
+    def resolve_function_type(function: Any, args: Any, keywords: Any) -> Any:
+        if _is_operator(function) and not keywords:
+            return remembered(function, tuple(args))
+        return resolve(function, args, keywords)
+
+    context = copy.copy(typing_context)
+    context.resolve_function_type = resolve_function_type
+    return context
+
+
+def _is_operator(function: Any) -> bool:
+    return isinstance(function, types.Function) and function.typing_key in _OPERATORS
 
 
 class LeanLower(lowering.Lower):

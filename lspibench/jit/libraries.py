@@ -9,16 +9,16 @@ from numba.core import codegen
 class _Library(codegen.JITCodeLibrary):
     """Numba optimises each function alone, and again once it is inlined. Only loops need both."""
 
-    has_loops = False  # The lowering sets it.
+    level = 0  # Of the first time. The lowering sets it.
 
     def _optimize_functions(self, module: Any) -> None:
         module.data_layout = self._final_module.data_layout
-        if not self.has_loops:
+        if not self.level:
             self.run_passes(module, "sroa", "instruction_combine", "simplify_cfg", "refprune")
             return
         for function in module.functions:
             if not function.is_declaration:
-                self.simplify(function)
+                self.simplify(function, self.level)
 
     def run_passes(self, module: Any, *names: str) -> None:
         manager = llvm.create_new_module_pass_manager()
@@ -26,9 +26,9 @@ class _Library(codegen.JITCodeLibrary):
             getattr(manager, f"add_{name}_pass")()
         manager.run(module, self._codegen._pass_builder())
 
-    def simplify(self, function: Any) -> None:
+    def simplify(self, function: Any, level: int) -> None:
         """LLVM's passes for one function, which unroll short loops but do not vectorise."""
-        manager, builder = self._codegen._function_pass_manager()
+        manager, builder = self._codegen._function_pass_manager(opt=level)
         manager.run(function, builder)
 
 

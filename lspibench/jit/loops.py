@@ -106,9 +106,19 @@ class LoopLower(LeanLower):
         for loop in self.loops:
             if loop.unrolled:
                 hint_loop([self.last_blocks[latch] for latch in loop.latches], ("unroll.full",))
-        self.library.has_loops = bool(self.loops)
+        self.library.level = self.first_level()
         self.metadata[Shape] = self.shape()
         return tail
+
+    def first_level(self) -> int:
+        """How hard LLVM must work on this function before it is inlined.
+
+        It needs two rounds to see that a loop's counter is never negative. At a low level it may
+        lose the hint to unroll a loop that holds a call or another loop.
+        """
+        if any(loop.unrolled for loop in self.loops):
+            return 3
+        return 1 if self.loops else 0
 
     def lower_block(self, block: Any) -> None:
         super().lower_block(block)

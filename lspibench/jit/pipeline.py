@@ -17,6 +17,7 @@ from numba.core.errors import UnsupportedError
 from .guards.faults import SOURCE
 from .guards.lowering import CallerLower, PluginLower
 from .guards.rewrites import Rewrites
+from .lean import with_memory
 from .libraries import InlinedLibrary, KernelLibrary
 
 # These passes take a tenth of the time, and serve Python that our own kernels do without.
@@ -104,6 +105,7 @@ class _Pipeline(compiler.CompilerBase):
 
     def define_pipelines(self) -> list[Any]:
         state = self.state
+        state.typingctx = with_memory(state.typingctx)
         if state.flags.forceinline:
             state.library = InlinedLibrary(state.targetctx.codegen(), "inlined")
             state.targetctx = state.targetctx.subtarget()
