@@ -9,7 +9,7 @@ from numba.core import codegen
 class _Library(codegen.JITCodeLibrary):
     """Numba optimises each function alone, and again once it is inlined. Only loops need both."""
 
-    level = 0  # Of the first time. The lowering sets it.
+    level = 0  # Of optimisation, before inlining. The lowering sets it.
 
     def _optimize_functions(self, module: Any) -> None:
         module.data_layout = self._final_module.data_layout

@@ -19,10 +19,10 @@ def fma(a: float, b: float, c: float) -> float:
     return (p * r * n + m * q * s) / (q * s * n)  # The division of integers rounds correctly.
 
 
-def fma_each(a: float, xs: Sequence[float], ys: Sequence[float]) -> tuple[float, ...]:
-    """a * x + y for each pair of items of two tuples."""
-    if len(xs) != len(ys):
-        raise ValueError(f"{len(xs)} numbers cannot be added to {len(ys)}")
+def fma_each(a: float, xs: tuple[float, ...], ys: tuple[float, ...]) -> tuple[float, ...]:
+    """a * x + y for each pair of items of two tuples, such as rates and a state."""
+    if not (isinstance(xs, tuple) and isinstance(ys, tuple) and len(xs) == len(ys)):
+        raise ValueError(f"the rates {xs!r} and the state {ys!r} must be tuples of one length")
     return tuple(fma(a, x, y) for x, y in zip(xs, ys, strict=True))
 
 

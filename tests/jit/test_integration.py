@@ -23,3 +23,14 @@ def test_a_linear_system_follows_its_taylor_polynomial_of_degree_four(substeps):
 def test_bad_settings_are_refused(dt, substeps):
     with pytest.raises(lb.InputError, match=r"dt|substeps"):
         lb.math.runge_kutta(spring, dt, substeps)
+
+
+@pytest.mark.parametrize("rates", [(1.0,), [1.0, 2.0], np.ones(2)])
+def test_rates_that_do_not_fit_the_state_are_refused(rates):
+    integrate = lb.math.runge_kutta(lambda state, control: rates, 0.1)
+
+    def step(state, action, u):
+        return integrate(state, 0.0), 0.0, False
+
+    with pytest.raises(lb.InputError, match=r"return integrate.*tuples of one length"):
+        lb.collect(lb.Domain(lambda u: (0.5, 0.5), step, n_actions=2), 1)
