@@ -9,7 +9,8 @@ from .listing import Listing, callee, functions, opcode
 from .locations import Location, Locations
 
 _VECTOR = re.compile(r"<\d+ x ")
-_NUMBA, _RUNTIME = "_ZN", "NRT_"  # How the names of compiled functions and of Numba's own begin.
+# The names of the functions that Numba compiles, and those of its runtime, begin with these.
+_NUMBA, _RUNTIME = "_ZN", "NRT_"
 
 
 class _Instruction(NamedTuple):
@@ -37,8 +38,10 @@ def find(module: str) -> list[Obstacle]:
             if mark:
                 bodies.setdefault(mark, []).append(instruction)
     assert bodies, "The kernel has no lane loop."
-    found = (each for body in bodies.values() for each in _obstacles(reader.with_callees(body)))
-    return sorted(set(found))
+    whole = [reader.with_callees(body) for body in bodies.values()]
+    # Where there are plug-ins, the question is about them. Drawing a random action may stay scalar.
+    asked = [body for body in whole if _in_plugins(body)] or whole
+    return sorted({obstacle for body in asked for obstacle in _obstacles(body)})
 
 
 class _Reader:

@@ -148,6 +148,16 @@ def test_the_command_quotes_the_line(tmp_path, capsys):
     assert "mine.py, line 16 (`out[1] = math.tanh(state[0])`) calls the C library" in obstacle
 
 
+def test_a_domain_alone_with_an_array_for_its_state():
+    def step(state, action, u):
+        for _ in range(300):
+            state[0] += 0.01 * state[1]
+            state[1] -= 0.01 * (state[0] + action)
+        return state, state[0], False
+
+    assert lb.vectorisation(lb.Domain(lambda u: np.array([1.0, 0.0]), step, n_actions=2))
+
+
 def test_what_is_not_compiled_is_refused():
     class Stubborn:
         def act(self, states):
