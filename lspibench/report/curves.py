@@ -82,6 +82,7 @@ class _Painter:
         self.figure = figure.model_copy(update=possible)
         self.dashed = [figure.dashes] if figure.dashes else []
         self.looks = _looks(measures, figure, points)
+        self.levels = _levels(measures, [series for series, _ in plot.baselines], self.looks)
         self.dashes = {
             key: {"ls": DASHES[i % len(DASHES)]}
             for i, key in enumerate(groups(points, self.dashed))
@@ -120,7 +121,7 @@ class _Painter:
                 self._infinities(axes, line, look)
         for (series, metric), level in self.baselines.items():
             if (rows["metric"] == metric).any() and abs(level.value) <= HUGE:
-                look = _look_of_series(self.measures, series) | BASELINE
+                look = self.levels[series]
                 (axes.axvline if self.across else axes.axhline)(level.value, **look)
                 self.legend[self.measures.word(series)] = look
         for mark in figure.marks:
@@ -216,6 +217,19 @@ class _Painter:
         elif second is not None:
             axes.axhline(second, **look)
         self.legend[mark.label] = look
+
+
+def _levels(measures: Measures, names: Sequence[str], curves: dict[Any, Look]) -> dict[str, Look]:
+    """The look of each baseline: that of its series, unless a curve has taken the colour."""
+    taken = [look["color"] for look in curves.values()]
+    looks = {}
+    for name in dict.fromkeys(names):
+        look = _look_of_series(measures, name) | BASELINE
+        if look["color"] in taken:
+            look["color"] = next((colour for colour in PALETTE if colour not in taken), INK)
+        taken.append(look["color"])
+        looks[name] = look
+    return looks
 
 
 def _looks(measures: Measures, figure: Figure, points: pd.DataFrame) -> dict[tuple, Look]:
