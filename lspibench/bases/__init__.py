@@ -54,9 +54,14 @@ CATALOGUE: dict[str, Callable[..., Basis]] = {
 
 
 def concatenate(parts: list[Annotated[Any, Use(CATALOGUE)]], bounds: Bounds | None = None) -> Basis:
-    """The features of several bases, one after another. `bounds` go to those that have none.
+    """The features of several bases, one after another. It is sparse if any of them is.
 
-    It is sparse if any of them is.
+    Parameters
+    ----------
+    parts
+        A table for each basis, such as `{"use": "fourier", "order": 3}`.
+    bounds
+        They go to the parts that have none.
     """
     if not isinstance(parts, list | tuple):
         raise InputError(f"concatenate needs a list of bases, not {parts!r:.60}.")

@@ -13,8 +13,14 @@ from ..core.domain import State
 def by_category(part: dict[str, Any], levels: list[list[float]]) -> Basis:
     """The features of `part`, then a copy of them for each level, which is zero off that level.
 
-    `part` is the table of a built-in basis. `levels` lists values for each state variable, and
-    none for a quantity. The first features hold what all categories share.
+    The first features hold what all categories share.
+
+    Parameters
+    ----------
+    part
+        The table of a dense built-in basis.
+    levels
+        A list of values for each state variable. That of a quantity is empty.
     """
     from . import from_recipe
 

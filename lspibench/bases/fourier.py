@@ -12,7 +12,15 @@ from ..math import sincos_fast
 
 @built_in
 def fourier(order: Whole | list[Whole], bounds: Bounds | None = None) -> Basis:
-    """cos(pi c . z) for each c in {0..order}^d, where z is the state with `bounds` at 0 and 1."""
+    """cos(pi c . z) for each c in {0..order}^d, where z is the state with `bounds` at 0 and 1.
+
+    Parameters
+    ----------
+    order
+        The highest frequency: one for all state variables, or a list.
+    bounds
+        A (low, high) for each state variable. A suite passes the domain's.
+    """
     low, width = extent(bounds)
     shape = [n + 1 for n in per_variable(order, len(low), "order")]
     size, dimension = math.prod(shape), len(low)

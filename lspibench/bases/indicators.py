@@ -17,9 +17,14 @@ def tabular(
 ) -> Basis:
     """One feature for each state.
 
-    `states` lists them, one per row. Any other state then has no feature, or with `other` a last
-    one that all of them share. Or `states` counts states that are numbered from 0. By default they
-    are the whole-number points within `bounds`.
+    Parameters
+    ----------
+    states
+        A list of them, one in each row, or a count of states that are numbered from 0.
+    bounds
+        Without `states`, they are the whole-number points within these.
+    other
+        States that are not listed share one last feature. Otherwise they have none.
     """
     if isinstance(states, list):
         check_size(len(states), "the number of states", sparse=True)
@@ -77,9 +82,17 @@ def _listed(points: np.ndarray, other: bool) -> Basis:
 
 @built_in
 def tiles(tiles: Count | list[Count], tilings: Count = 1, bounds: Bounds | None = None) -> Basis:
-    """`tilings` shifted grids of `tiles` per variable over the `bounds`. Edge tiles are endless.
+    """Tile coding: shifted grids over the `bounds`. Edge tiles are endless.
 
-    The shifts are odd multiples of a tile's width over `tilings` (Sutton and Barto 2018, 9.5.4).
+    Parameters
+    ----------
+    tiles
+        How many a grid has along each variable: one count for all, or a list.
+    tilings
+        How many grids there are. Their shifts are odd multiples of a tile's width over `tilings`
+        (Sutton and Barto 2018, 9.5.4).
+    bounds
+        A (low, high) for each state variable. A suite passes the domain's.
     """
     low, width = extent(bounds)
     sizes, dimension = per_variable(tiles, len(low), "tiles"), len(low)

@@ -15,9 +15,14 @@ from ..jit.primitives import load, table
 
 @built_in
 def logarithmic(part: dict[str, Any], bounds: Bounds | None = None) -> Basis:
-    """The features of `part`, a table of a built-in basis, on the state's logarithms to base 10.
+    """The features of another basis, on the state's logarithms to base 10.
 
-    The logarithms of `bounds` go to `part`, if it has none.
+    Parameters
+    ----------
+    part
+        The table of a built-in basis.
+    bounds
+        In the state's own units. Their logarithms go to `part`, if it has none.
     """
     from . import CATALOGUE, from_recipe
 

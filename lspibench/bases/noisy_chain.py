@@ -16,7 +16,10 @@ _BUMPS, _SPACING = 5, 5.0
 def noisy_chain(noise: Whole = 800) -> Basis:
     """A constant, five bumps over a chain's position that sum to 1, and `noise` standard normals.
 
-    The second variable of the state seeds the normals.
+    Parameters
+    ----------
+    noise
+        How many normals there are. The second variable of the state seeds them.
     """
     size = 1 + _BUMPS + noise
     check_size(size, "noise")

@@ -19,8 +19,16 @@ def polynomial(
 ) -> Basis:
     """Every product of up to `degree` state variables, lowest degree first.
 
-    Each variable is multiplied by `scale` if that is given, and otherwise mapped from its `bounds`
-    onto [-1, 1]. Without bounds, states have `dimension` variables (by default 1).
+    Parameters
+    ----------
+    degree
+        0 is the constant alone.
+    bounds
+        A (low, high) for each state variable, which is mapped onto [-1, 1].
+    dimension
+        How many variables a state has, if there are no bounds. By default 1.
+    scale
+        Multiply each variable by this, in place of the mapping from its bounds.
     """
     count = dimension or (len(bounds) if bounds else 1)
     check_size(max(count, degree), "degree")

@@ -19,10 +19,18 @@ def radial(
     grid: Count | list[Count] | None = None,
     bounds: Bounds | None = None,
 ) -> Basis:
-    """A constant, then exp(-|s - c|^2 / (2 sigma^2)) for each centre c.
+    """A constant, then `exp(-|s - c|^2 / (2 sigma^2))` for each centre c.
 
-    Give `centres`, one per row, or a `grid` of so many per variable that spans the `bounds`, the
-    last variable changing fastest. On a grid, `sigma` is in units of its spacing.
+    Parameters
+    ----------
+    centres
+        One in each row. Give these or `grid`.
+    sigma
+        The width. On a grid it is in units of the spacing.
+    grid
+        So many centres per variable, spanning the `bounds`, the last variable changing fastest.
+    bounds
+        A (low, high) for each state variable. A suite passes the domain's.
     """
     if (centres is None) == (grid is None):
         raise InputError("radial needs either centres or grid.")

@@ -50,8 +50,11 @@ def tetris(kind: Literal["dt", "bertsekas"] = "dt", lenient: bool = False) -> Ba
 
     Parameters
     ----------
-    kind : Dellacherie and Thiery's nine and a constant, or Bertsekas and Ioffe's 22
-    lenient : as in the domain
+    kind
+        Dellacherie and Thiery's nine and a constant ("dt"), or Bertsekas and Ioffe's 22
+        ("bertsekas").
+    lenient
+        As in the domain.
     """
     describe, count = KINDS[kind]
 

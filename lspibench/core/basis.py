@@ -35,18 +35,26 @@ class Basis:
 
     Parameters
     ----------
-    features : `(state, out)`, a plain function that fills all `size` items of `out`
-    size : the number of features
-    active : if given, it is a sparse basis `features(state, indices, values)`, which writes this
-        many pairs. All other features are zero, and values with the same index add up.
-    dimension : the length of the states that it is for, if it must be a certain length
-    n_actions : if given, it is a general basis `features(state, action, ...)` of this many
-        actions, which share one block of weights
-    together : a general basis whose actions share work is `features(state, wanted, out)`. It fills
-        the column `out[:, action]` wherever `wanted[action]` is not 0, and may write to the others.
-    known : weights that need no learning, by feature of a general basis. `afterstate_pi` holds them
+    features
+        A plain function `(state, out)` that fills all `size` items of `out`.
+    size
+        The number of features.
+    active
+        If given, it is a sparse basis `features(state, indices, values)`, which writes this many
+        pairs. All other features are zero, and values with the same index add up.
+    dimension
+        The length of the states that it is for, if it must be a certain length.
+    n_actions
+        If given, it is a general basis `features(state, action, ...)` of this many actions, which
+        share one block of weights.
+    together
+        A general basis whose actions share work is `features(state, wanted, out)`. It fills the
+        column `out[:, action]` wherever `wanted[action]` is not 0, and may write to the others.
+    known
+        Weights that need no learning, by feature of a general basis. `afterstate_pi` holds them
         fixed: 1 for a feature that is the reward, and 0 for one that flags the end.
-    form : how it takes a state. By default as the domain gives it.
+    form
+        How it takes a state. By default as the domain gives it.
     """
 
     features: Callable[..., None]
@@ -88,7 +96,15 @@ class Basis:
         vars(self)["known"] = dict(zip(map(int, self.known), weights.tolist(), strict=True))
 
     def __call__(self, states: ArrayLike, actions: ArrayLike = 0) -> np.ndarray:
-        """The features, one row per state. Only a general basis reads `actions`."""
+        """The features, one row per state.
+
+        Parameters
+        ----------
+        states
+            (n, dimension)
+        actions
+            One for each state, or one for all. Only a general basis reads them.
+        """
         phi = self.matrix(states, actions)
         if not self.active:
             return phi
@@ -97,7 +113,7 @@ class Basis:
         return phi.toarray()
 
     def matrix(self, states: ArrayLike, actions: ArrayLike = 0) -> Any:
-        """The same, but as a `scipy.sparse.csr_array` if the basis is sparse."""
+        """The features of `states` and `actions`, as a SciPy `csr_array` if the basis is sparse."""
         rows = as_states(states, 1 if self.dimension == 1 else None)
         chosen = np.asarray(actions if self.n_actions else 0)
         known = np.isin(chosen, np.arange(self.n_actions or 1)).all()

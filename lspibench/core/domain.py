@@ -23,7 +23,15 @@ Transition = tuple[State, float, bool]  # The next state, the reward, and whethe
 
 
 class Measure(NamedTuple):
-    """A domain's own score. `value(scores)` has an entry per rollout, NaN where there is none."""
+    """A domain's own score.
+
+    Parameters
+    ----------
+    value
+        `(scores) -> array` with an entry for each rollout, NaN where there is none.
+    metric
+        What the score means to a report.
+    """
 
     value: Callable[[Any], np.ndarray]
     metric: Metric
@@ -31,20 +39,7 @@ class Measure(NamedTuple):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Simulator:
-    """What any simulator may say of itself.
-
-    Parameters
-    ----------
-    state_names : one for each state variable
-    bounds : a (low, high) for each state variable, which scales bases and bounds box sampling
-    horizon : the time limit of an episode, where a suite or a call gives none
-    continuing : there are no episodes, so samples come from one walk and sizes count steps
-    longer_is_better : whether more steps are good, bad, or (None) neither
-    return_bounds : `(horizon) -> (lowest, highest)` return, for honest intervals
-    measures : further scores of a rollout, by column name
-    model : the exact `MDP`, if it is finite and known
-    symmetry : a `Symmetry` of the dynamics and the reward
-    """
+    """What any simulator may say of itself. `Domain` describes the fields."""
 
     state_names: Sequence[str] = ()
     bounds: Sequence[tuple[float, float]] | None = None
@@ -70,14 +65,39 @@ class Domain(Simulator):
 
     Parameters
     ----------
-    reset : `(u) -> state`
-    step : `(state, action, u) -> (next_state, reward, terminated)`
-    n_actions : actions are indices from 0
-    draws : `u` is a tuple of this many uniform numbers in [0, 1). Unused ones cost nothing.
-    legal : `(state, action) -> bool`, if not every action may be taken in every state
-    sampling_reset : the start of a sampled episode, if it is not `reset`
-    tracked, track : a fold over a rollout, for `measures` to read. It starts as `tracked`, and
-        becomes `track(tracked, state, t)` before each action.
+    reset
+        `(u) -> state`
+    step
+        `(state, action, u) -> (next_state, reward, terminated)`
+    n_actions
+        How many actions there are. They are indices from 0.
+    draws
+        `u` is a tuple of this many uniform numbers in [0, 1). Unused ones cost nothing.
+    legal
+        `(state, action) -> bool`, if not every action may be taken in every state.
+    sampling_reset
+        The start of a sampled episode, if it is not `reset`.
+    tracked, track
+        A fold over a rollout, for `measures` to read. It starts as `tracked`, and becomes
+        `track(tracked, state, t)` before each action.
+    state_names
+        One for each state variable.
+    bounds
+        A (low, high) for each state variable, which scales bases and bounds box sampling.
+    horizon
+        The time limit of an episode, where a suite or a call gives none.
+    continuing
+        There are no episodes, so samples come from one walk and sizes count steps.
+    longer_is_better
+        Whether more steps are good, bad, or (None) neither.
+    return_bounds
+        `(horizon) -> (lowest, highest)` return, which reports need for their intervals.
+    measures
+        Further scores of a rollout: a `Measure` for each column name.
+    model
+        The exact `MDP`, if it is finite and known.
+    symmetry
+        A `Symmetry` of the dynamics and the reward.
     """
 
     reset: Callable[[State], Any]

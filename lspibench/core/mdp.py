@@ -15,10 +15,19 @@ _TIE = 1e-12  # Values that differ by less than this share of the largest differ
 
 @dataclass(frozen=True, eq=False)
 class MDP:
-    """`transitions[s, a, s']`, and the expected `rewards[s, a]`.
+    """A finite Markov decision process.
 
-    `states[s]` is state `s` as its `Domain` spells it. By default that is `(s,)`. `legal[s, a]`
-    flags the actions that may be taken, if not all may. A `Domain` fills it in from its own.
+    Parameters
+    ----------
+    transitions
+        `[s, a, s']`, the probability of each successor.
+    rewards
+        `[s, a]`, the expected reward.
+    states
+        `states[s]` is state `s` as its `Domain` spells it. By default that is `(s,)`.
+    legal
+        `[s, a]`, the actions that may be taken, if not all may. A `Domain` fills it in from its
+        own.
     """
 
     transitions: np.ndarray
@@ -58,7 +67,7 @@ class MDP:
         return greedy(np.where(self.legal_pairs, q, -np.inf))
 
     def chain(self, policy: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
-        """P and r under a policy: one action for each state, or probabilities [s, a]."""
+        """P and r under `policy`: one action for each state, or probabilities [s, a]."""
         policy, (states, actions) = as_array("policy", policy), self.rewards.shape
         if policy.ndim < 2:
             if policy.shape != (states,) or not np.isin(policy, range(actions)).all():
@@ -73,19 +82,27 @@ class MDP:
         return np.einsum("sa,sat->st", policy, self.transitions), (policy * self.rewards).sum(1)
 
     def values(self, policy: ArrayLike, discount: float) -> np.ndarray:
-        """Exact policy evaluation: V of the policy."""
+        """Exact policy evaluation: V of the policy.
+
+        Parameters
+        ----------
+        policy
+            One action for each state, or probabilities [s, a].
+        discount
+            In [0, 1).
+        """
         P, r = self.chain(policy)
         return np.linalg.solve(
             np.eye(len(r)) - as_share("discount", discount, below_one=True) * P, r
         )
 
     def q(self, values: np.ndarray, discount: float) -> np.ndarray:
-        """Q[s, a], one step ahead of `values`."""
+        """Q[s, a], one step ahead of the states' `values`, under `discount`."""
         values = as_array("values", values, self.rewards.shape[:1])
         return self.rewards + as_share("discount", discount) * self.transitions @ values
 
     def solve(self, discount: float) -> tuple[np.ndarray, np.ndarray]:
-        """Exact policy iteration: an optimal policy, and its values."""
+        """Exact policy iteration under a `discount` below 1: an optimal policy, and its values."""
         policy, seen = self.first_policy(), Repeats()
         while not seen.period(policy):
             values = self.values(policy, discount)
@@ -109,7 +126,7 @@ def as_mdp(mdp: object) -> MDP:
 
 
 def greedy(q: np.ndarray) -> np.ndarray:
-    """The best action of each row. Of those that tie to within rounding, the lowest."""
+    """The best action of each row of `q`. Of those that tie to within rounding, the lowest."""
     q = q if isinstance(q, np.ndarray) else as_array("q", q)
     if not q.ndim or not q.size:
         raise InputError("q must have a value for each action.")
@@ -118,7 +135,7 @@ def greedy(q: np.ndarray) -> np.ndarray:
 
 
 def stationary(P: np.ndarray) -> np.ndarray:
-    """The distribution mu with mu P = mu, for a chain that has only one."""
+    """The distribution mu with mu P = mu, for transitions `P` that have only one."""
     P = as_array("P", P)
     if P.ndim != 2 or len(P) != len(P.T):
         raise InputError(f"P has shape {P.shape}, but must be square.")

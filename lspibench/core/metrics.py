@@ -10,10 +10,15 @@ UNBOUNDED = (-inf, inf)
 class Metric(NamedTuple):
     """A measured quantity, as reports need to know it.
 
-    `label` titles an axis and includes the unit. `bounds` are the lowest and highest possible
-    values, with `math.inf` for a side that has none. An interval stays within them, and allows for
-    any outcome between them that no seed has shown. `better` is the good direction, if there is
-    one.
+    Parameters
+    ----------
+    label
+        The title of an axis, with the unit.
+    bounds
+        The lowest and highest possible values, with `math.inf` for a side that has none. An
+        interval stays within them, and allows for any outcome between them that no seed has shown.
+    better
+        The good direction, "higher" or "lower", if there is one.
     """
 
     label: str

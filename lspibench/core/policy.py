@@ -24,15 +24,7 @@ _CHUNK_NUMBERS = 2**22  # Features that `q` holds at once.
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class FitRecord:
-    """What is known of how a policy was fitted. None of it affects how the policy acts.
-
-    Parameters
-    ----------
-    history : the weights after each iteration. It is empty where they would fill the memory.
-    iterations : how many there were. By default the length of `history`, if there is one.
-    status : how the fit ended
-    rank : of the last dense system. Below `weights.size`, features were dependent or unsampled.
-    """
+    """What is known of how a policy was fitted. `Policy` describes the fields."""
 
     history: Sequence[np.ndarray] = ()
     iterations: int | None = None
@@ -53,12 +45,31 @@ class Diverged(InputError):
 class Policy(FitRecord):
     """Takes the legal action of the largest Q. A tie goes to the lowest action.
 
+    `history`, `iterations`, `status`, `rank` and `discount` record the fit, and do not affect how
+    the policy acts.
+
     Parameters
     ----------
-    weights : (actions, basis.size), or one row for a general basis
-    allowed : a flag for each action. A fit rules out those that it has no sample of, and they are
-        then taken only where nothing else is legal.
-    action_labels, state_names, state_labels : as in `Samples`
+    basis
+        The features.
+    weights
+        (actions, basis.size), or one row for a general basis.
+    allowed
+        A flag for each action. A fit rules out those that it has no sample of, and they are then
+        taken only where nothing else is legal.
+    action_labels, state_names, state_labels
+        As in `Samples`.
+    history
+        The weights after each iteration. It is empty where they would fill the memory.
+    iterations
+        How many there were. By default the length of `history`, if there is one.
+    status
+        How the fit ended.
+    rank
+        The rank of the last dense system. Below `weights.size`, features were dependent or
+        unsampled.
+    discount
+        The discount of the fit.
     """
 
     basis: Basis
@@ -101,7 +112,13 @@ class Policy(FitRecord):
         return self.basis.n_actions or len(self.weights)
 
     def q(self, states: ArrayLike, legal: ArrayLike | None = None) -> np.ndarray:
-        """Q, a row per state and a column per action. It is -inf where not allowed or not legal."""
+        """Q, a row per state and a column per action. It is -inf where not allowed or not legal.
+
+        Parameters
+        ----------
+        states, legal
+            As in `act`.
+        """
         rows = self.as_states(states)
         q = self._linear_q(rows, as_legal(legal, len(rows), self.n_actions))
         return np.where(self.allowed, q, -np.inf)
@@ -109,7 +126,12 @@ class Policy(FitRecord):
     def act(self, states: ArrayLike, legal: ArrayLike | None = None) -> np.ndarray:
         """The index of the action in each state, chosen exactly as in fits and rollouts.
 
-        `legal` has a row of flags for each state, if not every action may be taken.
+        Parameters
+        ----------
+        states
+            A row for each state. A flat list is one state, unless states are single numbers.
+        legal
+            A row of flags for each state, if not every action may be taken.
         """
         rows = self.as_states(states)
         flags = as_legal(legal, len(rows), self.n_actions)
@@ -126,7 +148,7 @@ class Policy(FitRecord):
         return choose(rows, self.contrasts(), flags).astype(np.int64)
 
     def bellman_errors(self, samples: Samples, discount: float) -> np.ndarray:
-        """r + discount max Q(s') - Q(s, a) of each sample."""
+        """r + `discount` max Q(s') - Q(s, a) for each of the `samples`."""
         if not isinstance(samples, Samples) or samples.n_actions > self.n_actions:
             raise InputError(f"samples must be lb.Samples with {self.n_actions} actions.")
         discount, errors = as_share("discount", discount), samples.rewards.copy()
@@ -150,7 +172,7 @@ class Policy(FitRecord):
         return not (self._overrides("act") or self._overrides("q"))
 
     def save(self, path: str | PathLike[str]) -> None:
-        """Write the policy as JSON, for `load_policy`. Its `history` is not kept."""
+        """Write the policy to `path` as JSON, for `load_policy`. Its `history` is not kept."""
         if not self.is_linear:
             raise InputError(
                 f"{type(self).__name__} has an `act` or `q` of its own, which a policy file cannot "

@@ -28,22 +28,36 @@ class Samples:
 
     Parameters
     ----------
-    states, next_states : (n, dimension), or (n,) for states of one number. Held as floats.
-    actions : (n,) indices from 0
-    rewards : (n,)
-    terminated : (n,) flags. Only these stop the bootstrap; a time limit does not.
-    episodes : (n,) whole numbers that are equal within an episode, whose rows are in order
-    weights : (n,) how much each row counts
-    legal, next_legal : (n, actions) flags of the actions that may be taken in each state and next
-        state. `legal` needs `next_legal`, whose rows after a terminal step are never read.
-    probabilities : (n,) the chance with which the behaviour took each action
-    second_states, second_terminated, second_legal : an independent second successor of each (s, a)
-    action_labels : what each action is called. Its length is the number of actions.
-    state_names : what each column of a state is called
-    state_labels : for each column of a state, the texts that its values 0, 1, ... stand for, or
-        nothing if it is a quantity
-    form, symmetry, model : how the samples' domain spells a state, its `Symmetry` and its `MDP`
-    reading : sentences that say how a log was read, and which of its rows could not be used
+    states, next_states
+        (n, dimension), or (n,) for states of one number. Held as floats.
+    actions
+        (n,) indices from 0.
+    rewards
+        (n,)
+    terminated
+        (n,) flags. Only these stop the bootstrap; a time limit does not.
+    episodes
+        (n,) whole numbers that are equal within an episode, whose rows are in order.
+    weights
+        (n,) how much each row counts.
+    legal, next_legal
+        (n, actions) flags of the actions that may be taken in each state and next state. `legal`
+        needs `next_legal`, whose rows after a terminal step are never read.
+    probabilities
+        (n,) the chance with which the behaviour took each action.
+    second_states, second_terminated, second_legal
+        An independent second successor of each (s, a).
+    action_labels
+        What each action is called. Its length is the number of actions.
+    state_names
+        What each column of a state is called.
+    state_labels
+        For each column of a state, the texts that its values 0, 1, ... stand for, or nothing if it
+        is a quantity.
+    form, symmetry, model
+        How the samples' domain spells a state, its `Symmetry` and its `MDP`.
+    reading
+        Sentences that say how a log was read, and which of its rows could not be used.
     """
 
     states: np.ndarray
@@ -136,6 +150,11 @@ class Samples:
 
         A set without weights counts 1 a row. Probabilities and second successors are kept if every
         set has them.
+
+        Parameters
+        ----------
+        sets
+            A list of `Samples`.
         """
         parts = list(sets) if isinstance(sets, Iterable) and not isinstance(sets, Samples) else []
         if not parts or not all(isinstance(part, Samples) for part in parts):

@@ -27,10 +27,14 @@ class Symmetry:
 
     Parameters
     ----------
-    state : `(state) -> state`, a plain function
-    actions : the image of each action
-    noise : `(u) -> u`, the image of the random numbers. By default u and 1 - u are both tried.
-    tolerance : how far a next state variable or a reward may be off, times its size if above 1
+    state
+        `(state) -> state`, a plain function.
+    actions
+        The image of each action.
+    noise
+        `(u) -> u`, the image of the random numbers. By default u and 1 - u are both tried.
+    tolerance
+        How far a next state variable or a reward may be off, times its size if above 1.
     """
 
     state: Callable[[Any], Any]

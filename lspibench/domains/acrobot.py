@@ -22,7 +22,11 @@ Spread = tuple[NotNegative, NotNegative, NotNegative, NotNegative]
 def acrobot(sampling_start: Spread = _START) -> Domain:
     """Swing a two-link arm's tip above the bar, with a torque of -1, 0 or +1 at the elbow.
 
-    Sampled episodes begin with the two angles and the two speeds within +-`sampling_start`.
+    Parameters
+    ----------
+    sampling_start
+        Sampled episodes begin with the two angles and the two speeds within plus or minus these
+        four numbers.
     """
     integrate = runge_kutta(_derivative, DT)
 

@@ -60,9 +60,15 @@ def bicycle(
 ) -> Domain:
     """Ride a bicycle to a goal 1 km away, starting at a right angle to it.
 
-    `actions` are torque or a shift of the rider (5), or both (9). `angle` to the goal is the
-    authors' program's cosine pseudo-angle, or the paper's radians. `lean` weighs the reward for
-    leaning less.
+    Parameters
+    ----------
+    actions
+        Torque or a shift of the rider (5), or both (9).
+    angle
+        The angle to the goal is the cosine "pseudo" angle of the authors' program, or the paper's
+        "radians".
+    lean
+        The weight of the reward for leaning less.
     """
     controls = _five_controls if actions == 5 else _nine_controls
     angle_to_goal = _pseudo_angle if angle == "pseudo" else _radian_angle

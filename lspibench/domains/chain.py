@@ -17,8 +17,15 @@ from ..math import clip
 def chain(states: Count = 4, rewarded: list[Count] | None = None, slip: Share = 0.1) -> Domain:
     """Walk left (action 0) or right along states numbered from 1, between two walls.
 
-    A move goes the opposite way with probability `slip`. Leaving a `rewarded` state pays 1. By
-    default those are the paper's: 2 and 3 of 4, 10 and 41 of 50, and otherwise both ends.
+    Parameters
+    ----------
+    states
+        How many there are.
+    rewarded
+        Leaving one of these states pays 1. By default they are the paper's: 2 and 3 of 4, 10 and 41
+        of 50, and otherwise both ends.
+    slip
+        The probability that a move goes the opposite way.
     """
     limits.check(states, limits.STATES, "states", "Lower states.")
     if rewarded is None:

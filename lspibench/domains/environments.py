@@ -19,9 +19,14 @@ _UNBOUNDED = 1e30  # Some environments spell infinity as the largest float32.
 
 @checked
 def gymnasium(id: str | Callable[..., Any], options: dict[str, Any] | None = None) -> Environment:
-    """Any Gymnasium environment with discrete actions. `options` go to `gymnasium.make`.
+    """Any Gymnasium environment with discrete actions.
 
-    In Python, `id` may also be a function or class that makes the environment.
+    Parameters
+    ----------
+    id
+        Its name. In Python it may also be a function or class that makes the environment.
+    options
+        Keywords for `gymnasium.make`, or for that function.
     """
     try:
         import gymnasium as gym

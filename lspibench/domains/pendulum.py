@@ -23,8 +23,13 @@ _SUCCESS = Measure(
 def pendulum(noise: Literal["uniform", "gaussian"] = "uniform", start: NotNegative = 0.2) -> Domain:
     """Keep a pendulum above the horizontal with forces of -50, 0 and +50 N.
 
-    `noise` is the paper's uniform +-10 N, or the Gaussian of its authors' program, with a standard
-    deviation of 10 N. The angle and its rate begin uniformly within +-`start`.
+    Parameters
+    ----------
+    noise
+        The paper's "uniform" noise of up to 10 N, or the "gaussian" noise of its authors' program,
+        with a standard deviation of 10 N.
+    start
+        The angle and its rate begin uniformly within plus or minus this.
     """
     disturbance = _uniform if noise == "uniform" else _gaussian
     integrate = runge_kutta(_derivative, DT)

@@ -10,7 +10,17 @@ from . import CATALOGUE
 
 
 class DomainEnv(gym.Env):
-    """A `Domain`, or a built-in one's name and settings, stepped in plain Python."""
+    """A domain as a Gymnasium environment, stepped in plain Python.
+
+    Parameters
+    ----------
+    domain
+        A `Domain`, or the name of a built-in one.
+    render_mode
+        Always None, as nothing is drawn.
+    settings
+        Those of the built-in domain.
+    """
 
     def __init__(self, domain: Domain | str, render_mode: None = None, **settings: Any) -> None:
         self.domain = CATALOGUE[domain](**settings) if isinstance(domain, str) else domain

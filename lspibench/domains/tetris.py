@@ -63,7 +63,10 @@ def tetris(
 
     Parameters
     ----------
-    lenient : the game ends if the stack is too high after full rows vanish, and not already before
+    height
+        The rows of the board, from 4 to 20.
+    lenient
+        The game ends only if the stack is still too high after full rows vanish.
     """
     rows, dimension = height + TALLEST_PIECE, height + 1
 

@@ -29,7 +29,16 @@ def tsitsiklis_van_roy(
     *,
     sharp: bool = False,
 ) -> Guarantee:
-    """TD(lam)'s error against the best, if xi is stationary (Tsitsiklis and Van Roy 1996)."""
+    """TD(lam)'s error against the best, if xi is stationary (Tsitsiklis and Van Roy 1996).
+
+    Parameters
+    ----------
+    P, r, Phi, xi, discount, lam
+        As in `project`.
+    sharp
+        Bound the ratio of the errors by `1 / sqrt(1 - k^2)` in place of `1 / (1 - k)`, where k is
+        the contraction of TD(lam).
+    """
     P, r, xi, discount = as_chain(P, r, xi, discount)
     td = project(P, r, Phi, xi, discount, lam=lam)
     contraction = discount * (1 - lam) / (1 - discount * lam)
@@ -39,14 +48,32 @@ def tsitsiklis_van_roy(
 
 
 def williams_baird(P: ArrayLike, r: ArrayLike, values: ArrayLike, discount: float) -> Guarantee:
-    """The largest error of any values, from their largest residual (Williams and Baird 1993)."""
+    """The largest error of any values, from their largest residual (Williams and Baird 1993).
+
+    Parameters
+    ----------
+    P, r, discount
+        As in `project`.
+    values
+        (n,) any estimate of the states' values.
+    """
     P, r, _, discount = as_chain(P, r, np.ones_like(as_array("r", r)), discount)
     errors, residuals = _misses(P, r, values, discount)
     return Guarantee(float(errors.max()), float(residuals.max()) / (1 - discount), True)
 
 
 def williams_baird_greedy(mdp: MDP, values: ArrayLike, discount: float) -> Guarantee:
-    """The largest loss of the policy that is greedy for any values (Williams and Baird 1993)."""
+    """The largest loss of the policy that is greedy for any values (Williams and Baird 1993).
+
+    Parameters
+    ----------
+    mdp
+        An `MDP`.
+    values
+        (n,) any estimate of the states' optimal values.
+    discount
+        In [0, 1).
+    """
     values = as_array("values", values, as_mdp(mdp).rewards.shape[:1])
     discount = as_share("discount", discount, below_one=True)
     q = np.where(mdp.legal_pairs, mdp.q(values, discount), -np.inf)
@@ -58,7 +85,15 @@ def williams_baird_greedy(mdp: MDP, values: ArrayLike, discount: float) -> Guara
 def munos(
     P: ArrayLike, r: ArrayLike, values: ArrayLike, xi: ArrayLike, discount: float
 ) -> Guarantee:
-    """The xi-norm error of any values, from their residual, if xi is positive (Munos 2003)."""
+    """The xi-norm error of any values, from their residual, if xi is positive (Munos 2003).
+
+    Parameters
+    ----------
+    P, r, xi, discount
+        As in `project`.
+    values
+        (n,) any estimate of the states' values.
+    """
     P, r, xi, discount = as_chain(P, r, xi, discount)
     error, residual = np.sqrt(np.square(_misses(P, r, values, discount)) @ xi).tolist()
     if not xi.all():
@@ -68,7 +103,13 @@ def munos(
 
 
 def kolter(P: ArrayLike, r: ArrayLike, Phi: ArrayLike, xi: ArrayLike, discount: float) -> Guarantee:
-    """TD(0)'s error off policy, if the projected chain expands no features (Kolter 2011)."""
+    """TD(0)'s error off policy, if the projected chain expands no features (Kolter 2011).
+
+    Parameters
+    ----------
+    P, r, Phi, xi, discount
+        As in `project`.
+    """
     P, r, xi, discount = as_chain(P, r, xi, discount)
     td = project(P, r, Phi, xi, discount)
     if not (xi.all() and irreducible(P)):

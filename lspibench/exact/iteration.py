@@ -18,9 +18,16 @@ Weighting = ArrayLike | Callable[[np.ndarray], np.ndarray]
 
 
 class Iteration(NamedTuple):
-    """`weights[i]` approximate `policies[i]`, and `policies[i + 1]` is greedy for them.
+    """The course of `iterate`.
 
-    The last policy repeats the one `period` before it. The period is 0 if none repeated.
+    Attributes
+    ----------
+    policies, weights
+        `weights[i]` approximate `policies[i]`, and `policies[i + 1]` is greedy for them.
+    period
+        The last policy repeats the one so many before it. It is 0 if none repeated.
+    status
+        "converged", "cycling", "capped" or "singular".
     """
 
     policies: list[np.ndarray]
@@ -39,7 +46,17 @@ def iterate(
     lam: float = 0.0,
     iterations: int = 200,
 ) -> Iteration:
-    """Iterate from the policy `first` until a policy repeats. See `project_policy` for shapes."""
+    """Approximate policy iteration with exact projections, until a policy repeats.
+
+    Parameters
+    ----------
+    mdp, features, weighting, discount, method, lam
+        As in `project_policy`.
+    first
+        The first policy: one action for each state.
+    iterations
+        The most that are made.
+    """
     as_mdp(mdp).chain(first)  # Refuses what is no policy.
     features, policy = as_array("features", features), np.asarray(first)
     policies, seen = [policy], Repeats()
@@ -66,9 +83,20 @@ def project_policy(
     method: str = "td",
     lam: float = 0.0,
 ) -> Projection:
-    """Project a policy's state values on `features[s, k]`, or its Q on `features[s, a, k]`.
+    """Project a policy's state values, or its Q, on some features.
 
-    `policy` has one action per state. For Q, weights are [s, a], or [s] for all actions alike.
+    Parameters
+    ----------
+    mdp
+        An `MDP`.
+    policy
+        One action for each state.
+    features
+        `[s, k]` for the state values, or `[s, a, k]` for Q.
+    weighting
+        `[s]`, for Q also `[s, a]`, or a function from the policy's P to one of those.
+    discount, method, lam
+        As in `project`.
     """
     features, shape = as_array("features", features), as_mdp(mdp).rewards.shape
     P, r = mdp.chain(policy)
@@ -92,7 +120,7 @@ def project_policy(
 
 
 def per_action(features: ArrayLike, actions: int) -> np.ndarray:
-    """Features [s, a, k] of Q that give each action its own copy of `features[s, k]`."""
+    """Features [s, a, k] of Q that give each of so many `actions` its own copy of `features`."""
     features, actions = as_array("features", features), as_count("actions", actions)
     if features.ndim != 2:
         raise InputError(f"features has shape {features.shape}, but must have a row per state.")

@@ -21,12 +21,20 @@ class Problem(ExactTruth):
 
     Parameters
     ----------
-    features : (states, k). Those of a terminal state count as zero.
-    discount : in [0, 1]. A discount of 1 needs terminal states.
-    target, behaviour : probabilities [s, a]. By default uniform, and the same as `target`.
-    terminal : the states that end an episode
-    start : where episodes start, as probabilities. By default uniform over the other states.
-    first_weights : where incremental methods start. By default zero.
+    mdp
+        An `MDP`.
+    features
+        (states, k). Those of a terminal state count as zero.
+    discount
+        In [0, 1]. A discount of 1 needs terminal states.
+    target, behaviour
+        Probabilities [s, a]. By default uniform, and the same as `target`.
+    terminal
+        The states that end an episode.
+    start
+        Where episodes start, as probabilities. By default uniform over the other states.
+    first_weights
+        Where incremental methods start. By default zero.
     """
 
     mdp: MDP
@@ -101,7 +109,13 @@ def _or(value: Any, default: np.ndarray) -> Any:
 
 
 def boyan(rng: np.random.Generator | None = None) -> Problem:
-    """Boyan's chain: 13 states, undiscounted episodes, and values that four hats represent."""
+    """Boyan's chain: 13 states, undiscounted episodes, and values that four hats represent.
+
+    Parameters
+    ----------
+    rng
+        Not used. A suite passes one to every problem.
+    """
     states = np.arange(13)
     steps = (np.eye(13)[np.maximum(states - 1, 0)] + np.eye(13)[np.maximum(states - 2, 0)]) / 2
     rewards = np.array([0.0, -2.0] + [-3.0] * 11)
@@ -112,7 +126,15 @@ def boyan(rng: np.random.Generator | None = None) -> Problem:
 
 
 def baird(rng: np.random.Generator | None = None, discount: float = 0.99) -> Problem:
-    """Baird's star: 7 states, 8 features and no reward. Off-policy TD(0) diverges on it."""
+    """Baird's star: 7 states, 8 features and no reward. Off-policy TD(0) diverges on it.
+
+    Parameters
+    ----------
+    rng
+        Not used. A suite passes one to every problem.
+    discount
+        In [0, 1).
+    """
     transitions = np.zeros((7, 2, 7))
     transitions[:, 0, :6], transitions[:, 1, 6] = 1 / 6, 1
     features = np.column_stack([2 * np.eye(7), np.ones(7)])
@@ -137,7 +159,21 @@ def garnet_problem(
     discount: float = 0.9,
     on_policy: bool = False,
 ) -> Problem:
-    """A random Garnet problem and target policy. Off policy, the behaviour is uniform."""
+    """A random Garnet problem and target policy.
+
+    Parameters
+    ----------
+    rng, states, actions, branching
+        As in `lb.exact.garnet`.
+    features
+        How many there are. They are drawn from U(-1, 1).
+    constant
+        Whether the first feature is 1.
+    discount
+        In [0, 1).
+    on_policy
+        Whether the target takes the samples. Otherwise actions are uniform.
+    """
     check_garnet(states, actions, branching, features)
     mdp = garnet(rng, states, actions, branching, connected=True)
     target = rng.dirichlet(np.ones(actions), states)

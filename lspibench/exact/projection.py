@@ -21,10 +21,20 @@ TIE = 1e-9
 
 
 class Projection(NamedTuple):
-    """A solution `values` = Phi `weights`, and its distance `error` from v in the xi-norm.
+    """The result of `project`.
 
-    `best_error` is the least error that any weights have, and error <= bound * best_error
-    whatever the rewards. A singular system has NaN weights and an infinite error and bound.
+    Attributes
+    ----------
+    weights, values
+        The solution w, and Phi w.
+    error
+        Its distance from the true values, in the xi-norm.
+    best_error
+        The least error that any weights have.
+    bound
+        `error <= bound * best_error`, whatever the rewards.
+    status
+        "ok", or "singular", with NaN weights and an infinite error and bound.
     """
 
     weights: np.ndarray
@@ -50,13 +60,21 @@ def project(
 
     Parameters
     ----------
-    P, r : (n, n) transition probabilities, and (n,) expected rewards
-    Phi : (n, k) independent features
-    xi : (n,) weights of the states, used as given. Some may be zero.
-    discount : in [0, 1)
-    method : "td" for the fixed point of TD(`lam`), "br" for the least Bellman residual, or
-        "best" for the orthogonal projection of the true values
-    X : (n, k), in place of `method`: the Bellman residual is made orthogonal to its columns
+    P, r
+        (n, n) transition probabilities, and (n,) expected rewards.
+    Phi
+        (n, k) independent features.
+    xi
+        (n,) weights of the states, used as given. Some may be zero.
+    discount
+        In [0, 1).
+    method
+        "td" for the fixed point of TD(`lam`), "br" for the least Bellman residual, or "best" for
+        the orthogonal projection of the true values.
+    lam
+        The decay of TD's traces, in [0, 1].
+    X
+        (n, k), in place of `method`: the Bellman residual is made orthogonal to its columns.
     """
     P, r, xi, discount = as_chain(P, r, xi, discount)
     Phi, lam = as_features(Phi, len(r)), as_share("lam", lam)

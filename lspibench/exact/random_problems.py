@@ -15,9 +15,18 @@ _ATTEMPTS = 1000
 def garnet(
     rng: np.random.Generator, states: int, actions: int, branching: int, *, connected: bool = False
 ) -> MDP:
-    """Each state and action has `branching` successors, and a reward from U(-1, 1).
+    """A random `MDP`, with rewards from U(-1, 1).
 
-    With `connected`, draw until random actions lead from every state to every other.
+    Parameters
+    ----------
+    rng
+        A NumPy generator.
+    states, actions
+        How many there are.
+    branching
+        How many successors each state and action has.
+    connected
+        Draw until random actions lead from every state to every other.
     """
     check_garnet(states, actions, branching)
     for _ in range(_ATTEMPTS):

@@ -46,7 +46,7 @@ class ExactTruth(ABC):
         return float(np.sqrt(self.xi @ values**2))
 
     def errors(self, weights: np.ndarray) -> dict[str, float]:
-        """The root mean squares of the error, the Bellman residual, and its projection."""
+        """The root mean square error of `weights`, their Bellman residual, and its projection."""
         estimate = self.features @ weights
         residual = self.r - self.L @ estimate
         return {
@@ -61,7 +61,16 @@ class ExactTruth(ABC):
         return self._solve(weighted.T @ self.features, weighted.T @ values)
 
     def limit(self, objective: Objective, lam: float = 0.0) -> np.ndarray:
-        """The weights at TD(lam)'s fixed point, or of least Bellman residual or TD error."""
+        """The weights that a method converges to.
+
+        Parameters
+        ----------
+        objective
+            The fixed point of TD ("td"), the least Bellman residual ("br"), or the least TD error
+            ("tde").
+        lam
+            The decay of TD's traces.
+        """
         Phi, xi, expected = self.features, self.xi[:, None], self.L @ self.features
         if objective == "td":
             X = np.linalg.solve(np.eye(len(Phi)) - lam * self.discount * self.P.T, xi * Phi)

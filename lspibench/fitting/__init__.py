@@ -39,13 +39,22 @@ def fit(
 
     Parameters
     ----------
-    log : `Samples`, or anything that `read_samples` reads with the `options`
-    basis : a `Basis`, or a table such as `{"use": "fourier", "order": 3}`, whose bounds default to
-        the data's range. By default several are compared.
-    learner : a name, a function `(samples, basis, **settings)`, or a table such as `{"ridge": 0}`.
-        By default several are compared, or with a `basis` it is LSPI.
-    seed : of how episodes are held out, of the rollouts, and of the learner if it takes one
-    progress : is called with a sentence before each stage of the work
+    log
+        `Samples`, or anything that `read_samples` reads.
+    basis
+        A `Basis`, or a table such as `{"use": "fourier", "order": 3}`, whose bounds default to the
+        data's range. By default several are compared.
+    learner
+        A name, a function `(samples, basis, **settings)`, or a table such as `{"ridge": 0}`. By
+        default several are compared, or with a `basis` it is LSPI.
+    discount
+        It defines the value. Candidates may learn with another.
+    seed
+        The seed of how episodes are held out, of the rollouts, and of the learner if it takes one.
+    progress
+        A function that is called with a sentence before each stage of the work.
+    options
+        Those of `read_samples`.
     """
     method = None
     if learner or basis is not None:

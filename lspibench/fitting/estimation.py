@@ -33,12 +33,20 @@ def estimate(
 
     Parameters
     ----------
-    log : `Samples`, or anything that `read_samples` reads with the `options`
-    policy : a `Policy`, a plain function `rule(state) -> action`, an object with `act(states)`,
-        or None for the behaviour that made the log
-    method : a "model" made of the log's transitions; "lstdq"; weighted per-decision importance
-        sampling ("wis"); or weighted doubly robust ("dr")
-    seed : of the model's rollouts
+    log
+        `Samples`, or anything that `read_samples` reads.
+    policy
+        A `Policy`, a plain function `rule(state) -> action`, an object with `act(states)`, or None
+        for the behaviour that made the log.
+    discount
+        It defines the value.
+    method
+        A "model" made of the log's transitions; "lstdq"; weighted per-decision importance sampling
+        ("wis"); or weighted doubly robust ("dr").
+    seed
+        The seed of the model's rollouts.
+    options
+        Those of `read_samples`.
     """
     evidence = Evidence(as_samples(log, options, "estimate"), discount)
     with threadpool_limits(1):

@@ -12,7 +12,17 @@ from .values import decimals
 
 @dataclass(frozen=True, repr=False)
 class Fit:
-    """A policy, the evidence on it, and the samples that both come from."""
+    """The result of `fit`.
+
+    Attributes
+    ----------
+    policy
+        The `Policy` that was learnt.
+    account
+        The evidence on it, such as its `value` and `interval`.
+    samples
+        The log, as it was read.
+    """
 
     policy: Policy
     account: Account

@@ -18,10 +18,13 @@ class Valuation:
 
     Attributes
     ----------
-    value : the expected discounted return from the log's starts
-    interval : a 95% interval of it, within what the logged rewards allow
-    outside : the share of the value that lies where the log has no evidence. The interval counts
-        that share as the worst case at its lower end, and as the best at its upper end.
+    value
+        The expected discounted return from the log's starts.
+    interval
+        A 95% interval of it, within what the logged rewards allow.
+    outside
+        The share of the value that lies where the log has no evidence. The interval counts that
+        share as the worst case at its lower end, and as the best at its upper end.
     """
 
     value: float

@@ -68,13 +68,13 @@ _TURNS = _turns()
 
 
 def sincos_near(x: float) -> tuple[float, float]:
-    """Sine and cosine for |x| <= 1.4, and NaN beyond. The fastest form."""
+    """Sine and cosine of `x` up to 1.4 in magnitude, and NaN beyond. The fastest form."""
     z = x * x if abs(x) <= _NEAR_LIMIT else math.nan
     return x * horner(z, _NEAR_SIN), horner(z, _NEAR_COS)
 
 
 def sincos_fast(x: float) -> tuple[float, float]:
-    """Sine and cosine for |x| <= 2**40, and NaN beyond."""
+    """Sine and cosine of `x` up to 2**40 in magnitude, and NaN beyond."""
     shifted = fma(x, 2 / math.pi, _ROUNDER)
     k, quadrant = shifted - _ROUNDER, to_bits(shifted)
     r = fma(k, -_HALF_PI[1], fma(k, -_HALF_PI[0], x))
@@ -95,24 +95,28 @@ def _reduced(x: float) -> float:
 
 
 def sincos(x: float) -> tuple[float, float]:
-    """Sine and cosine."""
+    """Sine and cosine of `x`."""
     return sincos_fast(beyond(_FAST_LIMIT, x, _reduced))
 
 
 def sin(x: float) -> float:
+    """The sine of `x`, in radians."""
     return x if x == 0 else sincos(x)[0]  # Keeps the sign of zero.
 
 
 def cos(x: float) -> float:
+    """The cosine of `x`, in radians."""
     return sincos(x)[1]
 
 
 def tan(x: float) -> float:
+    """The tangent of `x`, in radians."""
     s, c = sincos(x)
     return x if x == 0 else s / c
 
 
 def atan2(y: float, x: float) -> float:
+    """The angle of the point (`x`, `y`), from -pi to pi."""
     steep = abs(y) > abs(x)
     low, high = (abs(x), abs(y)) if steep else (abs(y), abs(x))
     scale = 0.25 if high > 1e300 else 2.0**100 if high < 1e-290 else 1.0
@@ -126,6 +130,7 @@ def atan2(y: float, x: float) -> float:
 
 
 def atan(x: float) -> float:
+    """The arc tangent of `x`."""
     return atan2(x, 1.0)
 
 
@@ -138,16 +143,19 @@ def _half_angle(x: float) -> tuple[bool, float]:
 
 
 def asin(x: float) -> float:
+    """The arc sine of `x`, and NaN outside [-1, 1]."""
     outer, r = _half_angle(x)
     return math.copysign(fma(-2.0, r, math.pi / 2) if outer else r, x)
 
 
 def acos(x: float) -> float:
+    """The arc cosine of `x`, and NaN outside [-1, 1]."""
     outer, r = _half_angle(x)
     return (2 * r if x > 0 else math.pi - 2 * r) if outer else math.pi / 2 - math.copysign(r, x)
 
 
 def exp(x: float) -> float:
+    """e to the power `x`."""
     x = -746.0 if x < -746.0 else x  # NaN passes through both clamps.
     x = 710.0 if x > 710.0 else x
     shifted = fma(x, 1 / _LN2[0], _ROUNDER)
@@ -158,6 +166,7 @@ def exp(x: float) -> float:
 
 
 def log(x: float) -> float:
+    """The natural logarithm of `x`: -inf at 0, and NaN below."""
     tiny = x < 2.0**-1022
     # The offset puts the mantissa in [sqrt(1/2), sqrt(2)).
     bits = to_bits(x * 2.0**54 if tiny else x) + (0x3FF0000000000000 - 0x3FE6A09E667F3BCD)
@@ -169,7 +178,7 @@ def log(x: float) -> float:
 
 
 def clip(x: float, low: float, high: float) -> float:
-    """Unlike `min` and `max`, it lets NaN through to be noticed."""
+    """`x` kept from `low` to `high`. Unlike `min` and `max`, it lets NaN through to be noticed."""
     x = low if x < low else x
     return high if x > high else x
 

@@ -17,9 +17,13 @@ def runge_kutta(
 
     Parameters
     ----------
-    derivative : `(state, control) -> rates`, a tuple as long as the state. The control may be a
-        number or a tuple, and is held for the whole of `dt`.
-    substeps : `dt` is divided into this many steps of the classical fourth-order method
+    derivative
+        `(state, control) -> rates`, a tuple as long as the state. The control may be a number or a
+        tuple, and is held for the whole of `dt`.
+    dt
+        The whole time that one call advances.
+    substeps
+        `dt` is divided into this many steps of the classical fourth-order method.
     """
     h = dt / substeps
 

@@ -32,8 +32,14 @@ def afterstate_pi(
 
     Parameters
     ----------
-    previous : that policy. If it is linear in this basis, the returns bootstrap from its weights,
-        and whatever the samples leave open stays as it is. Otherwise the weights start at zero.
+    samples, basis, discount
+        As in `lspi`.
+    lam
+        The decay of the returns: 0 is one step, and 1 the rest of the episode.
+    previous
+        The policy that played. If it is linear in this basis, the returns bootstrap from its
+        weights, and whatever the samples leave open stays as it is. Otherwise the weights start at
+        zero.
     """
     check_arguments(samples, basis)
     design = Design(samples.by_episode(), basis)

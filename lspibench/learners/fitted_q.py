@@ -34,8 +34,11 @@ def fitted_q(
 
     Parameters
     ----------
-    smoothing : for tile codings, how strongly the weights that a sample has active are drawn to
-        their mean. By default 0.05 for such a large `tiles` basis, and otherwise 0.
+    samples, basis, discount, ridge, max_iterations
+        As in `lspi`.
+    smoothing
+        For tile codings, how strongly the weights that a sample has active are drawn to their mean.
+        By default 0.05 for such a large `tiles` basis, and otherwise 0.
     """
     check_arguments(samples, basis)
     if not smoothing and not is_sparse(basis, samples.n_actions):

@@ -22,7 +22,7 @@ Keep = Literal["all", "new"]
 
 
 class Round(NamedTuple):
-    """A round's `policy`, the `samples` that it was fitted to, and all the steps `collected`."""
+    """A round's `number`, `policy`, the `samples` it was fitted to, and all steps `collected`."""
 
     number: int
     policy: Any
@@ -50,12 +50,21 @@ def grow(
 
     Parameters
     ----------
-    learner : `(samples) -> policy`. A parameter `previous` gets the policy that collected the
-        latest samples, or None if their actions were random.
-    episodes, horizon : of each round
-    keep : fit to "all" the samples so far, or only to the "new" ones
-    behaviour : the policy that collects the first round. By default actions are random.
-    sampling : the other arguments of `collect`, such as `steps` and `epsilon`
+    domain
+        The simulator.
+    learner
+        `(samples) -> policy`. A parameter `previous` gets the policy that collected the latest
+        samples, or None if their actions were random.
+    rounds
+        How many times to collect and fit.
+    episodes, horizon, seed
+        As in `collect`, for each round.
+    keep
+        Fit to "all" the samples so far, or only to the "new" ones.
+    behaviour
+        The policy that collects the first round. By default actions are random.
+    sampling
+        The other arguments of `collect`, such as `steps` and `epsilon`.
     """
     known = inspect.signature(collect).parameters
     for name in sampling:

@@ -46,17 +46,35 @@ def lspi(
 
     Parameters
     ----------
-    ridge : added to the diagonal of the summed A. At 0, rescaling features does not change Q.
-    method : the TD fixed point (LSTDQ), or the least Bellman residual from doubled samples ("br")
-        or from single ones ("br-single", which is biased unless the domain is deterministic)
-    model : take expectations over the successors from the domain's model
-    lam : the decay of the traces of LSTDQ(lambda)
-    l1 : evaluate each policy by LARS-TD, with this penalty on the standardised weights
-    solver : scale-free; the authors' pseudo-inverse rule; or Sherman-Morrison, which needs a ridge.
-        Only the first is sparse for a large sparse basis.
-    tolerance : also stop when the weights move by at most this in norm, as the authors do
-    initial : the weights to start from. By default zeros.
-    resample : `(policy) -> Samples`, the samples for the next iteration
+    samples
+        The transitions to learn from.
+    basis
+        The features of Q.
+    discount
+        In [0, 1].
+    ridge
+        Added to the diagonal of the summed A. At 0, rescaling features does not change Q.
+    method
+        The TD fixed point of LSTDQ ("td"), or the least Bellman residual from doubled samples
+        ("br") or from single ones ("br-single", which is biased unless the domain is
+        deterministic).
+    model
+        Take expectations over the successors from the domain's model.
+    lam
+        The decay of the traces of LSTDQ(lambda).
+    l1
+        Evaluate each policy by LARS-TD, with this penalty on the standardised weights.
+    solver
+        Scale-free ("scaled"); the authors' pseudo-inverse rule ("pinv"); or Sherman-Morrison
+        ("recursive"), which needs a ridge. Only the first is sparse for a large sparse basis.
+    tolerance
+        Also stop when the weights move by at most this in norm, as the authors do.
+    max_iterations
+        A fit that has neither converged nor cycled by then is `capped`.
+    initial
+        The weights to start from. By default zeros.
+    resample
+        `(policy) -> Samples`, the samples for the next iteration.
     """
     if (lam and (model or method != "td")) or (solver == "recursive" and (lam or method != "td")):
         raise InputError(

@@ -27,7 +27,17 @@ def projected_q(
     method: Literal["td", "br"] = "td",
     max_iterations: Iterations = 20,
 ) -> Policy:
-    """LSPI's limit: exact projections of Q, with equal weight on every state and legal action."""
+    """LSPI's limit: exact projections of Q, with equal weight on every state and legal action.
+
+    Parameters
+    ----------
+    samples
+        Only their domain's model is used.
+    basis, discount, max_iterations
+        As in `lspi`.
+    method
+        The TD fixed point ("td"), or the least Bellman residual ("br").
+    """
     model, basis = _model(samples, basis), basis.taking(samples.form)
     n, n_actions = model.rewards.shape
     legal = model.legal_pairs
@@ -58,8 +68,21 @@ def projected_v(
 ) -> Policy:
     """LSTD on state values, with improvement by the model (Koller and Parr 2000).
 
-    States are weighted by the stationary distribution of the policy being evaluated, or equally.
-    The first policy takes `first_action` wherever it may. The result is a table of Q.
+    The result is a table of Q.
+
+    Parameters
+    ----------
+    samples
+        Only their domain's model is used.
+    basis
+        The features of V.
+    discount, max_iterations
+        As in `lspi`.
+    weighting
+        States count by the "stationary" distribution of the policy being evaluated, or are
+        "uniform".
+    first_action
+        The first policy takes it wherever it may.
     """
     model = _model(samples, basis)
     n, features = len(model.states), basis.taking(samples.form)(model.states)

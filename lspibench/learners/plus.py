@@ -39,15 +39,20 @@ def lambda_pi(
 ) -> Policy:
     """Least-squares lambda policy iteration (Thiery and Scherrer 2010).
 
-    Each iteration solves for the share `lam` of the bootstrap, and takes the rest from the current
-    weights. At 1 it is LSPI, and at 0 fitted Q iteration.
-
     Parameters
     ----------
-    shrink : how strongly each action's weights are drawn to their mean over the actions, counted
-        in samples; or "evidence", to let the data choose a strength for each feature
-    mirror : add each sample's image under the domain's symmetry
-    precision : stop when an iteration changes Q by less than this share of it
+    samples, basis, discount, ridge, max_iterations, initial
+        As in `lspi`.
+    lam
+        Each iteration solves for this share of the bootstrap, and takes the rest from the current
+        weights. At 1 it is LSPI, and at 0 fitted Q iteration.
+    shrink
+        How strongly each action's weights are drawn to their mean over the actions, counted in
+        samples; or "evidence", to let the data choose a strength for each feature.
+    mirror
+        Add each sample's image under the domain's symmetry.
+    precision
+        Stop when an iteration changes Q by less than this share of it.
     """
     check_arguments(samples, basis)
     adaptive = shrink == "evidence"
@@ -89,8 +94,14 @@ def lspi_plus(
 ) -> Policy:
     """The recommended learner: LSPI in damped steps, with what actions have in common pooled.
 
-    It also learns from mirror images, if the samples declare a symmetry and `symmetry` is true.
     Pooling needs dense matrices, so a sparse basis of over 1,000 weights goes without it.
+
+    Parameters
+    ----------
+    samples, basis, discount
+        As in `lspi`.
+    symmetry
+        Also learn from mirror images, if the samples declare a symmetry.
     """
     check_arguments(samples, basis)
     pooled = not basis.n_actions and not is_sparse(basis, samples.n_actions)

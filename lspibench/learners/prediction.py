@@ -35,9 +35,17 @@ DIVERGED = 1e8
 
 
 class Estimate(NamedTuple):
-    """Learnt weights, and the `objective` and `lam` of the limit that their method has.
+    """What a prediction learner returns.
 
-    A method that has none of these limits, such as a penalised one, has no `objective`.
+    Attributes
+    ----------
+    weights
+        A weight for each feature.
+    objective, lam
+        The limit of the method. One that has none of these limits, such as a penalised one, has no
+        `objective`.
+    status
+        "ok", "diverged" or "unsolved".
     """
 
     weights: np.ndarray
@@ -57,7 +65,25 @@ def td(
     step: Positive = 0.05,
     decay: NotNegative = 1e3,
 ) -> Estimate:
-    """TD(lam): w += step delta z. It can diverge off policy."""
+    """TD(lam): w += step delta z. It can diverge off policy.
+
+    Parameters
+    ----------
+    samples
+        A walk, which brings its own basis, discount and target, or any `Samples`.
+    basis
+        Features of the state alone.
+    discount
+        In [0, 1].
+    target
+        The policy to value, or an array with its chance of each sample's action. It needs the
+        samples' `probabilities`. By default a walk's target is valued, and otherwise the behaviour.
+    lam
+        The decay of the traces.
+    step, decay
+        After t samples the step size is `step * decay / (decay + t)`. A `decay` of 0 keeps it
+        constant.
+    """
     task = Task(samples, basis, discount, target)
     return _incremental(task, updates.TD, "td", step, decay, lam=lam)
 
@@ -73,7 +99,15 @@ def gtd2(
     aux_ratio: Positive = 1.0,
     decay: NotNegative = 1e3,
 ) -> Estimate:
-    """GTD2, which descends the projected residual. h takes steps of `aux_ratio` times `step`."""
+    """GTD2, which descends the projected Bellman residual.
+
+    Parameters
+    ----------
+    samples, basis, discount, target, step, decay
+        As in `td`.
+    aux_ratio
+        The first step of the auxiliary weights h, as a multiple of `step`.
+    """
     task = Task(samples, basis, discount, target)
     return _incremental(task, updates.GTD2, "td", step, decay, aux_ratio=aux_ratio)
 
@@ -89,7 +123,13 @@ def tdc(
     aux_ratio: Positive = 1.0,
     decay: NotNegative = 1e3,
 ) -> Estimate:
-    """TD(0) with gradient correction. h takes steps of `aux_ratio` times `step`."""
+    """TD(0) with gradient correction.
+
+    Parameters
+    ----------
+    samples, basis, discount, target, step, aux_ratio, decay
+        As in `gtd2`.
+    """
     task = Task(samples, basis, discount, target)
     return _incremental(task, updates.TDC, "td", step, decay, aux_ratio=aux_ratio)
 
@@ -105,7 +145,15 @@ def residual_gradient(
     step: Positive = 0.05,
     decay: NotNegative = 1e3,
 ) -> Estimate:
-    """Descend the Bellman residual. Without double samples, the limit is the least TD error."""
+    """Descend the Bellman residual. Without double samples, the limit is the least TD error.
+
+    Parameters
+    ----------
+    samples, basis, discount, target, step, decay
+        As in `td`.
+    double
+        Use the second, independent successor of each state.
+    """
     task = Task(samples, basis, discount, target)
     return _incremental(task, updates.RESIDUAL, "br" if double else "tde", step, decay)
 
@@ -122,8 +170,13 @@ def lstd(
 ) -> Estimate:
     """LSTD(lam): solve the sampled fixed-point equations.
 
-    Off policy, a ratio multiplies its whole `transition`, or only its reward and `successor`. The
-    limit is the same, but the second has far more variance.
+    Parameters
+    ----------
+    samples, basis, discount, target, lam
+        As in `td`.
+    reweight
+        Off policy, a ratio multiplies its whole "transition", or only its reward and "successor".
+        The limit is the same, but the second has far more variance.
     """
     task = Task(samples, basis, discount, target)
     if reweight == "transition":
@@ -149,7 +202,15 @@ def lstd_l2(
     *,
     penalty: Positive = 1e-3,
 ) -> Estimate:
-    """LSTD with `penalty` added to the diagonal of its standardised system."""
+    """LSTD with `penalty` added to the diagonal of its standardised system.
+
+    Parameters
+    ----------
+    samples, basis, discount, target
+        As in `td`.
+    penalty
+        A pure number, whatever the units of the features and rewards.
+    """
     return _penalised(Task(samples, basis, discount, target, "lstd_l2"), l2_fixed_point, penalty)
 
 
@@ -162,7 +223,15 @@ def lars_td(
     *,
     penalty: Positive = 1e-3,
 ) -> Estimate:
-    """LARS-TD (Kolter and Ng 2009): the weights that are the lasso fit of their own targets."""
+    """LARS-TD (Kolter and Ng 2009): the weights that are the lasso fit of their own targets.
+
+    Parameters
+    ----------
+    samples, basis, discount, target
+        As in `td`.
+    penalty
+        The l1 penalty on the standardised weights, in the units of the rewards.
+    """
     return _penalised(Task(samples, basis, discount, target, "lars_td"), l1_fixed_point, penalty)
 
 
@@ -175,7 +244,13 @@ def lstd_l1(
     *,
     penalty: Positive = 1e-3,
 ) -> Estimate:
-    """LSTD-l1 (Pires 2011): the lasso fit of LSTD's own equations, which always has a solution."""
+    """LSTD-l1 (Pires 2011): the lasso fit of LSTD's own equations, which always has a solution.
+
+    Parameters
+    ----------
+    samples, basis, discount, target, penalty
+        As in `lars_td`.
+    """
     return _penalised(Task(samples, basis, discount, target, "lstd_l1"), least_l1_error, penalty)
 
 
@@ -188,7 +263,13 @@ def brm(
     *,
     double: bool = True,
 ) -> Estimate:
-    """Solve for the least Bellman residual. Without double samples, for the least TD error."""
+    """Solve for the least Bellman residual. Without double samples, for the least TD error.
+
+    Parameters
+    ----------
+    samples, basis, discount, target, double
+        As in `residual_gradient`.
+    """
     task = Task(samples, basis, discount, target)
     design = task.design()
     successors = (task.following, task.second) if double else (task.following,)
@@ -208,7 +289,17 @@ def lspe(
     step: Positive = 1.0,
     ridge: Positive = 1.0,
 ) -> Estimate:
-    """LSPE(lam): after each sample, w += step (ridge I + sum phi phi')^-1 (b - A w)."""
+    """LSPE(lam): after each sample, w += step (ridge I + sum phi phi')^-1 (b - A w).
+
+    Parameters
+    ----------
+    samples, basis, discount, target, lam
+        As in `td`.
+    step
+        The step size, which is constant.
+    ridge
+        It keeps the matrix invertible over the first samples.
+    """
     task = Task(samples, basis, discount, target)
     limits.check(task.basis.size, limits.WEIGHTS, "weights", "LSPE's matrices are dense: use lstd.")
     weights, run = task.first_weights.copy(), kernel(updates.make_lspe(task.basis.active or 0))

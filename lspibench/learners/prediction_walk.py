@@ -72,7 +72,17 @@ def numbers(states: np.ndarray) -> np.ndarray:
 
 
 def walk(problem: AnyProblem, steps: int, seed: Seed = 0) -> Walk:
-    """Follow the behaviour policy for `steps` steps, starting anew after each episode."""
+    """Follow a problem's behaviour policy, starting anew after each episode.
+
+    Parameters
+    ----------
+    problem
+        A `Problem` or a `DomainProblem`.
+    steps
+        How many transitions to draw.
+    seed
+        A whole number or a `numpy.random.SeedSequence`.
+    """
     if not isinstance(problem, AnyProblem):
         raise InputError(
             f"problem must be a Problem or a DomainProblem of lb.problems, not {problem!r:.60}."

@@ -29,9 +29,17 @@ def q_learning(
 ) -> Policy:
     """Q-learning from zero weights, through the samples in order. More `passes` are replay.
 
-    The step size falls as 1 / (n0 + t) from `first_step` to `last_step` over all the passes.
-    `normalise` divides each feature by its largest magnitude while learning. An iteration is a
-    pass, and a fit that makes them all is `capped`, unless its Q is far beyond any return.
+    Parameters
+    ----------
+    samples, basis, discount
+        As in `lspi`.
+    passes
+        Each counts as an iteration. A fit that makes them all is `capped`, unless its Q is far
+        beyond any return.
+    first_step, last_step
+        The step size falls as 1 / (n0 + t) from the first to the last, over all the passes.
+    normalise
+        Divide each feature by its largest magnitude while learning.
     """
     return on_prefixes([samples], basis, discount, passes, first_step, last_step, normalise)[0]
 

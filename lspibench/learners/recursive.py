@@ -32,7 +32,17 @@ class Inverse:
 
 
 class RecursiveLSTDQ:
-    """Estimates Q of a fixed policy, in that policy's basis, from samples as they arrive."""
+    """Estimates Q of a fixed policy, in that policy's basis, from samples as they arrive.
+
+    Parameters
+    ----------
+    policy
+        The linear policy to evaluate.
+    discount
+        In [0, 1].
+    ridge
+        Above 0. The inverse of A starts as the identity over it.
+    """
 
     @checked
     def __init__(self, policy: Unchecked[Policy], discount: Share, ridge: Positive) -> None:
@@ -43,7 +53,7 @@ class RecursiveLSTDQ:
         self._inverse = Inverse(policy.weights.size, ridge)
 
     def add(self, samples: Samples) -> np.ndarray:
-        """Take in more samples. Returns the weights for all so far, shaped as the policy's."""
+        """Take in more `samples`. Returns the weights for all so far, shaped as the policy's."""
         policy = self.policy
         check_arguments(samples, policy.basis)
         design = Design(replace(samples, action_labels=policy.action_labels), policy.basis)

@@ -34,7 +34,15 @@ def scikit_learn() -> ModuleType:
 
 
 def extra_trees(trees: Count = 50, leaf: Count = 1) -> Any:
-    """Extra-Trees that try every variable at each split, down to leaves of `leaf` samples."""
+    """Extra-Trees that try every variable at each split.
+
+    Parameters
+    ----------
+    trees
+        How many are averaged.
+    leaf
+        The fewest samples in a leaf.
+    """
     return scikit_learn().ensemble.ExtraTreesRegressor(trees, min_samples_leaf=leaf)
 
 
@@ -94,9 +102,14 @@ def fitted_q_sklearn(
 
     Parameters
     ----------
-    regressor : an unfitted regressor or pipeline, or a table that names one. By default 50
-        Extra-Trees.
-    seed : for each `random_state` that the regressor leaves unset. By default 0, and in a suite
+    samples, discount
+        As in `lspi`.
+    regressor
+        An unfitted regressor or pipeline, or a table that names one. By default 50 Extra-Trees.
+    max_iterations
+        Each looks one step further ahead.
+    seed
+        It fills each `random_state` that the regressor leaves unset. By default 0, and in a suite
         the cell's.
     """
     if not isinstance(samples, Samples):

@@ -12,19 +12,20 @@ __all__ = ["LogOptions", "read_samples", "write_samples"]
 
 
 def read_samples(source: Any, time_limit: int | None = None, **options: Any) -> Samples:
-    """Read a log of transitions.
+    """Read a log of transitions as `Samples`.
+
+    Their `reading` says how the log was read, and which rows could not be used.
 
     Parameters
     ----------
-    source : a CSV, Excel, Parquet, JSON or NPZ file, the folder or id of a Minari data set, a
-        DataFrame, or a dict of arrays
-    time_limit : the steps after which an episode was cut off. Shorter ones then ended in a
-        terminal state. It is needed only if the log has no `terminated` flag.
-    options : the other fields of `LogOptions`
-
-    Returns
-    -------
-    Samples. Their `.reading` says how the log was read, and which rows could not be used.
+    source
+        A CSV, Excel, Parquet, JSON or NPZ file, the folder or id of a Minari data set, a DataFrame,
+        or a dict of arrays.
+    time_limit
+        The steps after which an episode was cut off. Shorter ones then ended in a terminal state.
+        It is needed only if the log has no `terminated` flag.
+    options
+        The other fields of `lspibench.logs.LogOptions`.
     """
     # Workers validate `LogOptions`, and must not pay for pandas.
     from pyarrow import default_memory_pool
@@ -43,7 +44,7 @@ def read_samples(source: Any, time_limit: int | None = None, **options: Any) -> 
 
 
 def write_samples(samples: Samples, path: str | PathLike[str]) -> None:
-    """Write a log that `read_samples` reads back exactly: .csv, .parquet, .jsonl or .npz."""
+    """Write `samples` to a .csv, .parquet, .jsonl or .npz `path`, to be read back exactly."""
     from .writing import write_log
 
     if not isinstance(samples, Samples) or not isinstance(path, str | PathLike):

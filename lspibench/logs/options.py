@@ -35,7 +35,41 @@ Oddity = Literal["after-end", "jumps", "standstill", "timing"]
 
 
 class LogOptions(BaseModel):
-    """The options of `read_samples`. A column is given by its name, or its position from 0."""
+    """The options of `read_samples`. A column is given by its name, or its position from 0.
+
+    Parameters
+    ----------
+    layout
+        The library whose conventions the log follows. By default it is recognised.
+    time_limit
+        The steps after which an episode was cut off.
+    episode_end
+        Every episode ends "terminal", or every one "truncated".
+    state, next_state, action, reward
+        The columns of a transition.
+    terminated, truncated, done, start
+        The flags of a terminal state, a time limit, either of those, and an episode's first row.
+    episode, environment, step
+        The columns that number them.
+    weight
+        The column that says how much each row counts.
+    probability
+        The behaviour's chance of the action taken, or of each action.
+    legal, next_legal
+        The masks of the actions that may be taken.
+    labels
+        State columns whose cells are labels, even if they are numbers.
+    ignore
+        Columns to leave out.
+    accept
+        Oddities that are real: "after-end", "jumps", "standstill" or "timing".
+    actions
+        The labels of the actions, in order.
+    delimiter, decimal, encoding
+        How a text file separates cells, marks decimals, and is encoded.
+    sheet
+        The sheet of a workbook.
+    """
 
     model_config = ConfigDict(
         extra="forbid", frozen=True, coerce_numbers_to_str=True, defer_build=True

@@ -24,7 +24,7 @@ def random() -> Random:
 
 @checked
 def constant(action: Whole) -> Callable[[Any], int]:
-    """Always takes one action."""
+    """Always takes the given `action`."""
 
     def always(state: Any) -> int:
         return action
@@ -41,7 +41,15 @@ CATALOGUE: dict[str, Callable[..., Any]] = {
 
 
 def load_policy(path: str | PathLike[str], basis: Basis | None = None) -> Policy:
-    """Read a policy. `basis` is used only if the file names a plug-in, and must be that one."""
+    """Read a policy file. It runs no code that the file names.
+
+    Parameters
+    ----------
+    path
+        A file that `Policy.save`, `lspibench fit` or `lspibench export` wrote.
+    basis
+        It is used only if the file names a plug-in, and must be that one.
+    """
     stored = read_policy(path)
     with blaming(str(path)):
         return restore(stored, basis)

@@ -52,7 +52,15 @@ class Stochastic:
 
 
 def stochastic(chances: Any, seed: int | None = None) -> Stochastic:
-    """Draws each action by its chance: one list for all states, or a function of many states."""
+    """Draws each action by a known chance, as importance ratios need.
+
+    Parameters
+    ----------
+    chances
+        One list for all states, or a function from rows of states to rows of chances.
+    seed
+        The seed of its draws. By default 0, and in a suite the cell's.
+    """
     seed = as_count("seed", seed or 0, 0)
     if callable(chances):
         return Stochastic(chances, seed)

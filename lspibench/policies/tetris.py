@@ -30,6 +30,14 @@ def tetris(
     ] = "dellacherie",
     lenient: bool = False,
 ) -> Policy:
-    """A published controller for Tetris, on a board of any height, under the domain's rule."""
+    """A published controller for Tetris, on a board of any height.
+
+    Parameters
+    ----------
+    controller
+        "dellacherie", "thiery-scherrer", "dt-10", "dt-20" or "bertsekas-initial".
+    lenient
+        As in the domain.
+    """
     kind, weights = _CONTROLLERS[controller]
     return Policy(bases.tetris(kind, lenient), np.array([*weights, _LOSS]))

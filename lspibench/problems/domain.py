@@ -39,19 +39,31 @@ class DomainProblem:
 
     Parameters
     ----------
-    basis : features of the state alone
-    discount : in [0, 1]. With 1, the target must always reach a terminal state.
-    target, target_epsilon : the policy to value, and its chance of a random action instead. By
-        default every action is random.
-    behaviour, epsilon : the same for the policy that takes the samples. By default they are the
-        target's. A `behaviour` that is given has an `epsilon` of 0.1 by default, as in `collect`.
-    horizon, start, box : how episodes are sampled, as in `collect`
-    states : where errors are measured: so many of the behaviour's states, or a row for each
-    values : `(states) -> values`, the target's values in closed form. By default they come from
-        the domain's model, or else from `rollouts`.
-    rollouts : the rollouts, and the successors, that are drawn from each of the `states`
-    seed : of the `states`, rollouts and successors
-    exact : a model that gives all errors exactly, in place of the last four arguments
+    domain
+        Any `Domain`. Gymnasium cannot be put in a state, so it has no truth.
+    basis
+        Features of the state alone.
+    discount
+        In [0, 1]. With 1, the target must always reach a terminal state.
+    target, target_epsilon
+        The policy to value, and its chance of a random action instead. By default every action is
+        random.
+    behaviour, epsilon
+        The same for the policy that takes the samples. By default they are the target's. A
+        `behaviour` that is given has an `epsilon` of 0.1 by default, as in `collect`.
+    horizon, start, box
+        How episodes are sampled, as in `collect`.
+    states
+        Where errors are measured: so many of the behaviour's states, or a row for each.
+    values
+        `(states) -> values`, the target's values in closed form. By default they come from the
+        domain's model, or else from `rollouts`.
+    rollouts
+        The rollouts, and the successors, that are drawn from each of the `states`.
+    seed
+        The seed of the `states`, rollouts and successors.
+    exact
+        A model that gives all errors exactly, in place of the last four arguments.
     """
 
     domain: Domain
@@ -108,7 +120,7 @@ class DomainProblem:
         return SampledTruth(states, _matrix(features, states), self.discount, draws)
 
     def errors(self, weights: np.ndarray) -> dict[str, float]:
-        """How far the values of these weights are from the truth."""
+        """How far the values of these `weights` are from the truth."""
         return self.truth.errors(as_array("weights", weights, (self.basis.size,)))
 
     def sample(self, steps: int, seed: Seed) -> tuple[Samples, Samples]:

@@ -39,7 +39,18 @@ def linear_cartpole(
     features: Literal["perfect", "impoverished"] = "perfect",
     on_policy: bool = True,
 ) -> DomainProblem:
-    """A linear cart-pole under its optimal controller, whose value is a known quadratic."""
+    """A linear cart-pole under its optimal controller, whose value is a known quadratic.
+
+    Parameters
+    ----------
+    rng
+        Not used. A suite passes one to every problem.
+    features
+        A constant and all products of two variables ("perfect"), or the four squares
+        ("impoverished").
+    on_policy
+        Otherwise the samples have ten times the variance of the target's noise in the force.
+    """
     domain, basis, chances, truth = _parts(features == "perfect", on_policy)
     target, behaviour = policies.stochastic(chances), policies.random()
     return DomainProblem(

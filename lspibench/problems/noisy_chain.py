@@ -16,6 +16,13 @@ def noisy_chain(rng: np.random.Generator | None = None, noise: Whole = 800) -> D
     """A chain of 20 states, with five useful features and `noise` that are drawn at each visit.
 
     A state is the position, and a random number that seeds the noise.
+
+    Parameters
+    ----------
+    rng
+        It draws the states at which errors are measured.
+    noise
+        How many irrelevant features there are.
     """
     chain = domains.chain(_STATES)
     first_position, move, model = chain.reset, chain.step, chain.model

@@ -40,8 +40,16 @@ _Key = tuple[str, str, str]  # A curve, a size and a metric.
 class Comparison(NamedTuple):
     """The outcome of `compare`.
 
-    `regressed` is what a gate should test. It is also true if a regression cannot be ruled out,
-    which `verdict` tells apart. `pairing` says whether the runs are identical.
+    Attributes
+    ----------
+    regressed
+        What a gate should test. It is also true if a regression cannot be ruled out.
+    sheets, notes
+        The tables and the sentences that the command prints.
+    verdict
+        "no regression", "regression" or "cannot judge".
+    pairing
+        A sentence that says whether the runs are identical.
     """
 
     regressed: bool
@@ -78,7 +86,12 @@ class _Pair:
 def compare(old: str | Path, new: str | Path, *, common: bool = False) -> Comparison:
     """Compare the headline metrics and the divergences of two runs, by series and size.
 
-    With `common`, a series, size or metric that only `old` has does not keep `new` from passing.
+    Parameters
+    ----------
+    old, new
+        Run directories.
+    common
+        A series, size or metric that only `old` has does not keep `new` from passing.
     """
     before, after = Measures(read_run(old)), Measures(read_run(new))
     known = {name: run.metric(name) for run in (before, after) for name in run.record.metrics}

@@ -45,7 +45,7 @@ _FIGURES = (
 
 
 def write_fit_report(fit: Fit, path: str | PathLike[str]) -> None:
-    """Write the result of `lb.fit` as one HTML file that works offline."""
+    """Write `fit`, the result of `lb.fit`, to `path` as one HTML file that works offline."""
     account = fit.account
     comparison, candidates, policy, coverage = (
         Picture(number, title, caption, partial(_draw, paint, fit))

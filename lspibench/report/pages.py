@@ -25,10 +25,16 @@ _SIGNATURE = "lspibench report"  # It stands in the footer of a page, and at the
 def write_report(
     directory: str | Path, *, pdf: bool = False, png: bool = False, latex: bool = False
 ) -> list[Path]:
-    """Write report.md, report.html, claims.csv, figures/ and csv/ from a run's results.
+    """Write report.md, report.html, claims.csv, figures/ and csv/, and return the files written.
 
-    `pdf` and `png` add the figures in those formats, and `latex` adds the tables in latex/. Once
-    there, they are kept up to date. Returns the files written.
+    Parameters
+    ----------
+    directory
+        A run directory.
+    pdf, png
+        Add the figures in these formats. Once there, they are kept up to date.
+    latex
+        The same for the tables, in latex/.
     """
     directory = Path(directory)
     measures = Measures(read_run(directory))
@@ -64,7 +70,7 @@ def report_page(measures: Measures, findings: Findings) -> Page:
 
 
 def write_index(folder: Path, runs: list[Path]) -> list[Path]:
-    """Write index.md and index.html, which give the findings of the runs in a folder."""
+    """Write index.md and index.html in `folder`, with the findings of the `runs` inside it."""
     for old in (folder / "index.md", folder / "index.html"):
         if old.exists() and _SIGNATURE.encode() not in old.read_bytes():
             raise InputError(f"{old} was not written by lspibench. Move it away first.")

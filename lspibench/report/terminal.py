@@ -26,7 +26,7 @@ NAME_WIDTH = 14  # Titles wrap at this width, and so do the names of rows where 
 
 @checked
 def summary(directory: str | Path) -> RenderableType:
-    """A run's opening table, and how its claims fared."""
+    """The opening table of the run in `directory`, and how its claims fared, for Rich to print."""
     measures = Measures(read_run(directory))
     parts: list[RenderableType] = [Text(plain(measures.title), "bold")]
     try:

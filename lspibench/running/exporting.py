@@ -36,10 +36,18 @@ def export(
 
     Parameters
     ----------
-    series : may be left out if the run has only one
-    size : by default the largest
-    at : the swept settings' values by dotted path, if the series has a sweep
-    studies : live studies by key, for plug-ins that run.json cannot name
+    directory
+        A run directory.
+    series
+        It may be left out if the run has only one.
+    size
+        By default the largest.
+    seed
+        The cell's seed number, from 0.
+    at
+        The swept settings' values by dotted path, if the series has a sweep.
+    studies
+        Live studies by key, for plug-ins that run.json cannot name.
     """
     cell = find_cell(directory, series, size, seed, at or {}, studies or {})
     policy = cell.policy()

@@ -38,9 +38,19 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, repr=False)
 class Run:
-    """A run directory, and how many of the suite's cells it has. `computed` of them are new.
+    """The result of `run`.
 
-    The counts include the cells of tuning.
+    Attributes
+    ----------
+    directory
+        The run directory.
+    expected, done, computed
+        How many cells the suite has, how many of them are stored, and how many of those are new.
+        The counts include the cells of tuning.
+    failures
+        Each failed cell, with its error.
+    plan
+        The runner's own record of the work, which `export` reads.
     """
 
     directory: Path
@@ -63,7 +73,13 @@ class Run:
         *,
         at: Mapping[str, Any] | None = None,
     ) -> "tuple[Policy, Samples]":
-        """One cell's policy and samples: see `lspibench.running.export`."""
+        """One cell's policy and samples.
+
+        Parameters
+        ----------
+        series, size, seed, at
+            As in `lspibench.running.export`.
+        """
         studies = {key: job.study for key, job in self.plan.jobs.items()}
         return export(self.directory, series, size, seed, at=at, studies=studies)
 
@@ -99,17 +115,28 @@ def run(
 
     Parameters
     ----------
-    suite : a path, the name of a shipped suite, or a dictionary laid out as a suite file is
-    out : the run directory; by default runs/<suite name>
-    jobs : workers; by default as many as this process has cores and memory for
-    seeds, sizes : replace the suite's grid
-    only : the series to run
-    settings : overrides by dotted path, such as {"evaluation.rollouts": 16}
-    scheduler : the address of a Dask scheduler, or a `distributed.Client`
-    recompute : compute every cell again, and never go back to the stored ones
-    dry_run : only validate the suite and count its cells
-    report : whether to write the report
-    quiet : show no progress. Failed cells are still reported.
+    suite
+        A path, the name of a shipped suite, or a dictionary laid out as a suite file is.
+    out
+        The run directory; by default runs/<suite name>.
+    jobs
+        The number of workers. By default as many as this process has cores and memory for.
+    seeds, sizes
+        Replace the suite's grid.
+    only
+        The series to run.
+    settings
+        Overrides by dotted path, such as {"evaluation.rollouts": 16}.
+    scheduler
+        The address of a Dask scheduler, or a `distributed.Client`.
+    recompute
+        Compute every cell again, and never go back to the stored ones.
+    dry_run
+        Only validate the suite and count its cells.
+    report
+        Whether to write the report.
+    quiet
+        Show no progress. Failed cells are still reported.
     """
     started = datetime.now(UTC)
     if not isinstance(suite, str | PathLike | Mapping):

@@ -21,10 +21,20 @@ from .plan import EpisodePlan, check_domain, runs_in_kernels
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Scores:
-    """Arrays with an entry for each rollout. A domain's `measures` are attributes too.
+    """Arrays with an entry for each rollout.
 
-    `steps` counts the step that terminates, and `returns` are not discounted. `tracked` has a row
-    for each number that the domain tracks.
+    Attributes
+    ----------
+    steps
+        The length, with the step that terminates.
+    returns
+        The sum of the rewards, not discounted.
+    terminated
+        Whether it ended before the time limit cut it off.
+    tracked
+        A row for each number that the domain tracks.
+    measures
+        The domain's own scores by name. They are attributes too.
     """
 
     steps: np.ndarray
@@ -82,10 +92,22 @@ def evaluate(
 
     Parameters
     ----------
-    policy : an `lb.Policy`, a plain function `rule(state) -> action`, or an object with `act`
-    discount : also give each rollout's return under this discount, as `scores.discounted`
-    starts : a row for each state to start from. Each is run `rollouts` times, one after another.
-    epsilon : the chance, at each step, of a random legal action in place of the policy's
+    domain
+        The simulator.
+    policy
+        An `lb.Policy`, a plain function `rule(state) -> action`, or an object with `act`.
+    rollouts
+        How many episodes to run.
+    horizon
+        Their time limit. By default the domain's.
+    seed
+        A whole number or a `numpy.random.SeedSequence`.
+    discount
+        Also give each rollout's return under this discount, as `scores.discounted`.
+    starts
+        A row for each state to start from. Each is run `rollouts` times, one after another.
+    epsilon
+        The chance, at each step, of a random legal action in place of the policy's.
     """
     check_domain(domain)
     check_policy(policy, domain.n_actions)

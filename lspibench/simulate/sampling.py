@@ -37,14 +37,25 @@ def collect(
 
     Parameters
     ----------
-    episodes, steps : how many episodes to run, or how many transitions to stop at
-    horizon : an episode's time limit. By default the domain's own; one step from a box; and none
-        for the steps of a continuing domain.
-    start : the domain's start for sampling, the `reset` of evaluation, or uniformly in a `box`
-    box : a (low, high) for each state variable. By default the domain's bounds.
-    behaviour : any policy, which is followed `epsilon`-greedily. By default every action is drawn
-        uniformly from the legal ones.
-    doubled : also draw an independent second successor of every state and action
+    domain
+        The simulator.
+    episodes, steps
+        How many episodes to run, or how many transitions to stop at.
+    horizon
+        An episode's time limit. By default the domain's own; one step from a box; and none for the
+        steps of a continuing domain.
+    seed
+        A whole number or a `numpy.random.SeedSequence`.
+    start
+        The domain's start for "sampling", the "reset" of evaluation, or uniformly in a "box".
+    box
+        A (low, high) for each state variable. By default the domain's bounds.
+    behaviour
+        Any policy. By default every action is drawn uniformly from the legal ones.
+    epsilon
+        The chance, at each step, of a random legal action in place of the behaviour's.
+    doubled
+        Also draw an independent second successor of every state and action.
     """
     check_domain(domain)
     if (episodes is None) == (steps is None):

@@ -43,7 +43,10 @@ def vectorisation(domain: Domain, policy: AnyPolicy | Basis | None = None) -> Ve
 
     Parameters
     ----------
-    policy : a linear policy, a basis that stands for any policy on it, or a rule. Without one, the
+    domain
+        The simulator.
+    policy
+        A linear policy, a basis that stands for any policy on it, or a rule. Without one, the
         answer is about the domain alone.
     """
     if not isinstance(domain, Domain):
