@@ -1,9 +1,10 @@
-"""Runs each page's examples in order, in an empty folder.
+"""Runs each page's examples in order, and the notebook's cells, in an empty folder.
 
 A block that starts with `# file: NAME` is written to that file. Python blocks are run, and so are
 the `$ lspibench` lines of console blocks.
 """
 
+import json
 import re
 import shlex
 import sys
@@ -38,6 +39,17 @@ def test_examples(page, tmp_path, monkeypatch):
                 with pytest.raises(SystemExit) as stop:
                     main()
                 assert not stop.value.code, command
+
+
+def test_notebook(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    notebook = json.loads((ROOT / "docs/pendulum.ipynb").read_text("utf-8"))
+    namespace = {"__name__": "example"}
+    for cell in notebook["cells"]:
+        if cell["cell_type"] == "code":
+            assert not cell["outputs"], "Clear the notebook's outputs."
+            exec(compile("".join(cell["source"]), cell["id"], "exec"), namespace)
+    assert not namespace["run"].failures  # A failed cell does not raise.
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda p: p.name)

@@ -49,7 +49,8 @@ def linear_cartpole(
         A constant and all products of two variables ("perfect"), or the four squares
         ("impoverished").
     on_policy
-        Otherwise the samples have ten times the variance of the target's noise in the force.
+        Whether the target takes the samples. Off policy, both add noise to the force, and the
+        behaviour's has ten times the variance.
     """
     domain, basis, chances, truth = _parts(features == "perfect", on_policy)
     target, behaviour = policies.stochastic(chances), policies.random()

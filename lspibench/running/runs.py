@@ -62,7 +62,7 @@ class Run:
 
     @cached_property
     def frame(self) -> "pd.DataFrame":
-        """results.csv."""
+        """results.csv, as a DataFrame."""
         return read_run(self.directory).frame
 
     def export(

@@ -30,7 +30,7 @@ class Scores:
     returns
         The sum of the rewards, not discounted.
     terminated
-        Whether it ended before the time limit cut it off.
+        Whether it ended in a terminal state.
     tracked
         A row for each number that the domain tracks.
     measures
