@@ -1,9 +1,10 @@
 """Samples seen through a basis: the design matrix, and the sums that least squares needs of it.
 
 phi(s, a) is zero outside action a's block, so a sample touches one block of such a sum. Features
-are made a chunk at a time, and never kept.
+are made a chunk at a time, so that memory does not grow with their number.
 """
 
+import math
 from collections.abc import Iterator
 from copy import copy
 from dataclasses import replace
@@ -24,6 +25,7 @@ from ..kernels.features import FeatureMap
 Matrix = Any  # A NumPy array, or a SciPy sparse array.
 SOLVED_DENSELY = 1000  # Weights of a sparse basis, up to which a dense solve is the quicker.
 _CHUNK_NUMBERS = 2**15  # Dense features per chunk, to stay in the second-level cache.
+_KEPT_NUMBERS = 2**23  # Of a general basis's features in the next states.
 _MOST_NUMBERS = 2**22  # Of any array that is made for one chunk.
 
 
@@ -87,7 +89,13 @@ class Design:
         """The next states, or the second ones, with the greedy legal action in each."""
         states, rows, legal = self._second if second else self._next
         w = choice.contrasts(weights.reshape(self.shape), self.allowed, self.basis)
-        return Side(states, self._choices(states, w, legal, rows))
+        if second or self._next_features is None:
+            return Side(states, self._choices(states, w, legal, rows))
+        # Unlike BLAS, einsum gives equal features equal values, so a tie goes to the lowest action.
+        q = np.einsum("sak,k->sa", self._next_features, w[: self.basis.size])
+        actions = np.full(len(states), -1, np.int16)
+        actions[rows] = (q if legal is None else np.where(legal[rows], q, -np.inf)).argmax(axis=1)
+        return Side(states, actions)
 
     def sums(
         self,
@@ -228,6 +236,28 @@ class Design:
     def _next(self) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
         samples = self.samples
         return samples.next_states, np.flatnonzero(~samples.terminated), samples.next_legal
+
+    @cached_property
+    def _next_features(self) -> np.ndarray | None:
+        """The features of each live next state and legal action, if they are worth keeping.
+
+        A general basis often simulates the action, which is too dear to repeat in each iteration.
+        """
+        basis, (states, rows, legal) = self.basis, self._next
+        shape = len(rows), basis.n_actions or 0, basis.size
+        if (
+            not basis.n_actions
+            or basis.active
+            or basis.together
+            or math.prod(shape) > _KEPT_NUMBERS
+        ):
+            return None
+        kept = np.zeros(shape)
+        for action in range(basis.n_actions):
+            wanted = np.ones(len(rows), bool) if legal is None else legal[rows, action]
+            actions = np.full(np.count_nonzero(wanted), action)
+            kept[wanted, action] = self.features.matrix(states, actions, rows[wanted])
+        return kept
 
     @cached_property
     def _second(self) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
