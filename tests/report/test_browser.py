@@ -58,7 +58,7 @@ def made_up(tmp_path_factory):
     return write_report(run, latex=True)[-1]
 
 
-@pytest.fixture(params=["made up"])
+@pytest.fixture(params=["made up", *SHIPPED])
 def report(request, made_up):
     return REPORTS / request.param if request.param in SHIPPED else made_up
 
