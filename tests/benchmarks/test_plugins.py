@@ -75,7 +75,18 @@ def test_a_long_loop_against_a_scalar_one(versus, record):
 
     assert np.array_equal(evaluate(), loop(STARTS, horizon))
     ours, scalar = versus(evaluate, lambda: loop(STARTS, horizon))
-    record("A plug-in of 1000 substeps, 128 rollouts, against a scalar Numba loop", scalar / ours)
+    record("Speed of 128 rollouts of a plug-in of 1000 substeps over a scalar loop", scalar / ours)
+
+
+def test_one_rollout_against_a_scalar_loop(versus, record):
+    domain, loop, horizon = infection(1000), scalar_loop(1000), 20_000
+
+    def evaluate():
+        return lb.evaluate(domain, rule, 1, horizon, starts=STARTS[:1]).returns
+
+    assert np.array_equal(evaluate(), loop(STARTS[:1], horizon))
+    ours, scalar = versus(evaluate, lambda: loop(STARTS[:1], horizon))
+    record("Time of one rollout of a plug-in of 1000 substeps over a scalar loop", ours / scalar)
 
 
 def test_the_time_of_a_turn_has_no_cliff(versus, record):
