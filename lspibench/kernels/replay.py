@@ -69,6 +69,7 @@ def make_pass(basis: Features, n_actions: int, masked: bool, places: int) -> Cal
     if basis.n_actions:
         steps, stride = _Steps(0, pitch), n_actions * pitch
     block, variant = steps
+    reuses = not masked and not basis.n_actions
     # Few actions are valued together, so that each feature is loaded once.
     batch = n_actions if is_narrow(basis) and n_actions <= _TOGETHER and not masked else 1
     if basis.active:
@@ -88,13 +89,9 @@ def make_pass(basis: Features, n_actions: int, masked: bool, places: int) -> Cal
         for i in range(len(actions)):
             action = actions[i]
             weights, phi = action * block, here[i] * stride + action * variant
-            # `q` still holds the values of the last next state, of which one action's has changed.
-            if (
-                masked
-                or i == 0
-                or here[i] != there[i - 1]
-                or block * (action - actions[i - 1]) == 0
-            ):
+            # `q` has the values of the last next state. If that is this state, they hold for every
+            # action whose weights the last update left alone.
+            if not reuses or i == 0 or here[i] != there[i - 1] or action == actions[i - 1]:
                 one_q(w, weights, features, phi, q[action])
             error, best = rewards[i] - load(q, action), zero
             if there[i] >= 0:
