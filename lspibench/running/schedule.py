@@ -134,7 +134,8 @@ class Schedule:
         active = [(size, key) for key, job in jobs.items() for size in job.seeds]
         active.sort(key=lambda pair: -pair[0])
         # A group is parted only when there would be too few tasks to go round.
-        most = max(1, sum(job.missing for job in jobs.values()) // (4 * self._pool.workers or 1))
+        tasks = 4 * self._pool.workers if self._pool.workers > 1 else 1
+        most = max(1, sum(job.missing for job in jobs.values()) // tasks)
         seed = 0
         while active := [(size, key) for size, key in active if seed < jobs[key].seeds[size]]:
             curves_at: dict[int, list[str]] = {}
