@@ -200,6 +200,18 @@ class FeatureMap:
             self.explain_failure(states[rows[faulty]], [actions[faulty]])
         return out
 
+    def by_action(
+        self, states: np.ndarray, rows: np.ndarray, wanted: np.ndarray, out: np.ndarray
+    ) -> None:
+        """Write the features of `states[rows[i]]` and action a to `out[i, a]`, where `wanted`.
+
+        A general basis may be undefined for an illegal action, so the rest are left alone.
+        """
+        for action in range(wanted.shape[1]):
+            chosen = np.flatnonzero(wanted[:, action])
+            phi = self(states, np.full(len(chosen), action), rows[chosen])
+            out[chosen, action] = phi[:, : out.shape[-1]]
+
     def matrix(self, states: np.ndarray, actions: np.ndarray, rows: Any = None) -> Any:
         """The same as a matrix with a column for each feature: SciPy's, if the basis is sparse."""
         phi, size, active = self(states, actions, rows), self.basis.size, self.basis.active

@@ -253,10 +253,8 @@ class Design:
         ):
             return None
         kept = np.zeros(shape)
-        for action in range(basis.n_actions):
-            wanted = np.ones(len(rows), bool) if legal is None else legal[rows, action]
-            actions = np.full(np.count_nonzero(wanted), action)
-            kept[wanted, action] = self.features.matrix(states, actions, rows[wanted])
+        wanted = np.ones(shape[:2], bool) if legal is None else legal[rows]
+        self.features.by_action(states, rows, wanted, kept)
         return kept
 
     @cached_property

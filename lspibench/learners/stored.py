@@ -36,12 +36,9 @@ def store_features(design: Design) -> Stored:
         rows, actions = np.divmod(np.arange(count * variants), variants)
         table = design.features(states, actions, rows).reshape(count, variants, pitch)
         return Stored(table, here, there)
-    # A general basis may be undefined for an illegal action.
     needed, live = np.zeros((count, variants), bool), ~samples.terminated
     needed[there[live]] = samples.next_legal[live]
     needed[here, samples.actions] = True
     table = packs.zeros(count, variants, pitch)
-    for action in range(variants):
-        rows = np.flatnonzero(needed[:, action])
-        table[rows, action] = design.features(states, np.full(len(rows), action), rows)
+    design.features.by_action(states, np.arange(count), needed, table)
     return Stored(table, here, there)

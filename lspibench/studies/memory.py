@@ -22,7 +22,7 @@ def of_cell(
         weights = basis.blocks(n_actions) * basis.size
         sparse = is_sparse(basis, n_actions)
         fixed = 16 * weights if sparse else 8 * weights**2
-        # Least squares makes its dense features a chunk at a time, and keeps none.
+        # Least squares makes its dense features a chunk at a time, and keeps 64 MB at most.
         if learner.function is learners.q_learning:
             per_sample += row_width(basis) * (basis.n_actions or 1)
         elif sparse:
