@@ -41,11 +41,18 @@ def corridor(rng, count, limit, sparse=False):
         yield Episode(np.array(states)[:, None], np.array(actions), rewards, states[-1] in (0, 7))
 
 
+def newest(name):
+    """The id of a Gymnasium environment, in its highest version if `name` has none."""
+    from gymnasium.envs.registration import find_highest_version
+
+    return name if "-v" in name else f"{name}-v{find_highest_version(None, name)}"
+
+
 def play(environment, count, limit=None, seed=0, policy=None):
     """Episodes of a Gymnasium environment, by default with random actions."""
     import gymnasium
 
-    env = gymnasium.make(environment, **({"max_episode_steps": limit} if limit else {}))
+    env = gymnasium.make(newest(environment), **({"max_episode_steps": limit} if limit else {}))
     env.action_space.seed(seed)
     for number in range(count):
         states, actions, rewards, ends = [env.reset(seed=seed + number)[0]], [], [], [False]

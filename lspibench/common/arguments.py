@@ -11,7 +11,7 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
-    PlainValidator,
+    GetPydanticSchema,
     validate_call,
 )
 
@@ -41,7 +41,7 @@ def _ordered(bounds: Sequence[tuple[float, float]]) -> Sequence[tuple[float, flo
 
 
 # Typed for editors, and checked by the function itself, which can say more than a validator.
-Unchecked = Annotated[T, PlainValidator(lambda value: value)]
+Unchecked = Annotated[T, GetPydanticSchema(lambda _, schema_of: schema_of(Any))]
 Count = Annotated[int, Field(ge=1)]
 Whole = Annotated[int, Field(ge=0)]
 Share = Annotated[float, Field(ge=0, le=1)]

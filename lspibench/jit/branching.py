@@ -11,6 +11,9 @@ from numba import float64
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from .passes import IS_LEGACY
+
+_NO_MEMORY = "readnone" if IS_LEGACY else "memory(none)"
 _DOUBLE = ir.DoubleType()
 _WIDTHS = (2, 4, 8)  # Doubles in a vector of 128, 256 and 512 bits.
 
@@ -18,7 +21,7 @@ _WIDTHS = (2, 4, 8)  # Doubles in a vector of 128, 256 and 512 bits.
 def _function(module: Any, name: str, kind: Any, *attributes: str) -> tuple[Any, Any]:
     function = ir.Function(module, ir.FunctionType(kind, [kind, kind]), name)
     function.linkage = "linkonce_odr"
-    for attribute in ("memory(none)", "nounwind", "willreturn", "speculatable", *attributes):
+    for attribute in (_NO_MEMORY, "nounwind", "willreturn", "speculatable", *attributes):
         set.add(function.attributes, attribute)
     return function, ir.IRBuilder(function.append_basic_block())
 
@@ -32,10 +35,8 @@ def _outside(builder: Any, limit: Any, x: Any) -> Any:
 
 
 def _define(context: Any, module: Any, name: str, callee: Any) -> Any:
-    """Define the scalar form, and tell LLVM of a vector variant for each width."""
-    variants = ",".join(f"_ZGV_LLVM_N{n}vv_{name}({name}_{n})" for n in _WIDTHS)
-    mapping = f'"vector-function-abi-variant"="{variants}"'
-    scalar, builder = _function(module, name, _DOUBLE, "noinline", mapping)
+    """Define the scalar form, and a vector variant for each width."""
+    scalar, builder = _function(module, name, _DOUBLE, "noinline")
     limit, x = scalar.args
     with cgutils.if_unlikely(builder, _outside(builder, limit, x)):
         _, result = context.call_internal_no_propagate(
@@ -80,6 +81,9 @@ def beyond(typing_context: Any, limit: Any, x: Any, function: Any) -> Any:
         context.add_linking_libs([callee.library])
         name, module = f"beyond{callee.fndesc.qualname}", builder.module
         scalar = module.globals.get(name) or _define(context, module, name, callee)
-        return builder.call(scalar, args[:2])
+        call = builder.call(scalar, args[:2])
+        variants = ",".join(f"_ZGV_LLVM_N{n}vv_{name}({name}_{n})" for n in _WIDTHS)
+        set.add(call.attributes, f'"vector-function-abi-variant"="{variants}"')
+        return call
 
     return float64(float64, float64, function), codegen

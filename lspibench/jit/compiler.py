@@ -15,17 +15,19 @@ from typing import Any
 
 import numba
 import numpy as np
-from numba.core.errors import NumbaError, NumbaWarning, UnsupportedBytecodeError
+from numba.core import errors
 
 from ..common.errors import InputError
 from ..plugins.origin import is_plugin, place
-from . import cache, locations
+from . import addresses, cache, locations
 from .cloning import Cloner
 from .guards.faults import Fault
 from .intrinsics import borrowed
 from .pipeline import compiled
 
 _PATIENCE = 15.0  # Seconds of compiling one kernel, after which the user is told.
+# The second is a class of its own from Numba 0.61.
+_REFUSALS = errors.NumbaError, getattr(errors, "UnsupportedBytecodeError", errors.NumbaError)
 _dispatchers: dict[Any, Any] = {}
 
 
@@ -93,10 +95,10 @@ def _entry_point(function: Callable[..., Any], name: str, *, cached: bool = Fals
 
 def _compile(entry: Any, args: tuple[Any, ...]) -> Any:
     try:
-        with warnings.catch_warnings(), _notice_if_slow(), _no_collection():
-            warnings.simplefilter("ignore", NumbaWarning)
+        with warnings.catch_warnings(), _notice_if_slow(), _no_collection(), addresses.traceable():
+            warnings.simplefilter("ignore", errors.NumbaWarning)
             entry.compile((numba.typeof(args),))
-    except (NumbaError, UnsupportedBytecodeError) as error:
+    except _REFUSALS as error:
         raise _explained(error) from error
     return entry
 

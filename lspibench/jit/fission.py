@@ -17,6 +17,7 @@ from typing import Any, NamedTuple
 
 import llvmlite.binding as llvm
 
+from . import passes
 from .libraries import InlinedLibrary
 from .listing import NAME, Listing, callee, functions, opcode
 
@@ -24,8 +25,10 @@ from .listing import NAME, Listing, callee, functions, opcode
 FINISHED, NEW = 0, -1
 
 _ALLOCA = re.compile(f"(%{NAME}) = alloca (.+), align")
-_ACCESS = re.compile(f"(load|store) .*ptr (%{NAME}), align")
-_SCALAR = re.compile(r"double|ptr|i(1|8|16|32|64)")
+_POINTER = r"(?:\bptr|\*)"  # Before LLVM 15 a pointer has a type, as in `double*`.
+_ACCESS = re.compile(f"(load|store) .*{_POINTER} (%{NAME}), align")
+_SCALAR = re.compile(f"double|i(1|8|16|32|64)|.*{_POINTER}")
+_WIDE = ("double", "i64")
 _ARITHMETIC = ("fadd", "fsub", "fmul", "fdiv", "call")
 _UNUSED_METADATA = 10**8  # LLVM numbers its own from 0.
 # A stride is as many turns as have this much arithmetic, which hides the cost of the table.
@@ -51,7 +54,7 @@ def split(body: Any, columns: int) -> Parts | None:
     library = InlinedLibrary(body.library.codegen, "parts")
     library.add_linking_library(body.library)  # This makes Numba link the body with its callees.
     module, name = llvm.parse_assembly(body.library.get_llvm_str()), body.fndesc.mangled_name
-    _flatten(module, name, library)
+    _flatten(module, name, library.codegen)
     text = str(module)
     function = _Body(functions(text)[name], columns)
     if not function.heads:
@@ -63,16 +66,13 @@ def split(body: Any, columns: int) -> Parts | None:
     return Parts(library, resume, strides, 1 + max(map(len, function.live.values())))
 
 
-def _flatten(module: Any, name: str, library: Any) -> None:
+def _flatten(module: Any, name: str, codegen: Any) -> None:
     """Inline and simplify, then give a stack slot to each value that passes between blocks."""
-    for function in module.functions:
-        if not function.is_declaration and b"noinline" not in b" ".join(function.attributes):
-            function.add_function_attribute("alwaysinline")
-    library.run_passes(module, "always_inliner")
-    library.simplify(module.get_function(name), level=3)
+    passes.inline_all(codegen, module)
+    passes.simplify(codegen, module, [module.get_function(name)], level=3)
     # With LLVM's own names, none can clash with those that the parts add.
-    library.run_passes(module, "strip_non_debug_symbols", "instruction_namer")
-    library.run_passes(module, "register_to_memory", "instruction_namer")
+    passes.run(codegen, module, "strip_non_debug_symbols", "instruction_namer")
+    passes.run(codegen, module, "register_to_memory", "instruction_namer")
 
 
 class _Body:
@@ -97,7 +97,8 @@ class _Body:
         """Whether a turn has no effect but on the slots, and is worth doing in vectors."""
         for instruction in self.code.instructions(self.code.loops[head]):
             kind = opcode(instruction)
-            uses_memory = kind in ("load", "store") or (kind == "call" and "ptr " in instruction)
+            passes_pointer = kind == "call" and re.search(f"{_POINTER} ", instruction)
+            uses_memory = kind in ("load", "store") or passes_pointer
             if callee(instruction) or (uses_memory and not self._accesses([instruction])):
                 return False
         return self._arithmetic(head) >= _LEAST_ARITHMETIC and not self.code.inner_loops(head)
@@ -142,11 +143,11 @@ class _Body:
                 stop += self._slot_as_bits(slot, f"%stop{number}.{row}")
                 stop += self._write(row, f"%stop{number}.{row}")
                 go_on += self._read(row, slot, f"%resume{number}.{row}")
-            blocks[f"stop{number}"] = [*stop, f"store i64 {number}, ptr %column", "ret i32 0"]
+            blocks[f"stop{number}"] = [*stop, f"store i64 {number}, i64* %column", "ret i32 0"]
             blocks[f"resume{number}"] = [*go_on, f"br label %{head}"]
             cases += f"i64 {number}, label %resume{number} "
         start = [
-            f"store i64 {FINISHED}, ptr %column",
+            f"store i64 {FINISHED}, i64* %column",
             f"switch i64 %place, label %{self.entry} [ {cases}]",
         ]
         return self._definition(name, start, blocks)
@@ -163,9 +164,9 @@ class _Body:
         hint = f"!{_UNUSED_METADATA + number}"
         unroll = f'{hint} = distinct !{{{hint}, !{{!"llvm.loop.unroll.full"}}}}\n'
         blocks["again"] = [
-            "%before = load i64, ptr %turns",
+            "%before = load i64, i64* %turns",
             "%after = add i64 %before, 1",
-            "store i64 %after, ptr %turns",
+            "store i64 %after, i64* %turns",
             f"%more = icmp ult i64 %after, {turns}",
             f"br i1 %more, label %{head}, label %commit, !llvm.loop {hint}",
         ]
@@ -188,7 +189,7 @@ class _Body:
         blocks["end"] = [taken, *choices, *writes, "ret i32 %taken"]
         start = [
             "%turns = alloca i64",
-            "store i64 0, ptr %turns",
+            "store i64 0, i64* %turns",
             *reads,
             f"%here = icmp eq i64 %place, {number}",
             f"br i1 %here, label %{head}, label %leave",
@@ -199,36 +200,45 @@ class _Body:
         signature = self.code.header.partition("@")[2]
         parameters, _, attributes = signature.partition("(")[2].rpartition(")")
         allocas = [f"{slot} = alloca {kind}" for slot, kind in self.slots.items()]
-        blocks = {"start": [*allocas, "%place = load i64, ptr %column", *start], **blocks}
-        lines = [f'define i32 @"{name}"({parameters}, ptr %column){attributes}']
+        blocks = {"start": [*allocas, "%place = load i64, i64* %column", *start], **blocks}
+        lines = [f'define i32 @"{name}"({parameters}, i64* %column){attributes}']
         for label, instructions in blocks.items():
             lines += [f"{label}:", *instructions]
         return "\n".join([*lines, "}\n"])
 
     def _address(self, row: int, name: str) -> str:
-        return f"{name}.at = getelementptr inbounds i64, ptr %column, i64 {row * self.columns}"
+        return f"{name}.at = getelementptr inbounds i64, i64* %column, i64 {row * self.columns}"
 
     def _write(self, row: int, bits: str) -> list[str]:
-        return [self._address(row, bits), f"store i64 {bits}, ptr {bits}.at"]
+        return [self._address(row, bits), f"store i64 {bits}, i64* {bits}.at"]
 
     def _read(self, row: int, slot: str, bits: str) -> list[str]:
         """Load a row of the table as `bits`, and put them in a slot."""
         kind = self.slots[slot]
-        cast = {"double": "bitcast", "i64": "bitcast", "ptr": "inttoptr"}.get(kind, "trunc")
+        cast = "bitcast" if kind in _WIDE else "inttoptr" if _is_pointer(kind) else "trunc"
         return [
             self._address(row, bits),
-            f"{bits} = load i64, ptr {bits}.at",
+            f"{bits} = load i64, i64* {bits}.at",
             f"{bits}.value = {cast} i64 {bits} to {kind}",
-            f"store {kind} {bits}.value, ptr {slot}",
+            f"store {kind} {bits}.value, {_pointer_to(kind)} {slot}",
         ]
 
     def _slot_as_bits(self, slot: str, bits: str) -> list[str]:
         kind = self.slots[slot]
-        cast = {"double": "bitcast", "i64": "bitcast", "ptr": "ptrtoint"}.get(kind, "zext")
+        cast = "bitcast" if kind in _WIDE else "ptrtoint" if _is_pointer(kind) else "zext"
         return [
-            f"{bits}.value = load {kind}, ptr {slot}",
+            f"{bits}.value = load {kind}, {_pointer_to(kind)} {slot}",
             f"{bits} = {cast} {kind} {bits}.value to i64",
         ]
+
+
+def _is_pointer(kind: str) -> bool:
+    return re.search(f"{_POINTER}$", kind) is not None
+
+
+def _pointer_to(kind: str) -> str:
+    """Every LLVM reads `double*`, but none reads `ptr*`."""
+    return kind if kind == "ptr" else f"{kind}*"
 
 
 def _retarget(branch: str, targets: dict[str, str]) -> str:

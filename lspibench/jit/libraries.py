@@ -2,8 +2,9 @@
 
 from typing import Any
 
-import llvmlite.binding as llvm
 from numba.core import codegen
+
+from . import passes
 
 
 class _Library(codegen.JITCodeLibrary):
@@ -13,23 +14,12 @@ class _Library(codegen.JITCodeLibrary):
 
     def _optimize_functions(self, module: Any) -> None:
         module.data_layout = self._final_module.data_layout
-        if not self.level:
-            self.run_passes(module, "sroa", "instruction_combine", "simplify_cfg", "refprune")
-            return
-        for function in module.functions:
-            if not function.is_declaration:
-                self.simplify(function, self.level)
-
-    def run_passes(self, module: Any, *names: str) -> None:
-        manager = llvm.create_new_module_pass_manager()
-        for name in names:
-            getattr(manager, f"add_{name}_pass")()
-        manager.run(module, self._codegen._pass_builder())
-
-    def simplify(self, function: Any, level: int) -> None:
-        """LLVM's passes for one function, which unroll short loops but do not vectorise."""
-        manager, builder = self._codegen._function_pass_manager(opt=level)
-        manager.run(function, builder)
+        if self.level:
+            defined = [function for function in module.functions if not function.is_declaration]
+            passes.simplify(self.codegen, module, defined, self.level)
+        else:
+            cheap = "sroa", "instruction_combine", "simplify_cfg", "refprune"
+            passes.run(self.codegen, module, *cheap)
 
 
 class InlinedLibrary(_Library):
@@ -47,4 +37,4 @@ class KernelLibrary(_Library):
 
     def _optimize_final_module(self) -> None:
         super()._optimize_final_module()
-        self.run_passes(self._final_module, "always_inliner")
+        passes.run(self.codegen, self._final_module, "always_inliner")

@@ -15,7 +15,7 @@ from numba import types
 from numba.core import analysis
 from numba.core import ir as numba_ir
 
-from . import x86
+from . import passes, x86
 from .constants import constant
 from .lean import LeanLower
 from .pack_intrinsics import PackType
@@ -104,11 +104,17 @@ class LoopLower(LeanLower):
         self.last_blocks: dict[Any, Any] = {}  # Where each of Numba's blocks ends in LLVM.
         tail = super().lower_function_body()
         for loop in self.loops:
+            latches = [self.last_blocks[latch] for latch in loop.latches]
             if loop.unrolled:
-                hint_loop([self.last_blocks[latch] for latch in loop.latches], ("unroll.full",))
+                hint_loop(latches, ("unroll.full",))
+            if loop.unrolled and passes.IS_LEGACY and self.holds_a_loop(loop):
+                _keep_blocks(latches)
         self.library.level = self.first_level()
         self.metadata[Shape] = self.shape()
         return tail
+
+    def holds_a_loop(self, loop: Loop) -> bool:
+        return any(other.head in loop.blocks for other in self.loops if other is not loop)
 
     def first_level(self) -> int:
         """How hard LLVM must work on this function before it is inlined.
@@ -220,6 +226,14 @@ class LoopLower(LeanLower):
         function = getattr(self.typeof(call.func.name), "typing_key", None)
         from_numpy = (getattr(function, "__module__", None) or "").startswith("numpy")
         return from_numpy and isinstance(self.fndesc.calltypes[call].return_type, types.Array)
+
+
+def _keep_blocks(blocks: list[Any]) -> None:
+    """LLVM 14 deletes a block that only jumps, and its loop's hint with it. This call is free."""
+    for block in blocks:
+        builder, kind = ir.IRBuilder(block), ir.FunctionType(ir.VoidType(), [])
+        builder.position_before(block.terminator)
+        builder.call(block.module.declare_intrinsic("llvm.sideeffect", fnty=kind), [])
 
 
 def _is_while(head: Any) -> bool:

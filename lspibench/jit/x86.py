@@ -2,6 +2,11 @@
 
 from typing import Any
 
+from .passes import IS_LEGACY
+
+# LLVM overrates gathers and scatters, which are slower than plain loads and stores.
+_NO_GATHERS = "-fast-gather" if IS_LEGACY else "+prefer-no-gather,+prefer-no-scatter"
+
 
 def attributes(context: Any) -> list[str]:
     """The attributes of every compiled function, for the processor that `context` targets."""
@@ -11,8 +16,7 @@ def attributes(context: Any) -> list[str]:
     return [
         # With AVX-512, LLVM would settle for 256 bits on Intel processors.
         '"prefer-vector-width"="512"',
-        # LLVM overrates gathers and scatters, which are slower than plain loads and stores.
-        f'"target-features"="{features},+prefer-no-gather,+prefer-no-scatter"',
+        f'"target-features"="{features},{_NO_GATHERS}"',
     ]
 
 

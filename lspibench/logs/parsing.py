@@ -12,6 +12,7 @@ import pandas as pd
 
 from ..common import limits
 from ..common.errors import InputError
+from ..common.frames import TEXT, is_text
 
 NUMBER = r"(?i)[-+]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[-+]?[0-9]+)?|nan|inf|infinity)"
 # What Python, NumPy and PyTorch print around the numbers of a vector.
@@ -125,7 +126,7 @@ class LogTable:
         if cells.dtype.kind in "iu" and cells.is_monotonic_increasing:  # No hashing is needed.
             values = cells.to_numpy()
             return np.cumsum(np.r_[False, values[1:] != values[:-1]])
-        return pd.factorize(cells.astype("str") if cells.dtype == object else cells)[0]
+        return pd.factorize(cells.astype(TEXT) if cells.dtype == object else cells)[0]
 
 
 def flattened(frame: pd.DataFrame, prefix: str = "") -> pd.DataFrame:
@@ -133,6 +134,7 @@ def flattened(frame: pd.DataFrame, prefix: str = "") -> pd.DataFrame:
     parts = []
     for key, cells in frame.items():
         name = prefix + str(key).strip()
+        cells = cells.astype(TEXT) if is_text(cells) else cells
         first = None if cells.dtype.kind in "biuf" else next(iter(first_filled(cells, 1)), None)
         if isinstance(first, dict):
             entries = pd.DataFrame([c if isinstance(c, dict) else {} for c in cells], cells.index)
@@ -141,7 +143,7 @@ def flattened(frame: pd.DataFrame, prefix: str = "") -> pd.DataFrame:
             codes, distinct = pd.factorize(as_text(cells))
             printed = [{k: v.strip("'\"") for k, v in re.findall(_ENTRY, c)} for c in distinct]
             entries = pd.DataFrame(printed).replace(["None", "null"], None).iloc[codes]
-            parts.append(entries.set_axis(cells.index).add_prefix(f"{name}."))
+            parts.append(entries.astype(TEXT).set_axis(cells.index).add_prefix(f"{name}."))
         else:
             parts.append(cells.rename(name))
     return pd.concat(parts, axis=1) if parts else frame
@@ -158,7 +160,7 @@ def truth(cells: pd.Series) -> np.ndarray:
     if cells.dtype.kind in "biuf":
         return cells.to_numpy(np.float64, na_value=np.nan)
     codes, distinct = pd.factorize(as_text(cells).str.lower())
-    bare = pd.Series(distinct).str.replace(_WRAPPING, "", regex=True)
+    bare = pd.Series(distinct, dtype=TEXT).str.replace(_WRAPPING, "", regex=True)
     values, bad = _parse(bare.replace(_TRUTH))
     return np.where(bad, np.inf, values)[codes]
 
@@ -174,13 +176,13 @@ def lists(cells: pd.Series) -> tuple[np.ndarray, list[list[Any]]]:
 
 def as_text(cells: pd.Series) -> pd.Series:
     """Cells as text, without the spaces around it."""
-    return cells.astype("str").fillna("").str.strip().str.replace("\N{MINUS SIGN}", "-")
+    return cells.astype(TEXT).fillna("").str.strip().str.replace("\N{MINUS SIGN}", "-")
 
 
 def blank(cells: pd.Series) -> np.ndarray:
     """Which cells are empty."""
     missing = cells.isna().to_numpy()
-    return missing | (cells.str.strip() == "").to_numpy() if cells.dtype == "str" else missing
+    return missing | (cells.str.strip() == "").to_numpy() if cells.dtype == TEXT else missing
 
 
 def _parse(text: pd.Series) -> tuple[np.ndarray, np.ndarray]:

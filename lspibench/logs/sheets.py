@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from ..common import limits
+from ..common import frames, limits
 from ..common.errors import InputError, nearest
 from .columns import listing, role_of
 from .options import LogOptions
@@ -48,7 +48,7 @@ def read_csv(path: Path, options: LogOptions) -> LogTable:
         for _ in range(start):
             file.readline()
         try:
-            frame = pd.read_csv(
+            frame = frames.read_csv(
                 file,
                 sep=r"\s+" if delimiter == " " else delimiter,
                 decimal=decimal,

@@ -9,13 +9,15 @@ import numpy as np
 import pandas as pd
 
 from ..common.errors import InputError
+from ..common.frames import TEXT
 from .columns import Columns, select
 from .options import LogOptions
 from .parsing import NUMBER, LogTable, as_text, first_filled, respelt, unescaped
 
 _IF_LABELS = "If the column holds labels, name it with --labels."
 _MISSING = r"(?i)|na|nan|#?n/a|null"
-_MEASURED = r"\W?[-+]?\d[\d,' ]*[.,:]\d(?!\d*\.\.)"  # As in $3.50, 0.5 m, 1,234 or 12:30.
+# As in $3.50, 0.5 m, 1,234 or 12:30, but not the range 0.5..1.
+_MEASURED = r"\W?[-+]?\d[\d,' ]*[.,:]\d+(?:$|[^\d.]|\.$|\.[^.])"
 _PACKED = "BCJNG"  # The start of an LZ4 frame in Base64, as RLlib writes arrays.
 
 
@@ -123,13 +125,13 @@ def _distinct(cells: pd.Series) -> tuple[np.ndarray, list[str]]:
     """Which of a column's distinct texts each cell has, or -1, and those texts."""
     if cells.dtype.kind == "f" and (cells.dropna() % 1 == 0).all():
         cells = cells.astype("Int64")  # A blank turns whole numbers into floats.
-    codes, distinct = pd.factorize(cells.astype("str"))
+    codes, distinct = pd.factorize(cells.astype(TEXT))
     return codes, [unescaped(text) for text in distinct]
 
 
 def described(table: LogTable, name: str, labels: Sequence[str]) -> np.ndarray:
     """Each cell's number among the `labels` that `write_samples` listed."""
-    numbers = pd.Index(labels).get_indexer(table.frame[name].astype("str").str.removeprefix("'"))
+    numbers = pd.Index(labels).get_indexer(table.frame[name].astype(TEXT).str.removeprefix("'"))
     table.refuse(name, numbers < 0, "is not among the labels in the column 'description'.")
     return numbers.astype(float)
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..common.frames import TEXT
 from .layouts import LAYOUTS
 from .log import Log, after, before
 from .parsing import as_text, label_of, respelt
@@ -119,7 +120,7 @@ def _action_cells(log: Log) -> tuple[np.ndarray, list[Any]]:
         column = cells.iloc[:, 0]
         codes, distinct = pd.factorize(column if column.dtype.kind in "biuf" else as_text(column))
         return codes, [*(label_of(str(c), log.table.decimal) for c in distinct.to_numpy()), None]
-    groups = cells.astype("str").groupby(list(cells), dropna=False, sort=False)
+    groups = cells.astype(TEXT).groupby(list(cells), dropna=False, sort=False)
     vectors = [[label_of(str(x), log.table.decimal) for x in row] for row in groups.head(1).values]
     return groups.ngroup().to_numpy(), [None if None in row else str(row) for row in vectors]
 

@@ -8,6 +8,7 @@ import pandas as pd
 from pydantic import BaseModel, Field
 
 from ..common.errors import InputError, blaming
+from ..common.frames import is_text
 from ..common.text import setting_text
 from ..common.validation import validate
 from ..core.metrics import NON_NEGATIVE, UNBOUNDED, Metric
@@ -74,7 +75,7 @@ class Measures:
             curves = self.record.curves
             orders[path] = [setting_text(c.sweep[path]) for c in curves if path in c.sweep]
         columns = {}
-        for name in frame.select_dtypes("str"):
+        for name in [name for name in frame if is_text(frame[name])]:
             order = dict.fromkeys([*orders.get(name, []), *frame[name].dropna().unique()])
             columns[name] = pd.Categorical(frame[name], categories=list(order))
         return frame.assign(**columns)

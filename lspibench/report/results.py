@@ -174,7 +174,7 @@ def _read_record(path: Path) -> RunRecord:
 
 
 def _read_table(directory: Path, file: str, record: RunRecord) -> "pd.DataFrame":
-    import pandas as pd
+    from ..common.frames import TEXT, is_text, read_csv
 
     path = directory / file
     # A series called "1" or "nan" is still a name, and so is a swept "true".
@@ -186,10 +186,10 @@ def _read_table(directory: Path, file: str, record: RunRecord) -> "pd.DataFrame"
     }
     try:
         content = path.read_bytes()
-        columns = pd.read_csv(io.BytesIO(content), nrows=0).columns
-        frame = pd.read_csv(
+        columns = read_csv(io.BytesIO(content), nrows=0).columns
+        frame = read_csv(
             io.BytesIO(content),
-            dtype=dict.fromkeys(text, "str"),
+            dtype=dict.fromkeys(text, TEXT),
             keep_default_na=False,
             na_values={name: [""] if name in text else ["", "nan", "NaN"] for name in columns},
             low_memory=False,
@@ -206,7 +206,7 @@ def _read_table(directory: Path, file: str, record: RunRecord) -> "pd.DataFrame"
     for name in ("series", record.size_column, "seed"):
         if name not in frame:
             raise InputError(f"{path} has no column '{name}'. Run the suite again to restore it.")
-    for name in frame.select_dtypes("str"):
+    for name in [name for name in frame if is_text(frame[name])]:
         if name in (*record.metrics, "seed") and name not in text:
             raise InputError(f"{path}: column '{name}' holds text where numbers belong.")
         frame[name] = frame[name].str.removeprefix("'")

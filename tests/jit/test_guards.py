@@ -4,6 +4,7 @@ import math
 import runpy
 import textwrap
 
+import numba
 import numpy as np
 import pytest
 from reference import quadratic
@@ -49,7 +50,7 @@ SPLITMIX = (
         ("return pow(2, -i), 2 ** -i, i ** -1", 3, 0.0),
         ("return math.log(x, 2), int(math.log(x, 2)), math.log(i, 10), math.log(1)", 1000, 8.0),
         ("return np.clip(x, -1, 1), (4, 5)[np.clip(i, 0, 1)], np.clip(REALS, 1, x)[0]", 7, 3.5),
-        ("return np.clip(x, None, 1), np.clip(x, a_min=4, a_max=5), np.clip(x, min=9)", 0, 3.5),
+        ("return np.clip(x, None, 1), np.clip(x, a_min=4, a_max=5)", 0, 3.5),
         ("return scaled(x, offset=1), scaled(x, 5.0, offset=i, gain=3.0), halved(x)", 2, 3.0),
         ("return applied(x), applied(x, lambda y: y * y), applied(x, wave=math.sin)", 0, 3.0),
         ("return round(x, 1), round(np.float64(x) + REALS[0], 1), round(i / 1, -2)", 1250, 0.15),
@@ -81,7 +82,6 @@ def test_ordinary_code_gives_pythons_result(body, i, x, tmp_path):
         ("y = 7 // i; return 1 / y", 0, 0.0, "y = 7", "division by zero"),
         ("return halved(x, by=i)", 0, 1.0, "return x / by", "division by zero"),
         ("g = lambda y: 1 / y; return applied(x, g)", 0, 0.0, "g = lambda", "division by zero"),
-        ("g = doubled if i else inverse; return min(g(x), 1)", 0, 0.0, "return 1 / x", "by zero"),
         ("return math.sqrt(*(x,))", 0, -1.0, "return", "domain error"),
         ("return int(x)", 0, 1e19, "return", "too large"),
         ("return int(1e19) if i else 0", 1, 0.0, "return", "too large"),
@@ -201,3 +201,16 @@ def test_row_masks_legal_actions_and_rules_are_guarded():
         lb.evaluate(domain, rule, 3, 25)
     with pytest.raises(lb.InputError, match=r"return action == 1 .* by zero"):
         lb.collect(domain, 1, 35)
+
+
+@pytest.mark.skipif(np.__version__.startswith("2.0."), reason="NumPy 2.1 added these names")
+def test_clip_takes_min_and_max(tmp_path):
+    plain = function("return np.clip(x, min=9), np.clip(x, max=1)", tmp_path)
+    assert kernel(plain)(0, 3.5) == (9, 1)
+
+
+def test_an_error_in_a_function_that_was_chosen_is_not_lost(tmp_path):
+    plain = function("g = doubled if i else inverse; return min(g(x), 1)", tmp_path)
+    cause = "return 1 / x.*by zero" if numba.version_info.short >= (0, 61) else "needs Numba 0.61"
+    with pytest.raises(lb.InputError, match=cause):
+        kernel(plain)(0, 0.0)

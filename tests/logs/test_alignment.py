@@ -27,7 +27,7 @@ def swapped(log):
     return log | pick(log, obs="next_obs", next_obs="obs")
 
 
-TASKS = ["drift", "corridor", "Blackjack-v1", "Taxi-v4"]
+TASKS = ["drift", "corridor", "Blackjack-v1", "Taxi"]
 
 
 @pytest.mark.parametrize("task", TASKS)
@@ -73,7 +73,7 @@ def test_episodes_that_take_up_where_the_last_one_stopped():
 
 @pytest.mark.parametrize("count", [12, 40])
 def test_a_hidden_time_limit_in_a_log_that_seldom_repeats_a_state(count):
-    episodes = episodes_of("Taxi-v4")[:count]
+    episodes = episodes_of("Taxi")[:count]
     log = without(logs.d4rl(episodes), "timeouts")
     refused(log, "--time-limit 25")
     assert difference(lb.read_samples(log, time_limit=25), episodes)[0] == 0

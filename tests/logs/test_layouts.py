@@ -140,13 +140,13 @@ CLEAN = {
     "FrozenLake, one policy": lambda scale: logs.play(
         "FrozenLake-v1", 100 * scale, policy=lambda state: int("0333000031000210"[state])
     ),
-    "Taxi": lambda scale: logs.play("Taxi-v4", 25 * scale),
+    "Taxi": lambda scale: logs.play("Taxi", 25 * scale),
     "Blackjack": lambda scale: logs.play("Blackjack-v1", 500 * scale),
     "Blackjack, one policy": lambda scale: logs.play(
         "Blackjack-v1", 500 * scale, policy=lambda state: int(state[0] < 17)
     ),
-    "CliffWalking": lambda scale: logs.play("CliffWalking-v1", 20 * scale, 100),
-    "CliffWalking, expert": lambda scale: logs.play("CliffWalking-v1", 50, policy=cliff_expert),
+    "CliffWalking": lambda scale: logs.play("CliffWalking", 20 * scale, 100),
+    "CliffWalking, expert": lambda scale: logs.play("CliffWalking", 50, policy=cliff_expert),
 }
 
 

@@ -88,13 +88,15 @@ class Faults:
         builder = self.builder
         old = builder.load(self.pending)
         if self.keep_first:
-            keep = cgutils.is_not_null(builder, old)
+            kept = builder.select(cgutils.is_not_null(builder, old), old, new)
         else:
             # If LLVM could see that `new` is mostly 0, it would put the maximum under a
             # condition, and then fail to recognise it.
             new = builder.xor(new, _hidden_zero(builder))
-            keep = builder.icmp_signed(">", old, new)
-        builder.store(builder.select(keep, old, new), self.pending)
+            kind = ir.FunctionType(old.type, [old.type, old.type])
+            larger = builder.module.declare_intrinsic("llvm.smax", [old.type], kind)
+            kept = builder.call(larger, [old, new])
+        builder.store(kept, self.pending)
         if self.at_once:
             self.raise_pending()
 

@@ -7,7 +7,7 @@ from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
-from numba import types
+from numba import types, version_info
 from numba.core import cgutils, ir
 
 from ...plugins.origin import Origin, origin_of
@@ -58,6 +58,8 @@ _BOOLEAN_RULES = _rules(
     (integers.inversion, [operator.invert]),
     (_comparison, list(integers.RELATIONS)),
 )
+# Before Numba 0.61, an error is lost if it is raised in a function that a variable holds.
+_RAISES_THROUGH_POINTERS = version_info.short >= (0, 61)
 
 
 def _rule(function: Any, result: Any) -> Rule | None:
@@ -125,6 +127,9 @@ class PluginLower(CallerLower):
 
     def lower_assign(self, kind: Any, statement: Any) -> Any:
         node, name = statement.value, statement.target.name
+        if isinstance(kind, types.FunctionType) and not _RAISES_THROUGH_POINTERS:
+            problem = "a choice between functions needs Numba 0.61. Call each in its own branch"
+            raise Refusal(problem, loc=self.loc)
         function = analysis.function_of(node, self.fndesc.typemap)
         if function is None:
             return super().lower_assign(kind, statement)

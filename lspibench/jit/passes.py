@@ -1,0 +1,57 @@
+"""Running LLVM's passes. Numba has LLVM 20 or later from 0.62, and LLVM 14 or 15 before that."""
+
+from typing import Any
+
+import llvmlite.binding as llvm
+
+IS_LEGACY = llvm.llvm_version_info < (20,)
+_LEGACY_NAMES = {
+    "instruction_combine": "instruction_combining",
+    "register_to_memory": "demote_register_to_memory",
+    "simplify_cfg": "cfg_simplification",
+    "strip_non_debug_symbols": "strip_nondebug_symbols",
+}
+
+
+def run(codegen: Any, module: Any, *names: str) -> None:
+    """Run the passes of these names on a module."""
+    if IS_LEGACY:
+        manager = llvm.create_module_pass_manager()
+        for name in names:
+            getattr(manager, f"add_{_LEGACY_NAMES.get(name, name)}_pass")()
+        manager.run(module)
+    else:
+        manager = llvm.create_new_module_pass_manager()
+        for name in names:
+            getattr(manager, f"add_{name}_pass")()
+        manager.run(module, codegen._pass_builder())
+
+
+def inline_all(codegen: Any, module: Any) -> None:
+    """Inline each function of a module that is not marked `noinline`, whatever its size."""
+    if IS_LEGACY:  # Its llvmlite cannot add an attribute to a function.
+        manager = llvm.create_module_pass_manager()
+        manager.add_function_inlining_pass(threshold=10**8)
+        manager.run(module)
+        return
+    for function in module.functions:
+        if not function.is_declaration and b"noinline" not in b" ".join(function.attributes):
+            function.add_function_attribute("alwaysinline")
+    run(codegen, module, "always_inliner")
+
+
+def simplify(codegen: Any, module: Any, functions: list[Any], level: int) -> None:
+    """Optimise these functions of a module. It unrolls short loops, but does not vectorise."""
+    if IS_LEGACY:  # Only its passes for a whole module unroll.
+        manager = llvm.create_module_pass_manager()
+        codegen._tm.add_analysis_passes(manager)
+        options = {"opt": level, "loop_vectorize": False, "slp_vectorize": False}
+        with codegen._pass_manager_builder(**options) as builder:
+            builder.disable_unroll_loops = True  # But for those with a hint.
+            builder.populate(manager)
+        manager.add_refprune_pass()
+        manager.run(module)
+    else:
+        for function in functions:
+            manager, builder = codegen._function_pass_manager(opt=level)
+            manager.run(function, builder)
