@@ -29,6 +29,7 @@ GOAL, GOAL_RADIUS = 1000.0, 10.0
 TORQUE, SHIFT, NOISE = 2.0, 0.02, 0.02
 STATE_NAMES = ("theta", "theta_dot", "omega", "omega_dot", "psi", "dist", "xb", "yb", "xf", "yf")
 
+_OFFSET_SQUARED = (WHEELBASE - FRONT_TO_CENTRE) ** 2  # From the back tyre to the centre.
 # Exact to rounding for the arguments that they get: slopes up to 0.043 and sines up to 0.072.
 _ARCTANGENT = (1 / 9, -1 / 7, 1 / 5, -1 / 3, 1.0)
 _COSINE_OF_SINE = (-7 / 256, -5 / 128, -1 / 16, -1 / 8, -1 / 2, 1.0)
@@ -74,7 +75,7 @@ def bicycle(
     angle_to_goal = _pseudo_angle if angle == "pseudo" else _radian_angle
 
     def placed(pose: State, xb: float, yb: float, xf: float, yf: float) -> State:
-        beyond = _squared(GOAL - xf, yf) - GOAL_RADIUS**2
+        beyond = _squared(GOAL - xf, yf) - GOAL_RADIUS * GOAL_RADIUS
         dist = math.sqrt(0.0 if beyond < 0 else beyond)
         return pose + (angle_to_goal(xb, yb, xf, yf), dist, xb, yb, xf, yf)  # noqa: RUF005
 
@@ -101,7 +102,7 @@ def bicycle(
         sine, cosine = sincos_near(theta)
         front = sine * (1 / WHEELBASE)
         back = front / cosine
-        centre = back / math.sqrt(fma((WHEELBASE - FRONT_TO_CENTRE) ** 2 * back, back, 1.0))
+        centre = back / math.sqrt(fma(_OFFSET_SQUARED * back, back, 1.0))
         turning = fma(TYRE_MASS * RADIUS, front + back, MASS * HEIGHT * centre)
         pose = _balance(state, torque, fma(2 * NOISE, u[0], shift - NOISE), turning)
         front, back = (STRAIGHT, STRAIGHT) if theta == 0 else (abs(front), abs(back))
@@ -144,7 +145,7 @@ def _balance(state: State, torque: float, shift: float, turning: float) -> State
     theta, theta_dot, omega, omega_dot = state[:4]
     slope = shift * (1 / HEIGHT)
     sine, cosine = sincos_near(fma(slope, horner(slope * slope, _ARCTANGENT), omega))
-    sideways = fma(TYRE_INERTIA * SPIN, theta_dot, SPEED**2 * turning)
+    sideways = fma(TYRE_INERTIA * SPIN, theta_dot, SPEED * SPEED * turning)
     toppling = fma(MASS * HEIGHT * GRAVITY, sine, -cosine * sideways)
     steering = fma(-1.5 * TYRE_INERTIA * SPIN, omega_dot, torque)
     theta_dot = fma(DT / (0.5 * TYRE_INERTIA), steering, theta_dot)

@@ -21,7 +21,7 @@ from .noise import make_explore, make_noise
 from .plan import EpisodePlan, Totals, for_kernels
 
 # Rows of the table of lanes. The state is followed by what the domain tracks, and then by the
-# state before the last step.
+# state before the last step, if that is kept.
 STEPS, RETURN, DISCOUNTED, FATE, OWNER, KEY, ACTION, CHECK, STATE = range(9)
 RUNNING, TERMINATED, FAULTY = 0.0, 1.0, 2.0
 _NEGLIGIBLE = 1e-280  # A weight of a reward that went on shrinking would be subnormal, and slow.
@@ -39,25 +39,31 @@ class Settings(NamedTuple):
 
 
 class Variant(NamedTuple):
-    """What a kernel is compiled for. A `single` rollout is quicker in scalar code."""
+    """What a kernel is compiled for.
+
+    A `single` rollout is quicker in scalar code. A `watched` one keeps the state before each step,
+    for the audit and for the explanation of a fault, which takes a tenth of the time.
+    """
 
     exploring: bool = False
     discounting: bool = False
     single: bool = False
+    watched: bool = False
 
 
 def make_rollouts(domain: Domain, choose: Choose, variant: Variant) -> Callable[..., None]:
     """`rollouts(settings, keys, starts, out, seen)` fills a column of `out` for each of the keys.
 
-    `starts` has a row for each key, or none. `seen` gets columns to audit. A column has the state
-    from which the last step was taken.
+    `starts` has a row for each key, or none. `seen` gets columns to audit. If the rollouts are
+    watched, a column of `out` has the state from which the last step was taken.
     """
     reset, step = dynamics.make_begin(domain, "reset"), dynamics.make_step(domain)
     mask, track = dynamics.make_mask(domain), dynamics.make_track(domain)
     noise, explore = make_noise(domain.draws), make_explore(domain.n_actions, domain.masked)
     dimension, n_actions, initial = len(domain.state_names), domain.n_actions, domain.tracked
-    TRACKED, BEFORE = STATE + dimension, STATE + dimension + len(initial)
-    height, (exploring, discounting, single) = BEFORE + dimension, variant
+    exploring, discounting, single, watched = variant
+    TRACKED, kept = STATE + dimension, dimension if watched else 0
+    BEFORE, height = TRACKED + len(initial) if watched else STATE, TRACKED + len(initial) + kept
     for_lanes: Callable[..., None] = _first_lane if single else each_lane
     lanes, pitch, block = (1, 1, 1) if single else (LANES, PITCH, BLOCK)
     # A plug-in's step may be undefined for the action of a lane that is at fault.
@@ -72,7 +78,7 @@ def make_rollouts(domain: Domain, choose: Choose, variant: Variant) -> Callable[
         z[ACTION, i], z[CHECK, i] = from_bits(action), check + chosen
 
     def advance(i: int, z: np.ndarray, t: int, weight: float) -> None:
-        for d in range(dimension):
+        for d in range(kept):
             z[BEFORE + d, i] = z[STATE + d, i]
         if guarded and not abs(z[CHECK, i]) < math.inf:
             z[FATE, i] = FAULTY
@@ -115,7 +121,7 @@ def make_rollouts(domain: Domain, choose: Choose, variant: Variant) -> Callable[
                 live, owner = live - 1, int(z[OWNER, i])
                 copy(z, i, out, owner)
                 out[STEPS, owner] = t
-                for d in range(dimension):
+                for d in range(kept):
                     out[STATE + d, owner] = z[BEFORE + d, i]
                 copy(z, live, z, i)
         for i in spare(live):
@@ -158,9 +164,16 @@ def _first_lane(body: Callable[..., None], count: int, args: tuple[Any, ...]) ->
     body(0, *args)
 
 
-def roll_out(domain: Domain, plan: EpisodePlan) -> Totals:
+def roll_out(domain: Domain, plan: EpisodePlan, watched: bool = False) -> Totals:
+    """Built-in parts need no audit, so they are `watched` only in a second run, after a fault."""
     policy, choose, w = for_kernels(domain, plan)
-    rollouts = _kernel(domain, plan, choose)
+    built_in = domain.built_in and isinstance(plan.policy, Policy) and plan.policy.basis.recipe
+    watched = watched or not built_in
+    variant = Variant(plan.chance > 0, plan.discount is not None, len(plan.keys) == 1, watched)
+    if built_in:
+        rollouts = _built_in_kernel(domain, plan.policy.basis, variant)
+    else:
+        rollouts = kernel(make_rollouts(domain, choose, variant))
     settings = Settings(w, plan.horizon, plan.chance, plan.discount or 0.0)
     count, tracked = len(plan.keys), STATE + len(domain.state_names)
     height = tracked + len(domain.tracked)
@@ -173,30 +186,26 @@ def roll_out(domain: Domain, plan: EpisodePlan) -> Totals:
         out = np.empty((height, len(keys)))
         rollouts(settings, keys, starts, out, seen)
         faulty = out[FATE] == FAULTY
+        if faulty.any() and not watched:
+            return roll_out(domain, plan, watched=True)
         if faulty.any():
             visits: Any = _visits(out[:, faulty], tracked)
             explain_failure(domain, plan, policy, *(column[0] for column in visits))
         totals[:OWNER, part], totals[OWNER:, part] = out[:OWNER], out[tracked:]
-    ended = out[:, out[FATE] == TERMINATED]
-    ended = ended[:, np.argsort(ended[STEPS])[-_ENDED:]]
-    audit(domain, plan, policy, _visits(np.hstack([seen[:, seen[STEPS] > 0], ended]), tracked))
+    if watched:
+        ended = out[:, out[FATE] == TERMINATED]
+        ended = ended[:, np.argsort(ended[STEPS])[-_ENDED:]]
+        audit(domain, plan, policy, _visits(np.hstack([seen[:, seen[STEPS] > 0], ended]), tracked))
     steps, terminated = totals[STEPS].astype(np.int64), totals[FATE] == TERMINATED
     return Totals(steps, totals[RETURN], totals[DISCOUNTED], terminated, totals[OWNER:])
 
 
-def _kernel(domain: Domain, plan: EpisodePlan, choose: Choose) -> Kernel:
+@lru_cache(4)
+def _built_in_kernel(domain: Domain, basis: Basis, variant: Variant) -> Kernel:
     """Hashing a kernel's code takes milliseconds, so built-in parts keep theirs between calls.
 
     A plug-in may have been edited since the last call.
     """
-    variant = Variant(plan.chance > 0, plan.discount is not None, len(plan.keys) == 1)
-    if domain.built_in and isinstance(plan.policy, Policy) and plan.policy.basis.recipe:
-        return _built_in_kernel(domain, plan.policy.basis, variant)
-    return kernel(make_rollouts(domain, choose, variant))
-
-
-@lru_cache(4)
-def _built_in_kernel(domain: Domain, basis: Basis, variant: Variant) -> Kernel:
     features = FeatureMap(basis, np.array(domain.examples), np.zeros(1, np.int64))
     greedy = make_greedy(features, domain.n_actions, domain.masked)
     return kernel(make_rollouts(domain, greedy, variant))
