@@ -28,6 +28,8 @@ _ALLOCA = re.compile(f"(%{NAME}) = alloca (.+), align")
 _POINTER = r"(?:\bptr|\*)"  # Before LLVM 15 a pointer has a type, as in `double*`.
 _ACCESS = re.compile(f"(load|store) .*{_POINTER} (%{NAME}), align")
 _SCALAR = re.compile(f"double|i(1|8|16|32|64)|.*{_POINTER}")
+_CONDITIONAL = re.compile(f"br i1 (\\S+), label %({NAME}), label %({NAME})")
+_MAY_TRAP = re.compile(r"= [su](div|rem) .*, (?![1-9]\d*$)")  # Unless by a positive constant.
 _WIDE = ("double", "i64")
 _ARITHMETIC = ("fadd", "fsub", "fmul", "fdiv", "call")
 _UNUSED_METADATA = 10**8  # LLVM numbers its own from 0.
@@ -71,7 +73,7 @@ def _flatten(module: Any, name: str, codegen: Any) -> None:
     passes.inline_all(codegen, module)
     passes.simplify(codegen, module, [module.get_function(name)], level=3)
     # With LLVM's own names, none can clash with those that the parts add.
-    passes.run(codegen, module, "strip_non_debug_symbols", "instruction_namer")
+    passes.run(codegen, module, "lower_switch", "strip_non_debug_symbols", "instruction_namer")
     passes.run(codegen, module, "register_to_memory", "instruction_namer")
 
 
@@ -99,6 +101,8 @@ class _Body:
             kind = opcode(instruction)
             passes_pointer = kind == "call" and re.search(f"{_POINTER} ", instruction)
             uses_memory = kind in ("load", "store") or passes_pointer
+            if _MAY_TRAP.search(instruction.partition(", !")[0]):
+                return False
             if callee(instruction) or (uses_memory and not self._accesses([instruction])):
                 return False
         return self._arithmetic(head) >= _LEAST_ARITHMETIC and not self.code.inner_loops(head)
@@ -153,12 +157,18 @@ class _Body:
         return self._definition(name, start, blocks)
 
     def stride(self, name: str, head: str) -> str:
+        """It takes all its turns whatever happens, and keeps them only if none would have left.
+
+        That is far less vector code than a branch out of each turn.
+        """
         inside, number = self.code.loops[head], self.heads.index(head) + 1
-        targets = {label: "leave" for label in self.code.blocks if label not in inside}
-        blocks = {}
-        for label in inside:
+        # Each way out has a flag of its own, so that LLVM can merge the tests of a counter.
+        blocks, flags = {}, []
+        for position, label in enumerate(inside):
             *instructions, branch = self.code.blocks[label]
-            blocks[label] = [*instructions, _retarget(branch, targets | {head: "again"})]
+            flags.append(f"%stayed{position}")
+            *notes, branch = _staying(branch, inside, flags[-1])
+            blocks[label] = [*_harmless(instructions), *notes, _retarget(branch, {head: "again"})]
 
         turns = min(max(_STRIDE_ARITHMETIC // self._arithmetic(head), 1), _MOST_TURNS)
         hint = f"!{_UNUSED_METADATA + number}"
@@ -168,31 +178,34 @@ class _Body:
             "%after = add i64 %before, 1",
             "store i64 %after, i64* %turns",
             f"%more = icmp ult i64 %after, {turns}",
-            f"br i1 %more, label %{head}, label %commit, !llvm.loop {hint}",
+            f"br i1 %more, label %{head}, label %end, !llvm.loop {hint}",
         ]
 
-        # A lane that leaves writes its old values back, by way of a 0 that LLVM cannot see through.
+        # A lane that left writes its old values back, by way of a 0 that LLVM cannot see through.
         # It would otherwise use masked stores, which are slow on AMD's AVX2 processors.
-        reads, commit, leave, choices, writes = [], [], ["%zero = lshr i64 %place, 63"], [], []
+        reads, end, taken = [], ["%zero = lshr i64 %place, 63"], "%here"
+        for flag in flags:
+            end += [f"{flag}.last = load i1, i1* {flag}", f"{flag}.known = freeze i1 {flag}.last"]
+            end += [f"{flag}.all = and i1 {taken}, {flag}.known"]
+            taken = f"{flag}.all"
         accesses = self._accesses(self.code.instructions(inside))
         for row, slot in enumerate(self.live[head], 1):
             old, same, new, kept = (f"%{role}.{row}" for role in ("old", "same", "new", "kept"))
             reads += self._read(row, slot, old)
             if ("store", slot) in accesses:
-                commit += self._slot_as_bits(slot, new)
-                leave += [f"{same} = xor i64 {old}, %zero"]
-                choices += [f"{kept} = phi i64 [ {new}, %commit ], [ {same}, %leave ]"]
-                writes += self._write(row, kept)
-        blocks["commit"] = [*commit, "br label %end"]
-        blocks["leave"] = [*leave, "br label %end"]
-        taken = "%taken = phi i32 [ 1, %commit ], [ 0, %leave ]"
-        blocks["end"] = [taken, *choices, *writes, "ret i32 %taken"]
+                end += self._slot_as_bits(slot, new)
+                end += [f"{same} = xor i64 {old}, %zero"]
+                end += [f"{kept} = select i1 {taken}, i64 {new}, i64 {same}"]
+                end += self._write(row, kept)
+        blocks["end"] = [*end, f"%count = zext i1 {taken} to i32", "ret i32 %count"]
         start = [
             "%turns = alloca i64",
+            *(f"{flag} = alloca i1" for flag in flags),
+            *(f"store i1 true, i1* {flag}" for flag in flags),
             "store i64 0, i64* %turns",
             *reads,
             f"%here = icmp eq i64 %place, {number}",
-            f"br i1 %here, label %{head}, label %leave",
+            f"br label %{head}",
         ]
         return self._definition(name, start, blocks) + unroll
 
@@ -239,6 +252,32 @@ def _is_pointer(kind: str) -> bool:
 def _pointer_to(kind: str) -> str:
     """Every LLVM reads `double*`, but none reads `ptr*`."""
     return kind if kind == "ptr" else f"{kind}*"
+
+
+def _staying(branch: str, inside: list[str], flag: str) -> list[str]:
+    """In place of a branch that may leave a loop, clear the slot `flag` if it does, and stay."""
+    if not (conditional := _CONDITIONAL.match(branch)):
+        return [branch]
+    condition, if_true, if_false = conditional.groups()
+    # A condition may be undefined once the lane has left. `freeze` and `select` allow for that.
+    if if_true in inside and if_false in inside:
+        return [
+            f"{flag}.frozen = freeze i1 {condition}",
+            f"br i1 {flag}.frozen, label %{if_true}, label %{if_false}",
+        ]
+    wanted, target = ("true", if_true) if if_true in inside else ("false", if_false)
+    return [
+        f"{flag}.now = icmp eq i1 {condition}, {wanted}",
+        f"{flag}.before = load i1, i1* {flag}",
+        f"{flag}.after = select i1 {flag}.before, i1 {flag}.now, i1 false",
+        f"store i1 {flag}.after, i1* {flag}",
+        f"br label %{target}",
+    ]
+
+
+def _harmless(instructions: list[str]) -> list[str]:
+    """Instructions without the promises to LLVM that hold only in the turns that are kept."""
+    return [line.replace(" noundef", "") for line in instructions if "@llvm.assume" not in line]
 
 
 def _retarget(branch: str, targets: dict[str, str]) -> str:

@@ -94,3 +94,23 @@ def test_the_substeps_of_runge_kutta_are_packed():
     code = over_lanes(lambda x: integrate((x, 0.0), 0.5)[0]).assembly(np.zeros(LANES), LANES)
     assert len(re.findall(r"vdivpd.*%[yz]mm", code)) >= 4
     assert "maskmov" not in code
+
+
+def stops_in_time(x):
+    """One more turn would divide by zero, or make a number too large for a whole one."""
+    n = int(100 * x)
+    for k in range(200):
+        if k == n:
+            break
+        x = 0.5 * x + 1 / (n - k) + 1e-3 * (7 % (n - k))
+    y = 1.0
+    while y < 1e15:
+        x, y = 0.5 * x + int(y) % 3, y * (3 + x)
+    return x
+
+
+def test_turns_past_the_end_of_a_loop_have_no_effect():
+    x = np.random.default_rng(0).uniform(0.05, 0.95, LANES)
+    expected = [stops_in_time(start) for start in x.tolist()]
+    over_lanes(stops_in_time)(x, LANES)
+    assert x.tolist() == expected
