@@ -13,7 +13,7 @@ from numba.extending import intrinsic
 from . import fission, x86
 from .guards import faults
 from .locations import Location, labelled, new_mark
-from .loops import compiled_for, hint_loop, shape_of
+from .loops import compiled_for, hint_loop, keep_blocks, shape_of
 
 # Each operation of a step waits for the one before, so several vectors run side by side to keep
 # the processor busy.
@@ -134,14 +134,15 @@ class _LaneLoop:
         builder, function = self.builder, self._declare(symbol)
         packer = self.context.get_arg_packer(self._part_types)
         no_results = [argument.type(None) for argument in function.args[:2]]
-        going = cgutils.alloca_once_value(builder, intp_t(0))
+        going, before = cgutils.alloca_once_value(builder, intp_t(0)), builder.block
         with cgutils.for_range(builder, intp_t(self.most)) as loop:
             column = builder.gep(table, [loop.index], inbounds=True)
             args = packer.as_arguments(builder, (builder.add(base, loop.index), *self.rest, column))
             with labelled(builder, self.mark):
                 _add_to(builder, going, builder.call(function, [*no_results, *args]))
             latch = builder.block
-        # LLVM would guess that half the lanes skip the stride, and so keep it scalar.
+        keep_blocks([before])
+        # LLVM's own estimate of the costs may keep it scalar.
         hint_loop([latch], ("vectorize.width", int32_t(self.width)), ("unroll.disable",))
         return builder.load(going)
 

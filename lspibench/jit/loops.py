@@ -91,6 +91,17 @@ def hint_loop(latches: list[Any], *hints: tuple[Any, ...]) -> None:
         latch.terminator.set_metadata("llvm.loop", identity)
 
 
+def keep_blocks(blocks: list[Any]) -> None:
+    """Stop LLVM 14 from deleting a block that only jumps, by a call that becomes no code.
+
+    Between two nested loops, that would lose the outer one's hint, or make one loop of both.
+    """
+    for block in blocks if passes.IS_LEGACY else []:
+        builder, kind = ir.IRBuilder(block), ir.FunctionType(ir.VoidType(), [])
+        builder.position_before(block.terminator)
+        builder.call(block.module.declare_intrinsic("llvm.sideeffect", fnty=kind), [])
+
+
 class LoopLower(LeanLower):
     """Unrolls short loops, which LLVM would otherwise vectorise in place of the lane loop."""
 
@@ -107,8 +118,8 @@ class LoopLower(LeanLower):
             latches = [self.last_blocks[latch] for latch in loop.latches]
             if loop.unrolled:
                 hint_loop(latches, ("unroll.full",))
-            if loop.unrolled and passes.IS_LEGACY and self.holds_a_loop(loop):
-                _keep_blocks(latches)
+            if loop.unrolled and self.holds_a_loop(loop):
+                keep_blocks(latches)
         self.library.level = self.first_level()
         self.metadata[Shape] = self.shape()
         return tail
@@ -226,14 +237,6 @@ class LoopLower(LeanLower):
         function = getattr(self.typeof(call.func.name), "typing_key", None)
         from_numpy = (getattr(function, "__module__", None) or "").startswith("numpy")
         return from_numpy and isinstance(self.fndesc.calltypes[call].return_type, types.Array)
-
-
-def _keep_blocks(blocks: list[Any]) -> None:
-    """LLVM 14 deletes a block that only jumps, and its loop's hint with it. This call is free."""
-    for block in blocks:
-        builder, kind = ir.IRBuilder(block), ir.FunctionType(ir.VoidType(), [])
-        builder.position_before(block.terminator)
-        builder.call(block.module.declare_intrinsic("llvm.sideeffect", fnty=kind), [])
 
 
 def _is_while(head: Any) -> bool:

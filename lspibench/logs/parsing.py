@@ -14,7 +14,8 @@ from ..common import limits
 from ..common.errors import InputError
 from ..common.frames import TEXT, is_text
 
-NUMBER = r"(?i)[-+]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[-+]?[0-9]+)?|nan|inf|infinity)"
+# Each pattern is one group, because pandas 2.2 would anchor only the first and last alternatives.
+NUMBER = r"(?i:[-+]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[-+]?[0-9]+)?|nan|inf|infinity))"
 # What Python, NumPy and PyTorch print around the numbers of a vector.
 _WRAPPING = r",\s*dtype=[\w.]+|[A-Za-z_][\w.]*\(|[][()]"
 _BRACKETED = r"\([^][(),\s]*\)"  # To an accountant (5) is -5, and Python never prints it.
@@ -59,7 +60,7 @@ class LogTable:
         if cells.dtype.kind in "biuf":
             return cells.to_numpy(np.float64, na_value=np.nan)
         text = as_text(cells)
-        if text.iloc[:100].str.fullmatch("(?i)true|false").any():
+        if text.iloc[:100].str.fullmatch("(?i:true|false)").any():
             text = text.str.lower().replace({"true": "1", "false": "0"})
         if self.decimal == ",":
             text = text.str.translate(str.maketrans(",.", ".,"))

@@ -15,7 +15,7 @@ from .options import LogOptions
 from .parsing import NUMBER, LogTable, as_text, first_filled, respelt, unescaped
 
 _IF_LABELS = "If the column holds labels, name it with --labels."
-_MISSING = r"(?i)|na|nan|#?n/a|null"
+_MISSING = r"(?i:|na|nan|#?n/a|null)"
 # As in $3.50, 0.5 m, 1,234 or 12:30, but not the range 0.5..1.
 _MEASURED = r"\W?[-+]?\d[\d,' ]*[.,:]\d+(?:$|[^\d.]|\.$|\.[^.])"
 _PACKED = "BCJNG"  # The start of an LZ4 frame in Base64, as RLlib writes arrays.
@@ -81,7 +81,7 @@ def _holds_labels(table: LogTable, name: str) -> bool:
         "is compressed and pickled, and unpickling could run code. Write the log again with "
         "RLlib's output_compress_columns=[].",
     )
-    numbers = some.str.fullmatch(f"{NUMBER}|true|false") & ~some.str.fullmatch(_MISSING)
+    numbers = some.str.fullmatch(f"(?:{NUMBER}|true|false)") & ~some.str.fullmatch(_MISSING)
     vectors = some.str.match(r"[\w.]*[\[(]") & ~some.str.contains(r"""['"]""")
     decimals = some.str.contains(r"^[\[(].*\d\.\d") | some.str.match(_MEASURED)
     return not (numbers.any() or vectors.mean() > 0.5 or decimals.mean() > 0.5)

@@ -302,6 +302,7 @@ class _Walk:
             for name, value in sorted(vars(kind).items())
             if (callable(value) and not isinstance(value, type)) or not _BOOKKEEPING.match(name)
             if not isinstance(value, GetSetDescriptorType | MemberDescriptorType)
+            if not name.startswith("__annotate")  # From Python 3.14, annotations are a function.
         }
         fields = getattr(kind, "__pydantic_fields__", {})
         defaults = {name: (item.default, item.default_factory) for name, item in fields.items()}

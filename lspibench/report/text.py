@@ -73,7 +73,9 @@ def _alike(values: list[float], resolution: float) -> list[str]:
     if largest >= LARGE or 10.0**place < FINE:
         layout, zero = f"z.{min(max(floor(log10(largest)) - place, 2), 8)}e", "0"
     special = {np.inf: "∞", -np.inf: "-∞", 0: zero}
-    return ["n/a" if isnan(x) else special.get(x) or format(x, layout) for x in values]
+    # The last bits differ between versions of libraries, and must not decide a tie such as 0.6005.
+    settled = [float(f"{x:.14g}") for x in values]
+    return ["n/a" if isnan(x) else special.get(x) or format(x, layout) for x in settled]
 
 
 def _is_dominated(scores: Scores, estimate: Summary) -> bool:
