@@ -31,15 +31,19 @@ def check_alignment(log: Log, steps: Steps) -> None:
         _refuse_flags_off_breaks(log, ended, breaks)
     if log.has_next:
         _refuse_backward_ends(log, ended[:SAMPLE])
+        # A time limit strikes anywhere, so many such ends can hide the terminal ones.
+        _refuse_backward_ends(log, (ended & ~steps.flags.get("truncated", ~ended))[:SAMPLE])
 
 
 def _refuse_flags_off_breaks(log: Log, ended: np.ndarray, breaks: np.ndarray) -> None:
     """Some ends are at no break by chance, if the next episode starts where they stopped."""
-    astray = ended & ~breaks
+    astray, unmarked = ended & ~breaks, breaks & ~ended & ~log.stops
     for late, moved in _moved(ended).items():
         fits = np.count_nonzero(moved & ~breaks) <= np.count_nonzero(astray) / 3
         in_order = not mostly(breaks[~moved], 0.1)
-        if fits and in_order and np.count_nonzero(astray) >= _FEW:
+        # Fewer will do, if moving them also marks every break that has no flag.
+        explains = np.count_nonzero(unmarked) >= 2 and moved[unmarked].all()
+        if fits and in_order and np.count_nonzero(astray) >= (2 if explains else _FEW):
             _refuse_shift(log, astray, late)
 
 
@@ -59,13 +63,27 @@ def refuse_flags_off_resets(log: Log, ended: np.ndarray) -> None:
         if (sure & (ratios < 0.5) & (ratios_beside > 0.75)).any() and not sure_beside.any():
             _refuse_shift(log, log.flag(flagged), late)
 
-    # A start that is always much the same leaves a step nothing to remember.
-    rows = np.flatnonzero(ended & inner)
-    if len(rows) >= 10:
-        earlier, at, later = (log.states[rows + shift] for shift in (-1, 0, 1))
-        jumps_into = log.distance(earlier, at).mean() > 1.5 * log.distance(at, later).mean()
-        if jumps_into and within(log.states[:1], at).all() and mostly(~within(later, at), 0.3):
-            _refuse_shift(log, log.flag(rows), late=True)
+    _refuse_flags_off_starts(log, np.flatnonzero(ended & inner & before(inner)))
+
+
+def _refuse_flags_off_starts(log: Log, ends: np.ndarray) -> None:
+    """A start that is always much the same leaves a step nothing to remember.
+
+    The rows beside those that the flags make starts may then be the ones that are like the log's
+    first row, and that the state jumps to.
+    """
+    if len(ends) < _FEW:
+        return
+
+    def jump_to(rows: np.ndarray) -> float:
+        return float(log.distance(log.states[rows - 1], log.states[rows]).mean())
+
+    for late, rows in ((True, ends), (False, ends + 2)):
+        starts = log.states[rows]
+        others_differ = mostly(~within(log.states[ends + 1], starts), 0.3)
+        jumps = jump_to(rows) > 1.5 * jump_to(ends + 1)
+        if jumps and others_differ and within(log.states[:1], starts).all():
+            _refuse_shift(log, log.flag(ends), late)
 
 
 def _moved(ended: np.ndarray) -> dict[bool, np.ndarray]:

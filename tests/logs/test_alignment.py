@@ -108,3 +108,21 @@ def test_too_few_terminal_states_leave_the_last_step_open():
     samples = lb.read_samples(without(logs.sb3(chosen), "timeouts"), time_limit=12)
     assert difference(samples, chosen)[0] == 0
     assert any("may be terminal, left out" in line for line in samples.reading)
+
+
+@pytest.mark.parametrize("task", ["drift", "corridor"])
+@pytest.mark.parametrize(("dropped", "count"), [((), 3), (("next_obs",), 7)])
+@pytest.mark.parametrize(("shift", "word"), [(1, "late"), (-1, "early")])
+def test_flags_in_the_wrong_row_of_a_few_episodes(task, dropped, count, shift, word):
+    episodes = episodes_of(task)[:count]
+    log = without(logs.gymnasium(episodes), *dropped)
+    assert difference(lb.read_samples(log), episodes)[0] == 0
+    flags = {name: np.roll(log[name], shift) for name in ("terminated", "truncated")}
+    refused(log | flags, f"one row {word}|steps out of the terminal state")
+
+
+def test_swapped_states_of_a_finite_task_in_any_order_with_time_limits():
+    log = logs.shuffled(logs.gymnasium(episodes_of("corridor")))
+    assert log["truncated"].mean() > log["terminated"].mean() / 4
+    assert difference(lb.read_samples(log), episodes_of("corridor")) == (0, 0)
+    refused(swapped(log), "nothing leads to.*swapped")
