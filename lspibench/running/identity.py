@@ -6,6 +6,7 @@ import os
 import sys
 import traceback
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 from importlib.metadata import version
@@ -21,7 +22,9 @@ from ..plugins.inputs import Input
 from ..plugins.origin import NUMERICAL_STACK, Origin, origin_of, package_of
 from ..plugins.watching import Inputs
 from ..studies.study import Study
+from .store import NAME
 
+_DEPTH = 2  # Of the folders in which the files of compiled code are looked for.
 _PLAIN = (type(None), int, float, str, Path)
 _NOT_NUMERICAL = {"cli", "report", "running", "__main__.py"}
 
@@ -42,14 +45,16 @@ def named_inputs(study: Study, found: Identity, folder: Path) -> Inputs:
 
     The script that started the run is left out, because it holds the grid. Its functions and
     constants are in the fingerprint. Compiled code opens files unseen, so a plug-in that reaches
-    some depends on every file whose name it holds.
+    some depends on every file that it may name.
     """
     scripts = {frame.f_code.co_filename for frame, _ in traceback.walk_stack(None)}
     paths = [value for value in _values(study) if isinstance(value, str | Path)]
     files = [*(found.files - scripts), *paths, *(folder / path for path in paths)]
     if found.native:
         places = {Path(), folder, *(Path(file).parent for file in found.files)}
-        files += [place / text for place in places for text in found.texts - scripts]
+        texts = found.texts - scripts
+        files += [place / text for place in places for text in texts]
+        files += [file for place in places for file in _ending_alike(place, texts)]
     items = [
         *(Input("file", str(file)) for file in files if os.path.isfile(file)),
         *(Input("package", name) for name in found.packages),
@@ -87,6 +92,20 @@ def package() -> str:
         if (name := path.relative_to(folder).as_posix()).partition("/")[0] not in _NOT_NUMERICAL
     }
     return _digest([sources, stack()])
+
+
+def _ending_alike(folder: Path, texts: set[str], depth: int = _DEPTH) -> Iterator[Path]:
+    """The files with the ending of one of `texts`, since a name may be computed, as in f"{n}.xml".
+
+    Source files count by their code, and a run directory holds only outputs.
+    """
+    endings = {os.path.splitext(f"name{text}")[1] for text in texts} - {"", ".", ".py"}
+    with suppress(OSError):
+        for path in sorted(folder.iterdir()) if endings else []:
+            if path.suffix in endings and path.is_file():
+                yield path
+            elif depth and path.name[0] != "." and path.is_dir() and not (path / NAME).exists():
+                yield from _ending_alike(path, texts, depth - 1)
 
 
 def _digest(value: Any) -> str:

@@ -105,6 +105,15 @@ class Recovery:
             raise refusal
         if not self._scores_as_stored(policy):
             raise refusal
+        # Otherwise the scores must tell this policy from those of a basis with its features mixed.
+        mixed = (-weights, np.roll(weights, 1, axis=1), np.roll(weights, -1, axis=1))
+        others = [replace(policy, weights=other) for other in mixed if (other != weights).any()]
+        if any(map(self._scores_as_stored, others)):
+            raise InputError(
+                "Only the weights of this policy were stored, and nothing shows that its basis is "
+                "unchanged: a new fit gives other weights, and other policies score just as it "
+                "does. Run the suite again."
+            )
         return policy
 
     def _scores_as_stored(self, policy: Any) -> bool:

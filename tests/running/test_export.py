@@ -3,6 +3,7 @@
 import json
 import shutil
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ import lspibench as lb
 from lspibench.cli import main
 from lspibench.report.results import read_run
 from lspibench.running import export, identity
+from lspibench.running.exporting import find_cell
 
 TRUTH = np.load(DATA / "runs" / "control-format-1" / "exported.npz")
 
@@ -157,3 +159,14 @@ def test_a_policy_that_no_file_can_hold_says_so(stored, tmp_path, command):
     edit(tmp_path / "plug.py", "state[0] > 0", "state[0] < 0")
     with pytest.raises(lb.InputError, match="scores differently"):
         export("run", "rule")
+
+
+def test_old_weights_are_refused_if_their_scores_would_fit_any_basis(tmp_path):
+    """With a horizon of 1, every policy scores the same."""
+    folder = shutil.copytree(DATA / "runs" / "gymnasium-format-1", tmp_path / "copy")
+    edit(folder / "own.py", "state[2], state[3]", "state[3], state[2]")
+    edit(folder / "run" / "run.json", '"horizon": 100', '"horizon": 1')
+    cell = find_cell(folder / "run", None, None, 0, {}, {})
+    row = cell.row | {"steps": 1.0, "return": 1.0, "status": "capped"}
+    with pytest.raises(lb.InputError, match="nothing shows that its basis is unchanged"):
+        replace(cell, row=row).policy()

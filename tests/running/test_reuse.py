@@ -80,6 +80,11 @@ OUTSIDE = {
         "int(os.fdopen(c_open('level.txt')).read())",
         {"level.txt": "@@"},
     ),
+    "file that C opens by a computed name": (
+        "import ctypes\ndef c_open(name): return ctypes.CDLL(None).open(name.encode(), 0)",
+        "int(os.fdopen(c_open(f'data/level{len(os.sep)}.dat')).read())",
+        {"data/level1.dat": "@@"},
+    ),
     "listing": ("", "len(list(pathlib.Path('data').glob('*')))", {"data/@@": ""}),
     "variable at import": ("K = int(os.environ['LEVEL'])", "K"),
     "variable": ("", "int(os.getenv('LEVEL'))"),
