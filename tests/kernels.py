@@ -4,6 +4,7 @@ import numpy as np
 
 from lspibench.common import streams
 from lspibench.jit import kernel
+from lspibench.jit.primitives import each_lane, table
 from lspibench.simulate import rollouts
 from lspibench.simulate.plan import EpisodePlan, for_kernels
 
@@ -20,3 +21,19 @@ def rollout_kernel(domain, policy, count=1, horizon=1):
         keys,
         *tables,
     )
+
+
+def over_lanes(function):
+    """A kernel that applies `function` to 32 numbers in a lane loop."""
+
+    def lane(i, z):
+        z[0, i] = function(z[0, i])
+
+    def lanes(x):
+        z = table(1, 32)
+        for i in range(32):
+            z[0, i] = x[i]
+        each_lane(lane, 32, (z,))
+        return z[0, int(x[0])]
+
+    return kernel(lanes)

@@ -46,8 +46,9 @@ def checkout(revision, project=PROJECT):
 class Code:
     """The package in a `folder`, or else the installed one. `slowdown` is for calibration."""
 
-    def __init__(self, folder=None, slowdown=0.0):
+    def __init__(self, folder=None, slowdown=0.0, python=sys.executable):
         self._slowdown, self._server, self._stack = slowdown, None, ExitStack()
+        self._python = python
         path = [folder, Path(__file__).parent]
         self._environment = os.environ | {
             "PYTHONPATH": os.pathsep.join(str(entry) for entry in path if entry),
@@ -59,14 +60,14 @@ class Code:
         """The CPU seconds of `python WORDS` in an empty folder, if `cold` with no compile cache."""
         with tempfile.TemporaryDirectory() as folder:
             environment = self._environment | ({"NUMBA_CACHE_DIR": folder} if cold else {})
-            command, before = [sys.executable, "-P", *map(str, words)], _children_seconds()
+            command, before = [self._python, "-P", *map(str, words)], _children_seconds()
             subprocess.run(command, cwd=folder, env=environment, check=True)
             return _children_seconds() - before
 
     def send(self, *request):
         """Have this code's lasting process prepare a workload, or with no request, call it."""
         if self._server is None:
-            command = [sys.executable, "-P", __file__, str(self._slowdown)]
+            command = [self._python, "-P", __file__, str(self._slowdown)]
             pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
             server = subprocess.Popen(command, env=self._environment, **pipes)
             self._server = self._stack.enter_context(server)

@@ -4,6 +4,7 @@ Each function prepares its work, and returns the call to time. The kernels' call
 long against the checks of their arguments, and short against the swings of a shared machine.
 """
 
+import math
 import tempfile
 
 import lspibench as lb
@@ -23,6 +24,18 @@ def rollouts(name):
 
     domain, policy = problem(name)
     return lambda: lb.evaluate(domain, policy, ROLLOUTS[name], 500)
+
+
+def long_loop():
+    def step(state, action, u):
+        angle, speed = state
+        for _ in range(1000):
+            angle, speed = angle + 1e-3 * speed, speed + 1e-3 * (action - math.sin(angle))
+        return (angle, speed), -angle * angle, False
+
+    domain = lb.Domain(lambda u: (u[0], 0.0), step, n_actions=2, draws=1)
+    policy = lb.Policy(lb.bases.polynomial(1, 2), [[0, 0, 0], [0, -1, -1]])
+    return lambda: lb.evaluate(domain, policy, 128, 30)
 
 
 def sampling():

@@ -98,7 +98,7 @@ def _quadrature(covariance: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     variances, axes = np.linalg.eigh(covariance)
     spread = variances > 0
     nodes, weights = np.polynomial.hermite_e.hermegauss(3)
-    grid = np.array(list(product(range(3), repeat=spread.sum())))
+    grid = np.array(list(product(range(3), repeat=int(spread.sum()))))
     points = nodes[grid] * np.sqrt(variances[spread]) @ axes[:, spread].T
     return points, (weights / weights.sum())[grid].prod(axis=1)
 

@@ -212,6 +212,7 @@ class _Body:
     def _definition(self, name: str, start: list[str], blocks: dict[str, list[str]]) -> str:
         signature = self.code.header.partition("@")[2]
         parameters, _, attributes = signature.partition("(")[2].rpartition(")")
+        attributes = re.sub("(?= [#!{])", " alwaysinline", attributes, count=1)
         allocas = [f"{slot} = alloca {kind}" for slot, kind in self.slots.items()]
         blocks = {"start": [*allocas, "%place = load i64, i64* %column", *start], **blocks}
         lines = [f'define i32 @"{name}"({parameters}, i64* %column){attributes}']

@@ -47,7 +47,7 @@ def simplify(codegen: Any, module: Any, functions: list[Any], level: int) -> Non
         codegen._tm.add_analysis_passes(manager)
         options = {"opt": level, "loop_vectorize": False, "slp_vectorize": False}
         with codegen._pass_manager_builder(**options) as builder:
-            builder.disable_unroll_loops = True  # But for those with a hint.
+            builder.disable_unroll_loops = level < 3  # A loop with a hint is always unrolled.
             builder.populate(manager)
         manager.add_refprune_pass()
         manager.run(module)

@@ -10,6 +10,7 @@ from threadpoolctl import threadpool_limits
 def pytest_addoption(parser):
     parser.addoption("--baseline", help="the git revision to track against; by default this code")
     parser.addoption("--plant", type=float, default=0.0, help="slow this code down by this share")
+    parser.addoption("--oldest", default=".tox/oldest/bin/python", help="with the oldest libraries")
     parser.addoption("--seeds", type=int, default=10, help="of the whole bicycle suite")
 
 

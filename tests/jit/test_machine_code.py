@@ -14,12 +14,14 @@ import llvmlite.binding as llvm
 import numba
 import numpy as np
 import pytest
+from kernels import over_lanes
 from reference import CENTRES, plugin_pendulum
 
 import lspibench as lb
 from lspibench.jit import Kernel, kernel
 from lspibench.jit.cloning import Cloner
-from lspibench.jit.primitives import each_lane, table
+from lspibench.jit.passes import IS_LEGACY
+from lspibench.jit.primitives import table
 
 pytestmark = pytest.mark.skipif(not llvm.get_host_cpu_features().get("avx2"), reason="reads AVX2")
 BOX = [(-1.5, 1.5), (-6, 6)]
@@ -95,20 +97,6 @@ def test_a_wide_plugin_is_packed_along_its_features():
     assert packed >= 14  # Those of one exponential.
 
 
-def over_lanes(function):
-    def lane(i, z):
-        z[0, i] = function(z[0, i])
-
-    def lanes(x):
-        z = table(1, 32)
-        for i in range(32):
-            z[0, i] = x[i]
-        each_lane(lane, 32, (z,))
-        return z[0, int(x[0])]
-
-    return kernel(lanes)
-
-
 def test_whole_numbers_and_their_guards_are_packed():
     def tile(x):
         k = int(x) * int(x / 2) - 3 * round(x) + 1
@@ -161,6 +149,7 @@ print(kernel(push).assembly(np.zeros(1, int), np.zeros(1)))
 """
 
 
+@pytest.mark.skipif(IS_LEGACY, reason="LLVM 14 cannot be told to avoid gathers with AVX-512")
 def test_avx512_is_used_in_full_and_without_gathers():
     features = "+avx,+avx2,+fma,+avx512f,+avx512dq,+avx512vl,+avx512bw"
     environment = os.environ | {"NUMBA_CPU_NAME": "skylake-avx512", "NUMBA_CPU_FEATURES": features}

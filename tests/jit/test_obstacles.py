@@ -7,11 +7,10 @@ import re
 import llvmlite.binding as llvm
 import numpy as np
 import pytest
+from kernels import over_lanes
 
 import lspibench as lb
 from lspibench.cli.vectorisation import vectorisation
-from lspibench.jit import kernel
-from lspibench.jit.primitives import each_lane, table
 
 pytestmark = pytest.mark.skipif(not llvm.get_host_cpu_features().get("avx2"), reason="reads AVX2")
 LEVELS = np.arange(100.0) ** 2
@@ -75,20 +74,6 @@ def table_in_a_long_loop(x):
 def marked_line(function):
     lines, first = inspect.getsourcelines(function)
     return first + next(n for n, line in enumerate(lines) if "# Here." in line)
-
-
-def over_lanes(function):
-    def lane(i, z):
-        z[0, i] = function(z[0, i])
-
-    def lanes(x):
-        z = table(1, 32)
-        for i in range(32):
-            z[0, i] = x[i]
-        each_lane(lane, 32, (z,))
-        return z[0, int(x[0])]
-
-    return kernel(lanes)
 
 
 @pytest.mark.parametrize(
