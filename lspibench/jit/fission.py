@@ -28,6 +28,8 @@ _ALLOCA = re.compile(f"(%{NAME}) = alloca (.+), align")
 _POINTER = r"(?:\bptr|\*)"  # Before LLVM 15 a pointer has a type, as in `double*`.
 _ACCESS = re.compile(f"(load|store) .*{_POINTER} (%{NAME}), align")
 _SCALAR = re.compile(f"double|i(1|8|16|32|64)|.*{_POINTER}")
+# A function's first line, up to its attributes, with the comment that lists them.
+_DEFINITION = re.compile(r"(?m)^(; Function Attrs:.*\n)?define .*\)( \w*unnamed_addr)?")
 _CONDITIONAL = re.compile(f"br i1 (\\S+), label %({NAME}), label %({NAME})")
 _MAY_TRAP = re.compile(r"= [su](div|rem) .*, (?![1-9]\d*$)")  # Unless by a positive constant.
 _WIDE = ("double", "i64")
@@ -55,7 +57,8 @@ def split(body: Any, columns: int) -> Parts | None:
     """Split a function that Numba has compiled. None if it has no loop that allows it."""
     library = InlinedLibrary(body.library.codegen, "parts")
     library.add_linking_library(body.library)  # This makes Numba link the body with its callees.
-    module, name = llvm.parse_assembly(body.library.get_llvm_str()), body.fndesc.mangled_name
+    module = llvm.parse_assembly(_always_inlined(body.library.get_llvm_str()))
+    name = body.fndesc.mangled_name
     _flatten(module, name, library.codegen)
     text = str(module)
     function = _Body(functions(text)[name], columns)
@@ -68,9 +71,18 @@ def split(body: Any, columns: int) -> Parts | None:
     return Parts(library, resume, strides, 1 + max(map(len, function.live.values())))
 
 
+def _always_inlined(module: str) -> str:
+    """Mark each function that may be inlined. Not every llvmlite has a method that does."""
+
+    def mark(match: re.Match[str]) -> str:
+        return match[0] if "noinline" in (match[1] or "") else f"{match[0]} alwaysinline"
+
+    return _DEFINITION.sub(mark, module)
+
+
 def _flatten(module: Any, name: str, codegen: Any) -> None:
     """Inline and simplify, then give a stack slot to each value that passes between blocks."""
-    passes.inline_all(codegen, module)
+    passes.run(codegen, module, "always_inliner")
     passes.simplify(codegen, module, [module.get_function(name)], level=3)
     # With LLVM's own names, none can clash with those that the parts add.
     passes.run(codegen, module, "lower_switch", "strip_non_debug_symbols", "instruction_namer")
@@ -157,7 +169,7 @@ class _Body:
         return self._definition(name, start, blocks)
 
     def stride(self, name: str, head: str) -> str:
-        """It takes all its turns whatever happens, and keeps them only if none would have left.
+        """A stride takes all its turns, and keeps them only if none would have left the loop.
 
         That is far less vector code than a branch out of each turn.
         """
@@ -212,7 +224,6 @@ class _Body:
     def _definition(self, name: str, start: list[str], blocks: dict[str, list[str]]) -> str:
         signature = self.code.header.partition("@")[2]
         parameters, _, attributes = signature.partition("(")[2].rpartition(")")
-        attributes = re.sub("(?= [#!{])", " alwaysinline", attributes, count=1)
         allocas = [f"{slot} = alloca {kind}" for slot, kind in self.slots.items()]
         blocks = {"start": [*allocas, "%place = load i64, i64* %column", *start], **blocks}
         lines = [f'define i32 @"{name}"({parameters}, i64* %column){attributes}']

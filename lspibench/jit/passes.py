@@ -27,19 +27,6 @@ def run(codegen: Any, module: Any, *names: str) -> None:
         manager.run(module, codegen._pass_builder())
 
 
-def inline_all(codegen: Any, module: Any) -> None:
-    """Inline each function of a module that is not marked `noinline`, whatever its size."""
-    if IS_LEGACY:  # Its llvmlite cannot add an attribute to a function.
-        manager = llvm.create_module_pass_manager()
-        manager.add_function_inlining_pass(threshold=10**8)
-        manager.run(module)
-        return
-    for function in module.functions:
-        if not function.is_declaration and b"noinline" not in b" ".join(function.attributes):
-            function.add_function_attribute("alwaysinline")
-    run(codegen, module, "always_inliner")
-
-
 def simplify(codegen: Any, module: Any, functions: list[Any], level: int) -> None:
     """Optimise these functions of a module. It unrolls short loops, but does not vectorise."""
     if IS_LEGACY:  # Only its passes for a whole module unroll.
