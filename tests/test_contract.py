@@ -216,6 +216,7 @@ def test_bad_input_raises_input_error(tmp_path, monkeypatch):
 
 
 def test_a_type_checker_sees_the_public_api(tmp_path):
+    pytest.importorskip("mypy")
     (tmp_path / "use.py").write_text(
         "import lspibench as lb\n"
         "domain = lb.domains.pendulum()\n"

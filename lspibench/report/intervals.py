@@ -55,7 +55,7 @@ def bootstrap(scores: np.ndarray, trim: float) -> Ends:
         n_resamples=RESAMPLES,
         confidence_level=1 - 2 * TAIL,
         method="percentile" if trim else "BCa",
-        rng=np.random.default_rng(0),
+        random_state=np.random.default_rng(0),  # SciPy has its newer name, rng, from 1.15.
     )
     return tuple(result.confidence_interval)
 
