@@ -2,11 +2,14 @@
 
 import dis
 import hashlib
+import inspect
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import lru_cache
 from types import CodeType, FunctionType
 from typing import Any
+
+_FIRST_LINE = "__firstlineno__"  # From Python 3.13, the body of a class stores it.
 
 
 def digest(description: object) -> str:
@@ -30,15 +33,25 @@ def nested(code: CodeType) -> Iterator[CodeType]:
 @lru_cache(4096)
 def code_digest(code: CodeType) -> str:
     """A hash of all that `code` does. Its file and its line numbers do not count."""
-    constants = [
-        code_digest(c)
-        if isinstance(c, CodeType)
-        else (sorted(map(repr, c)) if type(c) is frozenset else c)
-        for c in code.co_consts
-    ]
     names = code.co_names, code.co_varnames, code.co_freevars
+    if _FIRST_LINE in code.co_names and not code.co_flags & inspect.CO_NEWLOCALS:
+        return digest((_class_body(code), code.co_exceptiontable, names))
+    constants = list(map(_constant, code.co_consts))
     signature = code.co_argcount, code.co_posonlyargcount, code.co_kwonlyargcount
     return digest((code.co_code, code.co_exceptiontable, constants, names, signature))
+
+
+def _constant(value: Any) -> object:
+    if isinstance(value, CodeType):
+        return code_digest(value)
+    return sorted(map(repr, value)) if type(value) is frozenset else value
+
+
+def _class_body(code: CodeType) -> list[object]:
+    """The instructions of a class, without the one that loads the number of its first line."""
+    steps = list(dis.get_instructions(code))
+    line = [step.argval for step in steps].index(_FIRST_LINE) - 1
+    return [(step.opname, _constant(step.argval)) for step in steps[:line] + steps[line + 1 :]]
 
 
 def constants_in(code: CodeType) -> Iterator[object]:
