@@ -34,7 +34,7 @@ def long_loop():
         return (angle, speed), -angle * angle, False
 
     domain = lb.Domain(lambda u: (u[0], 0.0), step, n_actions=2, draws=1)
-    policy = lb.Policy(lb.bases.polynomial(1, 2), [[0, 0, 0], [0, -1, -1]])
+    policy = lb.Policy(lb.bases.polynomial(1, dimension=2), [[0, 0, 0], [0, -1, -1]])
     return lambda: lb.evaluate(domain, policy, 128, 30)
 
 

@@ -36,7 +36,7 @@ _WIDE = ("double", "i64")
 _ARITHMETIC = ("fadd", "fsub", "fmul", "fdiv", "call")
 _UNUSED_METADATA = 10**8  # LLVM numbers its own from 0.
 # A stride is as many turns as have this much arithmetic, which hides the cost of the table.
-_STRIDE_ARITHMETIC, _MOST_TURNS = 400, 8
+_STRIDE_ARITHMETIC, _MOST_TURNS = 600, 10
 _LEAST_ARITHMETIC = 2  # Operations on floats. A loop with fewer only wraps an angle, say.
 
 
