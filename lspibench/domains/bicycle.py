@@ -30,6 +30,7 @@ TORQUE, SHIFT, NOISE = 2.0, 0.02, 0.02
 STATE_NAMES = ("theta", "theta_dot", "omega", "omega_dot", "psi", "dist", "xb", "yb", "xf", "yf")
 
 _OFFSET_SQUARED = (WHEELBASE - FRONT_TO_CENTRE) ** 2  # From the back tyre to the centre.
+
 # Exact to rounding for the arguments that they get: slopes up to 0.043 and sines up to 0.072.
 _ARCTANGENT = (1 / 9, -1 / 7, 1 / 5, -1 / 3, 1.0)
 _COSINE_OF_SINE = (-7 / 256, -5 / 128, -1 / 16, -1 / 8, -1 / 2, 1.0)

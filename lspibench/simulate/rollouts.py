@@ -42,7 +42,7 @@ class Variant(NamedTuple):
     """What a kernel is compiled for.
 
     A `single` rollout is quicker in scalar code. A `watched` one keeps the state before each step,
-    for the audit and for the explanation of a fault, which takes a tenth of the time.
+    for the audit and for the explanation of a fault. That makes it up to a tenth slower.
     """
 
     exploring: bool = False
@@ -62,8 +62,10 @@ def make_rollouts(domain: Domain, choose: Choose, variant: Variant) -> Callable[
     noise, explore = make_noise(domain.draws), make_explore(domain.n_actions, domain.masked)
     dimension, n_actions, initial = len(domain.state_names), domain.n_actions, domain.tracked
     exploring, discounting, single, watched = variant
-    TRACKED, kept = STATE + dimension, dimension if watched else 0
-    BEFORE, height = TRACKED + len(initial) if watched else STATE, TRACKED + len(initial) + kept
+    TRACKED = STATE + dimension
+    # Unless it is watched, a step overwrites the state that it starts from.
+    BEFORE, kept = (TRACKED + len(initial), dimension) if watched else (STATE, 0)
+    height = TRACKED + len(initial) + kept
     for_lanes: Callable[..., None] = _first_lane if single else each_lane
     lanes, pitch, block = (1, 1, 1) if single else (LANES, PITCH, BLOCK)
     # A plug-in's step may be undefined for the action of a lane that is at fault.

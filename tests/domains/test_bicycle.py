@@ -68,3 +68,10 @@ def test_discount_zero_crashes_at_once():
     means = ride(0, 0.0)
     assert means["steps"] < 150
     assert means["success"] == 0
+
+
+def test_a_fault_of_built_in_parts_names_the_state_before_the_step():
+    start = [1.5, 0.25, 0, 0, 0, 1000, 0, 0, 0, 1.11]  # The handlebar is past its stop.
+    policy = lb.Policy(lb.bases.bicycle(), np.zeros((5, 20)))
+    with pytest.raises(lb.InputError, match=r"\(1\.5, 0\.25, "):
+        lb.evaluate(lb.domains.bicycle(), policy, 2, 10, starts=[start])
