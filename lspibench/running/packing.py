@@ -6,13 +6,14 @@ import pickle
 import platform
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from functools import cache, lru_cache
 from importlib import import_module
 from types import CodeType
 from typing import Any, NamedTuple
 
 import cloudpickle
+from pydantic import BaseModel
 
 from ..common.errors import InputError
 from ..plugins.fingerprint import Identity, fingerprint, process_wide
@@ -100,7 +101,22 @@ class _Pickler(cloudpickle.Pickler):
             home = home_of(value)
             if home is None or not _is_imported(home.__name__):
                 return _cached, (value.__wrapped__, value.cache_parameters())
-        return super().reducer_override(value)
+        reduced = super().reducer_override(value)
+        if isinstance(value, type(BaseModel)) and reduced is not NotImplemented:
+            make, arguments, *state = reduced
+            return _empty_model, (make, arguments), *state
+        return reduced
+
+
+def _empty_model(make: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
+    """A model's class, before its attributes arrive.
+
+    If it counted as complete, pydantic 2.11 would keep its validator, which knows no fields.
+    """
+    model = make(*arguments)
+    with suppress(AttributeError):
+        del model.__pydantic_complete__
+    return model
 
 
 def _is_imported(module: str) -> bool:
