@@ -85,6 +85,11 @@ OUTSIDE = {
         "int(os.fdopen(c_open(f'data/level{len(os.sep)}.dat')).read())",
         {"data/level1.dat": "@@"},
     ),
+    "file that only a compiled library names": (
+        "import ctypes\ndef c_open(name): return ctypes.CDLL(None).open(name.encode(), 0)",
+        "int(os.fdopen(c_open(os.extsep.join(['table', 'bin']))).read()) + len('model.so')",
+        {"model.so": "\0table.bin\0", "table.bin": "@@"},
+    ),
     "listing": ("", "len(list(pathlib.Path('data').glob('*')))", {"data/@@": ""}),
     "variable at import": ("K = int(os.environ['LEVEL'])", "K"),
     "variable": ("", "int(os.getenv('LEVEL'))"),
