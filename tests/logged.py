@@ -2,6 +2,7 @@
 
 import gymnasium
 import numpy as np
+from episode_logs import newest
 
 import lspibench as lb
 
@@ -51,7 +52,7 @@ def toy_log(name, seed, episodes, steps):
 
     The MDP has one more state, in which every episode ends.
     """
-    env = gymnasium.make(next(id for id in gymnasium.registry if id.startswith(f"{name}-")))
+    env = gymnasium.make(newest(name))
     env, rng = env.unwrapped, np.random.default_rng(seed)
     end, n_actions = len(env.P), len(env.P[0])
     transitions, rewards = np.zeros((end + 1, n_actions, end + 1)), np.zeros((end + 1, n_actions))

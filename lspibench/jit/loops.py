@@ -115,17 +115,17 @@ class LoopLower(LeanLower):
         self.last_blocks: dict[Any, Any] = {}  # Where each of Numba's blocks ends in LLVM.
         tail = super().lower_function_body()
         for loop in self.loops:
-            latches = [self.last_blocks[latch] for latch in loop.latches]
             if loop.unrolled:
-                hint_loop(latches, ("unroll.full",))
-            if loop.unrolled and self.holds_a_loop(loop):
-                keep_blocks(latches)
+                self.unroll(loop)
         self.library.level = self.first_level()
         self.metadata[Shape] = self.shape()
         return tail
 
-    def holds_a_loop(self, loop: Loop) -> bool:
-        return any(other.head in loop.blocks for other in self.loops if other is not loop)
+    def unroll(self, loop: Loop) -> None:
+        latches = [self.last_blocks[latch] for latch in loop.latches]
+        hint_loop(latches, ("unroll.full",))
+        if any(other.head in loop.blocks for other in self.loops if other is not loop):
+            keep_blocks(latches)
 
     def first_level(self) -> int:
         """How hard LLVM must work on this function before it is inlined.

@@ -32,7 +32,9 @@ def check_alignment(log: Log, steps: Steps) -> None:
     if log.has_next:
         _refuse_backward_ends(log, ended[:SAMPLE])
         # A time limit strikes anywhere, so many such ends can hide the terminal ones.
-        _refuse_backward_ends(log, (ended & ~steps.flags.get("truncated", ~ended))[:SAMPLE])
+        truncated = steps.flags.get("truncated")
+        if truncated is not None and truncated.any():
+            _refuse_backward_ends(log, (ended & ~truncated)[:SAMPLE])
 
 
 def _refuse_flags_off_breaks(log: Log, ended: np.ndarray, breaks: np.ndarray) -> None:

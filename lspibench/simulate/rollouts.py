@@ -104,8 +104,9 @@ def make_rollouts(domain: Domain, choose: Choose, variant: Variant) -> Callable[
                 z[STATE + d, i] = starts[owner, d]
         else:
             reset(key, starts, z[STATE:, i])
-        for d in range(dimension):
+        for d in range(kept):
             z[BEFORE + d, i] = z[STATE + d, i]
+        for d in range(dimension):
             z[FATE, i] = z[FATE, i] if math.isfinite(z[STATE + d, i]) else FAULTY
 
     def copy(source: np.ndarray, i: int, target: np.ndarray, j: int) -> None:

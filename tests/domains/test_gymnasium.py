@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from boards import heaps, legal
+from episode_logs import newest
 from gymnasium.utils.env_checker import check_env
 
 import lspibench as lb
@@ -122,9 +123,7 @@ class Strict(gym.Wrapper):
 
 
 def test_taxi_takes_no_illegal_action(full):
-    name = gym.envs.registration.get_env_id(
-        None, "Taxi", gym.envs.registration.find_highest_version(None, "Taxi")
-    )
+    name = newest("Taxi")
     domain = lb.domains.gymnasium(lambda: Strict(gym.make(name)))
     samples = lb.collect(domain, steps=300_000 if full else 100_000)
     policy = lb.lspi(samples, lb.bases.tabular(500), discount=0.95)

@@ -27,6 +27,13 @@ def swapped(log):
     return log | pick(log, obs="next_obs", next_obs="obs")
 
 
+def assert_shifted_flags_are_refused(episodes, dropped, shift, word):
+    log = without(logs.gymnasium(episodes), *dropped)
+    assert difference(lb.read_samples(log), episodes)[0] == 0
+    flags = {name: np.roll(log[name], shift) for name in ("terminated", "truncated")}
+    refused(log | flags, f"one row {word}|steps out of the terminal state")
+
+
 TASKS = ["drift", "corridor", "Blackjack-v1", "Taxi"]
 
 
@@ -57,10 +64,7 @@ def test_a_log_with_its_newest_row_first_is_not_swapped(task):
 @pytest.mark.parametrize("dropped", [(), ("next_obs",)])
 @pytest.mark.parametrize(("shift", "word"), [(1, "late"), (-1, "early")])
 def test_flags_in_the_wrong_row(task, dropped, shift, word):
-    log = without(logs.gymnasium(episodes_of(task)), *dropped)
-    assert difference(lb.read_samples(log), episodes_of(task))[0] == 0
-    flags = {name: np.roll(log[name], shift) for name in ("terminated", "truncated")}
-    refused(log | flags, f"one row {word}|steps out of the terminal state")
+    assert_shifted_flags_are_refused(episodes_of(task), dropped, shift, word)
 
 
 def test_episodes_that_take_up_where_the_last_one_stopped():
@@ -114,11 +118,7 @@ def test_too_few_terminal_states_leave_the_last_step_open():
 @pytest.mark.parametrize(("dropped", "count"), [((), 3), (("next_obs",), 7)])
 @pytest.mark.parametrize(("shift", "word"), [(1, "late"), (-1, "early")])
 def test_flags_in_the_wrong_row_of_a_few_episodes(task, dropped, count, shift, word):
-    episodes = episodes_of(task)[:count]
-    log = without(logs.gymnasium(episodes), *dropped)
-    assert difference(lb.read_samples(log), episodes)[0] == 0
-    flags = {name: np.roll(log[name], shift) for name in ("terminated", "truncated")}
-    refused(log | flags, f"one row {word}|steps out of the terminal state")
+    assert_shifted_flags_are_refused(episodes_of(task)[:count], dropped, shift, word)
 
 
 def test_swapped_states_of_a_finite_task_in_any_order_with_time_limits():
