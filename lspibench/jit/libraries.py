@@ -2,9 +2,10 @@
 
 from typing import Any
 
+import llvmlite.binding as llvm
 from numba.core import codegen
 
-from . import passes
+from . import passes, scheduling, x86
 
 
 class _Library(codegen.JITCodeLibrary):
@@ -33,8 +34,15 @@ class InlinedLibrary(_Library):
 
 
 class KernelLibrary(_Library):
-    """Inlines once more after vectorising, for the calls that `branching` has LLVM make."""
+    """After vectorising, inlines the calls that `branching` has LLVM make, and orders the code."""
+
+    _final_module: Any
 
     def _optimize_final_module(self) -> None:
         super()._optimize_final_module()
-        passes.run(self.codegen, self._final_module, "always_inliner")
+        passes.run(self.codegen, self._final_module, "always_inliner", "instruction_namer")
+        if x86.has_avx2(self.codegen):
+            text, name = str(self._final_module), self._final_module.name
+            if (ordered := scheduling.scheduled(text, x86.FENCE)) != text:
+                self._final_module = llvm.parse_assembly(ordered)
+                self._final_module.name = name
