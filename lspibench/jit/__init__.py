@@ -7,7 +7,8 @@ This is the only package that imports Numba, and it does so when a kernel is fir
     lane_loops, fission, listing    the loop over lanes, and moving it inside a long loop
     cloning                         copies a kernel's functions, so that they need no decorator
     pipeline, loops, constants      Numba's compiler, changed so that lane loops vectorise
-    lean, libraries                 less work for Numba and LLVM, so that they compile faster
+    scheduling                      the order of vector instructions
+    lean, shortcuts, libraries      less work for Numba and LLVM, so that they compile faster
     passes, addresses               what older versions of Numba and LLVM need otherwise
     guards                          makes a plug-in compute what its Python does
     obstacles, locations            find the lines that kept a lane loop scalar

@@ -22,6 +22,7 @@ from . import Kernel, intrinsics, locations, pack_intrinsics
 from .elementary import REPLACEMENTS
 from .guards.faults import SOURCE, Source
 from .pipeline import compiled
+from .shortcuts import BUILT_INS
 
 _INTRINSICS = intrinsics.INTRINSICS | pack_intrinsics.INTRINSICS
 _callees: dict[Any, Any] = {}  # Shared by all kernels, so that each is compiled once.
@@ -78,6 +79,8 @@ class Cloner:
             checks.check_pure(function)
             _refuse_handlers(code)
             namespace[SOURCE] = self.sources[tag] = Source(tag, code)
+        else:
+            namespace |= BUILT_INS
         clone = functools.partial(self.clone, names=names_in(code))
         namespace |= {name: clone(value) for name, value in globals_of(function).items()}
         cells = tuple(CellType(clone(cell.cell_contents)) for cell in function.__closure__ or ())

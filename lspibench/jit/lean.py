@@ -77,7 +77,7 @@ class LeanLower(lowering.Lower):
             return True
         signature = self.fndesc.calltypes.get(node)
         basic = types.Integer | types.SliceType
-        return bool(signature) and all(isinstance(i, basic) for i in _items(signature.args[1]))
+        return bool(signature) and all(isinstance(i, basic) for i in items(signature.args[1]))
 
     def lower_inst(self, statement: Any) -> None:
         if not isinstance(statement, ir.Del) or self.is_counted(statement.value):
@@ -101,7 +101,7 @@ class LeanLower(lowering.Lower):
 
     def is_item(self, container: Any, index: Any) -> bool:
         """Whether `container[index]` is one number of an array."""
-        array, indices = self.typeof(container.name), _items(self.typeof(index.name))
+        array, indices = self.typeof(container.name), items(self.typeof(index.name))
         return (
             isinstance(array, types.Array)
             and isinstance(array.dtype, types.Number | types.Boolean)
@@ -112,19 +112,26 @@ class LeanLower(lowering.Lower):
     def item_pointer(self, container: Any, index: Any) -> Any:
         context, builder = self.context, self.builder
         array, header = self.typeof(container.name), self.loadvar(container.name)
-        kind, value = self.typeof(index.name), self.loadvar(index.name)
-        values = cgutils.unpack_tuple(builder, value) if _is_tuple(kind) else [value]
         data, shape, strides = parts(context, builder, array, header)
         indices = []
-        for position, given, length in zip(values, _items(kind), shape, strict=True):
-            wide = types.intp if given.signed else types.uintp
-            position = context.cast(builder, position, given, wide)
-            position = _arrays().fix_integer_index(context, builder, wide, position, length)
+        for (value, kind), length in zip(self.indices(index), shape, strict=True):
+            indices.append(self.position(value, kind, length))
             if context.enable_boundscheck:
-                cgutils.do_boundscheck(context, builder, position, length)
-            indices.append(position)
+                cgutils.do_boundscheck(context, builder, indices[-1], length)
         layout = array.layout
         return cgutils.get_item_pointer2(context, builder, data, shape, strides, layout, indices)
+
+    def indices(self, index: Any) -> list[tuple[Any, Any]]:
+        """The value and the type of the index on each axis."""
+        kind, value = self.typeof(index.name), self.loadvar(index.name)
+        values = cgutils.unpack_tuple(self.builder, value) if _is_tuple(kind) else [value]
+        return list(zip(values, items(kind), strict=True))
+
+    def position(self, value: Any, kind: Any, length: Any) -> Any:
+        """A whole number as a position on an axis. A negative one counts from the end."""
+        wide = types.intp if kind.signed else types.uintp
+        value = self.context.cast(self.builder, value, kind, wide)
+        return _arrays().fix_integer_index(self.context, self.builder, wide, value, length)
 
 
 def parts(context: Any, builder: Any, array: Any, header: Any) -> tuple[Any, list[Any], list[Any]]:
@@ -138,7 +145,8 @@ def _is_tuple(kind: Any) -> bool:
     return isinstance(kind, types.BaseTuple)
 
 
-def _items(kind: Any) -> tuple[Any, ...]:
+def items(kind: Any) -> tuple[Any, ...]:
+    """The types in a tuple, or else the type itself."""
     return tuple(kind) if _is_tuple(kind) else (kind,)
 
 

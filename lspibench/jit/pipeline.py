@@ -15,10 +15,11 @@ from numba.core import (
 from numba.core.errors import UnsupportedError
 
 from .guards.faults import SOURCE
-from .guards.lowering import CallerLower, PluginLower
+from .guards.lowering import PluginLower
 from .guards.rewrites import Rewrites
 from .lean import with_memory
 from .libraries import InlinedLibrary, KernelLibrary
+from .shortcuts import OwnLower
 
 # These passes take a tenth of the time, and serve Python that our own kernels do without.
 _FOR_PLUGINS = (
@@ -63,7 +64,7 @@ class _OwnDispatcher(registry.CPUDispatcher):
 @compiler_machinery.register_pass(mutates_CFG=True, analysis_only=False)
 class _OwnLowering(typed_passes.NativeLowering):
     _name = "lspibench_lowering"
-    lowering_class = CallerLower
+    lowering_class = OwnLower
 
 
 @compiler_machinery.register_pass(mutates_CFG=True, analysis_only=False)
