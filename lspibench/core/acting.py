@@ -130,9 +130,9 @@ class _Rule(Compiled):
         self, rule: Any, n_actions: int, states: np.ndarray, legal: np.ndarray | None, form: Form
     ) -> None:
         self.rule, self.n_actions, self.form, self.w = rule, n_actions, form, choice.NO_WEIGHTS
-        dimension = states.shape[1]
+        dimension, n_flags = states.shape[1], 0 if legal is None else n_actions
         self.choose = choice.make_follow(rule, form, dimension, n_actions, legal is not None)
-        self._choices = choice.Choices(self.choose, dimension, self._refuse)
+        self._choices = choice.Choices(self.choose, dimension, n_flags, self._refuse)
         # Only its types are tried here: the policy need never meet these states.
         checks.call(rule, form.spell(states[0]))
         try:

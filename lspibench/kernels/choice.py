@@ -164,11 +164,14 @@ def make_pick(n_actions: int, masked: bool) -> Callable[[float, np.ndarray], tup
 class Choices:
     """A function `choose`, compiled for many states at once.
 
-    `explain(state, legal)` raises the error for a state whose choice is at fault.
+    `n_flags` is the number of actions, or 0 if all are always legal. `explain(state, legal)` raises
+    the error for a state whose choice is at fault.
     """
 
-    def __init__(self, choose: Choose, dimension: int, explain: Callable[..., None]) -> None:
-        self._kernel, self._explain = kernel(_make_choices(choose, dimension)), explain
+    def __init__(
+        self, choose: Choose, dimension: int, n_flags: int, explain: Callable[..., None]
+    ) -> None:
+        self._kernel, self._explain = kernel(_make_choices(choose, dimension, n_flags)), explain
 
     def __call__(
         self, states: np.ndarray, w: np.ndarray, legal: np.ndarray | None, rows: Any = None
@@ -187,7 +190,8 @@ def greedy_choices(features: FeatureMap, n_actions: int, masked: bool) -> Choice
     def explain(state: np.ndarray, legal: np.ndarray | None) -> None:
         features.explain_failure(state, legal_actions(legal, n_actions))
 
-    return Choices(make_greedy(features, n_actions, masked), features.dimension, explain)
+    greedy = make_greedy(features, n_actions, masked)
+    return Choices(greedy, features.dimension, n_actions if masked else 0, explain)
 
 
 def legal_actions(legal: np.ndarray | None, n_actions: int) -> list[int]:
@@ -200,12 +204,15 @@ def some_actions(count: int, n_actions: int, legal: np.ndarray | None) -> np.nda
     return np.arange(count) % n_actions if legal is None else legal.argmax(axis=1)
 
 
-def _make_choices(choose: Choose, dimension: int) -> Callable[..., int]:
+def _make_choices(choose: Choose, dimension: int, n_flags: int) -> Callable[..., int]:
     gather = make_gather(dimension)
     ROW, ACTION, CHECK, height = range(dimension, dimension + 4)
 
     def lane(i: int, z: np.ndarray, w: np.ndarray, legal: np.ndarray) -> None:
-        action, z[CHECK, i] = choose(z[:, i], w, legal[np.uint64(to_bits(z[ROW, i]))])
+        flags = table(1, n_flags)[0]  # Floats, as in rollouts, so that both use one compilation.
+        for a in range(n_flags):
+            flags[a] = legal[np.uint64(to_bits(z[ROW, i])), a]
+        action, z[CHECK, i] = choose(z[:, i], w, flags)
         z[ACTION, i] = from_bits(action)
 
     def choices(

@@ -10,6 +10,7 @@ from ..common import limits
 from ..core.acting import Compiled
 from ..core.domain import Domain
 from ..jit import kernel
+from ..jit.primitives import table
 from ..kernels.choice import Choose
 from ..plugins import checks
 from . import dynamics
@@ -60,44 +61,60 @@ def _make_episodes(domain: Domain, plan: EpisodePlan, choose: Choose) -> Callabl
     begin, step = dynamics.make_begin(domain, plan.start), dynamics.make_step(domain)
     mask, explore = dynamics.make_mask(domain), make_explore(domain.n_actions, domain.masked)
     noise, dimension, doubled = make_noise(domain.draws), len(domain.state_names), plan.doubled
+    n_actions, n_flags = domain.n_actions, domain.n_actions if domain.masked else 0
+
+    # States are columns and flags are floats, as in rollouts, so that both use one compilation.
+    def flag(state: np.ndarray, flags: np.ndarray, out: np.ndarray, n: int) -> float:
+        check = mask(state, flags)
+        for a in range(n_flags):
+            out[n, a] = flags[a] != 0
+        return check
+
+    def keep(state: np.ndarray, out: np.ndarray, n: int) -> float:
+        check = 0.0
+        for d in range(dimension):
+            out[n, d] = state[d]
+            check += state[d]
+        return check
 
     def episodes(
-        keys: np.ndarray, settings: Any, out: _Columns, here: np.ndarray, episode: int, t: int
+        keys: np.ndarray, settings: Any, out: _Columns, z: np.ndarray, episode: int, t: int
     ) -> tuple[int, int, int, bool]:
-        """Fill `out`, going on from step `t` of `episode` in the state `here`.
+        """Fill `out`, going on from step `t` of `episode` in the state `z[:, 0]`.
 
         Returns the number of rows filled, where it got to, and whether all went well.
         """
         horizon, box, w, epsilon = settings
+        here, following, legal = z[:, 0], z[:, 1], table(1, n_actions)[0]
         for n in range(len(out.rewards)):
             if episode == keys.size:
                 return n, episode, t, True
-            key, legal, following = keys[episode], out.legal[n], out.next_states[n]
+            key = keys[episode]
             if t == 0:
                 begin(key, box, here)
             t += 1
-            check = 0.0
-            for d in range(dimension):
-                out.states[n, d] = here[d]
-                check += here[d]
-            if not math.isfinite(check) or math.isnan(mask(here, legal)):
+            check = keep(here, out.states, n)
+            if not math.isfinite(check) or math.isnan(flag(here, legal, out.legal, n)):
                 return n, episode, t, False
             chosen, check = choose(here, w, legal)
             if not math.isfinite(check):
                 return n, episode, t, False
             action, out.probabilities[n] = explore(key, t, chosen, legal, epsilon)
             out.actions[n], out.episodes[n] = action, episode
+            if doubled:
+                _, ended, check = step(here, action, noise(key, t, SECOND), following)
+                if math.isfinite(check) and not ended:
+                    check = flag(following, legal, out.second_legal, n)
+                if not math.isfinite(check):
+                    return n, episode, t, False
+                keep(following, out.second_states, n)
+                out.second_terminated[n] = ended
             out.rewards[n], terminated, check = step(here, action, noise(key, t, 0), following)
             if math.isfinite(check) and not terminated:
-                check = mask(following, out.next_legal[n])
-            if doubled and math.isfinite(check):
-                second = out.second_states[n]
-                _, ended, check = step(here, action, noise(key, t, SECOND), second)
-                if math.isfinite(check) and not ended:
-                    check = mask(second, out.second_legal[n])
-                out.second_terminated[n] = ended
+                check = flag(following, legal, out.next_legal, n)
             if not math.isfinite(check):
                 return n, episode, t, False
+            keep(following, out.next_states, n)
             out.terminated[n] = terminated
             for d in range(dimension):
                 here[d] = following[d]
@@ -112,15 +129,15 @@ def sample(domain: Domain, plan: EpisodePlan) -> dict[str, Any]:
     """The columns of `Samples`."""
     policy, choose, w = for_kernels(domain, plan)
     episodes = kernel(_make_episodes(domain, plan, choose))
-    settings, here = (plan.horizon, plan.box, w, plan.chance), np.empty(len(domain.state_names))
+    settings, z = (plan.horizon, plan.box, w, plan.chance), np.empty((len(domain.state_names), 2))
     chunks: list[dict[str, np.ndarray]] = []
     episode, t, left = 0, 0, plan.steps
     while left and episode < len(plan.keys):
         out = _blank(domain, min(left, _CHUNK), plan.doubled)
-        count, episode, t, sound = episodes(plan.keys, settings, out, here, episode, t)
+        count, episode, t, sound = episodes(plan.keys, settings, out, z, episode, t)
         if not sound:
             action = int(out.actions[count])
-            explain_failure(domain, plan, policy, here, action, plan.keys[episode], t)
+            explain_failure(domain, plan, policy, z[:, 0].copy(), action, plan.keys[episode], t)
         chunks.append({name: part[:count] for name, part in out._asdict().items() if part.size})
         left -= count
         check_samples(plan.steps - left)
