@@ -21,7 +21,7 @@ from .listing import NAME, opcode
 class _Timing(NamedTuple):
     """Cycles until the next instruction can start, this one's result is ready, and the divider is.
 
-    They are a narrow x86 core's, with some slack for reloading operands. Others gave much the same.
+    They are typical of x86, with slack for reloading operands. Figures near them do as well.
     """
 
     issue: float = 0.6
@@ -37,8 +37,8 @@ _TIMINGS = dict.fromkeys(_FOLDED, _Timing(0, 0)) | {
     "fmul": _Timing(1, 5),
     "fma": _Timing(1, 7),
     "mul": _Timing(6, 8),
-    "fdiv": _Timing(0.6, 15, divider=9),
-    "sqrt": _Timing(0.6, 22, divider=12),
+    "fdiv": _Timing(0.6, 15, divider=6),
+    "sqrt": _Timing(0.6, 20, divider=8),
 }
 # What neither touches memory nor can trap. Anything else but a load is treated as a store.
 _PURE = re.compile(
