@@ -16,6 +16,7 @@ This is the only package that imports Numba, and it does so when a kernel is fir
     compiler, cache                 compile a kernel once, and explain its errors
 """
 
+import functools
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -90,6 +91,7 @@ def recorded_calls() -> Iterator[list[tuple[Kernel, tuple[Any, ...]]]]:
         _calls.reset(token)
 
 
+@functools.cache
 def vector_width() -> int:
     """How many doubles the processor works on at once. No result may depend on it."""
     from numba.core.registry import cpu_target
