@@ -9,9 +9,9 @@ BICYCLE = "-m", "lspibench", "run", "bicycle", "--jobs", 1
 ONE_CELL = *BICYCLE, "--seeds", 1, "--sizes", 2500
 
 
-@pytest.mark.parametrize(("cache", "pairs"), [("full", 3), ("empty", 1)], ids=["warm", "cold"])
-def test_start(against_release, record, cache, pairs):
-    times = against_release.processes(*ONE_CELL, "--no-report", pairs=pairs, cold=cache == "empty")
+@pytest.mark.parametrize("cache", ["full", "empty"], ids=["warm", "cold"])
+def test_start(against_release, record, cache):
+    times = against_release.processes(*ONE_CELL, "--no-report", pairs=5, cold=cache == "empty")
     what = f"a run of one seed and size, compile cache {cache}"
     record(f"Seconds for {what}", min(times.new))
     record(f"Time of {RELEASE} over now: {what}", times.speedup)
@@ -27,6 +27,6 @@ def test_replay(against_release, record):
 def test_the_bicycle_suite(against_release, record, seeds):
     # Two seeds, so that the report loads all that it will, and two sizes for replay's kernel.
     brief = *BICYCLE, "--seeds", 2, "--sizes", "2400,2450,2500", "--set", "evaluation.horizon=100"
-    times = against_release.processes(*BICYCLE, "--seeds", seeds, pairs=1, warm_up=brief)
+    times = against_release.processes(*BICYCLE, "--seeds", seeds, pairs=3, warm_up=brief)
     what = f"the `bicycle` suite at {seeds} seeds, with its report"
     record(f"Time of {RELEASE} over now: {what}", times.speedup)
