@@ -3,10 +3,11 @@
 import random
 import re
 
+import llvmlite.binding as llvm
 import numpy as np
 import pytest
 
-from lspibench.jit import kernel, packs, scheduling, vector_width
+from lspibench.jit import kernel, packs, scheduling
 
 SIZE = 40
 
@@ -44,9 +45,8 @@ def test_random_programs_give_the_bits_of_plain_python(seed):
         np.testing.assert_array_equal(got, expected)
 
 
+@pytest.mark.skipif(not llvm.get_host_cpu_features().get("avx2"), reason="reorders only AVX2")
 def test_such_a_program_is_reordered():
-    if vector_width() < 4:
-        pytest.skip("only code for AVX2 and AVX-512 is reordered")
     assert "#APP" in kernel(program(0)).assembly(np.zeros(SIZE), np.zeros(SIZE))  # A fence.
 
 
