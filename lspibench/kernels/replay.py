@@ -2,7 +2,8 @@
 
 With a narrow basis, fits to prefixes of the same samples run side by side, each in one place of a
 pack. They share the features and the action, and nothing is summed across a pack, so a fit does not
-depend on the others. A wide basis takes one fit at a time, vectorised along its features.
+depend on the others. Once the shorter half of them has ended, the rest of a pass takes a pack of
+half the width. A wide basis takes one fit at a time, vectorised along its features.
 """
 
 import math
@@ -26,11 +27,16 @@ Q = Callable[..., None]
 Update = Callable[..., None]
 
 
-class _Steps(NamedTuple):
-    """How far apart the weights of two actions are, and their features."""
+class _Layout(NamedTuple):
+    """How far apart the weights of two actions are, their features, and the rows of `Fits`.
+
+    The first `width` of a row's `places` are computed.
+    """
 
     block: int
     variant: int
+    places: int
+    width: int
 
 
 class Fits(NamedTuple):
@@ -58,41 +64,47 @@ def is_narrow(basis: Features) -> bool:
     return not basis.active and basis.size <= _NARROW
 
 
-def make_pass(basis: Features, n_actions: int, masked: bool, places: int) -> Callable[..., None]:
-    """`run(fits, stored, outcomes, discount)` makes one pass for `places` fits.
+def make_pass(
+    basis: Features, n_actions: int, masked: bool, places: int, width: int
+) -> Callable[..., None]:
+    """`run(fits, stored, outcomes, discount, first, end)` takes the samples from `first` to `end`.
 
-    `stored` has the samples' features, and `outcomes` their actions, rewards and next legal flags.
+    It does so for the first `width` of the fits' `places`. `stored` has the samples' features, and
+    `outcomes` their actions, rewards and next legal flags.
     """
     pitch, is_legal = packs.padded(row_width(basis)), make_is_legal(masked)
     # An action picks its block of weights, or else its own row of features.
-    steps, stride = _Steps(packs.padded(basis.size) * places, 0), pitch
+    block, variant, stride = packs.padded(basis.size) * places, 0, pitch
     if basis.n_actions:
-        steps, stride = _Steps(0, pitch), n_actions * pitch
-    block, variant = steps
+        block, variant, stride = 0, pitch, n_actions * pitch
+    layout = _Layout(block, variant, places, width)
     reuses = not masked and not basis.n_actions
     # Few actions are valued together, so that each feature is loaded once.
     batch = n_actions if is_narrow(basis) and n_actions <= _TOGETHER and not masked else 1
     if basis.active:
         one_q, update = _sparse_q(basis.active), _sparse_update(basis.active)
     else:
-        one_q = _narrow_q(basis.size, places, 1, steps) if is_narrow(basis) else _wide_q(pitch)
-        update = _update_of_one(pitch) if places == 1 else _update_of_many(basis.size, places)
-    batch_q = one_q if batch == 1 else _narrow_q(basis.size, places, batch, steps)
+        one_q = _narrow_q(basis.size, 1, layout) if is_narrow(basis) else _wide_q(pitch)
+        update = _update_of_one(pitch) if places == 1 else _update_of_many(basis.size, layout)
+    batch_q = one_q if batch == 1 else _narrow_q(basis.size, batch, layout)
 
     def load(array: np.ndarray, row: int) -> packs.Pack:
-        return packs.load_part(array, row * places, places)
+        return packs.load_part(array, row * places, width)
 
-    def run(fits: Fits, stored: Any, outcomes: Any, discount: float) -> None:
+    def run(fits: Fits, stored: Any, outcomes: Any, discount: float, first: int, end: int) -> None:
         (features, here, there), (actions, rewards, legal) = stored, outcomes
         w, length, start, slowing = fits.weights, load(fits.lengths, 0), fits.start, fits.slowing
         q, zero = table(n_actions, places), length * 0.0
-        for i in range(len(actions)):
+        valued, updated = -1, -1
+        # Without `max`, Numba would test at each index whether it counts from the end.
+        for i in range(max(first, 0), end):
             action = actions[i]
             weights, phi = action * block, here[i] * stride + action * variant
             # `q` has the values of the last next state. If that is this state, they hold for every
             # action whose weights the last update left alone.
-            if not reuses or i == 0 or here[i] != there[i - 1] or action == actions[i - 1]:
+            if (not reuses) | (here[i] != valued) | (action == updated):
                 one_q(w, weights, features, phi, q[action])
+            valued, updated = there[i], action
             error, best = rewards[i] - load(q, action), zero
             if there[i] >= 0:
                 best = zero - math.inf
@@ -114,18 +126,19 @@ def make_pass(basis: Features, n_actions: int, masked: bool, places: int) -> Cal
     return run
 
 
-def _narrow_q(size: int, places: int, count: int, steps: _Steps) -> Q:
+def _narrow_q(size: int, count: int, layout: _Layout) -> Q:
     """Q of `count` actions in a row. Even and odd features are summed apart, to halve the wait."""
-    (block, variant), length = steps, count * places
+    block, variant, places, width = layout
+    length = count * width
 
     def add(
         w: np.ndarray, weight: int, features: np.ndarray, feature: int, sums: np.ndarray
     ) -> None:
         for a in range(count):
-            term = packs.load_part(w, weight + a * block, places)
-            total = packs.load_part(sums, a * places, places)
+            term = packs.load_part(w, weight + a * block, width)
+            total = packs.load_part(sums, a * width, width)
             total = packs.fma(term, packs.item(features, feature + a * variant), total)
-            packs.store(sums, a * places, total)
+            packs.store(sums, a * width, total)
 
     def q(w: np.ndarray, weights: int, features: np.ndarray, phi: int, out: np.ndarray) -> None:
         sums = table(2, length)
@@ -135,8 +148,8 @@ def _narrow_q(size: int, places: int, count: int, steps: _Steps) -> Q:
             add(w, weights + j * places, features, phi + j, sums[0])
             add(w, weights + (j + 1) * places, features, phi + j + 1, sums[1])
         for a in range(count):
-            even = packs.load_part(sums, a * places, places)
-            packs.store(out, a * places, even + packs.load_part(sums, length + a * places, places))
+            even = packs.load_part(sums, a * width, width)
+            packs.store(out, a * places, even + packs.load_part(sums, length + a * width, width))
 
     return q
 
@@ -163,13 +176,15 @@ def _update_of_one(pitch: int) -> Update:
     return update
 
 
-def _update_of_many(size: int, places: int) -> Update:
+def _update_of_many(size: int, layout: _Layout) -> Update:
+    places, width = layout.places, layout.width
+
     def update(
         w: np.ndarray, weights: int, features: np.ndarray, phi: int, gains: np.ndarray, step: Any
     ) -> None:
         for j in range(size):
-            direction = packs.load_part(gains, j * places, places) * packs.item(features, phi + j)
-            weight = packs.load_part(w, weights + j * places, places)
+            direction = packs.load_part(gains, j * places, width) * packs.item(features, phi + j)
+            weight = packs.load_part(w, weights + j * places, width)
             packs.store(w, weights + j * places, packs.fma(step, direction, weight))
 
     return update

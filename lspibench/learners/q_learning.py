@@ -81,7 +81,10 @@ def _replay(
     count, places = len(samples), 1 if len(designs) == 1 else vector_width()
     legal = np.empty((count, 0), bool) if samples.next_legal is None else samples.next_legal
     outcomes = samples.actions, samples.rewards, legal
-    run = kernel(make_pass(basis, samples.n_actions, bool(legal.size), places))
+    legs = [
+        (kernel(make_pass(basis, samples.n_actions, bool(legal.size), places, width)), first, end)
+        for width, first, end in _legs([len(design.samples) for design in designs], places)
+    ]
     fits = _blank(designs[0], places)
     for place, design in enumerate(designs):
         fits.gains[: basis.size, place] = gains[place]
@@ -93,7 +96,8 @@ def _replay(
         if not (running := np.flatnonzero(fits.lengths)).size:
             break
         fits.start[:] = 1 / first_step + fits.slowing * done * fits.lengths
-        run(fits, stored, outcomes, discount)
+        for run, first, end in legs:
+            run(fits, stored, outcomes, discount, first, end)
         finite = np.isfinite(fits.weights[:, : basis.size]).all(axis=(0, 1))
         fits.lengths[~finite] = 0
         for place in running[finite[running]]:
@@ -102,6 +106,14 @@ def _replay(
         fit.policy(design, discount, fit.status_at_cap(design, discount) if length else "diverged")
         for fit, design, length in zip(iterates, designs, fits.lengths, strict=False)
     ]
+
+
+def _legs(lengths: Sequence[int], places: int) -> list[tuple[int, int, int]]:
+    """The parts of a pass: how many places each computes, its first sample, and its end."""
+    half = max(places // 2, 1)
+    middle = lengths[half] if half < len(lengths) else 0
+    legs = (places, 0, middle), (half, middle, lengths[0])
+    return [(width, first, end) for width, first, end in legs if first < end]
 
 
 def _blank(design: Design, places: int) -> Fits:
