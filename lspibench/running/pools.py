@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import psutil
 
 from . import machine
-from .worker import Done
+from .worker import Done, Scratch
 
 Task = Callable[[], list[Done]]
 _WORKER_BYTES = 300 * 2**20  # Python, NumPy, SciPy and Numba, before any cell.
@@ -27,14 +27,21 @@ class Pool:
     # For a pool that itself starts a dead worker's task again. A worker calls it with a task's
     # name, and learns how often that has been started before.
     earlier_starts: Callable[[str], int] | None = None
+    # A worker calls it for each task. A new one each time leaves nothing behind on a cluster.
+    scratch: Callable[[], Scratch] = Scratch
 
 
 def local(workers: int) -> AbstractContextManager[Pool]:
     if workers == 1:
-        return nullcontext(Pool(1, lambda tasks: (task() for task in tasks)))
+        scratch = Scratch()
+        return nullcontext(Pool(1, _one_by_one, scratch=lambda: scratch))
     from .processes import processes  # Joblib is slow to import.
 
     return processes(workers)
+
+
+def _one_by_one(tasks: Iterable[Task]) -> Generator[list[Done], None, None]:
+    return (task() for task in tasks)
 
 
 def default_workers(cell_bytes: int) -> int:

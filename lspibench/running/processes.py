@@ -16,7 +16,7 @@ from joblib.externals.loky import BrokenProcessPool, get_reusable_executor
 from joblib.externals.loky.backend import resource_tracker as loky_tracker
 
 from .pools import Pool, Task
-from .worker import Done, follow
+from .worker import Done, follow, scratch_of_process
 
 
 @contextmanager
@@ -25,7 +25,7 @@ def processes(workers: int) -> Iterator[Pool]:
     with joblib.parallel_config("loky", inner_max_num_threads=1):
         try:
             run = partial(in_parallel, options, starting=_signals_held)
-            yield Pool(workers, run, (BrokenProcessPool,))
+            yield Pool(workers, run, (BrokenProcessPool,), scratch=scratch_of_process)
         finally:
             # Idle workers would hold their memory, and their copies of the user's modules.
             get_reusable_executor(reuse=True).shutdown(kill_workers=True)

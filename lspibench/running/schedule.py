@@ -95,7 +95,8 @@ class Schedule:
         cells = [cell for group in groups for cell in group.cells()]
         self._sent.update(cells)
         recipes = {key: self._recipes[key] for key, *_ in cells}
-        task = partial(work, self._suite.header.seed, self._suite.journal, recipes, groups)
+        root, journal = self._suite.header.seed, self._suite.journal
+        task = partial(work, root, journal, self._pool.scratch, recipes, groups)
         if self._pool.earlier_starts is None:
             return task
         starts = partial(self._pool.earlier_starts, uuid.uuid4().hex)
@@ -127,7 +128,8 @@ class Schedule:
     def _groups(self) -> Iterator[Group]:
         """Seed by seed, so that the pace so far foretells the time left; largest size first.
 
-        A curve that gains from it has its sizes together. The others share a size's samples.
+        A curve that gains from it has its sizes together. The others share a size's samples, and a
+        worker takes those of smaller sizes from the ones that it has.
         """
         jobs = {key: job for key, job in self._jobs.items() if job.missing}
         sharing = {key for key, job in jobs.items() if job.study.shares_sizes}

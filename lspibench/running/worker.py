@@ -6,10 +6,11 @@ import signal
 import threading
 import time
 import traceback
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import cache
 from importlib import import_module
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import psutil
 from threadpoolctl import threadpool_limits
@@ -53,8 +54,31 @@ class Done(NamedTuple):
     processor: str = ""
 
 
+class Scratch:
+    """What the cells of a worker's latest seed leave for each other."""
+
+    def __init__(self) -> None:
+        self._seed: tuple[int, int] | None = None
+        self._items: dict[Any, Any] = {}
+
+    def of(self, root: int, seed: int) -> dict[Any, Any]:
+        if self._seed != (root, seed):
+            self._seed, self._items = (root, seed), {}
+        return self._items
+
+
+@cache
+def scratch_of_process() -> Scratch:
+    """For a worker that takes one task at a time, and ends with the run."""
+    return Scratch()
+
+
 def work(
-    root: int, journal: Journal, recipes: Mapping[str, Recipe], groups: Sequence[Group]
+    root: int,
+    journal: Journal,
+    find_scratch: Callable[[], Scratch],
+    recipes: Mapping[str, Recipe],
+    groups: Sequence[Group],
 ) -> list[Done]:
     studies = {
         key: unpack(study, journal) if isinstance(study, Parcel) else study
@@ -62,8 +86,9 @@ def work(
     }
     one_blas_thread()
     done: list[Done] = []
+    scratch = find_scratch()
     for sizes, seed, curves in groups:
-        cells = [Cell(root, size, seed) for size in sizes]
+        cells = [Cell(root, size, seed, scratch.of(root, seed)) for size in sizes]
         for curve in curves:
             done += _run(curve, studies[curve], cells, recipes[curve].owners, journal)
         gc.collect(0)  # The command collects seldom, and a cycle may hold a cell's arrays.

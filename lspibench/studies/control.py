@@ -53,6 +53,17 @@ class Trained(NamedTuple):
     columns: Row
 
 
+class _Drawn(NamedTuple):
+    """A seed's samples from one source, by size. The smaller sets are views of the largest."""
+
+    source: object
+    sets: dict[int, Samples]
+    checksums: dict[int, dict[str, np.ndarray]]
+
+    def holds(self, source: object, size: int, nested: bool) -> bool:
+        return self.source == source and (size in self.sets or (nested and size < max(self.sets)))
+
+
 class Control(Study):
     """A `learner`'s policy, or a given `policy`, scored on a domain."""
 
@@ -113,12 +124,12 @@ class Control(Study):
         return able and self.sampling.is_nested
 
     def run_sizes(self, cells: Sequence[Cell]) -> Iterator[Outcome]:
-        domain, basis = self.build()
-        # An environment may carry something over from one episode to the next.
-        if self.learner is None or not self.shares_sizes or isinstance(domain, Environment):
+        if self.learner is None or not self.shares_sizes:
             return super().run_sizes(cells)
-        largest = self.samples(domain, cells[0])
-        sets = [self.sampling.prefix(largest, cell.size) for cell in cells]
+        domain, basis = self.build()
+        if not self._is_nested(domain):
+            return super().run_sizes(cells)
+        sets = [self.samples(domain, cell) for cell in cells]
         learnt = learners.ON_PREFIXES[self.learner.function](sets, basis, **self.learner.settings)
         return (
             self._outcome(Trained(domain, basis, samples, policy, {}), cell)
@@ -133,9 +144,10 @@ class Control(Study):
             return Outcome(rounds or [row], arrays=artefacts.of_policy(fit.policy, fit.basis))
         if self.sampling.rounds:
             return self._run_rounds(fit, cell)
-        if "checksum" not in cell.scratch:
-            cell.scratch["checksum"] = artefacts.of_samples(fit.samples)
-        arrays = artefacts.of_policy(fit.policy, fit.basis) | cell.scratch["checksum"]
+        checksums = cell.scratch["drawn"].checksums
+        if cell.size not in checksums:
+            checksums[cell.size] = artefacts.of_samples(fit.samples)
+        arrays = artefacts.of_policy(fit.policy, fit.basis) | checksums[cell.size]
         return Outcome([self._row(fit, cell, {})], self._traced(fit, cell), arrays)
 
     def fit(self, cell: Cell) -> Trained:
@@ -176,11 +188,14 @@ class Control(Study):
         return row
 
     def samples(self, domain: Any, cell: Cell) -> Samples:
-        source = self.domain, self.sampling.source
-        if cell.scratch.get("source") != source:  # Only the last set is kept, to bound the memory.
-            cell.scratch.pop("checksum", None)
-            cell.scratch.update(samples=self.sampling.draw(domain, cell), source=source)
-        return cell.scratch["samples"]
+        source, scratch = (self.domain, self.sampling.source), cell.scratch
+        if not scratch or not scratch["drawn"].holds(source, cell.size, self._is_nested(domain)):
+            scratch.clear()  # Only one set is kept, to bound the memory.
+            scratch["drawn"] = _Drawn(source, {cell.size: self.sampling.draw(domain, cell)}, {})
+        sets: dict[int, Samples] = scratch["drawn"].sets
+        if cell.size not in sets:
+            sets[cell.size] = self.sampling.prefix(sets[max(sets)], cell.size)
+        return sets[cell.size]
 
     def build(self) -> tuple[Any, Basis | None]:
         """The domain and the basis, each if there is one."""
@@ -286,6 +301,10 @@ class Control(Study):
         if clashes := sorted(taken & set(fit.columns)):
             raise InputError(f"The learner reports '{clashes[0]}', but that column is taken.")
         return {**row, **progress, **fit.columns}
+
+    def _is_nested(self, domain: Any) -> bool:
+        # An environment may carry something over from one episode to the next.
+        return self.sampling.is_nested and not isinstance(domain, Environment)
 
     def _is_exact(self, domain: Any) -> bool:
         return bool(domain and domain.model) and self._discount is not None and self._discount < 1

@@ -189,6 +189,9 @@ class Prediction(Study):
 
     def _walk(self, cell: Cell) -> Walk:
         """The cell's samples. Curves with the same problem share them, and with them its truth."""
+        if cell.scratch.get("size") != cell.size:  # Only one size is kept, to bound the memory.
+            cell.scratch.clear()
+            cell.scratch["size"] = cell.size
         key = "walk", self.problem, self.same_problem
         if key not in cell.scratch:
             problem = self._make(replace(cell, seed=0) if self.same_problem else cell)

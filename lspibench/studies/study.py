@@ -18,8 +18,8 @@ Row = Mapping[str, float | int | str]
 class Cell:
     """One point of the seeds x sizes grid.
 
-    `scratch` is common to the curves that are computed together at this point, so that they can
-    collect their samples once. A result must not depend on what it holds.
+    `scratch` is common to the cells of a seed that a worker computes one after another, so that
+    they can collect their samples once. A result must not depend on what it holds.
     """
 
     root: int

@@ -9,6 +9,7 @@ from reference import CENTRES
 
 import lspibench as lb
 from lspibench.running import suite as suites
+from lspibench.studies.sources import Sampling
 
 SUITES = sorted((Path(__file__).parents[2] / "suites").glob("*.toml"))
 PENDULUM = {
@@ -44,14 +45,38 @@ def test_a_cell_is_the_python_calls(run):
     assert row["success"] == np.mean(scores.returns == 0)
 
 
+REPLAY = {"use": "q_learning", "discount": 0.95, "passes": 5, "normalise": True}
+
+
+@pytest.mark.parametrize("learner", [REPLAY, PENDULUM["learner"]], ids=["replay", "lspi"])
 @pytest.mark.parametrize("unit", ["episodes", "steps"])
-def test_sizes_computed_together_equal_sizes_computed_alone(run, unit):
-    replay = {"use": "q_learning", "discount": 0.95, "passes": 5, "normalise": True}
-    suite = PENDULUM | {"learner": replay, "sampling": {"unit": unit}}
+def test_sizes_computed_together_equal_sizes_computed_alone(run, unit, learner):
+    suite = PENDULUM | {"learner": learner, "sampling": {"unit": unit}}
     together = run(suite, grid={"seeds": 4, "sizes": [30, 40, 50, 60]}).frame
     alone = run(suite, name="alone", grid={"seeds": 4, "sizes": [40]}).frame
     ours = together[together["size"] == 40].reset_index(drop=True)
     pd.testing.assert_frame_equal(ours, alone, check_exact=True)
+
+
+def test_a_seed_is_sampled_once_for_all_its_sizes_and_series(run, monkeypatch):
+    drawn, draw = [], Sampling.draw
+
+    def counted(sampling, domain, cell):
+        drawn.append((cell.seed, cell.size))
+        return draw(sampling, domain, cell)
+
+    monkeypatch.setattr(Sampling, "draw", counted)
+    run(series={"replay": {"learner": REPLAY}, "lspi": {}})
+    assert [cell for cell in drawn if cell[1] in (30, 60)] == [(0, 60), (1, 60)]
+
+
+def test_series_that_sample_otherwise_keep_their_own_samples(run):
+    short = {"sampling": {"horizon": 3}}
+    both = run(series={"whole": {}, "short": short, "replay": {"learner": REPLAY}}).frame
+    for name, series in (("whole", {}), ("short", short)):
+        alone = run(name=name, series={name: series}).frame
+        ours = both[both["series"] == name].reset_index(drop=True)
+        pd.testing.assert_frame_equal(ours, alone, check_exact=True, check_dtype=False)
 
 
 def vandal(samples, basis):
