@@ -20,6 +20,7 @@ import functools
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from importlib import import_module
 from typing import Any, NamedTuple
 
 from ..plugins.fingerprint import kernel_fingerprint
@@ -54,25 +55,25 @@ class Kernel:
         self._code = ""
 
     def __call__(self, *args: Any) -> Any:
-        from .compiler import run
-
         if (calls := _calls.get()) is not None:
             calls.append((self, args))
         self._code = self._code or kernel_fingerprint(self.__wrapped__)
-        return run(self.__wrapped__, self._code, args)
+        return _compiler().run(self.__wrapped__, self._code, args)
 
     def assembly(self, *args: Any) -> str:
         """The machine code for these arguments, compiled afresh."""
-        from .compiler import assembly
-
-        return assembly(self.__wrapped__, args)
+        return str(_compiler().assembly(self.__wrapped__, args))
 
     def obstacles(self, *args: Any) -> list[Obstacle]:
         """What keeps its lane loops from vectorising, read from code that is compiled afresh."""
-        from .compiler import labelled_code
         from .obstacles import find
 
-        return find(labelled_code(self.__wrapped__, args))
+        return find(_compiler().labelled_code(self.__wrapped__, args))
+
+
+@functools.cache
+def _compiler() -> Any:
+    return import_module(".compiler", __name__)
 
 
 def kernel(function: Callable[..., Any]) -> Kernel:

@@ -28,6 +28,7 @@ from .pipeline import compiled
 _PATIENCE = 15.0  # Seconds of compiling one kernel, after which the user is told.
 # The second is a class of its own from Numba 0.61.
 _REFUSALS = errors.NumbaError, getattr(errors, "UnsupportedBytecodeError", errors.NumbaError)
+_LAYOUT = 0x503  # NumPy's flags for C order, Fortran order, alignment and being writeable.
 _dispatchers: dict[Any, Any] = {}
 
 
@@ -65,9 +66,7 @@ def labelled_code(function: Callable[..., Any], args: tuple[Any, ...]) -> str:
 def _kind(value: Any) -> Any:
     """Tells Numba's types apart, many times faster than `numba.typeof`."""
     if isinstance(value, np.ndarray):
-        flags = value.flags
-        layout = flags.c_contiguous, flags.f_contiguous, flags.writeable, flags.aligned
-        return value.dtype, value.ndim, layout
+        return value.dtype, value.ndim, value.flags.num & _LAYOUT
     return (type(value), *map(_kind, value)) if isinstance(value, tuple) else type(value)
 
 

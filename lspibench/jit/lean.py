@@ -11,7 +11,7 @@ import operator
 from typing import Any
 
 from numba import types
-from numba.core import cgutils, ir, lowering
+from numba.core import cgutils, ir, lowering, registry
 
 from ..plugins.origin import Origin, origin_of
 
@@ -38,6 +38,16 @@ def _is_operator(function: Any) -> bool:
     return isinstance(function, types.Function) and function.typing_key in _OPERATORS
 
 
+_sizes: dict[str, int] = {}
+
+
+def _size_of(kind: Any) -> int:
+    """Bytes of an LLVM type. Numba asks for each variable, and parses a module to find out."""
+    if str(kind) not in _sizes:
+        _sizes[str(kind)] = registry.cpu_target.target_context.get_abi_sizeof(kind)
+    return _sizes[str(kind)]
+
+
 class LeanLower(lowering.Lower):
     """Numba's lowering, with short cuts."""
 
@@ -45,6 +55,7 @@ class LeanLower(lowering.Lower):
 
     def pre_lower(self) -> None:
         super().pre_lower()
+        self.context = self.context.subtarget(get_abi_sizeof=_size_of)
         assignments = (s for block in self.blocks.values() for s in block.find_insts(ir.Assign))
         if not any(map(self.takes_ownership, assignments)):
             self.context = self.context.subtarget(enable_nrt=False, nrt=self.context.nrt)

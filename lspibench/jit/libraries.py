@@ -7,6 +7,8 @@ from numba.core import codegen
 
 from . import passes, scheduling, x86
 
+_WRAPPER = "_ZN7cpython"  # How the symbol of the function that Python calls begins.
+
 
 class _Library(codegen.JITCodeLibrary):
     """Numba optimises each function alone, and again once it is inlined. Only loops need both."""
@@ -37,6 +39,14 @@ class KernelLibrary(_Library):
     """After vectorising, inlines the calls that `branching` has LLVM make, and orders the code."""
 
     _final_module: Any
+
+    def add_ir_module(self, module: Any) -> None:
+        for function in module.functions:
+            # The wrapper only unpacks arguments, which is quick as it stands.
+            if function.name.startswith(_WRAPPER):
+                function.attributes.add("noinline")
+                function.attributes.add("optnone")
+        super().add_ir_module(module)
 
     def _optimize_final_module(self) -> None:
         super()._optimize_final_module()

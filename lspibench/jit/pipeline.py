@@ -8,7 +8,9 @@ from numba.core import (
     compiler,
     compiler_machinery,
     ir,
+    ir_utils,
     registry,
+    ssa,
     typed_passes,
     untyped_passes,
 )
@@ -23,6 +25,7 @@ from .shortcuts import OwnLower
 
 # These passes take a tenth of the time, and serve Python that our own kernels do without.
 _FOR_PLUGINS = (
+    untyped_passes.IRProcessing,
     untyped_passes.WithLifting,
     untyped_passes.InlineClosureLikes,
     untyped_passes.MakeFunctionToJitFunction,
@@ -33,6 +36,7 @@ _FOR_PLUGINS = (
     typed_passes.InlineOverloads,
     typed_passes.NopythonRewrites,
     typed_passes.NoPythonSupportedFeatureValidation,
+    typed_passes.IRLegalization,  # `OwnLower` runs it where it is needed.
 )
 
 
@@ -58,13 +62,43 @@ class _OwnDispatcher(registry.CPUDispatcher):
     """Numba would compile a function again for each constant that it is passed, such as 0."""
 
     def compile(self, signature: tuple[Any, ...]) -> Any:
-        return super().compile(tuple(map(types.unliteral, signature)))
+        args = tuple(map(types.unliteral, signature))
+        if not self.targetoptions["forceinline"]:
+            return super().compile(args)
+        # Numba's own method adds timers, which each enclosing compilation would make slower.
+        if args not in self.overloads:
+            self.add_overload(self._compiler.compile(args, None))
+        return self.overloads[args].entry_point
 
 
 @compiler_machinery.register_pass(mutates_CFG=True, analysis_only=False)
 class _OwnLowering(typed_passes.NativeLowering):
     _name = "lspibench_lowering"
     lowering_class = OwnLower
+
+
+@compiler_machinery.register_pass(mutates_CFG=True, analysis_only=False)
+class _OwnSSA(untyped_passes.ReconstructSSA):
+    """This pass and the next leave out the lifetimes of variables, which only generators need."""
+
+    _name = "lspibench_ssa"
+
+    def run_pass(self, state: Any) -> bool:
+        return _go_on_with(ssa.reconstruct_ssa(state.func_ir), state)
+
+
+@compiler_machinery.register_pass(mutates_CFG=True, analysis_only=False)
+class _OwnStripPhis(typed_passes.PreLowerStripPhis):
+    _name = "lspibench_strip_phis"
+
+    def run_pass(self, state: Any) -> bool:
+        return _go_on_with(self._strip_phi_nodes(state.func_ir), state)
+
+
+def _go_on_with(function: Any, state: Any) -> bool:
+    function._definitions = ir_utils.build_definitions(function.blocks)
+    state.func_ir = function
+    return True
 
 
 @compiler_machinery.register_pass(mutates_CFG=True, analysis_only=False)
@@ -121,8 +155,16 @@ class _Pipeline(compiler.CompilerBase):
             manager.add_pass_after(Rewrites, untyped_passes.InlineClosureLikes)
             swaps[typed_passes.NativeLowering] = _PluginLowering
             swaps[untyped_passes.MakeFunctionToJitFunction] = _InnerFunctions
-        elif not any(map(inspect.iscode, state.func_id.code.co_consts)):  # No inner functions.
+        elif _is_plain(state.func_id.func):
+            swaps[untyped_passes.ReconstructSSA] = _OwnSSA
+            swaps[typed_passes.PreLowerStripPhis] = _OwnStripPhis
             manager.passes = [entry for entry in manager.passes if entry[0] not in _FOR_PLUGINS]
         manager.passes = [(swaps.get(step, step), about) for step, about in manager.passes]
         manager.finalize()
         return [manager]
+
+
+def _is_plain(function: Any) -> bool:
+    """Whether it is no generator, and has no inner functions."""
+    has_inner = any(map(inspect.iscode, function.__code__.co_consts))
+    return not has_inner and not inspect.isgeneratorfunction(function)

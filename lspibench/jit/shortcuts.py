@@ -2,24 +2,65 @@
 
 Numba writes about ninety instructions for a loop over a range, and a hundred for a view of an
 array. Most serve cases that our kernels do without: a step of 0, an end near 2**63, a slice with a
-step. It also compiles `int`, `min` and `max` as functions of their own, once for each signature.
+step. It also compiles `int`, `min` and `max` as functions of their own, once for each signature,
+and tests every call for an error.
 """
 
 import operator
 from typing import Any
 
+from llvmlite import ir
 from numba import types
-from numba.core import cgutils
+from numba.core import callconv, cgutils, ir_utils
+from numba.core import ir as numba_ir
 from numba.extending import intrinsic
 
 from .guards.lowering import CallerLower
 from .lean import items, parts
+from .loops import compiled_for
 
 _ZERO = cgutils.intp_t(0)
+_INFALLIBLE = "lspibench_infallible"  # In the metadata of a function that always returns a value.
 
 
 class OwnLower(CallerLower):
     """Lowers a function of this package."""
+
+    def pre_lower(self) -> None:
+        super().pre_lower()
+        has_deletions = any(any(block.find_insts(numba_ir.Del)) for block in self.blocks.values())
+        # Where a variable dies matters only if references are counted.
+        if self.context.enable_nrt and not has_deletions:
+            ir_utils.check_and_legalize_ir(self.func_ir, self.flags)
+
+    def post_lower(self) -> None:
+        super().post_lower()
+        ends = (block.terminator for block in self.function.blocks)
+        codes = (end.return_value for end in ends if isinstance(end, ir.Ret))
+        self.metadata[_INFALLIBLE] = all(code is callconv.RETCODE_OK for code in codes)
+
+    def lower_binop(self, result: Any, node: Any, function: Any) -> Any:
+        """Numba would type it again for each constant, which matters only to a power."""
+        call, given = self.fndesc.calltypes[node], (node.lhs, node.rhs)
+        if function is operator.pow or not all(isinstance(k, types.Number) for k in call.args):
+            return super().lower_binop(result, node, function)
+        operands = [self._cast_var(*each) for each in zip(given, call.args, strict=True)]
+        value = self.context.get_function(function, call)(self.builder, operands)
+        return self.context.cast(self.builder, value, call.return_type, result)
+
+    def lower_call(self, result: Any, node: Any) -> Any:
+        """A call that cannot fail needs no code to pass an error on."""
+        context, kind, call = self.context, self.typeof(node.func.name), self.fndesc.calltypes[node]
+        callee = compiled_for(kind, call)
+        if not (callee and callee.metadata.get(_INFALLIBLE)):
+            return super().lower_call(result, node)
+        args = self.fold_call_args(kind, call, node.args, node.vararg, node.kws)
+        context.add_linking_libs([callee.library])
+        function = context.declare_function(self.module, callee.fndesc)
+        _, value = context.call_conv.call_function(
+            self.builder, function, call.return_type, call.args, args
+        )
+        return context.cast(self.builder, value, call.return_type, result)
 
     def lower_expr(self, result: Any, node: Any) -> Any:
         if node.op not in ("getiter", "iternext", "pair_first", "pair_second"):

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from numba.core.runtime import _nrt_python, rtsys
 
 import lspibench
 from lspibench.jit import kernel
@@ -72,3 +73,54 @@ def test_int_min_and_max():
     compiled = own_kernel(whole)
     for x in (-2.9, -0.5, 0.0, 2.9, 2.0**53):
         assert compiled(x) == whole(x)
+
+
+def test_arithmetic_on_numbers_of_several_types():
+    def results(n, x):
+        return n // 3 + n % 3, n / 2 - x, (n << 2) ^ 5, 2 * x**2, x % 1.5, n < x, 1 >= n, n == 2.0
+
+    compiled = own_kernel(results)
+    for case in product(ENDS, (-2.25, 0.0, 2.0)):
+        assert compiled(*case) == results(*case), case
+
+
+def test_an_error_passes_through_every_caller():
+    def inner(n):
+        if n < 0:
+            raise ValueError("below zero")
+        return n
+
+    def middle(n):
+        return inner(n) + 1
+
+    def outer(n):
+        return middle(n) + 1
+
+    own_kernel(inner), own_kernel(middle)
+    compiled = own_kernel(outer)
+    assert compiled(3) == 5
+    with pytest.raises(lspibench.InputError, match="below zero"):
+        compiled(-1)
+
+
+def test_arrays_that_a_kernel_makes_are_freed():
+    def make(n):
+        return np.ones(n)
+
+    def total(n):
+        result = 0.0
+        for size in range(n):
+            result += make(size)[1:].sum()
+        return result
+
+    own_kernel(make)
+    compiled = own_kernel(total)
+    assert compiled(1) == 0
+    _nrt_python.memsys_enable_stats()
+    try:
+        before = rtsys.get_allocation_stats()
+        assert compiled(5) == 6
+        after = rtsys.get_allocation_stats()
+    finally:
+        _nrt_python.memsys_disable_stats()
+    assert after.alloc - before.alloc == after.free - before.free >= 5
