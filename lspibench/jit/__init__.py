@@ -7,7 +7,7 @@ This is the only package that imports Numba, and it does so when a kernel is fir
     lane_loops, fission, listing    the loop over lanes, and moving it inside a long loop
     cloning                         copies a kernel's functions, so that they need no decorator
     pipeline, loops, constants      Numba's compiler, changed so that lane loops vectorise
-    scheduling                      the order of vector instructions
+    scheduling, constant_tables     the order of vector instructions, and their constants
     lean, shortcuts, libraries      less work for Numba and LLVM, so that they compile faster
     passes, addresses               what older versions of Numba and LLVM need otherwise
     guards                          makes a plug-in compute what its Python does

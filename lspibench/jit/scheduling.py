@@ -15,6 +15,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from .constant_tables import with_table
 from .listing import NAME, opcode
 
 
@@ -34,7 +35,7 @@ _FOLDED = {"load", "getelementptr", "bitcast", "fneg"}
 _TIMINGS = dict.fromkeys(_FOLDED, _Timing(0, 0)) | {
     "fadd": _Timing(0.6, 3),
     "fsub": _Timing(0.6, 3),
-    "fmul": _Timing(1, 5),
+    "fmul": _Timing(1, 4),
     "fma": _Timing(1, 7),
     "mul": _Timing(6, 8),
     "fdiv": _Timing(0.6, 15, divider=6),
@@ -81,16 +82,19 @@ def scheduled(module: str, fence: str) -> str:
 
     `fence` is an instruction across which LLVM moves no other.
     """
+    tables: list[str] = []
 
     def reorder(run: re.Match[str]) -> str:
         if len(_ARITHMETIC.findall(run[0])) < _LEAST_ARITHMETIC:
             return run[0]
         instructions = _graph(_with_reloads(run[0].splitlines(keepends=True)))
         lines = [instruction.text for instruction in _in_order(instructions)]
+        lines, table = with_table(lines, f"constants{len(tables)}")
+        tables.append(table)
         pieces = ("".join(lines[i : i + _FENCED]) for i in range(0, len(lines), _FENCED))
         return f"  {fence}\n".join(pieces)
 
-    return _RUN.sub(reorder, module)
+    return _RUN.sub(reorder, module) + "".join(tables)
 
 
 def _with_reloads(lines: list[str]) -> list[str]:

@@ -84,3 +84,19 @@ def test_nothing_that_touches_memory_passes_an_effect(effect):
     before, after = text.split(effect)
     assert not re.search(r"%early\S* = load", after)
     assert not re.search(r"%late\S* = load", before)
+
+
+def test_constants_far_apart_and_close_together_keep_their_values():
+    def run(x):
+        a = packs.load_part(x, 0, 4)
+        for _ in range(20):
+            a = packs.fma(a, 0.5, 0.5) * -1.25 + 1e-3
+            a = (3.0 - a) / 3.0 - -0.0
+        packs.store(x, 0, a * 7.0 + 0.5)
+
+    expected, got = np.tile([0.0, -1.5, 1e10, 0.3], (2, 1))
+    run(expected)
+    kernel(run)(got)
+    np.testing.assert_array_equal(got, expected)
+    if llvm.get_host_cpu_features().get("avx2"):
+        assert "constants0" in kernel(run).assembly(got)

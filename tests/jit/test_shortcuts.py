@@ -77,7 +77,7 @@ def test_int_min_and_max():
 
 def test_arithmetic_on_numbers_of_several_types():
     def results(n, x):
-        return n // 3 + n % 3, n / 2 - x, (n << 2) ^ 5, 2 * x**2, x % 1.5, n < x, 1 >= n, n == 2.0
+        return n // 3 + n % 3, n / 2 - x, (n << 2) ^ 5, 2 * x**2, x % 1.5, n < x, n <= 1, n == 2.0
 
     compiled = own_kernel(results)
     for case in product(ENDS, (-2.25, 0.0, 2.0)):
