@@ -72,7 +72,7 @@ class Identity:
     unknown: set[str] = field(default_factory=set)  # Why the digest may miss a change.
     caches: list[Any] = field(default_factory=list)  # Plug-in functions under `functools.cache`.
     native: bool = False  # Whether it reaches compiled code, which opens files unseen.
-    texts: set[str] = field(default_factory=set)  # Those that have a dot, as file names do.
+    texts: set[str] = field(default_factory=set)  # Any of them may name a file.
 
     @property
     def owners(self) -> frozenset[str]:
@@ -180,7 +180,7 @@ class _Walk:
         return described
 
     def _note_text(self, value: object) -> None:
-        if (type(value) is str or isinstance(value, PurePath)) and "." in str(value):
+        if type(value) is str or isinstance(value, PurePath):
             self._found.texts.add(str(value))
 
     def _note_importable(self, home: ModuleType | None, qualified_name: str) -> None:

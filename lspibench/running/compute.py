@@ -84,7 +84,9 @@ def plan(suite: Suite, store: Store, *, recompute: bool = False) -> Plan:
         edition = editions.current(store, name, suite.folder, recompute=recompute)
         made.keys.append(edition.key)
         job = made.jobs.setdefault(edition.key, Job(curve.study, code, edition))
-        job.inputs |= identity.named_inputs(curve.study, code, suite.folder)
+        named = identity.named_inputs(curve.study, code, suite.folder)
+        job.absent += [item for item, value in named.items() if value == ABSENT]
+        job.inputs |= {item: value for item, value in named.items() if value != ABSENT}
         job.inputs |= suite.journal.read_by(code.owners) | curve.inputs | seen.inputs
         job.seeds |= {size: max(curve.seeds, job.seeds.get(size, 0)) for size in curve.sizes}
         job.settled |= store.done(edition.key, curve.sizes, curve.seeds)
@@ -143,6 +145,8 @@ def _keep(task: list[Done], plan: Plan, store: Store) -> None:
             error = f"{file} changed during the run, so this cell would not match the others."
         else:
             cells.append(result)
+            job.inputs |= {item: ABSENT for item in job.absent if item.value() == ABSENT}
+            job.absent.clear()
             inputs += job.edition.add(job.inputs) + job.edition.add(read)
             job.inputs |= read
             continue

@@ -3,11 +3,9 @@
 import hashlib
 import json
 import os
-import re
 import sys
 import traceback
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 from importlib.metadata import version
@@ -19,14 +17,12 @@ from pydantic import BaseModel
 
 from ..plugins.components import Component, as_json
 from ..plugins.fingerprint import Identity, identify
-from ..plugins.inputs import EXTENSIONS, Input
+from ..plugins.inputs import Input
 from ..plugins.origin import NUMERICAL_STACK, Origin, origin_of, package_of
 from ..plugins.watching import Inputs
 from ..studies.study import Study
-from .store import NAME
+from . import native
 
-_DEPTH = 2  # Of the folders in which the files of compiled code are looked for.
-_LIBRARIES = (*EXTENSIONS, ".dll", ".dylib")
 _PLAIN = (type(None), int, float, str, Path)
 _NOT_NUMERICAL = {"cli", "report", "running", "__main__.py"}
 
@@ -46,23 +42,21 @@ def named_inputs(study: Study, found: Identity, folder: Path) -> Inputs:
     """What a curve depends on, whether or not it is seen to be read.
 
     The script that started the run is left out, because it holds the grid. Its functions and
-    constants are in the fingerprint. Compiled code opens files unseen, so a plug-in that reaches
-    some depends on every file that it, or a library of its own, may name.
+    constants are in the fingerprint. Only compiled code is taken to depend on a missing file.
     """
     scripts = {frame.f_code.co_filename for frame, _ in traceback.walk_stack(None)}
     paths = [value for value in _values(study) if isinstance(value, str | Path)]
-    files = [*(found.files - scripts), *paths, *(folder / path for path in paths)]
-    if found.native:
-        places = {Path(), folder, *(Path(file).parent for file in found.files)}
-        files += _files_named(found.texts - scripts, places)
-        libraries = {Path(file) for file in files if str(file).endswith(_LIBRARIES)}
-        files += _files_named(set().union(*map(_texts_in, libraries)), places)
-    items = [
-        *(Input("file", str(file)) for file in files if os.path.isfile(file)),
+    named = [*(found.files - scripts), *paths, *(folder / path for path in paths)]
+    files = [file for file in named if os.path.isfile(file)]
+    items = {
+        *(Input("file", str(file)) for file in files),
         *(Input("package", name) for name in found.packages),
         *(Input("unknown", reason) for reason in found.unknown),
-    ]
-    return {item: item.value() for item in items}
+    }
+    if found.native:
+        places = {Path(), folder, *(Path(file).parent for file in found.files)}
+        items |= native.inputs(found.texts - scripts, list(map(Path, files)), places)
+    return {item: item.value() for item in sorted(items)}
 
 
 def clear_caches(study: Study) -> None:
@@ -94,33 +88,6 @@ def package() -> str:
         if (name := path.relative_to(folder).as_posix()).partition("/")[0] not in _NOT_NUMERICAL
     }
     return _digest([sources, stack()])
-
-
-def _files_named(texts: set[str], places: set[Path]) -> list[Path]:
-    """The paths that `texts` name, and the files with the ending of one, as of f"{n}.xml"."""
-    # Source files count by their code.
-    endings = {os.path.splitext(f"name{text}")[1] for text in texts} - {"", ".", ".py"}
-    named = [place / text for place in places for text in texts]
-    nearby = (file for place in places for file in _files_below(place, _DEPTH)) if endings else ()
-    return named + [file for file in nearby if file.suffix in endings]
-
-
-def _files_below(folder: Path, depth: int) -> Iterator[Path]:
-    """The files of a folder, and of those inside it that are neither hidden nor run directories."""
-    with suppress(OSError):
-        for path in sorted(folder.iterdir()):
-            if not path.is_dir():
-                yield path
-            elif depth and path.name[0] != "." and not (path / NAME).exists():
-                yield from _files_below(path, depth - 1)
-
-
-def _texts_in(library: Path) -> set[str]:
-    """The C strings in a compiled library that could be the names of files."""
-    if not library.is_file():
-        return set()
-    words = re.findall(rb"[\w./-]+\0?", library.read_bytes())
-    return {word[:-1].decode() for word in words if word.endswith(b"\0") and b"." in word}
 
 
 def _digest(value: Any) -> str:

@@ -10,6 +10,7 @@ from functools import partial
 from typing import Any
 
 from ..plugins.fingerprint import Identity
+from ..plugins.inputs import Input
 from ..plugins.watching import Inputs
 from ..studies.study import Study
 from .editions import Edition
@@ -35,6 +36,8 @@ class Job:
     code: Identity
     edition: Edition
     inputs: Inputs = field(default_factory=dict)  # What its code has read so far.
+    # Files that compiled code may look for. One that its first cells write is no input.
+    absent: list[Input] = field(default_factory=list)
     seeds: dict[int, int] = field(default_factory=dict)  # How many, by size.
     settled: set[tuple[int, int]] = field(default_factory=set)
 

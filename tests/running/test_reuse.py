@@ -14,6 +14,7 @@ import lspibench as lb
 HEAD = "import collections, contextlib, dataclasses, enum, functools, os, pathlib, sys\n"
 HEAD += "import numpy as np\n"
 READ = "float(pathlib.Path('level.txt').read_text())"
+C_OPEN = "import ctypes\ndef c_open(name): return ctypes.CDLL(None).open(name.encode(), 0)"
 
 # The top of a plug-in, the value that its model returns, and other files. `@@` is 1, then 2.
 IN_CODE = {
@@ -76,19 +77,46 @@ OUTSIDE = {
     "file that is run": ("import runpy", "runpy.run_path('other.py')['K']", {"other.py": "K = @@"}),
     "file that appears": ("", "int(os.path.exists('flag2'))", {"flag@@": ""}),
     "file that only C opens": (
-        "import ctypes\ndef c_open(name): return ctypes.CDLL(None).open(name.encode(), 0)",
+        C_OPEN,
         "int(os.fdopen(c_open('level.txt')).read())",
         {"level.txt": "@@"},
     ),
     "file that C opens by a computed name": (
-        "import ctypes\ndef c_open(name): return ctypes.CDLL(None).open(name.encode(), 0)",
+        C_OPEN,
         "int(os.fdopen(c_open(f'data/level{len(os.sep)}.dat')).read())",
         {"data/level1.dat": "@@"},
     ),
     "file that only a compiled library names": (
-        "import ctypes\ndef c_open(name): return ctypes.CDLL(None).open(name.encode(), 0)",
+        C_OPEN,
         "int(os.fdopen(c_open(os.extsep.join(['table', 'bin']))).read()) + len('model.so')",
         {"model.so": "\0table.bin\0", "table.bin": "@@"},
+    ),
+    "file that C opens by a name without an ending": (
+        C_OPEN,
+        "int(os.fdopen(c_open('LEVELS')).read())",
+        {"LEVELS": "@@"},
+    ),
+    "file that another names for C": (
+        C_OPEN,
+        "int(os.fdopen(c_open('meshes' + os.sep + os.fdopen(c_open('a.xml')).read()[6:])).read())",
+        {"a.xml": "<mesh wheel.stl", "meshes/wheel.stl": "@@"},
+    ),
+    "file that another names for C, far below": (
+        C_OPEN,
+        "int(os.fdopen(c_open(os.fdopen(c_open('b.ini')).read()[5:])).read())",
+        {"b.ini": "gain=p/q/r/s/gain", "p/q/r/s/gain": "@@"},
+    ),
+    "file in a folder that C is given": (
+        C_OPEN,
+        "int(os.fdopen(c_open(os.path.join('assets', str(len(os.sep))))).read())",
+        {"assets/1": "@@"},
+    ),
+    "file that appears for C": (C_OPEN, "int(c_open('extra2.cfg') < 0)", {"extra@@.cfg": ""}),
+    "variable that only a compiled library names": (
+        "import ctypes\ndef c_getenv(name):\n    f = ctypes.CDLL(None).getenv\n"
+        "    f.restype = ctypes.c_char_p\n    return f(name)",
+        "int(c_getenv(b'LEVEL')) + len('solver.so')",
+        {"solver.so": "\0getenv\0LEVEL\0"},
     ),
     "listing": ("", "len(list(pathlib.Path('data').glob('*')))", {"data/@@": ""}),
     "variable at import": ("K = int(os.environ['LEVEL'])", "K"),
@@ -122,7 +150,7 @@ def edit(bench, monkeypatch):
         bench.write("model = 'mine.py:model'")
         for name, text in {"mine.py": source, **(files or {})}.items():
             path = bench.folder / name.replace("@@", str(level))
-            path.parent.mkdir(exist_ok=True)
+            path.parent.mkdir(parents=True, exist_ok=True)
             path.write_text(text.replace("@@", str(level)))
         monkeypatch.setenv("LEVEL", str(level))
         monkeypatch.setenv(f"LEVEL_{level}", "")
@@ -206,6 +234,15 @@ def test_the_changed_file_is_named_and_undoing_finds_the_old_cells(bench, edit, 
     assert "Computing suite again: level.txt has changed." in capsys.readouterr().err
     (bench.folder / "level.txt").write_text("1")
     assert (bench.run().computed, bench.csv()) == (0, first)
+
+
+def test_compiled_code_depends_neither_on_its_output_nor_on_files_that_nothing_names(bench, edit):
+    writes = "ctypes.CDLL(None).creat('trace.log'.encode(), 0o600) * 0"
+    edit(1, C_OPEN, writes, {"notes.md": "1"})
+    assert bench.run().computed == 6
+    assert (bench.folder / "trace.log").exists()
+    (bench.folder / "notes.md").write_text("2")
+    assert bench.run().computed == 0
 
 
 def test_a_file_that_one_curve_read_for_both_counts_for_both(bench, edit):
