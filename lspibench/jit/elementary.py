@@ -67,9 +67,18 @@ def _turns() -> np.ndarray:
 _TURNS = _turns()
 
 
+def _or_nan(x: float, is_valid: bool) -> float:
+    """`x` if it is valid. Setting every bit makes a NaN, and needs no register for a constant."""
+    return from_bits(to_bits(x) | (0 if is_valid else -1))
+
+
+def _negated_if_odd(x: float, n: int) -> float:
+    return from_bits(to_bits(x) ^ (n << 63))
+
+
 def sincos_near(x: float) -> tuple[float, float]:
     """Sine and cosine of `x` up to 1.4 in magnitude, and NaN beyond. The fastest form."""
-    z = x * x if abs(x) <= _NEAR_LIMIT else math.nan
+    z = _or_nan(x * x, abs(x) <= _NEAR_LIMIT)
     return x * horner(z, _NEAR_SIN), horner(z, _NEAR_COS)
 
 
@@ -78,10 +87,10 @@ def sincos_fast(x: float) -> tuple[float, float]:
     shifted = fma(x, 2 / math.pi, _ROUNDER)
     k, quadrant = shifted - _ROUNDER, to_bits(shifted)
     r = fma(k, -_HALF_PI[1], fma(k, -_HALF_PI[0], x))
-    z = r * r if abs(x) <= _FAST_LIMIT else math.nan
+    z = _or_nan(r * r, abs(x) <= _FAST_LIMIT)
     s, c = fma(r * z, horner(z, _SIN), r), horner(z, _COS)
     s, c = (c, s) if quadrant & 1 else (s, c)
-    return -s if quadrant & 2 else s, -c if (quadrant + 1) & 2 else c
+    return _negated_if_odd(s, quadrant >> 1), _negated_if_odd(c, (quadrant + 1) >> 1)
 
 
 def _reduced(x: float) -> float:

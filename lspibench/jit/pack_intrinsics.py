@@ -96,6 +96,11 @@ def _select_less(builder: Any, a: Any, b: Any, x: Any, y: Any) -> Any:
     return builder.select(compare("<", a, b), x, y)
 
 
+def _either(builder: Any, a: Any, b: Any) -> Any:
+    bits = ir.VectorType(ir.IntType(64), a.type.count)
+    return builder.bitcast(builder.or_(builder.bitcast(a, bits), builder.bitcast(b, bits)), a.type)
+
+
 def _bit_length(builder: Any, a: Any) -> Any:
     """The exponent of the number as a 32-bit float. AVX2 cannot count leading zeros."""
     singles = builder.sitofp(a, ir.VectorType(ir.FloatType(), packs.WIDTH))
@@ -223,6 +228,7 @@ INTRINSICS: dict[Any, Any] = {
         {FLOATS: _llvm("fabs"), WHOLE: lambda builder, a: _llvm("smax")(builder, a, builder.neg(a))}
     ),
     packs.select_less: _operation({FLOATS: _select_less, WHOLE: _select_less}),
+    packs.either: _operation({FLOATS: _either}),
     packs.total: _operation({FLOATS: _reduction(ir.IRBuilder.fadd)}, types.float64),
     packs.largest: _operation(
         {FLOATS: _reduction(lambda builder, a, b: _select_less(builder, b, a, a, b))}, types.float64

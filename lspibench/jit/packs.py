@@ -79,6 +79,11 @@ def minimum(a: Pack, b: Pack) -> Pack:
     return select_less(a, b, a, b)
 
 
+def either(a: Pack, b: Pack) -> Pack:
+    """The bits that are set in either. It joins flags sooner than a sum would."""
+    return (a.view(np.int64) | b.view(np.int64)).view(np.float64)
+
+
 def total(a: Pack) -> float:
     """The sum, always taken in the same order: half against half."""
     while len(a) > 1:

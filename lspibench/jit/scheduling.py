@@ -32,11 +32,13 @@ class _Timing(NamedTuple):
 
 # These become part of the instruction that uses them, so they go right before it.
 _FOLDED = {"load", "getelementptr", "bitcast", "fneg"}
+# So do the parts of a comparison, whose result would only hold a register while it waited.
+_LATE = _FOLDED | {"icmp", "fcmp", "fabs"}
 _TIMINGS = dict.fromkeys(_FOLDED, _Timing(0, 0)) | {
     "fadd": _Timing(0.6, 3),
     "fsub": _Timing(0.6, 3),
-    "fmul": _Timing(1, 4),
-    "fma": _Timing(1, 7),
+    "fmul": _Timing(1, 3),
+    "fma": _Timing(1, 4),
     "mul": _Timing(6, 8),
     "fdiv": _Timing(0.6, 15, divider=6),
     "sqrt": _Timing(0.6, 20, divider=8),
@@ -154,7 +156,7 @@ def _graph(lines: list[str]) -> list[_Instruction]:
 def _in_order(instructions: list[_Instruction]) -> list[_Instruction]:
     places: dict[_Instruction, float] = {each: n for n, each in enumerate(_issued(instructions))}
     for each in reversed(instructions):
-        if each.kind in _FOLDED:
+        if each.kind in _LATE:
             places[each] = min((places[user] for user in each.users), default=math.inf)
     return sorted(instructions, key=lambda each: (places[each], each.index))
 

@@ -11,7 +11,7 @@ from ..core.basis import Basis
 from ..core.domain import Domain
 from ..core.policy import Policy
 from ..jit import Kernel, kernel, packs
-from ..jit.primitives import BLOCK, each_lane, from_bits, store, table, to_bits
+from ..jit.primitives import BLOCK, each_lane, fma, from_bits, store, table, to_bits
 from ..kernels.choice import Choose, make_greedy
 from ..kernels.features import FeatureMap
 from ..kernels.lanes import LANES, PITCH
@@ -23,7 +23,7 @@ from .plan import EpisodePlan, Totals, for_kernels
 # Rows of the table of lanes. The state is followed by what the domain tracks, and then by the
 # state before the last step, if that is kept.
 STEPS, RETURN, DISCOUNTED, FATE, OWNER, KEY, ACTION, CHECK, STATE = range(9)
-RUNNING, TERMINATED, FAULTY = 0.0, 1.0, 2.0
+RUNNING, TERMINATED, FAULTY = 0.0, 1.0, math.nan
 _NEGLIGIBLE = 1e-280  # A weight of a reward that went on shrinking would be subnormal, and slow.
 # The audit sees a lane at steps 1, 2, 4 and so on, one at the horizon, and a few as they end.
 _TIMED, _ENDED = 36, 4
@@ -89,8 +89,8 @@ def make_rollouts(domain: Domain, choose: Choose, variant: Variant) -> Callable[
         action = min(max(to_bits(z[ACTION, i]), 0), n_actions - 1)
         u = noise(np.uint64(to_bits(z[KEY, i])), t + 1, 0)
         reward, terminated, check = step(z[BEFORE:, i], action, u, z[STATE:, i])
-        sound = abs(z[CHECK, i] + check) < math.inf
-        z[FATE, i] = (TERMINATED if terminated else RUNNING) if sound else FAULTY
+        # Zero times a check that is not finite makes it FAULTY.
+        z[FATE, i] = fma(0.0, z[CHECK, i] + check, TERMINATED if terminated else RUNNING)
         z[RETURN, i] += reward
         if discounting:
             z[DISCOUNTED, i] += weight * reward
@@ -134,7 +134,7 @@ def make_rollouts(domain: Domain, choose: Choose, variant: Variant) -> Callable[
     def some_finished(z: np.ndarray, live: int) -> bool:
         fates = packs.load_part(z, FATE * pitch, block)
         for i in range(block, live, block):
-            fates += packs.load_part(z, FATE * pitch + i, block)
+            fates = packs.either(fates, packs.load_part(z, FATE * pitch + i, block))
         return packs.total(fates) != RUNNING
 
     def rollouts(
@@ -188,7 +188,7 @@ def roll_out(domain: Domain, plan: EpisodePlan, watched: bool = False) -> Totals
         keys, starts = plan.keys[part], firsts[part]
         out = np.empty((height, len(keys)))
         rollouts(settings, keys, starts, out, seen)
-        faulty = out[FATE] == FAULTY
+        faulty = np.isnan(out[FATE])
         if faulty.any() and not watched:
             return roll_out(domain, plan, watched=True)
         if faulty.any():

@@ -21,6 +21,17 @@ def test_packs_compute_what_numpy_does():
         assert out.ctypes.data % 64 == 0
 
 
+def joined(flags, out):
+    packs.store(out, 0, packs.either(packs.load(flags, 0), packs.load(flags, 8)))
+
+
+def test_either_keeps_the_flags_of_both():
+    flags = np.array([[0, 1, 0, 1, np.nan, 0, 1, np.nan], [0, 0, 1, 1, 0, np.nan, np.nan, np.nan]])
+    for run in (joined, kernel(joined)):
+        run(flags, out := packs.zeros(8))
+        np.testing.assert_array_equal(out, [0, 1, 1, 1, *[np.nan] * 4])
+
+
 def bitwise(n, out):
     a, b = packs.load(n, 0), packs.load(n, 8)
     mixed = ((a & ~b) | (a >> 3 ^ 1 << (b & 7))) + 2 * packs.abs(-packs.maximum(a - b, -5))
