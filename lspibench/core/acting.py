@@ -109,9 +109,8 @@ class _Greedy(Compiled):
         self.n_actions, self.w, masked = policy.n_actions, policy.contrasts(), legal is not None
         tried = choice.some_actions(len(states), self.n_actions, legal)
         self.features = FeatureMap(policy.basis, states, tried, form)
-        self.form = self.features.form
-        self.choose = choice.make_greedy(self.features, self.n_actions, masked)
         self._choices = choice.greedy_choices(self.features, self.n_actions, masked)
+        self.form, self.choose = self.features.form, self._choices.choose
 
     def choices(self, states: np.ndarray, legal: np.ndarray | None) -> np.ndarray:
         return self._choices(states, self.w, legal)

@@ -171,7 +171,8 @@ class Choices:
     def __init__(
         self, choose: Choose, dimension: int, n_flags: int, explain: Callable[..., None]
     ) -> None:
-        self._kernel, self._explain = kernel(_make_choices(choose, dimension, n_flags)), explain
+        self.choose, self._explain = choose, explain
+        self._kernel = kernel(_make_choices(choose, dimension, n_flags))
 
     def __call__(
         self, states: np.ndarray, w: np.ndarray, legal: np.ndarray | None, rows: Any = None
