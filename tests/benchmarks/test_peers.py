@@ -52,7 +52,13 @@ def test_gymnasium(versus, record, cartpole):
     record("Speed of CartPole rollouts over Gymnasium's vector environment", them / us)
 
 
-def test_gymnax(versus, record, cartpole):
+@pytest.fixture(params=["single", "double"])
+def precision(request):
+    with pytest.importorskip("jax").enable_x64(request.param == "double"):
+        yield request.param
+
+
+def test_gymnax(versus, record, cartpole, precision):
     gymnax, jax = pytest.importorskip("gymnax"), pytest.importorskip("jax")
     ours, starts, poor, good = cartpole
     env, settings = gymnax.make("CartPole-v1")
@@ -75,10 +81,10 @@ def test_gymnax(versus, record, cartpole):
 
     forms = [compiled(unroll) for unroll in (1, 2, 4)]
     for form in forms:
-        assert np.mean(form(poor) == ours(poor)) > 0.99  # It computes in single precision.
+        assert np.mean(form(poor) == ours(poor)) > 0.99  # Rounding may end a few apart.
         np.testing.assert_array_equal(form(good), ours(good))
     us, *them = versus(lambda: ours(good), *(lambda form=form: form(good) for form in forms))
-    record("Speed of CartPole rollouts over gymnax", min(them) / us)
+    record(f"Speed of CartPole rollouts over gymnax, in {precision} precision", min(them) / us)
 
 
 def test_mushroom(versus, record):
