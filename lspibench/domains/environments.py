@@ -66,7 +66,7 @@ def gymnasium(id: str | Callable[..., Any], options: dict[str, Any] | None = Non
     return Environment(
         make,
         flatten,
-        range(int(actions.start), int(actions.start + actions.n)),
+        range(int(actions.start), int(actions.start) + int(actions.n)),
         "action_mask" in info,
         Form(whole=True) if all(part.dtype.kind in "biu" for part in parts) else None,
         [tuple(flatten(first).tolist())],
@@ -128,9 +128,11 @@ def _bounds(space: Any) -> np.ndarray:
     """A (low, high) for each number of an observation that has no parts."""
     from gymnasium import spaces
 
+    low: Any
+    high: Any
     match space:
         case spaces.Discrete():
-            low, high = space.start, space.start + space.n - 1
+            low, high = int(space.start), int(space.start) + int(space.n) - 1
         case spaces.MultiDiscrete():
             low, high = space.start, space.start + space.nvec - 1
         case spaces.MultiBinary():
