@@ -30,8 +30,8 @@ def run(codegen: Any, module: Any, *names: str) -> None:
 def simplify(codegen: Any, module: Any, functions: list[Any], level: int) -> None:
     """Optimise these functions of a module. It unrolls short loops, but does not vectorise."""
     if IS_LEGACY:  # Only its passes for a whole module unroll.
+        # It is not told of the processor, for which it might unroll long loops too.
         manager = llvm.create_module_pass_manager()
-        codegen._tm.add_analysis_passes(manager)
         options = {"opt": level, "loop_vectorize": False, "slp_vectorize": False}
         with codegen._pass_manager_builder(**options) as builder:
             builder.disable_unroll_loops = level < 3  # A loop with a hint is always unrolled.

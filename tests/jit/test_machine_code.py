@@ -158,6 +158,25 @@ def test_avx512_is_used_in_full_and_without_gathers():
     assert "gather" not in code
 
 
+FOR_ZEN = """
+import lspibench as lb
+def step(state, action, u):
+    x = state[0]
+    for _ in range(100):
+        x += 0.01 * (action - x)
+    return (x,), -x, False
+print(lb.vectorisation(lb.Domain(lambda u: (u[0],), step, n_actions=2, draws=1)))
+"""
+
+
+def test_a_long_loop_vectorises_where_llvm_likes_to_unroll(tmp_path):
+    """For Zen 3, LLVM 14 would unroll these turns before the step could be split at them."""
+    (tmp_path / "mine.py").write_text(FOR_ZEN)
+    environment = os.environ | {"NUMBA_CPU_NAME": "znver3"}
+    said = subprocess.check_output([sys.executable, tmp_path / "mine.py"], env=environment)
+    assert b"are vectorised" in said
+
+
 def test_only_a_function_that_owns_an_array_counts_references():
     def borrower(x):
         z = table(2, 2)[1]
