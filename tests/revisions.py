@@ -20,6 +20,9 @@ import psutil
 
 PROJECT = Path(__file__).parents[1]
 RELEASE = "195aac4"  # The release that docs/speed.md compares with.
+# Left to itself, glibc keeps freed memory or returns it according to all that the process has done
+# before. On the side that had to fetch its pages again, sampling would take 1.6 times as long.
+KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**30)}
 
 
 def checkout(revision, project=PROJECT):
@@ -69,7 +72,7 @@ class Code:
         if self._server is None:
             command = [self._python, "-P", __file__, str(self._slowdown)]
             pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-            server = subprocess.Popen(command, env=self._environment, **pipes)
+            server = subprocess.Popen(command, env=self._environment | KEEP_MEMORY, **pipes)
             self._server = self._stack.enter_context(server)
         print(json.dumps(request), file=self._server.stdin, flush=True)
 
