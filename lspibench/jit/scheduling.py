@@ -32,7 +32,7 @@ class _Timing(NamedTuple):
 
 # These become part of the instruction that uses them, so they go right before it.
 _FOLDED = {"load", "getelementptr", "bitcast", "fneg"}
-# So do the parts of a comparison, whose result would only hold a register while it waited.
+# A comparison also goes right before its use. Any earlier, its result would only hold a register.
 _LATE = _FOLDED | {"icmp", "fcmp", "fabs"}
 _TIMINGS = dict.fromkeys(_FOLDED, _Timing(0, 0)) | {
     "fadd": _Timing(0.6, 3),

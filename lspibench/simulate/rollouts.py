@@ -23,7 +23,7 @@ from .plan import EpisodePlan, Totals, for_kernels
 # Rows of the table of lanes. The state is followed by what the domain tracks, and then by the
 # state before the last step, if that is kept.
 STEPS, RETURN, DISCOUNTED, FATE, OWNER, KEY, ACTION, CHECK, STATE = range(9)
-RUNNING, TERMINATED, FAULTY = 0.0, 1.0, math.nan
+RUNNING, TERMINATED, FAULTY = 0.0, 1.0, math.nan  # FAULTY equals nothing: test it by `isnan`.
 _NEGLIGIBLE = 1e-280  # A weight of a reward that went on shrinking would be subnormal, and slow.
 # The audit sees a lane at steps 1, 2, 4 and so on, one at the horizon, and a few as they end.
 _TIMED, _ENDED = 36, 4
