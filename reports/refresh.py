@@ -54,9 +54,10 @@ def reworded(stored: dict[str, Any], suite: Suite) -> dict[str, Any]:
     same_cells = asked.keys() == found.keys() and all(found[key] <= asked[key] for key in found)
     if not (same_header and same_cells):
         sys.exit(f"The results of {suite.name} are not of today's suite. Run it again.")
-    own = {(c.series, json.dumps(c.sweep)): record.bounds(c) for c in suite.curves}
-    curves = [c | {"bounds": own[c["series"], json.dumps(c["sweep"])]} for c in stored["curves"]]
-    return stored | {"suite": header, "metrics": record.meanings(suite), "curves": curves}
+    shared = record.meanings(suite)
+    own = {(c.series, json.dumps(c.sweep)): record.own_meanings(c, shared) for c in suite.curves}
+    curves = [c | own[c["series"], json.dumps(c["sweep"])] for c in stored["curves"]]
+    return stored | {"suite": header, "metrics": shared, "curves": curves}
 
 
 def _cells(curves: Iterable[tuple]) -> dict[str, set[str]]:

@@ -15,16 +15,31 @@ METRICS = {
 
 
 def write_run(
-    directory, rows, *, tables=None, swept=(), row_keys=(), missing=0, bounds=None, **suite
+    directory,
+    rows,
+    *,
+    tables=None,
+    swept=(),
+    row_keys=(),
+    missing=0,
+    failed=(),
+    bounds=None,
+    curve=None,
+    **suite,
 ):
-    """A run directory that holds `rows`, with `suite` as its title, report, claims and so on."""
-    frame = pd.DataFrame(rows)
+    """A run directory that holds `rows`, with `suite` as its title, report, claims and so on.
+
+    `failed` has the rows of cells that were planned and have no result. `curve` gives further keys
+    of a curve's record, from its series and its swept values.
+    """
+    frame, planned = pd.DataFrame(rows), pd.DataFrame([*rows, *failed])
     curves = []
-    for (series, *point), part in frame.groupby(["series", *swept], dropna=False, sort=False):
+    for (series, *point), part in planned.groupby(["series", *swept], dropna=False, sort=False):
         sweep = {path: value for path, value in zip(swept, point, strict=True) if value == value}
         seeds, sizes = int(part["seed"].max()) + 1, sorted(set(part["size"]))
         curves.append({"series": series, "sweep": sweep, "seeds": seeds, "sizes": sizes})
         curves[-1]["bounds"] = (bounds or {}).get(series, {})
+        curves[-1] |= curve(series, *point) if curve else {}
     done = len(frame.drop_duplicates(["series", *swept, "size", "seed"]))
     record = {
         "format": 1,
@@ -36,7 +51,7 @@ def write_run(
         "keys": [*swept, *row_keys],
         "metrics": METRICS,
         "tables": list(tables or {}),
-        "cells": {"expected": done + missing, "done": done},
+        "cells": {"expected": done + missing + len(failed), "done": done},
     }
     (directory / "tables").mkdir(parents=True, exist_ok=True)
     (directory / "run.json").write_text(json.dumps(record, default=lambda value: value.item()))

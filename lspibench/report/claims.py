@@ -1,14 +1,17 @@
 """Verdicts: where a measurement's interval lies against the range that a statement allows."""
 
+import json
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from math import inf, isnan
 from typing import NamedTuple
+
+import pandas as pd
 
 from . import text
 from .blocks import Entry
 from .measures import STATISTICS, Measures
-from .selecting import NoData, describe, select, within
+from .selecting import NoData, describe, select, split, within
 from .spec import Finding, Selection, Statistic
 from .statistics import WITHOUT_INTERVAL, Scores, Summary
 
@@ -46,7 +49,7 @@ def judge(measures: Measures, finding: Finding) -> Judgement:
         groups = measures.scores(finding, finding.metric, finding.each)
     except NoData as reason:
         return Judgement(NOT_RUN, Entry(""), f"Not measured: {str(reason).rstrip('.')}.")
-    key = min(groups, key=lambda key: _favour(finding, groups[key].estimate(finding.statistic)))
+    key = _least_favourable(finding, groups)
     scores = groups[key]
     estimate, entry = scores.estimate(finding.statistic), text.entry(scores, finding.statistic)
     if finding.exact:
@@ -64,9 +67,11 @@ def judge(measures: Measures, finding: Finding) -> Judgement:
         basis.append("Without a bound on it, seeds that agree cannot rule out a rare other value.")
     if undefined := len(scores.seeds) - estimate.seeds:
         basis.append(f"It is undefined for {text.count(undefined, 'other seed')}.")
-    return Judgement(
-        verdict(finding, estimate), entry, " ".join(quantity), " ".join(filter(None, basis))
-    )
+    found = verdict(finding, estimate)
+    if doubt := _doubt(measures, finding, found, key, groups):
+        found = UNCLEAR
+        quantity.append(doubt)
+    return Judgement(found, entry, " ".join(quantity), " ".join(filter(None, basis)))
 
 
 def verdict(finding: Finding, estimate: Summary) -> str:
@@ -92,6 +97,50 @@ def tally(judgements: Sequence[Judgement]) -> str:
     order = (HOLDS, FAILS, UNCLEAR, NOT_RUN)
     parts = ", ".join(f"{counts[verdict]} {verdict}" for verdict in order if counts[verdict])
     return f"{text.count(len(judgements), 'claim')}: {parts}." if judgements else ""
+
+
+def _doubt(
+    measures: Measures, finding: Finding, found: str, key: tuple, groups: Collection[tuple]
+) -> str:
+    """Why the rows that were measured do not settle the statement, or nothing if they do.
+
+    `found` is the verdict of the group `key`, which is the least favourable of `groups`.
+    """
+    if found == FAILS:  # One group refutes a statement about all, if that group is complete.
+        values = {c: v for c, v in zip(finding.each, key, strict=True) if not pd.isna(v)}
+        finding = finding.model_copy(update={"where": finding.where | values})
+    if measures.missing(finding):
+        return "Some cells that it covers have no result, so the others cannot settle it."
+    if found != HOLDS or not finding.limited:
+        return ""
+    for own, _ in split(measures.rows(finding, finding.each), finding.each):
+        if own not in groups:
+            return f"There is nothing to compare {measures.name(finding.each, own)} with."
+    return "" if finding.pool else _hidden_exception(measures, finding)
+
+
+def _hidden_exception(measures: Measures, finding: Finding) -> str:
+    """A value that refutes the statement, in a column that it averages over but does not name."""
+    named = {*finding.where, *(finding.versus or {})}
+    unnamed = [column for column in measures.spans(finding, finding.each) if column not in named]
+    if not unnamed:
+        return ""
+    by = [*finding.each, *unnamed]
+    try:
+        parts = measures.scores(finding, finding.metric, by)
+    except NoData:  # Only the baseline has these columns, so the two sides cannot be split alike.
+        return ""
+    key = _least_favourable(finding, parts)
+    if verdict(finding, parts[key].estimate(finding.statistic)) != FAILS:
+        return ""
+    return (
+        f"It holds on average, but not for {measures.name(by, key)}. Say which is meant, with "
+        f'each = {json.dumps(by)} or with pool = "mean".'
+    )
+
+
+def _least_favourable(finding: Finding, groups: Mapping[tuple, Scores]) -> tuple:
+    return min(groups, key=lambda key: _favour(finding, groups[key].estimate(finding.statistic)))
 
 
 def _favour(finding: Finding, estimate: Summary) -> tuple[int, float]:
@@ -146,6 +195,6 @@ def _require_listed(measures: Measures, finding: Finding) -> None:
     for where in (finding.where, finding.versus or {}):
         for column, wanted in where.items():
             if isinstance(wanted, list):
-                rows = measures.rows(Selection(table=finding.table, where=where))
+                rows = measures.rows(Selection(table=finding.table, where=where, pool="mean"))
                 for value in wanted:
                     select(rows, {column: value})

@@ -6,6 +6,7 @@ most extreme one of every flip (Westfall and Young's max-T). That bounds the cha
 alarm, however many comparisons there are and however the sizes of one curve are correlated.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -17,11 +18,11 @@ import pandas as pd
 from ..common.arguments import checked
 from ..common.errors import InputError
 from ..core.metrics import Metric
+from ..run_directory import FAILED, RunRecord, read_run
 from . import text
 from .blocks import Entry, Sheet
 from .findings import shortfall
-from .measures import FAILED, Measures, pair_up
-from .results import RunRecord, read_run
+from .measures import Measures, opposed, pair_up, per_seed
 from .selecting import NoData, groups
 from .spec import Interval, Selection
 from .statistics import Scores, difference, estimate
@@ -94,15 +95,17 @@ def compare(old: str | Path, new: str | Path, *, common: bool = False) -> Compar
         A series, size or metric that only `old` has does not keep `new` from passing.
     """
     before, after = Measures(read_run(old)), Measures(read_run(new))
-    known = {name: run.metric(name) for run in (before, after) for name in run.record.metrics}
     headline = dict.fromkeys([*after.headline, *before.headline])
-    metrics = {name: known[name] for name in headline if name in known and known[name].better}
+    olds, news = _directed(_scores(before, headline), _scores(after, headline))
+    metrics = dict.fromkeys(key[2] for key in (*news, *olds) if key[2] != DIVERGED)
     differing, rows = _differing_rows(before, after)
-    if not metrics and (differing or not rows):
+    finished = not (before.record.missing or after.record.missing)
+    if finished and not metrics and (differing or not rows):
         raise InputError(f"{new}: no headline metric has a better direction to judge it by.")
-    olds, news = _scores(before, metrics), _scores(after, metrics)
-    pairs = _paired(olds, news, metrics)
-    if metrics and not pairs:
+    # A curve whose metric has changed its direction is on another task, so it is not compared.
+    turned = [key for key in news if key in olds and opposed([news[key].metric, olds[key].metric])]
+    pairs = _paired(olds, {key: scores for key, scores in news.items() if key not in turned})
+    if finished and metrics and not pairs and not turned:
         raise InputError(
             f"{old} and {new} have no series, size and seed in common for {', '.join(metrics)}."
         )
@@ -113,8 +116,10 @@ def compare(old: str | Path, new: str | Path, *, common: bool = False) -> Compar
     doubts = [
         f"{directory}: {shortfall(run.record)}"
         for directory, run in ((old, before), (new, after))
-        if run.record.missing
+        if shortfall(run.record)
     ]
+    if turned:
+        doubts.append(f"The runs disagree on whether more is better for {_listed(turned)}.")
     if unclear := sum(pair.outcome == "unclear" for pair in pairs):
         doubts.append(
             f"Too few seeds to tell a change for the worse from chance in "
@@ -186,48 +191,68 @@ def _is_beyond_the_test(pair: _Pair) -> bool:
     return first_divergence or bool((pair.gains < 0).all())
 
 
-def _scores(measures: Measures, metrics: dict[str, Metric]) -> dict[_Key, Scores]:
-    """Each seed's score, and the share of its rows that diverged or have no finite score."""
-    by, frame = [*measures.curve_keys, measures.size], measures.frame
+def _scores(measures: Measures, metrics: Iterable[str]) -> dict[_Key, Scores]:
+    """Each seed's score on each metric, and whether its fit broke down.
+
+    A growing batch counts by its last round. Other rows of one cell, such as those of several
+    methods, are kept apart, so that a gain in one cannot hide a loss in another.
+    """
+    apart = [key for key in measures.keys if key not in (measures.size, *measures.rounds)]
+    by = [*(key for key in apart if key in measures.frame), measures.size]
+    if measures.frame.empty:
+        return {}
+    frame = measures.rows(Selection())
+    rows, seeds = groups(frame, by), frame["seed"].to_numpy()
+    broken = np.zeros(len(frame), bool)
+    if "status" in frame:
+        broken |= frame["status"].isin(FAILED).to_numpy()
     tables = {}
-    broken = frame["status"].isin(FAILED) if "status" in frame else pd.Series(False, frame.index)
     for name in metrics:
         try:
             tables[name] = measures.scores(Selection(), name, by)
         except NoData:
             continue
-        broken |= ~np.isfinite(frame[name])
+        lost = ~np.isfinite(frame[name].to_numpy(float))
+        for key, cell in tables[name].items():
+            if cell.metric.better:
+                broken[rows[key]] |= lost[rows[key]]
     if tables:
-        tables[DIVERGED] = {}
-        for key, rows in groups(frame, by).items():
-            shares = broken.iloc[rows].groupby(frame["seed"].iloc[rows]).mean()
-            metric = Metric(DIVERGED, (0, 1), "lower")
-            tables[DIVERGED][key] = Scores(metric, shares.index.to_numpy(), shares.to_numpy())
+        share = Metric(DIVERGED, (0, 1), "lower")
+        tables[DIVERGED] = {
+            key: Scores(share, *per_seed(seeds[at], broken[at].astype(float), "mean"))
+            for key, at in rows.items()
+        }
     scores = {}
     for name, table in tables.items():
         for (series, *point, size), cell in table.items():
-            swept = zip(measures.record.swept, map(text.key, point), strict=True)
-            curve = ", ".join([series, *sorted(f"{path} = {v}" for path, v in swept if v)])
+            settings = zip(by[1:-1], map(text.key, point), strict=True)
+            curve = ", ".join([series, *sorted(f"{path} = {v}" for path, v in settings if v)])
             scores[curve, text.key(size), name] = cell
     return scores
 
 
-def _paired(
-    olds: dict[_Key, Scores], news: dict[_Key, Scores], metrics: dict[str, Metric]
-) -> list[_Pair]:
+def _directed(*runs: dict[_Key, Scores]) -> list[dict[_Key, Scores]]:
+    """The scores of each run for which some run says whether higher or lower is better."""
+    directed = {key for run in runs for key, scores in run.items() if scores.metric.better}
+    return [{key: scores for key, scores in run.items() if key in directed} for run in runs]
+
+
+def _paired(olds: dict[_Key, Scores], news: dict[_Key, Scores]) -> list[_Pair]:
     pairs = []
     for key in news:
         if key in olds:
             metric, seeds, new, old, interval = pair_up(news[key], olds[key])
             if old is not None and len(seeds):
-                metric = metric._replace(better=metrics.get(key[2], metric).better)
                 pairs.append(_Pair(key, metric, seeds, old, new, interval))
     return pairs
 
 
 def _only_in(scores: dict[_Key, Scores], others: dict[_Key, Scores]) -> str:
     """The first few results that `others` lacks, in words."""
-    keys = [key for key in scores if key not in others and key[2] != DIVERGED]
+    return _listed([key for key in scores if key not in others and key[2] != DIVERGED])
+
+
+def _listed(keys: list[_Key]) -> str:
     named = [f"{metric} of {curve} at {size}" for curve, size, metric in keys[:3]]
     return "; ".join(named) + (f"; and {len(keys) - 3:,} more" if len(keys) > 3 else "")
 

@@ -1,14 +1,15 @@
 """What a report says, in order: the answer, the evidence, and how to get it again."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
+from typing import Any
 
+from ..run_directory import FAILED, RunRecord
 from . import figures, tables, text, tuning
 from .blocks import Block, Entry, Page, Paragraph, Section, Sheet
 from .findings import Findings, cautions
-from .measures import FAILED, Measures
-from .results import RunRecord
-from .selecting import NoData, groups
+from .measures import Measures
+from .selecting import NoData
 from .spec import Figure
 
 MOST_FAILURES = 20
@@ -92,31 +93,34 @@ def _tuning(measures: Measures, first_figure: int) -> list[Block]:
 
 
 def _missing(measures: Measures) -> Iterator[Block]:
-    record, frame = measures.record, measures.frame
-    if not record.missing:
-        return
-    cells = groups(frame, [*measures.curve_keys, measures.size]) if len(frame) else {}
-    done = {key: len(set(frame["seed"].to_numpy()[rows])) for key, rows in cells.items()}
-    rows = []
-    for curve in record.curves:
-        key = measures.key_of(curve)
-        for size in curve.sizes:
-            if (found := done.get((*key, size), 0)) < curve.seeds:
-                name = measures.name(measures.curve_keys, key)
-                rows.append([Entry(name), Entry(str(size)), Entry(f"{found} of {curve.seeds}")])
-    header = ["Series", measures.label(measures.size), "Seeds done"]
-    caption = "Run the same command again to compute the rest."
-    yield Sheet("Missing cells", caption, header, rows, keys=2, folded=len(rows) > tables.LONG)
+    record = measures.record
+    if record.missing:
+        rows = [
+            [
+                Entry(measures.name(measures.curve_keys, key)),
+                Entry(str(size)),
+                Entry(f"{seeds - missing} of {seeds}"),
+            ]
+            for *key, size, seeds, missing in measures.progress.itertuples(index=False)
+            if missing
+        ]
+        header = ["Series", measures.label(measures.size), "Seeds done"]
+        caption = "Run the same command again to compute the rest."
+        yield Sheet("Missing cells", caption, header, rows, keys=2, folded=len(rows) > tables.LONG)
     if record.failures:
         rows = [
             [
-                Entry(str(f.get("series")), f"size {f.get('size')}, seed {f.get('seed')}"),
+                Entry(str(f.get("series")), f"size {f.get('size')}, {_seed(f)}"),
                 Entry(str(f.get("error")).strip().rpartition("\n")[2]),
             ]
             for f in record.failures[:MOST_FAILURES]
         ]
         caption = "run.json has every failure in full."
         yield Sheet("Cells that failed", caption, ["Cell", "Error"], rows, prose=True)
+
+
+def _seed(failure: Mapping[str, Any]) -> str:
+    return f"{'tuning seed' if failure.get('tuning') else 'seed'} {failure.get('seed')}"
 
 
 def _provenance(record: RunRecord) -> Iterator[Block]:

@@ -82,7 +82,8 @@ class _Painter:
         self.figure = figure.model_copy(update=possible)
         self.dashed = [figure.dashes] if figure.dashes else []
         self.looks = _looks(measures, figure, points)
-        self.levels = _levels(measures, [series for series, _ in plot.baselines], self.looks)
+        names = [level.curve["series"] for level in plot.baselines]
+        self.levels = _levels(measures, names, self.looks)
         self.dashes = {
             key: {"ls": DASHES[i % len(DASHES)]}
             for i, key in enumerate(groups(points, self.dashed))
@@ -119,11 +120,11 @@ class _Painter:
                 else:
                     self._curve(axes, line, look, offset, 0.9 * width)
                 self._infinities(axes, line, look)
-        for (series, metric), level in self.baselines.items():
-            if (rows["metric"] == metric).any() and abs(level.value) <= HUGE:
-                look = self.levels[series]
+        for curve, metric, level in self.baselines:
+            if _belongs(curve | {"metric": metric}, rows) and abs(level.value) <= HUGE:
+                look = self.levels[curve["series"]]
                 (axes.axvline if self.across else axes.axhline)(level.value, **look)
-                self.legend[self.measures.word(series)] = look
+                self.legend[self.measures.word(curve["series"])] = look
         for mark in figure.marks:
             with suppress(NoData):
                 select(rows, mark.where)
@@ -217,6 +218,12 @@ class _Painter:
         elif second is not None:
             axes.axhline(second, **look)
         self.legend[mark.label] = look
+
+
+def _belongs(level: dict[str, Any], panel: pd.DataFrame) -> bool:
+    """Whether a panel shows the metric and the swept settings that a baseline's level is for."""
+    shown = [c for c in level if c != "series" and c in panel and panel[c].notna().any()]
+    return all((panel[column] == level[column]).any() for column in shown)
 
 
 def _levels(measures: Measures, names: Sequence[str], curves: dict[Any, Look]) -> dict[str, Look]:

@@ -17,18 +17,25 @@ MOST_PANELS = 30
 _ESTIMATE = ["_value", "_low", "_high", "_seeds"]
 
 
+class Level(NamedTuple):
+    """A baseline's `estimate` of a `metric`. `curve` has its series, and its swept settings."""
+
+    curve: dict[str, Any]
+    metric: str
+    estimate: Summary
+
+
 class Plot(NamedTuple):
     """All that is drawn.
 
     `points` has the columns that the figure names, `metric`, `_x` and `_value`. Those of a curve
     also have `_low`, `_high`, and each seed's score in `_scores`. `panels` splits them by title.
-    `baselines` has the level of each baseline, by series and metric.
     """
 
     figure: Figure
     points: pd.DataFrame
     panels: Sequence[tuple[str, pd.DataFrame]]
-    baselines: dict[tuple[str, str], Summary]
+    baselines: Sequence[Level]
 
 
 def defaults(measures: Measures) -> Iterator[Figure]:
@@ -44,12 +51,12 @@ def defaults(measures: Measures) -> Iterator[Figure]:
                 panels = [] if one_size else [size]
                 yield Figure(**common, title=f"{title} by round", x="round", panels=panels)
             x = "series" if one_size else size
-            yield Figure(**common, title=title, x=x, seeds=few, last=measures.rounds)
+            yield Figure(**common, title=title, x=x, seeds=few)
     for series, swept in sweeps.items():
         sizes = {s for curve in curves if curve.series == series for s in curve.sizes}
         for name in measures.headline if swept else []:
             title = f"{measures.label(name)}: {measures.word(series)}"
-            common = {"title": title, "where": {"series": series}, "last": measures.rounds}
+            common = {"title": title, "where": {"series": series}}
             x, *rest = swept if len(sizes) == 1 else [size, *swept]
             if not rest:
                 yield Figure(**common, x=x, y=[name], seeds=True)
@@ -82,7 +89,7 @@ def picture(measures: Measures, figure: Figure, number: int) -> Picture:
         notes += [_method(measures, figure, points["_seeds"].max()), measures.pooled(figure, by)]
     if len(panels) > MOST_PANELS:
         notes.append(f"Only the first {MOST_PANELS} of {len(panels)} panels are shown.")
-    plot = Plot(figure, points, panels[:MOST_PANELS], _baselines(measures, figure))
+    plot = Plot(figure, points, panels[:MOST_PANELS], _baselines(measures, figure, x))
     caption = " ".join(filter(None, notes))
     return Picture(number, figure.title, caption, partial(_draw, measures, plot), _data(plot, by))
 
@@ -127,18 +134,24 @@ def _points(measures: Measures, figure: Figure, by: Sequence[str], x: str) -> pd
     return points.assign(metric=pd.Categorical(points["metric"], order))
 
 
-def _baselines(measures: Measures, figure: Figure) -> dict[tuple[str, str], Summary]:
-    levels = {}
+def _baselines(measures: Measures, figure: Figure, x: str) -> list[Level]:
+    """A level for each curve of each baseline, so that each domain of a sweep has its own."""
+    levels = []
     for series in figure.baselines if figure.kind != "heatmap" else ():
+        own = (path for c in measures.record.curves if c.series == series for path in c.sweep)
+        by = ["series", *(path for path in dict.fromkeys(own) if path != x)]
+        where = {path: figure.where[path] for path in by if path in figure.where}
         selection = Selection(
-            where={"series": series}, share=figure.share, interval=figure.interval
+            where=where | {"series": series}, share=figure.share, interval=figure.interval
         )
         for name in figure.metrics:
             try:
-                scores = measures.scores(selection, name, [])[()]
+                curves = measures.scores(selection, name, by)
             except NoData:  # The run left that series out.
                 continue
-            levels[series, name] = scores.estimate(figure.statistic)
+            for key, scores in curves.items():
+                curve = dict(zip(by, key, strict=True))
+                levels.append(Level(curve, name, scores.estimate(figure.statistic)))
     return levels
 
 
@@ -147,8 +160,8 @@ def _data(plot: Plot, by: Sequence[str]) -> list[Sequence[Any]]:
     kinds = {"curve": _ESTIMATE, "heatmap": ["_value", "_seeds"], "lines": ["seed", "_value"]}
     columns = list(dict.fromkeys([*by, "metric", *kinds[plot.figure.kind]]))
     rows = plot.points[columns].to_numpy(object).tolist()
-    for (series, metric), level in plot.baselines.items():
-        row = {"series": series, "metric": metric} | dict(zip(_ESTIMATE, level, strict=True))
+    for curve, metric, estimate in plot.baselines:
+        row = curve | {"metric": metric} | dict(zip(_ESTIMATE, estimate, strict=True))
         rows.append([row.get(column, np.nan) for column in columns])
     return [[column.removeprefix("_") for column in columns], *rows]
 

@@ -1,15 +1,17 @@
 """What a run found, in words: the top of its report, and its entry in the index."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from math import isnan
 
+from ..run_directory import RunRecord
 from . import text
 from .blocks import Entry, Paragraph, Sheet, Statement
 from .claims import FAILS, HOLDS, NOT_RUN, TONES, UNCLEAR, Judgement, judge, tally
 from .measures import Measures
-from .results import RunRecord
 from .selecting import NoData, describe
 from .spec import Claim, Finding, Selection
+from .statistics import Scores
 
 ANSWERS = {HOLDS: "yes", FAILS: "no", UNCLEAR: "unclear", NOT_RUN: "not run"}
 
@@ -40,7 +42,7 @@ class Findings:
                 yield Paragraph(question.note, "caption")
             yield from (_statement(*answer) for answer in answers)
         if not self.claims and not self.questions:
-            yield from _leader(self._measures)
+            yield from _leaders(self._measures)
 
     def sheets(self) -> Iterator[Sheet]:
         """Every claim and every answer, with how it was measured."""
@@ -68,12 +70,17 @@ def cautions(record: RunRecord) -> list[str]:
 
 
 def shortfall(record: RunRecord) -> str:
-    """A warning if the run is unfinished."""
-    if not record.missing:
-        return ""
-    cells = text.count(record.cells["expected"], "cell")
-    failed = f", {len(record.failures):,} of them failed" if record.failures else ""
-    return f"This run is unfinished: {record.missing:,} of {cells} missing{failed}."
+    """A warning if the run is unfinished, or if tuning had to choose without some of its cells."""
+    sentences = []
+    if record.missing:
+        cells = text.count(record.cells["expected"], "cell")
+        failures = len(record.failures) - record.failed_trials
+        failed = f", {failures:,} of them failed" if failures else ""
+        sentences.append(f"This run is unfinished: {record.missing:,} of {cells} missing{failed}.")
+    if record.failed_trials:
+        cells = text.count(record.failed_trials, "cell")
+        sentences.append(f"{cells} of tuning failed, and counted as the worst score.")
+    return " ".join(sentences)
 
 
 def _verdict(finding: Finding, judgement: Judgement) -> Entry:
@@ -114,26 +121,39 @@ def _sheet(title: str, caption: str, subject: str, judged: Judged) -> Sheet:
     return Sheet(title, caption, [subject, "Expected", "Measured", "Verdict"], rows, prose=True)
 
 
-def _leader(measures: Measures) -> Iterator[Statement]:
-    """For a suite that asks nothing: which curve ends best on the first headline metric."""
+def _leaders(measures: Measures) -> Iterator[Statement]:
+    """For a suite that asks nothing: which curve ends best on the first headline metric.
+
+    Curves are ranked only against those with the same task, and the same meaning of the metric.
+    """
     if not measures.headline:
         return
-    name, by = measures.headline[0], [*measures.curve_keys, measures.size]
-    selection = Selection(last=[measures.size, *measures.rounds])
+    name, selection = measures.headline[0], Selection(last=[measures.size])
     try:
-        curves = measures.scores(selection, name, by)
+        curves = measures.scores(selection, name, measures.cell_keys)
     except NoData:
         return
-    label, _, better = measures.metric(name)
-    means = {key: mean for key, s in curves.items() if not isnan(mean := s.point("mean"))}
-    if not means:
-        return
+    contests: dict[tuple, dict[tuple, Scores]] = defaultdict(dict)
+    for key, scores in curves.items():
+        if not isnan(scores.point("mean")):
+            task = measures.curves[key].task if key in measures.curves else ""
+            contests[task, scores.metric][key] = scores
+    method = measures.pooled(selection, measures.cell_keys)
+    for rivals in contests.values():
+        if len(rivals) > 1 or len(contests) == 1:
+            yield _leader(measures, rivals, method)
+
+
+def _leader(measures: Measures, curves: dict[tuple, Scores], method: str) -> Statement:
+    by = measures.cell_keys
+    label, _, better = next(iter(curves.values())).metric
+    means = {key: scores.point("mean") for key, scores in curves.items()}
     first, *others = sorted(means, key=means.__getitem__, reverse=better != "lower")
-    words, details = f"{label}, for {measures.name(by, first)}.", [measures.pooled(selection, by)]
+    words, details = f"{label}, for {measures.name(by, first)}.", [method]
     if others:
         rank = "best" if better else "highest"
         tied = "shared by" if means[first] == means[others[0]] else "that of"
         words = f"{label}: the {rank} mean of {len(means)} is {tied} {measures.name(by, first)}."
         second = " ".join(text.entry(curves[others[0]], "mean")[:2]).strip()
         details.insert(0, f"Next is {measures.name(by, others[0])}, with {second}.")
-    yield Statement(words, Entry(""), text.entry(curves[first], "mean"), " ".join(details).strip())
+    return Statement(words, Entry(""), text.entry(curves[first], "mean"), " ".join(details).strip())

@@ -1,6 +1,7 @@
 """From rows to scores: select, split, then pool within each seed."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,8 +13,8 @@ from ..common.frames import is_text
 from ..common.text import setting_text
 from ..common.validation import validate
 from ..core.metrics import NON_NEGATIVE, UNBOUNDED, Metric
+from ..run_directory import FAILED, CurveRecord, Results, common_meaning, read_run
 from . import markup, text
-from .results import CurveRecord, Results, read_run
 from .selecting import NoData, describe, groups, listed, numeric, require, select, within
 from .spec import Claim, Range, ReportSpec, Selection, Where
 from .statistics import Scores
@@ -29,9 +30,6 @@ STATISTICS = {
 }
 POOLS = STATISTICS | {"geometric": "geometric mean", "sum": "sum"}
 INTERVALS = {"gaffke": "", "student": " (Student's)", "bootstrap": " (bootstrap)"}
-
-# The statuses of a fit that failed, each with the words for it.
-FAILED = {"diverged": "diverged", "unsolved": "stopped at a solve that did not converge"}
 
 
 class _Asked(BaseModel):
@@ -53,9 +51,9 @@ class Measures:
         self.title = record.suite.get("title") or record.name
         self.size = record.size_column
         self.curve_keys = ["series", *record.swept]
+        self.cell_keys = [*self.curve_keys, self.size]
         # The columns that, with the seed, identify a row of results.
         self.keys = list(dict.fromkeys([*self.curve_keys, *record.keys, self.size]))
-        # A growing batch is judged by its last round, unless the suite says otherwise.
         self.rounds = ["round"] if "round" in record.keys and "round" in results.frame else []
         self.frame = self._ordered(results.frame)
         self._tables = {name: self._ordered(table) for name, table in results.tables.items()}
@@ -64,8 +62,15 @@ class Measures:
             name: markup.one_line(markup.with_math(label) if self.spec.math else label)
             for name, label in self.spec.labels.items()
         }
-        directed = [n for n, m in record.metrics.items() if m.better and n in self.frame]
-        others = [n for n in record.metrics if n in self.frame and n not in self.keys]
+        # The curve at each value of `cell_keys`: tuning may choose other settings at each size.
+        self.curves = {(*self.key_of(c), size): c for c in record.curves for size in c.sizes}
+        self._meanings = {
+            name: {meaning for c in record.curves if (meaning := record.meaning(name, c))}
+            for name in record.metrics
+        }
+        present = [name for name in record.metrics if name in self.frame]
+        directed = [name for name in present if any(m.better for m in self._meanings[name])]
+        others = [name for name in present if name not in self.keys]
         self.headline = self.spec.headline or (directed or others)[:2]
 
     def _ordered(self, frame: pd.DataFrame) -> pd.DataFrame:
@@ -89,10 +94,14 @@ class Measures:
                 raise NoData(f"it needs the run '{run}' in the same folder as this one") from None
         return self._others[run]
 
-    def metric(self, name: str, selection: Selection | None = None) -> Metric:
-        """What a column means, once `selection` has transformed it."""
-        stored = self.record.metrics.get(name)
-        metric = Metric(stored.label, stored.bounds, stored.better) if stored else Metric(name)
+    def metric(
+        self, name: str, selection: Selection | None = None, meanings: Collection[Metric] = ()
+    ) -> Metric:
+        """What a column means, once `selection` has transformed it.
+
+        `meanings` are those of the curves in question. By default, all curves are.
+        """
+        metric = common_meaning(name, meanings or self._meanings.get(name) or [Metric(name)])
         metric = metric._replace(label=self._labels.get(name, markup.one_line(metric.label)))
         if selection and selection.share:
             metric = Metric(f"Share with {metric.label} {describe(selection.share)}", (0, 1))
@@ -152,8 +161,8 @@ class Measures:
         ]
         return curve.series, *point
 
-    def rows(self, selection: Selection, columns: Iterable[str] = ()) -> pd.DataFrame:
-        """The rows that `selection` selects. They must have `columns`."""
+    def rows(self, selection: Selection, columns: Collection[str] = ()) -> pd.DataFrame:
+        """The rows that `selection` selects, for showing `columns`, which they must have."""
         table = selection.table
         if table is not None and table not in self._tables:
             raise NoData(f"there is no table '{table}'")
@@ -162,16 +171,23 @@ class Measures:
             raise NoData("there are no results yet")
         rows = select(rows, selection.where)
         require(rows, [*columns, *selection.last])
-        for column in selection.last:
+        for column in self._last(selection, columns):
             values, kept = self.values(rows, column), np.zeros(len(rows), bool)
-            by = [key for key in (*self.curve_keys, self.size) if key != column]
+            by = [key for key in self.cell_keys if key != column]
             for positions in groups(rows, by).values():
                 kept[positions] = ~(values[positions] < np.fmax.reduce(values[positions]))
             rows = rows[kept]
         return rows
 
+    def _last(self, selection: Selection, shown: Collection[str]) -> list[str]:
+        """`last`, and also the round of a growing batch unless the selection deals with rounds."""
+        if selection.pool or selection.table:
+            return selection.last
+        named = {*shown, *selection.where, *selection.last}
+        return [*selection.last, *(column for column in self.rounds if column not in named)]
+
     def values(self, rows: pd.DataFrame, metric: str) -> np.ndarray:
-        """A column of numbers, in which a diverged row without one has the worst."""
+        """A column of numbers, in which a diverged row without one has its curve's worst."""
         if not numeric(rows[metric]):
             raise NoData(f"column '{metric}' holds text")
         values = rows[metric].to_numpy(float)
@@ -182,32 +198,70 @@ class Measures:
             undefined &= rows["status"].isin(FAILED).to_numpy()
         elif "candidate" not in rows:  # Tuning ranks a candidate without a score last.
             return values
-        _, bounds, better = self.metric(metric)
-        return np.where(undefined, (bounds or UNBOUNDED)[better != "higher"], values)
+        meanings, codes = self._row_meanings(rows, metric)
+        worst = np.array([(m.bounds or UNBOUNDED)[m.better != "higher"] for m in meanings])
+        return np.where(undefined, worst[codes], values)
 
     def scores(self, selection: Selection, metric: str, by: Sequence[str]) -> dict[tuple, Scores]:
-        """Each seed's score, for each value of the columns `by`."""
-        scores = self._pool(self.rows(selection, [*by, metric]), selection, metric, by)
+        """Each seed's score, for each value of the columns `by`.
+
+        With `versus`, a value is left out if the baseline has no seed in common with it.
+        """
+        rows = self.rows(selection, [*by, metric])
+        scores = self._pool(rows, selection, metric, by)
         if selection.versus is None:
             return scores
-        rows = self.rows(Selection(table=selection.table, where=selection.versus))
-        # A baseline that does not sweep a setting, or has no rounds, stands for every value.
-        unset = [
-            c for c in (*self.record.swept, *self.rounds) if c in rows and rows[c].isna().all()
-        ]
-        free = {*selection.versus, *unset}
-        where = {k: v for k, v in selection.where.items() if k not in free} | selection.versus
+        baseline, free = self._baseline(selection, by)
         common = [column for column in by if column not in free]
-        rows = self.rows(selection.model_copy(update={"where": where}))
-        baselines = self._pool(rows, selection, metric, common)
+        others = self.rows(baseline, by)
+        baselines = self._pool(others, selection, metric, common)
+        matched = self._to_match(selection, by, rows, others, free)
+        own, theirs = _covered(rows, by, matched), _covered(others, common, matched)
         paired = {}
         for key, first in scores.items():
             shared = tuple(value for c, value in zip(by, key, strict=True) if c not in free)
-            if shared in baselines and len((pair := pair_up(first, baselines[shared])).seeds):
+            if shared not in baselines:
+                continue
+            both = own[key].keys() & theirs[shared].keys()
+            if unmatched := [point for point in own[key] | theirs[shared] if point not in both]:
+                raise NoData(
+                    f"only one of the two sides has results for {self.name(matched, unmatched[0])}."
+                    " Keep `where` to what both have, or say in `versus` what to compare with"
+                )
+            _check_directions([first.metric, baselines[shared].metric])
+            if len((pair := pair_up(first, baselines[shared])).seeds):
                 paired[key] = pair
         if not paired:
             raise NoData("the two selections have no seed in common")
         return paired
+
+    def _to_match(
+        self,
+        selection: Selection,
+        by: Sequence[str],
+        rows: pd.DataFrame,
+        others: pd.DataFrame,
+        free: set[str],
+    ) -> list[str]:
+        """The pooled columns in which the two sides of a comparison must cover the same values."""
+        # Each side may end at a round of its own: it is the final policies that are compared.
+        apart = {*by, *free, *(c for c in self._last(selection, by) if c in self.rounds)}
+        given = {curve.series for curve in self.record.curves if curve.is_baseline}
+        if any(given.issuperset(side["series"].unique()) for side in (rows, others)):
+            apart.add(self.size)
+        return [c for c in self.keys if c in rows and c not in apart and rows[c].notna().any()]
+
+    def _baseline(self, selection: Selection, by: Sequence[str]) -> tuple[Selection, set[str]]:
+        """The second side of a comparison, and the columns in which it need not match the first."""
+        versus = selection.versus or {}
+        rows = self.rows(Selection(table=selection.table, where=versus), by)
+        # A baseline that does not sweep a setting, or has no rounds, stands for every value.
+        unset = [
+            c for c in (*self.record.swept, *self.rounds) if c in rows and rows[c].isna().all()
+        ]
+        free = {*versus, *unset}
+        where = {k: v for k, v in selection.where.items() if k not in free} | versus
+        return selection.model_copy(update={"where": where}), free
 
     def _pool(
         self, rows: pd.DataFrame, selection: Selection, name: str, by: Sequence[str]
@@ -215,51 +269,91 @@ class Measures:
         values, seeds = self.values(rows, name), rows["seed"].to_numpy()
         if selection.share:
             values = np.where(np.isnan(values), np.nan, within(values, selection.share))
-        metric, interval = self.metric(name, selection), selection.interval or self.spec.interval
-        as_recorded = not selection.share and selection.pool != "sum"
-        bounds = self._own_bounds(rows, name) if as_recorded else None
-        cells = self._cell_numbers(rows) if self.record.missing else None
+        interval = selection.interval or self.spec.interval
+        meanings, codes = self._row_meanings(rows, name)
+        metric = self.metric(name, selection, meanings)
+        uneven = self.record.missing or len({curve.seeds for curve in self.record.curves}) > 1
+        cells = self._cell_numbers(rows) if uneven else None
         scores = {}
         for key, positions in groups(rows, by).items():
+            if len(meanings) > 1:
+                pooled = [meanings[code] for code in np.unique(codes[positions])]
+                _check_directions(pooled)
+                metric = self.metric(name, selection, pooled)
             if cells is not None:
                 positions = positions[_complete(seeds[positions], cells[positions])]
-            if bounds is not None:
-                ends = bounds[positions, 0].min(), bounds[positions, 1].max()
-                metric = metric._replace(bounds=ends)
-            pooled = _by_seed(seeds[positions], values[positions], selection.pool)
-            scores[key] = Scores(metric, *pooled, interval=interval)
+            by_seed = per_seed(seeds[positions], values[positions], selection.pool or "mean")
+            scores[key] = Scores(metric, *by_seed, interval=interval)
         return scores
 
-    def _own_bounds(self, rows: pd.DataFrame, name: str) -> np.ndarray | None:
-        """Each row's lowest and highest possible value, if a curve's differ from the run's."""
-        usual, curves = self.metric(name).bounds, self.record.curves
-        if all(curve.bounds.get(name, usual) == usual for curve in curves):
-            return None
-        known = {self.key_of(curve): curve.bounds.get(name, UNBOUNDED) for curve in curves}
-        bounds = np.empty((len(rows), 2))
-        for key, positions in groups(rows, self.curve_keys).items():
-            bounds[positions] = known.get(key, UNBOUNDED)
-        return bounds
+    def _row_meanings(self, rows: pd.DataFrame, name: str) -> tuple[list[Metric], np.ndarray]:
+        """The meanings that a metric has among the curves, and the index of each row's."""
+        codes = np.zeros(len(rows), int)
+        if len(self._meanings.get(name, ())) <= 1:
+            return [self.metric(name)], codes
+        found: dict[Metric, int] = {}
+        for key, positions in groups(rows, self.cell_keys).items():
+            own = self.record.meaning(name, self.curves[key]) if key in self.curves else None
+            codes[positions] = found.setdefault(own or self.metric(name), len(found))
+        return list(found), codes
 
     def _cell_numbers(self, rows: pd.DataFrame) -> np.ndarray:
         """For each row, a number for its curve and size."""
-        return rows.groupby([*self.curve_keys, self.size], dropna=False).ngroup().to_numpy()
+        return rows.groupby(self.cell_keys, dropna=False, observed=True).ngroup().to_numpy()
+
+    @cached_property
+    def progress(self) -> pd.DataFrame:
+        """For each curve and size: its `cell_keys`, its `_seeds`, and how many are `_missing`."""
+        seeds = self.frame["seed"].to_numpy()
+        done = {k: len(set(seeds[rows])) for k, rows in groups(self.frame, self.cell_keys).items()}
+        rows = [(*key, c.seeds, c.seeds - done.get(key, 0)) for key, c in self.curves.items()]
+        return pd.DataFrame(rows, columns=[*self.cell_keys, "_seeds", "_missing"])
+
+    def missing(self, selection: Selection) -> int:
+        """How many of the cells that `selection` covers have failed, or have not been run."""
+        if not self.record.missing or selection.table == "tuning":
+            return 0
+        sides = [selection]
+        if selection.versus is not None:
+            sides.append(self._baseline(selection, ())[0])
+        covered: set[int] = set()
+        for side in sides:
+            where = {k: wanted for k, wanted in side.where.items() if k in self.cell_keys}
+            cells = select(self.progress, where)
+            if self.size in side.last:
+                ends = groups(cells, self.curve_keys).values()
+                cells = cells.loc[[cells[self.size].iloc[rows].idxmax() for rows in ends]]
+            covered.update(cells.index)
+        return int(self.progress["_missing"].iloc[list(covered)].sum())
 
     def pooled(self, selection: Selection, by: Sequence[str]) -> str:
         """Sentences on what `selection` pools over or leaves out, beyond the columns `by`."""
         rows = self.rows(selection, by)
-        shown = groups(rows, by).values()
-        spans = []
-        for column in self.keys:
-            if column in rows and column not in (*by, *selection.last):
-                codes = pd.factorize(rows[column])[0]
-                if any(np.ptp(codes[positions]) for positions in shown):
-                    spans.append(self._span(rows, column))
-        sentences = [f"Scores are those of the last {c}." for c in selection.last if c not in by]
-        if spans:
-            pool = POOLS[selection.pool]
+        ends = [c for c in self._last(selection, by) if c not in by and rows[c].notna().any()]
+        sentences = [f"Scores are those of the last {column}." for column in ends]
+        if spans := self.spans(selection, by).values():
+            pool = POOLS[selection.pool or "mean"]
             sentences.append(f"A seed's score is its {pool} over {' and '.join(spans)}.")
+        if missing := self.missing(selection):
+            sentences.append(f"It leaves out {text.count(missing, 'cell')} without a result.")
         return " ".join(sentences)
+
+    def spans(self, selection: Selection, by: Sequence[str]) -> dict[str, str]:
+        """Each key column that either side of `selection` pools, with its values in words."""
+        sides = [(selection, by)]
+        if selection.versus is not None:
+            baseline, free = self._baseline(selection, by)
+            sides.append((baseline, [column for column in by if column not in free]))
+        spans: dict[str, str] = {}
+        for side, split_by in sides:
+            rows = self.rows(side, by)
+            shown = groups(rows, split_by).values()
+            for column in self.keys:
+                if column in rows and column not in (*spans, *self._last(side, by)):
+                    codes = pd.factorize(rows[column])[0]
+                    if any(np.ptp(codes[positions]) for positions in shown):
+                        spans[column] = self._span(rows, column)
+        return spans
 
     def _span(self, rows: pd.DataFrame, column: str) -> str:
         """A column's values, such as "Training episodes (500 to 5000)"."""
@@ -274,24 +368,50 @@ def pair_up(first: Scores, second: Scores) -> Scores:
     """The seeds that both have, with `second` as the baseline, in a range that holds both."""
     seeds, own, other = np.intersect1d(first.seeds, second.seeds, return_indices=True)
     floors, ceilings = zip(*(s.metric.bounds or UNBOUNDED for s in (first, second)), strict=True)
-    metric = first.metric._replace(bounds=(min(floors), max(ceilings)))
+    better = first.metric.better or second.metric.better
+    metric = Metric(first.metric.label, (min(floors), max(ceilings)), better)
     return Scores(metric, seeds, first.values[own], second.values[other], first.interval)
 
 
-def _by_seed(seeds: np.ndarray, values: np.ndarray, pool: str) -> tuple[np.ndarray, np.ndarray]:
+def opposed(metrics: Iterable[Metric]) -> bool:
+    """Whether more is better for some and worse for others."""
+    return {"higher", "lower"} <= {metric.better for metric in metrics}
+
+
+def _check_directions(metrics: Iterable[Metric]) -> None:
+    """Refuse to pool or subtract scores whose directions are opposed."""
+    if opposed(metrics):
+        raise NoData(
+            "it mixes curves for which a higher value is better with curves for which a lower one "
+            "is. Take them one at a time, with `where`, `each`, `rows` or `panels`"
+        )
+
+
+def _covered(rows: pd.DataFrame, by: Sequence[str], columns: list[str]) -> dict[tuple, dict]:
+    """For each value of `by`, the values of `columns` that it has rows for, as ordered keys."""
+    covered: dict[tuple, dict] = {}
+    for key in groups(rows, [*by, *columns]):
+        covered.setdefault(key[: len(by)], {})[key[len(by) :]] = None
+    return covered
+
+
+def per_seed(seeds: np.ndarray, values: np.ndarray, pool: str) -> tuple[np.ndarray, np.ndarray]:
     """The distinct seeds, and the pool of each one's values."""
     distinct, first = np.unique(seeds, return_index=True)
     if len(distinct) == len(seeds):
         return distinct, values[first]
     with np.errstate(all="ignore"):
         if pool == "geometric":
-            return distinct, np.exp(_by_seed(seeds, np.log(values), "mean")[1])
+            return distinct, np.exp(per_seed(seeds, np.log(values), "mean")[1])
         grouped = pd.Series(values).groupby(seeds)
         pooled = grouped.sum(min_count=1) if pool == "sum" else grouped.agg(pool)
     return distinct, pooled.to_numpy()
 
 
 def _complete(seeds: np.ndarray, cells: np.ndarray) -> np.ndarray:
-    """Which rows belong to a seed that has all the cells. Another's mean is of something else."""
+    """Which rows belong to a seed that has all of these cells.
+
+    The mean of a seed that lacks some would be a mean of something else.
+    """
     done = np.bincount(np.unique([seeds, cells], axis=1)[0])
-    return done[seeds] == done.max()
+    return done[seeds] == len(np.unique(cells))

@@ -8,12 +8,12 @@ from urllib.parse import quote
 from ..common.arguments import checked
 from ..common.errors import InputError
 from ..common.files import write_atomically
+from ..run_directory import read_run
 from . import exports, rendering
 from .blocks import Block, Page, Paragraph, Picture, Section, Statement
 from .content import compose
 from .findings import Findings, cautions
 from .measures import Measures
-from .results import read_run
 
 _NUMBERED = re.compile(
     r"figures/figure-\d+\.(svg|png|pdf)|csv/(figure|table)-\d+\.csv|latex/table-\d+\.tex"

@@ -81,6 +81,8 @@ class Selection(_Table):
     `versus` holds the entries of `where` that differ for a second selection, whose number is
     subtracted seed by seed: `where = { series = "td", n = 30 }`, `versus = { series = "br" }`.
     `last` keeps, of each curve and size, the rows with the largest value of these columns.
+    `pool` defaults to the mean. Without it, a growing batch counts by its last round, unless the
+    selection names `round`.
     `interval` names the kind of interval, in place of the report's.
     """
 
@@ -89,7 +91,7 @@ class Selection(_Table):
     versus: Where | None = None
     last: Names = []
     share: Range | None = None
-    pool: Literal["mean", "median", "geometric", "min", "max", "sum"] = "mean"
+    pool: Literal["mean", "median", "geometric", "min", "max", "sum"] | None = None
     interval: Interval | None = None
 
 
@@ -191,7 +193,8 @@ class Finding(Selection, Range):
 
     It holds if the measurement's interval lies inside the range, fails if it lies outside, and is
     inconclusive otherwise. Without a range it is only measured. It is not run if a value that
-    `where` names has no rows.
+    `where` names has no rows. It is also inconclusive if a cell that it covers has no result, or
+    if it holds only on average over a column that it does not name, and sets no `pool`.
 
     `each`   Columns for every value of which it must hold, rather than pooled over them.
     `seeds`  For `min` and `max`: how many seeds the statement is about. Fewer can settle it one

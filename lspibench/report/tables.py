@@ -1,9 +1,10 @@
 """The tables of numbers: those that a suite declares, and those that every report has."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import product
 from math import isnan
+from typing import Any
 
 from ..core.metrics import Metric
 from . import text
@@ -30,15 +31,18 @@ def tabulate(measures: Measures, table: TableSpec) -> Sheet:
     seeds = max(len(cell.seeds) for cells in scores.values() for cell in cells.values())
     row_keys = list(dict.fromkeys(key[: len(keys)] for key in found))
     present = {key[len(keys) :] for key in found}
-    column_keys = [key for key in groups(measures.rows(table), table.columns) if key in present]
+    column_keys = [key for key in groups(measures.rows(table, by), table.columns) if key in present]
     names, rows = named_rows(measures, keys, row_keys)
     header = list(names)
     for name, statistic in product(scores, table.statistics):
         metric = measures.metric(name, table)
         entries = {key: _entry(table, s, statistic, seeds) for key, s in scores[name].items()}
         if table.best:
-            better = "higher" if statistic == "wins" else metric.better
-            _mark_best(entries, by.index(table.best), better)
+            directions = {
+                key: "higher" if statistic == "wins" else cell.metric.better
+                for key, cell in scores[name].items()
+            }
+            _mark_best(entries, by.index(table.best), directions)
         for across in column_keys:
             parts = [measures.name(table.columns, across)]
             if len(scores) > 1 or not (table.columns or len(table.statistics) > 1):
@@ -59,7 +63,7 @@ def tabulate(measures: Measures, table: TableSpec) -> Sheet:
 def _row_keys(measures: Measures, table: TableSpec) -> list[str]:
     if table.rows is not None:
         return table.rows
-    return [key for key in (*measures.curve_keys, measures.size) if key not in table.columns]
+    return [key for key in measures.cell_keys if key not in table.columns]
 
 
 def _method(measures: Measures, table: TableSpec, seeds: int) -> str:
@@ -85,13 +89,16 @@ def _entry(table: TableSpec, scores: Scores, statistic: Statistic, seeds: int) -
     return entry
 
 
-def _mark_best(entries: dict[tuple, Entry], place: int, better: str | None) -> None:
-    """Mark the best of the entries whose keys differ only at `place`."""
+def _mark_best(entries: dict[tuple, Entry], place: int, directions: Mapping[tuple, Any]) -> None:
+    """Mark the best of the entries whose keys differ only at `place`, if they share a direction."""
     contests: dict[tuple, dict[tuple, float]] = defaultdict(dict)
     for key, entry in entries.items():
-        if better and entry.estimate and not isnan(entry.estimate.value):
+        if entry.estimate and not isnan(entry.estimate.value):
             contests[key[:place] + key[place + 1 :]][key] = entry.estimate.value
     for values in contests.values():
+        better, *others = {directions[key] for key in values}
+        if others or not better:
+            continue
         best = (max if better == "higher" else min)(values.values())
         for key, value in values.items():
             entries[key] = entries[key]._replace(best=value == best and len(values) > 1)
@@ -116,7 +123,7 @@ def named_rows(
 
 def opening(measures: Measures) -> Sheet:
     """The suite's own summary, or else the headline metrics of each curve at its end."""
-    table = measures.spec.summary or TableSpec(last=[measures.size, *measures.rounds])
+    table = measures.spec.summary or TableSpec(last=[measures.size])
     sheet = tabulate(measures, table)
     return sheet._replace(
         title=table.title or "Summary", folded=False, name=table.name or "summary"
@@ -132,7 +139,6 @@ def defaults(measures: Measures) -> Iterator[TableSpec]:
             name=slug(name) or None,
             metrics=[name],
             statistics=statistics,
-            last=measures.rounds,
         )
 
 
@@ -148,7 +154,6 @@ def pairs(measures: Measures) -> Iterator[TableSpec]:
             "improvement is the share of seeds on which the first is better, ties counting half.",
             where={"series": one},
             versus={"series": other},
-            last=measures.rounds,
             rows=[*measures.record.swept, measures.size],
             statistics=["mean", "wins"],
         )
@@ -159,13 +164,13 @@ def levels(measures: Measures) -> Sheet:
     keys: list[tuple] = []
     rows = []
     for name, level in measures.spec.levels.items():
-        metric = measures.metric(name)
-        sign, goal = (-1, "at most") if metric.better == "lower" else (1, "at least")
-        curves: dict[tuple, dict[int, Summary]] = defaultdict(dict)
-        by = [*measures.curve_keys, measures.size]
-        for key, scores in measures.scores(Selection(last=measures.rounds), name, by).items():
-            curves[key[:-1]][key[-1]] = scores.estimate("mean")
-        for key, points in curves.items():
+        curves: dict[tuple, dict[int, Scores]] = defaultdict(dict)
+        for key, scores in measures.scores(Selection(), name, measures.cell_keys).items():
+            curves[key[:-1]][key[-1]] = scores
+        for key, by_size in curves.items():
+            metric = by_size[max(by_size)].metric
+            sign, goal = (-1, "at most") if metric.better == "lower" else (1, "at least")
+            points = {size: scores.estimate("mean") for size, scores in by_size.items()}
             reached = [s for s, e in points.items() if sign * e.value >= sign * level]
             sure = [
                 s for s, e in points.items() if min(sign * e.low, sign * e.high) >= sign * level
@@ -174,9 +179,12 @@ def levels(measures: Measures) -> Sheet:
             sizes = [Entry(text.key(found[0]) if found else "never") for found in (reached, sure)]
             rows.append([Entry(f"{metric.label} {goal} {text.key(level)}"), *sizes])
     names, cells = named_rows(measures, measures.curve_keys, keys)
+    rule = (
+        "The smallest size in the grid at which the mean, or its whole interval, is at the level."
+    )
     return Sheet(
         f"{measures.label(measures.size)} needed",
-        "The smallest size in the grid at which the mean, or its whole interval, is at the level.",
+        f"{rule} {measures.pooled(Selection(), measures.cell_keys)}".strip(),
         [*names, "Level", "By the mean", "By the interval"],
         [[*named, *row] for named, row in zip(cells, rows, strict=True)],
         len(names) + 1,

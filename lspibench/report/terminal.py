@@ -11,12 +11,12 @@ from rich.table import Table
 from rich.text import Text
 
 from ..common.arguments import checked
+from ..run_directory import read_run
 from . import tables
 from .blocks import Entry, Sheet
 from .findings import Findings, cautions
 from .markup import plain
 from .measures import Measures
-from .results import read_run
 from .selecting import NoData
 
 COLOURS = {"good": "green", "bad": "bold red"}

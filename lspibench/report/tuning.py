@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from ..run_directory import TuningRecord
 from . import text
 from .blocks import Entry, Sheet
 from .measures import Measures
-from .results import TuningRecord
 from .selecting import numeric, split
 from .spec import Figure, Mark, Selection
 from .statistics import Scores, Summary
@@ -34,7 +34,7 @@ def choices(measures: Measures) -> Sheet:
     """For each tuned curve and size: the choice, and the scores of it and of its rivals."""
     keys, rows, criteria = [], [], set()
     for key, tuning, trials, candidates in _contests(measures):
-        metric, columns = measures.metric(tuning.metric), _columns(tuning)
+        metric, columns = next(iter(candidates.values())).metric, _columns(tuning)
         settings = trials.drop_duplicates("candidate").set_index("candidate")
         words = {name: measures.name(columns, row) for name, row in settings[columns].iterrows()}
         points = {name: scores.point(tuning.statistic) for name, scores in candidates.items()}
@@ -49,7 +49,7 @@ def choices(measures: Measures) -> Sheet:
         rows.append(row)
         seeds = text.count(tuning.seeds, "tuning seed")
         criteria.add(f"{metric.label}, the {tuning.statistic} over {seeds}")
-    names, cells = named_rows(measures, [*measures.curve_keys, measures.size], keys)
+    names, cells = named_rows(measures, measures.cell_keys, keys)
     return Sheet(
         "What tuning chose",
         f"A score is {'; or '.join(sorted(criteria))}. No other result uses those seeds. "
@@ -102,7 +102,7 @@ def figures(measures: Measures) -> Iterator[Figure]:
 
 
 def _contests(measures: Measures) -> Iterator[_Contest]:
-    by, selection = [*measures.curve_keys, measures.size], Selection(table=TABLE)
+    by, selection = measures.cell_keys, Selection(table=TABLE)
     rules = {measures.key_of(c): c.tuning for c in measures.record.curves if c.tuning}
     scores = {
         metric: measures.scores(selection, metric, [*by, "candidate"])

@@ -14,7 +14,7 @@ from filelock import FileLock, Timeout
 from ..common.errors import InputError
 from ..common.files import write_atomically
 from ..common.text import escape_cell
-from ..report.results import FORMAT
+from ..run_directory import FORMAT
 from . import store
 from .locks import check_locks
 from .suite import Curve

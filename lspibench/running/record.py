@@ -12,7 +12,7 @@ from typing import Any
 from ..core.metrics import Metric
 from ..plugins.components import as_json
 from ..plugins.origin import NUMERICAL_STACK
-from ..report.results import FORMAT
+from ..run_directory import FORMAT
 from . import identity
 from .compute import Plan
 from .directory import previous, row_keys, swept
@@ -35,6 +35,7 @@ def describe(
     `reused` of all these were stored before the run `started`.
     """
     suite, study = plan.suite, plan.suite.curves[0].study
+    shared = meanings(suite)
     record = {
         "format": FORMAT,
         "name": suite.name,
@@ -49,7 +50,7 @@ def describe(
                 "sizes": curve.sizes,
                 "settings": identity.settings(curve.study),
                 "given": as_json(curve.table),
-                "bounds": bounds(curve),
+                **own_meanings(curve, shared),
                 "code": plan.jobs[key].code.digest,
                 "key": key,
             }
@@ -58,7 +59,7 @@ def describe(
         ],
         "size_column": study.size_column,
         "keys": list(dict.fromkeys([*swept(suite.curves), *row_keys(suite.curves)])),
-        "metrics": meanings(suite),
+        "metrics": shared,
         "tables": [Path(file).stem for file in rows if file.startswith("tables/")],
         "rows": rows,
         "cells": {"expected": plan.expected, "done": sum(plan.done())},
@@ -82,16 +83,21 @@ def header(suite: Suite) -> dict[str, Any]:
 
 
 def meanings(suite: Suite) -> dict[str, Any]:
-    """Each column's label, bounds and better direction."""
+    """Each column's label, bounds and better direction, as far as all curves agree on them."""
     return {
         name: metric._asdict() | {"bounds": _ends(metric)}
         for name, metric in metrics(suite.curves).items()
     }
 
 
-def bounds(curve: Curve) -> dict[str, Any]:
-    """The bounds of one curve's metrics, which may depend on its horizon."""
-    return {name: _ends(metric) for name, metric in metrics([curve]).items() if metric.bounds}
+def own_meanings(curve: Curve, shared: dict[str, Any]) -> dict[str, Any]:
+    """What the metrics mean for one curve, since its domain or its horizon may be its own."""
+    own = curve.study.metrics()
+    return {
+        "bounds": {name: _ends(metric) for name, metric in own.items() if metric.bounds},
+        "better": {name: metric.better for name, metric in own.items()},
+        "labels": {name: m.label for name, m in own.items() if m.label != shared[name]["label"]},
+    }
 
 
 def _timing(

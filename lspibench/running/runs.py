@@ -20,7 +20,7 @@ from ..common.errors import InputError
 from ..common.files import write_atomically
 from ..common.text import printable
 from ..plugins.components import as_json
-from ..report.results import read_run
+from ..run_directory import read_run
 from . import editions, machine, tuning
 from .compute import Plan, compute, plan
 from .directory import claim, write_results

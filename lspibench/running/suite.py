@@ -1,5 +1,6 @@
 """A suite, validated and expanded into curves: each series at each point of its sweep."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import product
@@ -15,6 +16,7 @@ from ..core.metrics import Metric
 from ..plugins import loading
 from ..plugins.watching import Inputs, Journal, watch
 from ..report.spec import Claim, ReportSpec, check_names
+from ..run_directory import common_meaning
 from ..studies import STUDIES
 from ..studies.study import Study, Table
 from .series import Extent, Series, Tuning, gather, label, split
@@ -91,7 +93,12 @@ def title(series: str, sweep: Mapping[str, Any]) -> str:
 
 
 def metrics(curves: Sequence[Curve]) -> dict[str, Metric]:
-    return {name: metric for curve in curves for name, metric in curve.study.metrics().items()}
+    """The metrics of any of the curves, each with the meaning that those curves have in common."""
+    meanings = defaultdict(list)
+    for curve in curves:
+        for name, metric in curve.study.metrics().items():
+            meanings[name].append(metric)
+    return {name: common_meaning(name, found) for name, found in meanings.items()}
 
 
 def study_class(name: Any, context: dict[str, Any]) -> type[Study]:
@@ -163,6 +170,7 @@ class _CurveMaker:
                 with blaming(f"{title(series.name, _labels(swept | tuned))} (from tune)"):
                     candidate = self._curve(series, swept, tuned)
                     candidates.append(replace(candidate, tuning=_with_metric(candidate)))
+            _check_scored_alike(candidates)
             yield replace(candidates[0], candidates=tuple(candidates))
 
     def _curve(self, series: Series, swept: dict[str, Any], tuned: dict[str, Any]) -> Curve:
@@ -212,6 +220,20 @@ def _with_metric(curve: Curve) -> Tuning:
             f"tuning.metric: '{name}' is no metric with a better direction. {nearest(name, ranked)}"
         )
     return curve.tuning.model_copy(update={"metric": name})
+
+
+def _check_scored_alike(candidates: Sequence[Curve]) -> None:
+    """Refuse to rank scores that mean different things, such as returns at two discounts."""
+    scales: dict[str, None] = {}
+    for candidate in candidates:
+        label, _, better = candidate.study.metrics()[candidate.tuning.metric or ""]
+        scales[f"{label} ({better} is better)"] = None
+    if len(scales) > 1:
+        first, second, *_ = scales
+        raise InputError(
+            f"{title(candidates[0].series, candidates[0].sweep)}: tune would rank {first} against "
+            f"{second}. Sweep the setting that changes the score, or name another tuning.metric."
+        )
 
 
 def _known(names: Any, choices: Any, complaint: str) -> None:

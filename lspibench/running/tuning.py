@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ..run_directory import FAILED
 from ..studies.tuning import Trial
 from .compute import Plan
 from .store import Store
@@ -49,12 +50,16 @@ def choose(suite: Suite, tried: Plan, store: Store) -> tuple[Suite, Rows]:
 
 
 def _scores(curve: Curve, store: Store, key: str, size: int) -> np.ndarray:
-    """A candidate's score on each tuning seed. It is NaN for a cell that is not stored."""
+    """A candidate's score on each tuning seed.
+
+    It is NaN if the cell is not stored, or if one of the cell's fits failed and left no value.
+    """
     scores = np.full(curve.tuning.seeds, np.nan)
     for seed, found in store.results(key, size, curve.tuning.seeds):
         values = np.array([row.get(curve.tuning.metric) for row in found["rows"]], float)
-        if len(defined := values[~np.isnan(values)]):
-            scores[seed] = defined.mean()
+        failed = np.array([row.get("status") in FAILED for row in found["rows"]], bool)
+        if len(counted := values[failed | ~np.isnan(values)]):
+            scores[seed] = counted.mean()
     return scores
 
 

@@ -6,8 +6,8 @@ from synthetic_runs import scores, write_run
 from lspibench.common.errors import InputError
 from lspibench.report.claims import judge
 from lspibench.report.measures import Measures
-from lspibench.report.results import read_run
 from lspibench.report.spec import Claim, ReportSpec, check_names
+from lspibench.run_directory import read_run
 
 NEAR_TEN = np.linspace(9, 11, 20)
 
@@ -86,7 +86,7 @@ def test_rows_are_pooled_within_a_seed_first(judged):
 def test_a_seed_that_lacks_some_of_its_cells_is_not_pooled(judged):
     rows = scores([1] * 10, size=100) + scores([3] * 6, size=200)
     found = judged(rows, {"missing": 4}, statistic="median", about=2)
-    assert (found.verdict, found.measured, found.entry.estimate.seeds) == ("reproduced", "2", 6)
+    assert (found.verdict, found.measured, found.entry.estimate.seeds) == ("inconclusive", "2", 6)
 
 
 def test_a_diverged_row_counts_and_an_undefined_one_is_declared(judged):

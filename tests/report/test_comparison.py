@@ -10,8 +10,8 @@ from lspibench.report import compare
 from lspibench.report.claims import judge
 from lspibench.report.comparison import adjusted_p
 from lspibench.report.measures import Measures
-from lspibench.report.results import read_run
 from lspibench.report.spec import Claim
+from lspibench.run_directory import read_run
 
 REPORTS = Path(__file__).parents[2] / "reports"
 

@@ -8,9 +8,9 @@ from synthetic_runs import learning, scores, write_run
 from lspibench.common.errors import InputError
 from lspibench.report import drawing, figures
 from lspibench.report.measures import Measures
-from lspibench.report.results import read_run
 from lspibench.report.selecting import NoData
 from lspibench.report.spec import Figure
+from lspibench.run_directory import read_run
 
 
 @pytest.fixture

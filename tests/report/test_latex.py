@@ -11,7 +11,7 @@ from lspibench.report.findings import Findings
 from lspibench.report.measures import Measures
 from lspibench.report.pages import report_page
 from lspibench.report.rendering import attachments
-from lspibench.report.results import read_run
+from lspibench.run_directory import read_run
 
 pytestmark = [
     pytest.mark.latex,

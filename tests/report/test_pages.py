@@ -17,7 +17,7 @@ from synthetic_runs import learning, scores, write_run
 
 from lspibench.common.errors import InputError
 from lspibench.report import markup, summary, write_report
-from lspibench.report.results import read_run
+from lspibench.run_directory import read_run
 
 NAMES = ["<script>", "a|b", "$x_1", "50% & more", "=1+1", "[red]../../x", "_y $\\z$", "nan"]
 MARKDOWN = MarkdownIt().enable(["table", "strikethrough"])

@@ -7,7 +7,7 @@ import lspibench as lb
 from lspibench.report import compare
 from lspibench.report.claims import judge
 from lspibench.report.measures import Measures
-from lspibench.report.results import read_run
+from lspibench.run_directory import read_run
 
 HEADLINE = "LSPI balances for about 2850 steps"
 BROKEN = """

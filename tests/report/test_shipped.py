@@ -16,8 +16,8 @@ from lspibench.report import exports, rendering
 from lspibench.report.findings import Findings
 from lspibench.report.measures import Measures
 from lspibench.report.pages import index_page, report_page
-from lspibench.report.results import read_run
 from lspibench.report.statistics import Scores
+from lspibench.run_directory import read_run
 from lspibench.running.source import shipped
 from lspibench.running.suite import load
 

@@ -11,7 +11,7 @@ from reference import DATA, assert_close
 
 import lspibench as lb
 from lspibench.cli import main
-from lspibench.report.results import read_run
+from lspibench.run_directory import read_run
 from lspibench.running import export, identity
 from lspibench.running.exporting import find_cell
 

@@ -9,7 +9,7 @@ import pytest
 from synthetic_runs import write_run
 
 import lspibench as lb
-from lspibench.report.results import read_run
+from lspibench.run_directory import read_run
 from lspibench.running import export, identity
 from lspibench.running.store import open_store
 

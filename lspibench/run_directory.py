@@ -1,9 +1,12 @@
-"""A run directory as it is read back: results.csv, tables/ and run.json."""
+"""The format of a run directory, which `running` writes and `report` reads.
+
+It consists of results.csv, tables/ and run.json. docs/runs.md describes each.
+"""
 
 import io
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from math import inf
 from pathlib import Path
@@ -11,15 +14,19 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
-from ..common.errors import InputError, blaming
-from ..common.files import check_format
-from ..common.text import setting_text
-from ..common.validation import validate
+from .common.errors import InputError, blaming
+from .common.files import check_format
+from .common.text import setting_text
+from .common.validation import validate
+from .core.metrics import UNBOUNDED, Metric
 
 if TYPE_CHECKING:
     import pandas as pd
 
 FORMAT = 1
+
+# The values of the column `status` that mean that a fit failed, each with the words for it.
+FAILED = {"diverged": "diverged", "unsolved": "stopped at a solve that did not converge"}
 
 # In JSON, a side that has no bound is null.
 Bounds = tuple[
@@ -59,8 +66,22 @@ class CurveRecord(_Record):
     sizes: list[int]
     settings: dict[str, Any] = {}
     code: str = ""
-    bounds: dict[str, Bounds] = {}  # Of metrics: a horizon may differ between curves.
+    # What the metrics mean for this curve. `better` names each metric that the curve has, and is
+    # absent from older records. `labels` has those that differ from the run's.
+    bounds: dict[str, Bounds] = {}
+    better: dict[str, Literal["higher", "lower"] | None] | None = None
+    labels: dict[str, str] = {}
     tuning: TuningRecord | None = None
+
+    @property
+    def task(self) -> str:
+        """What the curve is scored on, as text. Only curves with the same task can be ranked."""
+        return json.dumps([self.settings.get(key) for key in ("domain", "problem")], sort_keys=True)
+
+    @property
+    def is_baseline(self) -> bool:
+        """Whether it scores a given policy, so that its results do not depend on the size."""
+        return self.settings.get("policy") is not None
 
     @property
     def varied(self) -> dict[str, Any]:
@@ -113,6 +134,25 @@ class RunRecord(_Record):
         """How many cells have no result."""
         return self.cells.get("expected", 0) - self.cells.get("done", 0)
 
+    @property
+    def failed_trials(self) -> int:
+        """How many cells of tuning failed. `missing` does not count them."""
+        return sum(bool(failure.get("tuning")) for failure in self.failures)
+
+    def meaning(self, name: str, curve: CurveRecord) -> Metric | None:
+        """What a metric means for one curve, or None if the curve has no such metric."""
+        stored = self.metrics.get(name)
+        if stored is None or (curve.better is not None and name not in curve.better):
+            return None
+        label = curve.labels.get(name, stored.label)
+        if curve.better is not None:
+            return Metric(label, curve.bounds.get(name), curve.better[name])
+        # An older record has only the directions of its last curve. Whether more steps are better
+        # depends on the domain, so that is unknown for a curve on another domain.
+        known = name != "steps" or _domain_name(curve) == _domain_name(self.curves[-1])
+        bounds = curve.bounds.get(name) if curve.bounds else stored.bounds
+        return Metric(label, bounds, stored.better if known else None)
+
     def settings(self) -> dict[str, dict[str, str]]:
         """Each series' settings and grid as text, by dotted path. A swept one lists its values."""
         found: dict[str, dict[str, dict[str, None]]] = {name: {} for name in self.series}
@@ -146,6 +186,25 @@ def read_run(directory: str | Path) -> Results:
     return Results(directory, record, frame, tables)
 
 
+def common_meaning(name: str, meanings: Iterable[Metric]) -> Metric:
+    """What holds of a metric for all of several curves.
+
+    Its range holds all of theirs. It has a label or a direction only if they agree on one.
+    """
+    labels, ranges, directions = map(set, zip(*meanings, strict=True))
+    floors, ceilings = zip(*(bounds or UNBOUNDED for bounds in ranges), strict=True)
+    return Metric(
+        labels.pop() if len(labels) == 1 else name,
+        (min(floors), max(ceilings)) if any(ranges) else None,
+        directions.pop() if len(directions) == 1 else None,
+    )
+
+
+def _domain_name(curve: CurveRecord) -> Any:
+    domain = curve.settings.get("domain")
+    return domain.get("use") if isinstance(domain, dict) else domain
+
+
 def _flatten(settings: Mapping[str, Any], prefix: str = "") -> dict[str, str]:
     """Nested settings by their dotted paths, as text."""
     flat: dict[str, str] = {}
@@ -174,7 +233,7 @@ def _read_record(path: Path) -> RunRecord:
 
 
 def _read_table(directory: Path, file: str, record: RunRecord) -> "pd.DataFrame":
-    from ..common.frames import TEXT, is_text, read_csv
+    from .common.frames import TEXT, is_text, read_csv
 
     path = directory / file
     # A series called "1" or "nan" is still a name, and so is a swept "true".
