@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 
 from ..common.arrays import as_array, as_distributions, as_share
 from ..common.errors import InputError
+from .masks import masked
 from .repeats import Repeats
 from .states import as_legal
 
@@ -64,7 +65,7 @@ class MDP:
 
     def greedy(self, q: np.ndarray) -> np.ndarray:
         """The best legal action in each state."""
-        return greedy(np.where(self.legal_pairs, q, -np.inf))
+        return greedy(masked(q, self.legal))
 
     def chain(self, policy: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
         """P and r under `policy`: one action for each state, or probabilities [s, a]."""

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import KW_ONLY, dataclass, fields
+from dataclasses import KW_ONLY, dataclass
 from html import escape
 from os import PathLike
 from typing import Any
@@ -15,6 +15,7 @@ from ..common.errors import InputError
 from ..kernels.choice import contrasts, greedy_choices, some_actions
 from ..kernels.features import FeatureMap
 from .basis import Basis
+from .masks import best_actions, best_values, masked
 from .policy_file import Status, header, write_policy
 from .samples import Samples
 from .states import StateLabels, as_legal, as_states, check_labels
@@ -34,11 +35,7 @@ class FitRecord:
 
 
 class Diverged(InputError):
-    """A policy's weights are not finite. `given` has the arguments that it was to be made of."""
-
-    def __init__(self, given: dict[str, Any]) -> None:
-        super().__init__("weights must be finite, not NaN or infinite.")
-        self.given = given
+    """A policy's weights are not finite, and it has no earlier ones to fall back on."""
 
 
 @dataclass(eq=False, repr=False)
@@ -60,7 +57,9 @@ class Policy(FitRecord):
     action_labels, state_names, state_labels
         As in `Samples`.
     history
-        The weights after each iteration. It is empty where they would fill the memory.
+        The weights after each iteration. It is empty where they would fill the memory. If `weights`
+        are not finite, the last finite ones of the history take their place, and the status is
+        "diverged".
     iterations
         How many there were. By default the length of `history`, if there is one.
     status
@@ -88,7 +87,7 @@ class Policy(FitRecord):
         except (TypeError, ValueError):
             raise InputError("weights must be a rectangular array of numbers.") from None
         if not np.isfinite(self.weights).all():
-            raise Diverged({field.name: getattr(self, field.name) for field in fields(Policy)})
+            self._fall_back_on_history()
         shape = self.basis.blocks(self.n_actions), self.basis.size
         if self.weights.shape != shape or not self.weights.size:
             raise InputError(
@@ -121,7 +120,7 @@ class Policy(FitRecord):
         """
         rows = self.as_states(states)
         q = self._linear_q(rows, as_legal(legal, len(rows), self.n_actions))
-        return np.where(self.allowed, q, -np.inf)
+        return masked(q, self.allowed)
 
     def act(self, states: ArrayLike, legal: ArrayLike | None = None) -> np.ndarray:
         """The index of the action in each state, chosen exactly as in fits and rollouts.
@@ -136,8 +135,7 @@ class Policy(FitRecord):
         rows = self.as_states(states)
         flags = as_legal(legal, len(rows), self.n_actions)
         if self._overrides("q"):
-            q = np.maximum(self.q(rows), -np.finfo(float).max)
-            return np.argmax(q if flags is None else np.where(flags, q, -np.inf), axis=1)
+            return best_actions(self.q(rows), flags)
         features = self._features(rows, flags)
         if self.basis.recipe and self.basis.recipe.get("other"):
             unknown = features.matrix(rows, np.zeros(len(rows), int)).indices == self.basis.size - 1
@@ -158,8 +156,7 @@ class Policy(FitRecord):
         if live.any():
             legal = None if samples.next_legal is None else samples.next_legal[live]
             q = self._linear_q(samples.next_states[live], legal)
-            best = np.where(self.allowed, q, -np.inf).max(axis=1)
-            errors[live] += discount * np.where(best > -np.inf, best, q.max(axis=1))
+            errors[live] += discount * best_values(q, self.allowed, otherwise=q.max(axis=1))
         return errors
 
     def contrasts(self) -> np.ndarray:
@@ -184,6 +181,12 @@ class Policy(FitRecord):
         """States as rows of floats. A flat list is one state, unless states are single numbers."""
         return as_states(states, len(self.state_names) or self.basis.dimension, self.state_labels)
 
+    def _fall_back_on_history(self) -> None:
+        self.history = [weights for weights in self.history if np.isfinite(weights).all()]
+        if not self.history:
+            raise Diverged("weights must be finite, not NaN or infinite.")
+        self.weights, self.status = np.array(self.history[-1], float, ndmin=2), "diverged"
+
     def _overrides(self, method: str) -> bool:
         return getattr(getattr(self, method), "__func__", None) is not getattr(Policy, method)
 
@@ -204,7 +207,7 @@ class Policy(FitRecord):
                 q[start + rows, actions] = phi @ self.weights[0]
             else:
                 phi = features.matrix(states[part], np.zeros(len(states[part]), int))
-                q[part] = np.where(wanted[part], phi @ self.weights.T, -np.inf)
+                q[part] = masked(phi @ self.weights.T, wanted[part])
         return q
 
     def __repr__(self) -> str:
@@ -232,12 +235,21 @@ def learn(learner: Callable[..., Any], name: str, *args: Any, **settings: Any) -
     return policy
 
 
-def or_last_finite(learner: Callable[..., Any], *args: Any, **settings: Any) -> Any:
-    """Call a learner that may be a plug-in. If it diverges, its last finite weights stand."""
+def or_last_finite(
+    learner: Callable[..., Any], samples: Samples, *basis: Basis | None, **settings: Any
+) -> Any:
+    """Call a learner that may be a plug-in, with its `basis` if it takes one.
+
+    If it diverges and has no finite weights to show, the result is a policy of zero weights.
+    """
     try:
-        return learner(*args, **settings)
-    except Diverged as error:
-        history = [weights for weights in error.given["history"] if np.isfinite(weights).all()]
-        last = history[-1] if history else np.zeros_like(error.given["weights"])
-        changed: dict[str, Any] = {"weights": last, "history": history, "status": "diverged"}
-        return Policy(**error.given | changed)
+        return learner(samples, *basis, **settings)
+    except Diverged:
+        used = next(iter(basis), None) or Basis(_constant, 1)
+        return Policy(
+            used, np.zeros((used.blocks(samples.n_actions), used.size)), status="diverged"
+        )
+
+
+def _constant(state: Any, out: np.ndarray) -> None:
+    out[0] = 1.0

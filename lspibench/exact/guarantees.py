@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..common.arrays import as_array, as_chain, as_features, as_share
+from ..core.masks import masked
 from ..core.mdp import MDP, as_mdp, stationary
 from .projection import orthonormalise, project
 from .random_problems import irreducible
@@ -76,7 +77,7 @@ def williams_baird_greedy(mdp: MDP, values: ArrayLike, discount: float) -> Guara
     """
     values = as_array("values", values, as_mdp(mdp).rewards.shape[:1])
     discount = as_share("discount", discount, below_one=True)
-    q = np.where(mdp.legal_pairs, mdp.q(values, discount), -np.inf)
+    q = masked(mdp.q(values, discount), mdp.legal)
     loss = mdp.solve(discount)[1] - mdp.values(q.argmax(axis=1), discount)
     residual = float(np.abs(q.max(axis=1) - values).max())
     return Guarantee(float(loss.max()), 2 * discount * residual / (1 - discount), True)

@@ -1,7 +1,6 @@
 """Learners. One for control is a function `(samples, basis, **settings) -> Policy`."""
 
 from collections.abc import Callable
-from types import ModuleType
 from typing import Any
 
 from ..core.policy import Policy
@@ -10,9 +9,10 @@ from .fitted_q import fitted_q
 from .lspi import lspi
 from .model_based import projected_q, projected_v
 from .plus import lambda_pi, lspi_plus
-from .q_learning import on_prefixes, q_learning
+from .q_learning import q_learning
 from .recursive import RecursiveLSTDQ
-from .regressors import extra_trees, fitted_q_sklearn, scikit_learn
+from .regressors import extra_trees, fitted_q_sklearn
+from .traits import traits
 
 __all__ = [
     "RecursiveLSTDQ",
@@ -28,24 +28,18 @@ __all__ = [
     "q_learning",
 ]
 
-CATALOGUE: dict[str, Callable[..., Policy]] = {
-    f.__name__: f
-    for f in (
-        lspi,
-        lspi_plus,
-        lambda_pi,
-        afterstate_pi,
-        fitted_q,
-        q_learning,
-        projected_q,
-        projected_v,
-    )
-}
+_ALL: list[Callable[..., Any]] = [
+    lspi,
+    lspi_plus,
+    lambda_pi,
+    afterstate_pi,
+    fitted_q,
+    q_learning,
+    projected_q,
+    projected_v,
+    fitted_q_sklearn,
+]
 
-WITHOUT_BASIS: dict[str, Callable[..., Any]] = {"fitted_q_sklearn": fitted_q_sklearn}
-
-# The learners that need an optional package, each with the function that imports it.
-EXTRAS: dict[Callable[..., Any], Callable[[], ModuleType]] = {fitted_q_sklearn: scikit_learn}
-
-# The learners that can fit a set of samples and its prefixes at once, faster than one by one.
-ON_PREFIXES: dict[Callable[..., Policy], Callable[..., list[Policy]]] = {q_learning: on_prefixes}
+CATALOGUE: dict[str, Callable[..., Policy]] = {f.__name__: f for f in _ALL if traits(f).needs_basis}
+WITHOUT_BASIS = {f.__name__: f for f in _ALL if not traits(f).needs_basis}
+EXTRAS = {f: extra for f in _ALL if (extra := traits(f).extra)}

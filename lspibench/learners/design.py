@@ -17,6 +17,7 @@ import scipy  # It loads scipy.sparse on first use, so a dense fit does not wait
 from ..common import limits
 from ..common.errors import InputError
 from ..core.basis import Basis
+from ..core.masks import masked
 from ..core.samples import Samples
 from ..jit import packs
 from ..kernels import choice, products
@@ -43,6 +44,16 @@ class Side(NamedTuple):
 def check_arguments(samples: object, basis: object) -> None:
     if not isinstance(samples, Samples) or not isinstance(basis, Basis):
         raise InputError("A learner takes lb.Samples and then an lb.Basis.")
+
+
+def check_episodic(samples: Samples, discount: float) -> None:
+    """Refuse a discount of 1 for samples that never end, whose returns have no finite sum."""
+    if discount == 1 and not samples.counts(samples.terminated).any():
+        raise InputError(
+            "A discount of 1 needs episodes that end, but no sample is terminal, so the values "
+            "are not defined. Lower the discount, or mark the steps that end an episode as "
+            "terminated."
+        )
 
 
 def is_sparse(basis: Basis, n_actions: int) -> bool:
@@ -76,6 +87,10 @@ class Design:
             raise InputError("Every sample has weight 0.")
         # With blocks, the zero weights of an action that was never tried mean nothing.
         self.allowed = (counts > 0) | bool(basis.n_actions)
+        # The basis's `known` weights, with zeros for the others, and flags for those others.
+        self.known, self.free = np.zeros(self.shape), np.ones(self.size, bool)
+        for feature, weight in basis.known.items():
+            self.known[0, feature], self.free[feature] = weight, False
 
     def reweighted(self, weights: np.ndarray) -> "Design":
         """The same features, with rows that count otherwise. They may all count for nothing."""
@@ -94,7 +109,7 @@ class Design:
         # Unlike BLAS, einsum gives equal features equal values, so a tie goes to the lowest action.
         q = np.einsum("sak,k->sa", self._next_features, w[: self.basis.size])
         actions = np.full(len(states), -1, np.int16)
-        actions[rows] = (q if legal is None else np.where(legal[rows], q, -np.inf)).argmax(axis=1)
+        actions[rows] = masked(q, None if legal is None else legal[rows]).argmax(axis=1)
         return Side(states, actions)
 
     def sums(
@@ -225,8 +240,8 @@ class Design:
 
     @cached_property
     def _choices(self) -> choice.Choices:
-        masked = self.samples.next_legal is not None
-        return choice.greedy_choices(self.features, self.samples.n_actions, masked)
+        has_masks = self.samples.next_legal is not None
+        return choice.greedy_choices(self.features, self.samples.n_actions, has_masks)
 
     @cached_property
     def _own(self) -> tuple[Matrix, np.ndarray]:

@@ -75,25 +75,40 @@ def grow(
     # Collected before the first round is asked for, so that bad arguments fail at this call.
     first = collect(domain, seed=seed, behaviour=behaviour, **sampling)
 
-    def each_round() -> Iterator[Round]:
-        policy, samples, collected = behaviour, first, len(first)
-        for number in range(1, rounds + 1):
-            if number > 1:
-                new = collect(domain, seed=_later(seed, number), behaviour=policy, **sampling)
-                samples, collected = kept(samples, new, keep), collected + len(new)
-            policy = learner(samples, previous=policy) if takes_previous else learner(samples)
-            check_policy(policy, domain.n_actions, "What the learner returns")
-            yield Round(number, policy, samples, collected)
+    def draw(number: int, policy: Any) -> Samples:
+        return collect(domain, seed=_later(seed, number), behaviour=policy, **sampling)
 
-    return each_round()
+    def learn(number: int, samples: Samples, previous: Any) -> Any:
+        policy = learner(samples, previous=previous) if takes_previous else learner(samples)
+        check_policy(policy, domain.n_actions, "What the learner returns")
+        return policy
+
+    return each_round(first, behaviour, rounds, keep, draw, learn)
 
 
-def kept(earlier: Samples, new: Samples, keep: Keep) -> Samples:
-    """The samples that a round after the first is fitted to."""
-    if keep == "new":
-        return new
-    check_samples(len(earlier) + len(new))
-    return Samples.concat([earlier, new])
+def each_round(
+    samples: Samples,
+    policy: Any,
+    rounds: int,
+    keep: Keep,
+    draw: Callable[[int, Any], Samples],
+    learn: Callable[[int, Samples, Any], Any],
+) -> Iterator[Round]:
+    """The loop of a growing batch, from the first round's `samples` and the `policy` behind them.
+
+    `draw(number, policy)` collects the samples of a later round, and `learn(number, samples,
+    policy)` gives the policy that follows.
+    """
+    collected = len(samples)
+    for number in range(1, rounds + 1):
+        if number > 1:
+            new = draw(number, policy)
+            collected += len(new)
+            if keep == "all":
+                check_samples(collected)
+            samples = Samples.concat([samples, new]) if keep == "all" else new
+        policy = learn(number, samples, policy)
+        yield Round(number, policy, samples, collected)
 
 
 def _later(seed: streams.Seed, number: int) -> np.random.SeedSequence:

@@ -7,16 +7,46 @@ import numpy as np
 from ..common.arguments import Positive, Share, Unchecked, checked
 from ..common.errors import InputError
 from ..core.basis import Basis
+from ..core.masks import masked
 from ..core.policy import Policy
 from ..core.samples import Samples
 from ..jit import kernel, packs, vector_width
 from ..kernels.replay import Fits, is_narrow, make_pass
-from .design import Design
+from .design import Design, check_arguments, check_episodic
 from .iteration import Iterates
 from .lspi import Iterations
 from .stored import Stored, store_features
+from .traits import Traits
 
 
+def on_prefixes(
+    sample_sets: Sequence[Samples],
+    basis: Basis,
+    discount: float,
+    passes: int,
+    first_step: float,
+    last_step: float,
+    normalise: bool,
+) -> list[Policy]:
+    """`q_learning` on each set of samples, of which each is a prefix of the one before."""
+    for samples in sample_sets:
+        check_arguments(samples, basis)
+        check_episodic(samples, discount)
+    whole = Design(sample_sets[0], basis)
+    if whole.samples.weights is not None:
+        raise InputError("q_learning takes no weights on samples. Use lspi or fitted_q.")
+    designs = [whole, *(Design(each, basis, features=whole.features) for each in sample_sets[1:])]
+    stored, lengths = store_features(whole), [len(samples) for samples in sample_sets]
+    gains = _normalising_gains(stored, basis, lengths) if normalise else [1.0] * len(designs)
+    width, steps = vector_width() if is_narrow(basis) else 1, (first_step, last_step)
+    policies: list[Policy] = []
+    for first in range(0, len(designs), width):
+        group = slice(first, first + width)
+        policies += _replay(designs[group], stored, gains[group], discount, passes, steps)
+    return policies
+
+
+@Traits(stores_features=True, on_prefixes=on_prefixes)
 @checked
 def q_learning(
     samples: Unchecked[Samples],
@@ -44,30 +74,6 @@ def q_learning(
     return on_prefixes([samples], basis, discount, passes, first_step, last_step, normalise)[0]
 
 
-def on_prefixes(
-    sample_sets: Sequence[Samples],
-    basis: Basis,
-    discount: float,
-    passes: int,
-    first_step: float,
-    last_step: float,
-    normalise: bool,
-) -> list[Policy]:
-    """`q_learning` on each set of samples, of which each is a prefix of the one before."""
-    whole = Design(sample_sets[0], basis)
-    if whole.samples.weights is not None:
-        raise InputError("Q-learning takes no weights on samples.")
-    designs = [whole, *(Design(each, basis, features=whole.features) for each in sample_sets[1:])]
-    stored, lengths = store_features(whole), [len(samples) for samples in sample_sets]
-    gains = _normalising_gains(stored, basis, lengths) if normalise else [1.0] * len(designs)
-    width, steps = vector_width() if is_narrow(basis) else 1, (first_step, last_step)
-    policies: list[Policy] = []
-    for first in range(0, len(designs), width):
-        group = slice(first, first + width)
-        policies += _replay(designs[group], stored, gains[group], discount, passes, steps)
-    return policies
-
-
 def _replay(
     designs: Sequence[Design],
     stored: Stored,
@@ -76,7 +82,7 @@ def _replay(
     passes: int,
     steps: tuple[float, float],
 ) -> list[Policy]:
-    """One fit, or up to a register of them side by side."""
+    """One fit, or several side by side, each in one place of a vector register."""
     samples, basis, (first_step, last_step) = designs[0].samples, designs[0].basis, steps
     count, places = len(samples), 1 if len(designs) == 1 else vector_width()
     legal = np.empty((count, 0), bool) if samples.next_legal is None else samples.next_legal
@@ -87,11 +93,13 @@ def _replay(
     ]
     fits = _blank(designs[0], places)
     for place, design in enumerate(designs):
-        fits.gains[: basis.size, place] = gains[place]
-        fits.offsets[:, place] = np.where(design.allowed, 0.0, -np.inf)
+        # A known weight starts at its value, and a step size of 0 keeps it there.
+        fits.weights[:, : basis.size, place] = design.known
+        fits.gains[: basis.size, place] = gains[place] * design.free[: basis.size]
+        fits.offsets[:, place] = masked(np.zeros(samples.n_actions), design.allowed)
         fits.lengths[place] = len(design.samples)
     fits.slowing[:] = (1 / last_step - 1 / first_step) / np.maximum(passes * fits.lengths - 1, 1)
-    iterates = [Iterates(design, np.zeros(design.shape), passes) for design in designs]
+    iterates = [Iterates(design, design.known, passes) for design in designs]
     for done in range(passes):
         if not (running := np.flatnonzero(fits.lengths)).size:
             break
@@ -109,7 +117,11 @@ def _replay(
 
 
 def _legs(lengths: Sequence[int], places: int) -> list[tuple[int, int, int]]:
-    """The parts of a pass: how many places each computes, its first sample, and its end."""
+    """The parts of a pass, each as the number of fits that it updates and its range of samples.
+
+    `lengths` are in falling order. Once the shorter half of the fits has run out of samples, the
+    rest of the pass uses vectors of half the width.
+    """
     half = max(places // 2, 1)
     middle = lengths[half] if half < len(lengths) else 0
     legs = (places, 0, middle), (half, middle, lengths[0])

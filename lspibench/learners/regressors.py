@@ -13,6 +13,7 @@ from threadpoolctl import ThreadpoolController
 
 from ..common.arguments import Count, Share, Unchecked, Whole, checked
 from ..common.errors import InputError
+from ..core.masks import best_actions, best_values
 from ..core.policy import FitRecord
 from ..core.samples import Samples
 from ..core.states import StateLabels, as_legal, as_states
@@ -20,6 +21,7 @@ from ..plugins.components import Use
 from .iteration import is_impossible
 from .lspi import Iterations
 from .plus import PRECISION
+from .traits import Traits
 
 
 def scikit_learn() -> ModuleType:
@@ -78,9 +80,8 @@ class RegressorPolicy(FitRecord):
 
     def act(self, states: ArrayLike, legal: ArrayLike | None = None) -> np.ndarray:
         """The index of the action in each state."""
-        q = np.maximum(self.q(states, legal), -np.finfo(float).max)
-        flags = as_legal(legal, *q.shape)
-        return np.argmax(q if flags is None else np.where(flags, q, -np.inf), axis=1)
+        q = self.q(states, legal)
+        return best_actions(q, as_legal(legal, *q.shape))
 
     def __repr__(self) -> str:
         kind = type(next(each for each in self.regressors if each is not None)).__name__
@@ -88,6 +89,7 @@ class RegressorPolicy(FitRecord):
         return f"RegressorPolicy({kind}, {len(self.regressors)} actions, {ending})"
 
 
+@Traits(needs_basis=False, extra=scikit_learn)
 @checked
 def fitted_q_sklearn(
     samples: Unchecked[Samples],
@@ -178,8 +180,7 @@ def _next_values(policy: RegressorPolicy, samples: Samples, live: np.ndarray) ->
     values = np.zeros(len(samples))
     if len(live):
         legal = None if samples.next_legal is None else samples.next_legal[live]
-        best = policy.q(samples.next_states[live], legal).max(axis=1)
-        values[live] = np.where(best > -np.inf, best, 0.0)
+        values[live] = best_values(policy.q(samples.next_states[live], legal), None)
     return values
 
 

@@ -11,6 +11,7 @@ import numpy as np
 import scipy
 
 from ..common.errors import InputError
+from ..core.masks import best_values, masked
 from ..core.samples import Samples
 from .design import Design, Matrix
 
@@ -66,9 +67,8 @@ class Shrinkage:
         (some, here, there), weights = self._subsample, weights.reshape(self.design.shape)
         errors = some.rewards - (here @ weights.T)[np.arange(len(some)), some.actions]
         live, q = ~some.terminated, there @ weights.T
-        legal = np.ones(q.shape, bool) if some.next_legal is None else some.next_legal[live]
-        best = q.max(axis=1, where=legal & self.design.allowed, initial=-np.inf)
-        errors[live] += discount * np.where(best > -np.inf, best, 0.0)
+        legal = None if some.next_legal is None else some.next_legal[live]
+        errors[live] += discount * best_values(masked(q, self.design.allowed), legal)
         return float(np.mean(errors**2 * some.counts()))
 
     @cached_property

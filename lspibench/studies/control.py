@@ -7,7 +7,7 @@ from typing import Annotated, Any, ClassVar, NamedTuple, Self
 import numpy as np
 from pydantic import PrivateAttr, ValidationInfo, model_validator
 
-from .. import bases, domains, learners
+from .. import bases, domains
 from ..common.errors import InputError
 from ..common.streams import Purpose
 from ..core.basis import Basis
@@ -17,7 +17,8 @@ from ..core.metrics import NON_NEGATIVE, Metric
 from ..core.policy import FitRecord, Policy
 from ..core.samples import Samples
 from ..kernels.forms import in_first_form
-from ..learners.growing import kept
+from ..learners.growing import each_round
+from ..learners.traits import traits
 from ..plugins.components import Component, Use
 from ..plugins.fingerprint import fingerprint
 from ..simulate.episodes import check_samples
@@ -120,17 +121,18 @@ class Control(Study):
 
     @property
     def shares_sizes(self) -> bool:
-        able = self.learner is not None and self.learner.function in learners.ON_PREFIXES
-        return able and self.sampling.is_nested
+        able = self.learner is not None and traits(self.learner.function).on_prefixes
+        return bool(able) and self.sampling.is_nested
 
     def run_sizes(self, cells: Sequence[Cell]) -> Iterator[Outcome]:
-        if self.learner is None or not self.shares_sizes:
+        on_prefixes = self.learner and traits(self.learner.function).on_prefixes
+        if not (self.learner and on_prefixes and self.sampling.is_nested):
             return super().run_sizes(cells)
         domain, basis = self.build()
         if not self._is_nested(domain):
             return super().run_sizes(cells)
         sets = [self.samples(domain, cell) for cell in cells]
-        learnt = learners.ON_PREFIXES[self.learner.function](sets, basis, **self.learner.settings)
+        learnt = on_prefixes(sets, basis, **self.learner.settings)
         return (
             self._outcome(Trained(domain, basis, samples, policy, {}), cell)
             for samples, policy, cell in zip(sets, learnt, cells, strict=True)
@@ -138,7 +140,7 @@ class Control(Study):
 
     def _outcome(self, fit: Trained, cell: Cell) -> Outcome:
         if fit.samples is None:
-            # A baseline is scored once, and that row stands beside every round of the others.
+            # A baseline is scored once. Its row is repeated for each round of a growing batch.
             row = self.score(fit.domain, fit.policy, cell)
             rounds = [{"round": n + 1} | row for n in range(self.sampling.rounds or 0)]
             return Outcome(rounds or [row], arrays=artefacts.of_policy(fit.policy, fit.basis))
@@ -163,19 +165,24 @@ class Control(Study):
         return Trained(domain, basis, samples, *learnt)
 
     def rounds(self, fit: Trained, cell: Cell) -> Iterator[tuple[Trained, Cell, int]]:
-        """Each round from the first `fit` on, with its random numbers and the samples so far."""
-        domain, basis, samples, *_ = fit
-        collected = 0 if samples is None else len(samples)
-        yield fit, cell, collected
-        if self.learner is None or samples is None:
+        """The fit of each round from the first on, its cell, and how many samples were drawn."""
+        domain, basis, first, *_ = fit
+        learner, sampling = self.learner, self.sampling
+        if learner is None or first is None:
+            yield fit, cell, 0
             return
-        for number in range(2, (self.sampling.rounds or 1) + 1):
-            later = in_round(cell, number)
-            new = self.sampling.draw(domain, later, fit.policy)
-            samples, collected = kept(samples, new, self.sampling.keep), collected + len(new)
-            learnt = policies.learn(self.learner, samples, basis, later, fit.policy)
-            fit = Trained(domain, basis, samples, *learnt)
-            yield fit, later, collected
+
+        def draw(number: int, last: Trained) -> Samples:
+            return sampling.draw(domain, in_round(cell, number), last.policy)
+
+        def learn(number: int, samples: Samples, last: Trained) -> Trained:
+            if number == 1:
+                return fit
+            learnt = policies.learn(learner, samples, basis, in_round(cell, number), last.policy)
+            return Trained(domain, basis, samples, *learnt)
+
+        for each in each_round(first, fit, sampling.rounds or 1, sampling.keep, draw, learn):
+            yield each.policy, in_round(cell, each.number), each.collected
 
     def score(self, domain: Any, policy: Any, cell: Cell) -> dict[str, Any]:
         if not domain:
@@ -236,7 +243,7 @@ class Control(Study):
     def check(self, size: int) -> None:
         if self.learner:
             most, domain = self.sampling.most(size), self.build()[0]
-            if domain and domain.continuing:  # Elsewhere episodes may end far short of their limit.
+            if domain and domain.continuing:  # Only then is every episode as long as its limit.
                 check_samples(most)
 
     def memory(self, size: int) -> int:
@@ -245,7 +252,7 @@ class Control(Study):
         return memory.of_cell(*self.build(), self.learner, self.sampling, size)
 
     def plugins(self) -> object:
-        """What the factories built, which covers any file that they read."""
+        """The objects that identify a cell's code. Any file that a factory read shows in them."""
         domain, basis = self.build()
         code = (domain.make, domain.classes) if isinstance(domain, Environment) else domain
         given = self._baseline and self._baseline.function
@@ -312,15 +319,13 @@ class Control(Study):
     def _check_learner(self, domain: Any, basis: Basis | None) -> None:
         assert self.learner is not None
         if basis is None:
-            if self.learner.built_in and self.learner.name not in learners.WITHOUT_BASIS:
+            if self.learner.built_in and traits(self.learner.function).needs_basis:
                 raise InputError(f"basis: Missing. {self.learner.name} needs one.")
             return
         source = domain or self.sampling.logged
         basis.blocks(source.n_actions)
         states = np.array(domain.examples[:1]) if domain else source.states[:1]
         basis.check_dimension(states.shape[1])
-        if basis.recipe:
-            return
         action = 0 if domain else source.actions[0]
         if isinstance(domain, Domain):
             action = domain.legal_flags(domain.examples[0]).argmax()

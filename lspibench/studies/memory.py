@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from .. import learners
 from ..common import limits
 from ..core.basis import Basis
 from ..kernels.features import row_width
 from ..learners.design import is_sparse
+from ..learners.traits import traits
 from ..plugins.components import Component
 from .sources import Sampling
 
@@ -23,7 +23,7 @@ def of_cell(
         sparse = is_sparse(basis, n_actions)
         fixed = 16 * weights if sparse else 8 * weights**2
         # Least squares makes its dense features a chunk at a time, and keeps 64 MB at most.
-        if learner.function is learners.q_learning:
+        if traits(learner.function).stores_features:
             per_sample += row_width(basis) * (basis.n_actions or 1)
         elif sparse:
             per_sample += row_width(basis)

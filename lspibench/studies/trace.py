@@ -9,6 +9,7 @@ import numpy as np
 from ..common.arguments import Count, Whole
 from ..common.errors import InputError, nearest
 from ..common.streams import Seed
+from ..core.masks import best_actions
 from ..core.mdp import MDP
 from ..core.metrics import Metric
 from ..core.policy import Policy
@@ -60,7 +61,7 @@ def _values_by_iteration(model: MDP, policy: Policy, discount: float) -> Iterato
         evaluated = iterate.act(model.states, model.legal)
         kinds = (
             ("approximate", iterate.q(model.states, model.legal), evaluated),
-            ("exact", exact, np.where(legal, exact, -np.inf).argmax(axis=1)),
+            ("exact", exact, best_actions(exact, legal)),
         )
         for kind, q, chosen in kinds:
             for s, action in np.argwhere(legal).tolist():

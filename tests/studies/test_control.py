@@ -93,6 +93,21 @@ def test_a_series_does_not_depend_on_the_others(run):
     assert both.steps.notna().all()
 
 
+def overflowing(samples, basis):
+    return lb.Policy(basis, np.full((3, 10), math.inf))
+
+
+def overflowing_without_a_basis(samples):
+    return lb.Policy(lb.bases.polynomial(0), np.full((3, 1), math.nan))
+
+
+@pytest.mark.parametrize("learner", [overflowing, overflowing_without_a_basis])
+def test_weights_that_are_not_finite_make_a_diverged_cell(run, learner):
+    frame = run(series={"mine": {"learner": {"use": learner}}}).frame
+    assert frame.status.tolist() == ["diverged"] * 4
+    assert frame.steps.notna().all()
+
+
 def test_an_edited_environment_is_run_again(run, monkeypatch):
     class Paying(gym.Env):
         action_space, observation_space, pay = gym.spaces.Discrete(2), gym.spaces.Discrete(2), 1.0
