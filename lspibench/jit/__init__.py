@@ -5,10 +5,10 @@ This is the only package that imports Numba, and it does so when a kernel is fir
     primitives, packs, elementary   what kernels are written with, as plain Python
     intrinsics, pack_intrinsics     the compiled forms of the first two, with `branching`
     lane_loops, fission, listing    the loop over lanes, and moving it inside a long loop
-    cloning                         copies a kernel's functions, so that they need no decorator
+    cloning, frozen_lists           copy a kernel's functions, so that they need no decorator
     pipeline, loops, constants      Numba's compiler, changed so that lane loops vectorise
     scheduling, constant_tables     the order of vector instructions, and their constants
-    lean, shortcuts, libraries      less work for Numba and LLVM, so that they compile faster
+    libraries                       which of LLVM's optimisations run on which code
     passes, addresses               what older versions of Numba and LLVM need otherwise
     guards                          makes a plug-in compute what its Python does
     obstacles, locations            find the lines that kept a lane loop scalar

@@ -45,7 +45,7 @@ def _toolchain() -> str:
     cpu = config.CPU_NAME or llvm.get_host_cpu_name()
     features = config.CPU_FEATURES or llvm.get_host_cpu_features().flatten()
     sources = [file.read_bytes() for file in sorted(here.rglob("*.py"))]
-    return digest((numba.__version__, config.BOUNDSCHECK, config.OPT, cpu, features, sources))
+    return digest((numba.__version__, config.OPT, cpu, features, sources))
 
 
 class _Cache(caching.FunctionCache):

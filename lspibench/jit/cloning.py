@@ -3,9 +3,7 @@
 So a plug-in's functions need no decorator, and the originals stay plain Python.
 """
 
-import dis
 import functools
-import inspect
 import math
 from collections.abc import Hashable
 from types import CellType, CodeType, FunctionType, ModuleType
@@ -17,12 +15,13 @@ from ..common.errors import InputError
 from ..plugins import checks
 from ..plugins.bytecode import globals_of, members, names_in, python_function
 from ..plugins.fingerprint import kernel_fingerprint
-from ..plugins.origin import in_runtime, is_plugin, place
+from ..plugins.origin import in_runtime, is_plugin
 from . import Kernel, intrinsics, locations, pack_intrinsics
 from .elementary import REPLACEMENTS
+from .frozen_lists import freeze
+from .guards import refusals
 from .guards.faults import SOURCE, Source
 from .pipeline import compiled
-from .shortcuts import BUILT_INS
 
 _INTRINSICS = intrinsics.INTRINSICS | pack_intrinsics.INTRINSICS
 _callees: dict[Any, Any] = {}  # Shared by all kernels, so that each is compiled once.
@@ -39,14 +38,17 @@ class Cloner:
         self, value: Any, names: frozenset[str] = frozenset(), modules: tuple[ModuleType, ...] = ()
     ) -> Any:
         """A copy of `value` for Numba. Of a module, only the members in `names` matter."""
-        value = value.__wrapped__ if isinstance(value, Kernel) else python_function(value)
+        given = value.__wrapped__ if isinstance(value, Kernel) else value
+        value = python_function(given)
         if isinstance(value, ModuleType):
             return value if value in modules else self._module(value, names, (*modules, value))
-        if isinstance(value, list):  # Numba freezes tuples and arrays, but refuses a list.
-            mixed = {type(item) for item in value} == {int, float}
-            return tuple(float(x) if mixed else self.clone(x, names, modules) for x in value)
-        if isinstance(value, np.ndarray):  # Numba keeps only a pointer to a large or strided one.
-            return np.array(value, order="C")
+        if isinstance(value, list | tuple):
+            items = [self.clone(item, names, modules) for item in value]
+            if isinstance(value, list):
+                return freeze(items)
+            return getattr(value, "_make", tuple)(items)  # A named tuple keeps its class.
+        if isinstance(value, np.ndarray | np.void):
+            return _own_copy(value)
         if not callable(value) or not isinstance(value, Hashable):
             return value
         if value in _INTRINSICS:
@@ -55,11 +57,13 @@ class Cloner:
             return _replacement(value)
         if not isinstance(value, FunctionType) or in_runtime(value):
             return value
+        if is_plugin(value.__code__.co_filename):
+            refusals.check_function(given)
         if value not in self._clones:
             self._clones[value] = None  # Until it is done.
             self._clones[value] = self._function(value)
         if self._clones[value] is None:
-            raise _refusal(value.__code__, "a recursive function cannot be compiled. Use a loop.")
+            refusals.refuse(value.__code__, "a recursive function cannot be compiled. Use a loop.")
         return self._clones[value]
 
     def _module(
@@ -77,10 +81,7 @@ class Cloner:
         namespace: dict[str, Any] = {"__name__": __name__}
         if is_plugin(code.co_filename):
             checks.check_pure(function)
-            _refuse_handlers(code)
             namespace[SOURCE] = self.sources[tag] = Source(tag, code)
-        else:
-            namespace |= BUILT_INS
         clone = functools.partial(self.clone, names=names_in(code))
         namespace |= {name: clone(value) for name, value in globals_of(function).items()}
         cells = tuple(CellType(clone(cell.cell_contents)) for cell in function.__closure__ or ())
@@ -93,21 +94,14 @@ class Cloner:
         return _callees[key]
 
 
-def _refusal(code: CodeType, problem: str, line: int | None = None) -> InputError:
-    return InputError(f"{place(code.co_filename, line or code.co_firstlineno)}: {problem}")
-
-
-def _refuse_handlers(code: CodeType) -> None:
-    """Compiled code raises later than Python would, so no handler could run in time."""
-    in_handler = False
-    for instruction in dis.get_instructions(code):
-        in_handler |= instruction.opname == "PUSH_EXC_INFO"
-        if in_handler and instruction.positions and instruction.positions.lineno:
-            problem = "`try` and `with` cannot be compiled. Test for the case with `if`."
-            raise _refusal(code, problem, instruction.positions.lineno)
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            _refuse_handlers(constant)
+def _own_copy(array: Any) -> Any:
+    """Of a large or strided array Numba keeps only the address, and so would see later edits."""
+    if isinstance(array, np.matrix | np.ma.MaskedArray):
+        raise InputError(
+            f"A plug-in reads a {type(array).__name__}, which compiled code would take for a plain "
+            "array. Convert it outside the function, with np.asarray or its method `filled`."
+        )
+    return np.array(array, order="C") if isinstance(array, np.ndarray) else array.copy()
 
 
 def _without_keyword_only(function: FunctionType) -> tuple[CodeType, tuple[Any, ...]]:
@@ -115,8 +109,6 @@ def _without_keyword_only(function: FunctionType) -> tuple[CodeType, tuple[Any, 
     code, defaults = function.__code__, function.__defaults__ or ()
     if not code.co_kwonlyargcount:
         return code, defaults
-    if code.co_flags & inspect.CO_VARARGS:
-        raise _refusal(code, "a parameter after *args cannot be compiled. Pass a tuple.")
     count, given = code.co_argcount + code.co_kwonlyargcount, function.__kwdefaults__ or {}
     defaults += tuple(given.get(name) for name in code.co_varnames[code.co_argcount : count])
     return code.replace(co_argcount=count, co_kwonlyargcount=0), defaults

@@ -15,7 +15,8 @@ from typing import Any
 
 import numba
 import numpy as np
-from numba.core import errors
+from numba.core import cgutils, errors
+from numba.core.compiler_lock import global_compiler_lock
 
 from ..common.errors import InputError
 from ..plugins.origin import is_plugin, place
@@ -94,12 +95,42 @@ def _entry_point(function: Callable[..., Any], name: str, *, cached: bool = Fals
 
 def _compile(entry: Any, args: tuple[Any, ...]) -> Any:
     try:
-        with warnings.catch_warnings(), _notice_if_slow(), _no_collection(), addresses.traceable():
+        with warnings.catch_warnings(), _notice_if_slow(), _no_collection(), _own_settings():
             warnings.simplefilter("ignore", errors.NumbaWarning)
             entry.compile((numba.typeof(args),))
     except _REFUSALS as error:
         raise _explained(error) from error
+    _connect_to_python(*entry.overloads.values())
     return entry
+
+
+def _connect_to_python(result: Any) -> None:
+    """Give the inlined functions the link to the interpreter that `print` needs.
+
+    Numba does this only for a function that it assembles alone. Without the link, `print` would
+    fail while it holds the interpreter's lock, and the process would hang.
+    """
+    if result.metadata is None:  # It came from the cache, and loading has made the links.
+        return
+    for environment in result._find_referenced_environments():
+        result.library.codegen.set_env(environment.env_name, environment)
+
+
+@contextmanager
+def _own_settings() -> Iterator[None]:
+    """Compile under this package's settings. Other users of Numba keep theirs.
+
+    NUMBA_BOUNDSCHECK=0 would drop the checks of a plug-in's indices. NUMBA_DISABLE_JIT=1 would
+    break Numba's own library, and is honoured by never giving the compiler a user's function.
+    """
+    config = numba.config
+    with global_compiler_lock:
+        theirs = config.BOUNDSCHECK, config.DISABLE_JIT, cgutils.pointer_add
+        config.BOUNDSCHECK, config.DISABLE_JIT, cgutils.pointer_add = None, 0, addresses.pointer_add
+        try:
+            yield
+        finally:
+            config.BOUNDSCHECK, config.DISABLE_JIT, cgutils.pointer_add = theirs
 
 
 @contextmanager

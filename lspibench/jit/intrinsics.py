@@ -16,7 +16,6 @@ from numba.extending import intrinsic
 from . import primitives
 from .branching import beyond
 from .lane_loops import each_lane
-from .lean import parts
 
 
 @intrinsic
@@ -82,9 +81,9 @@ def _table(typing_context: Any, rows: Any, columns: Any) -> Any:
 
 
 def _pointers(context: Any, builder: Any, kind: Any, array: Any, count: int) -> list[Any]:
-    header = parts(context, builder, kind, array)
+    header = context.make_array(kind)(context, builder, array)
     indices = ([cgutils.intp_t(i)] for i in range(count))
-    return [cgutils.get_item_pointer2(context, builder, *header, kind.layout, i) for i in indices]
+    return [cgutils.get_item_pointer(context, builder, kind, header, i) for i in indices]
 
 
 @intrinsic(prefer_literal=True)

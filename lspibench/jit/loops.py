@@ -12,12 +12,11 @@ from typing import Any, NamedTuple
 
 from llvmlite import ir
 from numba import types
-from numba.core import analysis
+from numba.core import analysis, lowering
 from numba.core import ir as numba_ir
 
 from . import passes, x86
 from .constants import constant
-from .lean import LeanLower
 from .pack_intrinsics import PackType
 from .primitives import UNROLL
 
@@ -102,7 +101,7 @@ def keep_blocks(blocks: list[Any]) -> None:
         builder.call(block.module.declare_intrinsic("llvm.sideeffect", fnty=kind), [])
 
 
-class LoopLower(LeanLower):
+class LoopLower(lowering.Lower):
     """Unrolls short loops, which LLVM would otherwise vectorise in place of the lane loop."""
 
     is_plugin = False

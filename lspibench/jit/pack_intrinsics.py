@@ -10,7 +10,6 @@ from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from . import packs
-from .lean import parts
 
 Emit = Callable[..., Any]
 
@@ -133,7 +132,7 @@ def _kind_in(array: Any) -> PackType | None:
 
 
 def _address(context: Any, builder: Any, kind: Any, array: Any, index: Any, pointee: Any) -> Any:
-    data, _, _ = parts(context, builder, kind, array)
+    data = context.make_array(kind)(context, builder, array).data
     return builder.bitcast(builder.gep(data, [index], inbounds=True), pointee.as_pointer())
 
 

@@ -1,104 +1,40 @@
-"""Numba's compiler, with this package's passes in it."""
+"""Numba's compiler, with this package's lowering in it.
 
-import inspect
+Lowering is the step that turns Numba's typed code into LLVM's. Every function is lowered with the
+hints of `loops`, and a plug-in's function also with the `guards`.
+"""
+
 from typing import Any
 
-from numba import types
-from numba.core import (
-    compiler,
-    compiler_machinery,
-    ir,
-    ir_utils,
-    registry,
-    ssa,
-    typed_passes,
-    untyped_passes,
-)
+from numba.core import compiler, compiler_machinery, ir, registry, typed_passes, untyped_passes
 from numba.core.errors import UnsupportedError
 
 from .guards.faults import SOURCE
-from .guards.lowering import PluginLower
+from .guards.lowering import CallerLower, PluginLower
 from .guards.rewrites import Rewrites
-from .lean import with_memory
 from .libraries import InlinedLibrary, KernelLibrary
-from .shortcuts import OwnLower
-
-# These passes take a tenth of the time, and serve Python that our own kernels do without.
-_FOR_PLUGINS = (
-    untyped_passes.IRProcessing,
-    untyped_passes.WithLifting,
-    untyped_passes.InlineClosureLikes,
-    untyped_passes.MakeFunctionToJitFunction,
-    untyped_passes.InlineInlinables,
-    untyped_passes.FindLiterallyCalls,
-    untyped_passes.LiteralUnroll,
-    untyped_passes.LiteralPropagationSubPipelinePass,
-    typed_passes.InlineOverloads,
-    typed_passes.NopythonRewrites,
-    typed_passes.NoPythonSupportedFeatureValidation,
-    typed_passes.IRLegalization,  # `OwnLower` runs it where it is needed.
-)
 
 
 def compiled(function: Any, *, inlined: bool) -> Any:
     """Numba's dispatcher of a function: a kernel's entry, or one that is `inlined` into kernels."""
-    is_plugin = SOURCE in function.__globals__
     options = {
         "nopython": True,
         # Python's error model puts a raising branch before every division, which stops
         # vectorisation. There is no fastmath, so that vector and scalar code round alike.
         "error_model": "numpy",
-        "boundscheck": is_plugin,
+        "boundscheck": SOURCE in function.__globals__,
         "forceinline": inlined,
         "no_cpython_wrapper": inlined,
         "no_cfunc_wrapper": True,
         "nogil": True,
     }
-    kind = registry.CPUDispatcher if is_plugin else _OwnDispatcher
-    return kind(function, targetoptions=options, pipeline_class=_Pipeline)
-
-
-class _OwnDispatcher(registry.CPUDispatcher):
-    """Numba would compile a function again for each constant that it is passed, such as 0."""
-
-    def compile(self, signature: tuple[Any, ...]) -> Any:
-        args = tuple(map(types.unliteral, signature))
-        if not self.targetoptions["forceinline"]:
-            return super().compile(args)
-        # Numba's own method adds timers, which each enclosing compilation would make slower.
-        if args not in self.overloads:
-            self.add_overload(self._compiler.compile(args, None))
-        return self.overloads[args].entry_point
+    return registry.CPUDispatcher(function, targetoptions=options, pipeline_class=_Pipeline)
 
 
 @compiler_machinery.register_pass(mutates_CFG=True, analysis_only=False)
 class _OwnLowering(typed_passes.NativeLowering):
     _name = "lspibench_lowering"
-    lowering_class = OwnLower
-
-
-@compiler_machinery.register_pass(mutates_CFG=True, analysis_only=False)
-class _OwnSSA(untyped_passes.ReconstructSSA):
-    """This pass and the next leave out the lifetimes of variables, which only generators need."""
-
-    _name = "lspibench_ssa"
-
-    def run_pass(self, state: Any) -> bool:
-        return _go_on_with(ssa.reconstruct_ssa(state.func_ir), state)
-
-
-@compiler_machinery.register_pass(mutates_CFG=True, analysis_only=False)
-class _OwnStripPhis(typed_passes.PreLowerStripPhis):
-    _name = "lspibench_strip_phis"
-
-    def run_pass(self, state: Any) -> bool:
-        return _go_on_with(self._strip_phi_nodes(state.func_ir), state)
-
-
-def _go_on_with(function: Any, state: Any) -> bool:
-    function._definitions = ir_utils.build_definitions(function.blocks)
-    state.func_ir = function
-    return True
+    lowering_class = CallerLower
 
 
 @compiler_machinery.register_pass(mutates_CFG=True, analysis_only=False)
@@ -131,7 +67,7 @@ class _Pipeline(compiler.CompilerBase):
     def compile_extra(self, function: Any) -> Any:
         try:
             return super().compile_extra(function)
-        except (NotImplementedError, LookupError, AssertionError) as error:
+        except (NotImplementedError, LookupError, AssertionError, AttributeError) as error:
             # Numba meets some Python that it lacks with one of these, which names no line.
             if SOURCE not in function.__globals__:
                 raise
@@ -140,7 +76,6 @@ class _Pipeline(compiler.CompilerBase):
 
     def define_pipelines(self) -> list[Any]:
         state = self.state
-        state.typingctx = with_memory(state.typingctx)
         if state.flags.forceinline:
             state.library = InlinedLibrary(state.targetctx.codegen(), "inlined")
             state.targetctx = state.targetctx.subtarget()
@@ -155,16 +90,11 @@ class _Pipeline(compiler.CompilerBase):
             manager.add_pass_after(Rewrites, untyped_passes.InlineClosureLikes)
             swaps[typed_passes.NativeLowering] = _PluginLowering
             swaps[untyped_passes.MakeFunctionToJitFunction] = _InnerFunctions
-        elif _is_plain(state.func_id.func):
-            swaps[untyped_passes.ReconstructSSA] = _OwnSSA
-            swaps[typed_passes.PreLowerStripPhis] = _OwnStripPhis
-            manager.passes = [entry for entry in manager.passes if entry[0] not in _FOR_PLUGINS]
+            # This pass fuses arithmetic on whole arrays into one loop. That loop reads an array
+            # later than Python does, and hides its operations from the guards.
+            manager.passes = [
+                p for p in manager.passes if p[0] is not typed_passes.NopythonRewrites
+            ]
         manager.passes = [(swaps.get(step, step), about) for step, about in manager.passes]
         manager.finalize()
         return [manager]
-
-
-def _is_plain(function: Any) -> bool:
-    """Whether it is no generator, and has no inner functions."""
-    has_inner = any(map(inspect.iscode, function.__code__.co_consts))
-    return not has_inner and not inspect.isgeneratorfunction(function)

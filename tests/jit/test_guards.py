@@ -1,8 +1,12 @@
 """Each way in which Numba departs from Python gives Python's result, or an error at its line."""
 
 import math
+import os
 import runpy
+import subprocess
+import sys
 import textwrap
+from collections import namedtuple
 
 import numba
 import numpy as np
@@ -12,9 +16,12 @@ from reference import quadratic
 import lspibench as lb
 from lspibench.jit import kernel
 
+Prices = namedtuple("Prices", "values count")
 PREAMBLE = """\
 import math
+import numba
 import numpy as np
+GOAL, WALLS, PAIRS, WIDE = [3, 3], [[3, 3], [1, 2]], [(3, 3), (1, 2)], [2**60 + 1, 0.5]
 SMALL, BYTES = np.array([100, 7], np.int8), np.array([3, 200], np.uint8)
 WHOLE, REALS = np.array([2**62, 3]), np.array([0.0, 2.0])
 def scaled(x, shift=1.0, *, gain=2.0, offset):
@@ -27,6 +34,15 @@ def halved(x, *, by=2):
     return x / by
 def applied(x, function=halved, wave=math.cos, weights=[1, 0.5]):
     return function(x) + wave(0.0) * weights[1]
+def holds(cells, cell):
+    return cell in cells
+def raised(a):
+    a[0] += 1
+    return 1.0
+@numba.njit(locals={"y": numba.int64})
+def hundredths(x):
+    y = x * 100
+    return y
 def f(i, x):
 """
 
@@ -67,6 +83,14 @@ SPLITMIX = (
         ("return int((REALS[1] > 0) + (REALS[1] > 1)), (x > 0) + (x > 1), ~(REALS[0] > 0)", 0, 2.0),
         ("return 1 if np.uint64(i) + np.uint64(1) > i else 0", 2**62, 0.0),
         ("return x / i if i else 0.0, math.sqrt(x) if x >= 0 else 1.0", 0, -1.0),
+        ("a = np.arange(4.0); a[1:] += a[:-1]; a *= a[::-1]; return a[1], a[2]", 0, 0.0),
+        ("a = np.arange(4.0); np.add(a[:-1], a[1:], a[1:]); return a[3]", 0, 0.0),
+        ("a = np.arange(1.0, 5).reshape(2, 2); a += a.T; a -= a[0]; return a[1, 0]", 0, 0.0),
+        ("a = np.array([x, 1.0]); return ((a + 1) * raised(a))[0]", 0, 0.5),
+        ("return (3, i) in PAIRS, (3, i) == tuple(GOAL), GOAL in WALLS, i in GOAL", 3, 0.0),
+        ("return (*GOAL, x)[2], (GOAL + WALLS[i])[3], WIDE[0] % 10", 1, 0.5),
+        ("a = [0.0, 0.0]; a[1] = i; return a[1], i in {1, 3}", 3, 0.0),
+        ("return np.argsort(np.ones(40) * x, kind='mergesort')[i]", 3, 1.0),
     ],
 )
 def test_ordinary_code_gives_pythons_result(body, i, x, tmp_path):
@@ -114,6 +138,20 @@ def test_ordinary_code_gives_pythons_result(body, i, x, tmp_path):
         ("y = 1 / x\nwhile y > 1:\n  y /= 2\nreturn y", 0, 0.0, "y = 1", "division by zero"),
         ("y = 1 // i; return REALS[y + 5]", 0, 0.0, "y = 1", "division by zero"),
         ("assert x > 0, 'no mass'; return x", 0, 0.0, "assert", "no mass"),
+        ("return (3, i) in WALLS", 3, 0.0, "return (3", "a tuple with a list"),
+        ("return holds(WALLS, (3, i))", 3, 0.0, "return cell in", "a tuple with a list"),
+        ("return (3, i)[:1] != GOAL[:1]", 3, 0.0, "return (3", "a tuple with a list"),
+        ("return WALLS.index((3, i))", 3, 0.0, "return WALLS", "a tuple with a list"),
+        ("a = [0] * 3; a[i] += x; return a[i]", 1, 0.5, "a[i] += x", "converted to int64"),
+        ("return x in {0, i}", 3, 0.5, "return x in", "converted to int64"),
+        ("return list({100, i, 17})[0]", 3, 0.0, "return list", "another order"),
+        ("return REALS.argsort()[i]", 0, 0.0, "return REALS", "mergesort"),
+        ("return np.fmod(-7, i)", 3, 0.0, "return np", "Pass floats"),
+        ("return (REALS[1] > 0) is True", 0, 0.0, "return (R", "Write `==`"),
+        ("y = 1 if i else x; return isinstance(y, int)", 1, 0.5, "return isi", "`isinstance`"),
+        ("return (SMALL * 2 // 2)[0]", 0, 0.0, "return (S", "int8"),
+        ("return hundredths(x)", 0, 0.125, "@numba", "Remove the decorator"),
+        ("g = lambda y, a=1, b=2: y + a * b; return g(x, 3)", 0, 0.0, "g = lam", "default"),
     ],
 )
 def test_what_would_differ_is_refused_at_its_line(body, i, x, line, cause, tmp_path):
@@ -214,3 +252,61 @@ def test_an_error_in_a_function_that_was_chosen_is_not_lost(tmp_path):
     cause = "return 1 / x.*by zero" if numba.version_info.short >= (0, 61) else "needs Numba 0.61"
     with pytest.raises(lb.InputError, match=cause):
         kernel(plain)(0, 0.0)
+
+
+def test_a_signature_of_njit_is_refused():
+    tenths = numba.njit("int64(float64)")(lambda x: x * 10)
+    with pytest.raises(lb.InputError, match=r"tenths = .*Remove the decorator"):
+        kernel(lambda x: tenths(x))(0.25)
+
+
+@pytest.mark.parametrize("wrap", [lambda a: (a, 1), lambda a: Prices(a, 1)])
+def test_an_array_in_a_tuple_is_frozen_as_it_was_hashed(wrap):
+    def first_price():
+        prices = wrap(np.ones((1000, 2))[:, 0])  # Numba keeps only the address of a column.
+        return prices[0], kernel(lambda i: prices[0][i])
+
+    column, price = first_price()
+    assert price(0) == 1
+    column[0] = 1000.0
+    assert first_price()[1](0) == 1
+
+
+def test_an_array_with_a_mask_is_refused():
+    prices = np.ma.array([1.0, 2.0], mask=[False, True])
+    with pytest.raises(lb.InputError, match="MaskedArray"):
+        kernel(lambda: prices.sum())()
+
+
+PRINTING = """
+import lspibench as lb
+def step(state, action, u):
+    if state[0] == 40:
+        print("seen", state, state[0] / 8)
+    return (state[0] + 1,), 0.0, False
+lb.evaluate(lb.Domain(lambda u: (0.0,), step, 1), lambda state: 0, 1, 50)
+"""
+OUT_OF_BOUNDS = """
+import numpy as np
+from lspibench.jit import kernel
+TABLE = np.arange(10.0)
+kernel(lambda i: TABLE[i])(10)
+"""
+
+
+def script(source, tmp_path, **variables):
+    (tmp_path / "script.py").write_text(source)
+    environment = os.environ | variables
+    command = [sys.executable, tmp_path / "script.py"]
+    return subprocess.run(command, env=environment, text=True, capture_output=True, timeout=300)
+
+
+def test_print_prints_when_compiled_and_when_cached(tmp_path):
+    source = PRINTING.replace("seen", str(tmp_path))  # So that the first run must compile it.
+    for _ in range(2):
+        assert f"{tmp_path} (40.0,) 5.0" in script(source, tmp_path).stdout
+
+
+def test_no_variable_turns_the_checks_of_indices_off(tmp_path):
+    variables = {"NUMBA_BOUNDSCHECK": "0", "NUMBA_CACHE_DIR": str(tmp_path)}
+    assert "out of bounds" in script(OUT_OF_BOUNDS, tmp_path, **variables).stderr

@@ -3,6 +3,7 @@
 Numba departs from Python without a word: whole numbers wrap round, `7 // 0` is 0, and so is a
 variable that was never set. Only plug-ins are guarded, so this package's own kernels pay nothing.
 
+    refusals    turns away the code whose meaning Numba would change
     rewrites    changes a plug-in's code before Numba infers its types
     analysis    finds what those types leave out about each number
     operation   describes one operation, and its operands, to a rule

@@ -2,21 +2,22 @@
 
 import math
 import operator
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
 from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
-from numba import types, version_info
+from numba import types
 from numba.core import cgutils, ir
 
-from ...plugins.origin import Origin, origin_of
 from ..constants import constant
 from ..locations import Location, labelled
 from ..loops import LoopLower
 from . import analysis, faults, integers, reals
 from .analysis import REAL
 from .operation import Operand, Operation, Refusal
+from .refusals import Statements
 
 Rule = Callable[[Operation], Any]
 
@@ -58,8 +59,6 @@ _BOOLEAN_RULES = _rules(
     (integers.inversion, [operator.invert]),
     (_comparison, list(integers.RELATIONS)),
 )
-# Before Numba 0.61, an error is lost if it is raised in a function that a variable holds.
-_RAISES_THROUGH_POINTERS = version_info.short >= (0, 61)
 
 
 def _rule(function: Any, result: Any) -> Rule | None:
@@ -74,6 +73,10 @@ def _rule(function: Any, result: Any) -> Rule | None:
         if isinstance(result, family) and isinstance(function, Hashable):
             return rules.get(function)
     return None
+
+
+def _copy(array: np.ndarray) -> np.ndarray:
+    return np.copy(array)
 
 
 class CallerLower(LoopLower):
@@ -121,38 +124,71 @@ class PluginLower(CallerLower):
     def bits(self) -> dict[str, float]:
         return analysis.bits_needed(self.func_ir, self.fndesc.typemap)
 
+    @cached_property
+    def statements(self) -> Statements:
+        unify = self.context.typing_context.unify_types
+        return Statements(self.func_ir, self.fndesc.typemap, self.classes, unify)
+
     def lower_inst(self, statement: Any) -> None:
-        with labelled(self.builder, Location(self.loc.filename, self.loc.line)):
-            super().lower_inst(statement)
+        try:
+            self.statements.check(statement)
+            with labelled(self.builder, Location(self.loc.filename, self.loc.line)):
+                super().lower_inst(statement)
+        except Refusal as refusal:
+            raise Refusal(refusal.msg, loc=self.loc) from None
 
     def lower_assign(self, kind: Any, statement: Any) -> Any:
         node, name = statement.value, statement.target.name
-        if isinstance(kind, types.FunctionType) and not _RAISES_THROUGH_POINTERS:
-            problem = "a choice between functions needs Numba 0.61. Call each in its own branch"
-            raise Refusal(problem, loc=self.loc)
         function = analysis.function_of(node, self.fndesc.typemap)
         if function is None:
             return super().lower_assign(kind, statement)
         result = self.fndesc.calltypes[node].return_type
-        try:
-            if node.op == "call":
-                self.check_arguments(function, node)
-            rule = _rule(function, result)
-            operands = self.operands(node) if rule else []
-            if not rule or not (function is sum or all(isinstance(x.kind, REAL) for x in operands)):
+        rule = _rule(function, result)
+        operands = self.operands(node) if rule else []
+        if not rule or not (function is sum or all(isinstance(x.kind, REAL) for x in operands)):
+            with self.copies_of(self.read_while_writing(function, node)):
                 return super().lower_assign(kind, statement)
-            result, unguarded = types.unliteral(result), partial(self.lower_expr, result, node)
-            about = result, self.classes[name], self.bits[name]
-            value = rule(
-                Operation(self.context, self.builder, function, operands, *about, unguarded)
-            )
-        except Refusal as refusal:
-            raise Refusal(refusal.msg, loc=self.loc) from None
+        result, unguarded = types.unliteral(result), partial(self.lower_expr, result, node)
+        about = result, self.classes[name], self.bits[name]
+        value = rule(Operation(self.context, self.builder, function, operands, *about, unguarded))
         return self.context.cast(self.builder, value, result, kind)
+
+    def read_while_writing(self, function: Any, node: Any) -> set[str]:
+        """The arrays that an operation reads while it writes to one that they may overlap.
+
+        In `a[1:] += a[:-1]`, NumPy reads the old items. Numba would read those that it has just
+        written, so it is given a copy.
+        """
+        names = [variable.name for variable in analysis.operands_of(node)]
+        if node.op == "inplace_binop":
+            written = names[:1]
+        else:
+            written = names[function.nin :] if isinstance(function, np.ufunc) else []
+        arrays = {name for name in names if isinstance(self.typeof(name), types.Array)}
+        others = arrays.difference(written) if arrays.intersection(written) else ()
+        return {name for name in others if self.typeof(name).mutable}
+
+    @contextmanager
+    def copies_of(self, arrays: set[str]) -> Iterator[None]:
+        """Have the code that is written inside read copies of these variables."""
+        for name in sorted(arrays):
+            kind, array = self.typeof(name), self.loadvar(name)
+            self.copies[name] = self.context.compile_internal(
+                self.builder, _copy, kind(kind), [array]
+            )
+        yield
+        for name in sorted(arrays):
+            self.decref(self.typeof(name), self.copies.pop(name))
+
+    @cached_property
+    def copies(self) -> dict[str, Any]:
+        return {}
+
+    def loadvar(self, name: str) -> Any:
+        return self.copies[name] if name in self.copies else super().loadvar(name)
 
     def lower_setitem(self, target: Any, index: Any, value: Any, signature: Any) -> Any:
         """NumPy refuses to store a number in an array of integers that cannot hold it."""
-        self.refuse_unchecked_index(target)
         array, item = self.typeof(target.name), self.operand(value)
         whole = isinstance(array, types.Array) and isinstance(array.dtype, types.Integer)
         if whole and isinstance(item.kind, REAL) and item.kind != array.dtype:
@@ -163,28 +199,6 @@ class PluginLower(CallerLower):
             if isinstance(item.kind, types.Float):  # What would be stored is undefined.
                 self.builder.faults.raise_pending()
         return super().lower_setitem(target, index, value, signature)
-
-    def lower_getitem(self, kind: Any, node: Any, container: Any, *rest: Any) -> Any:
-        self.refuse_unchecked_index(container)
-        return super().lower_getitem(kind, node, container, *rest)
-
-    def refuse_unchecked_index(self, container: Any) -> None:
-        if isinstance(self.typeof(container.name), types.NumpyFlatType):
-            raise Refusal("an index of `flat` cannot be checked. Use ravel()", loc=self.loc)
-
-    def check_arguments(self, function: Any, call: Any) -> None:
-        """Refuse a call that would take a number or a function out of the guards' sight."""
-        variables = [*call.args, *dict(call.kws).values()]
-        kinds = [self.typeof(variable.name) for variable in variables]
-        if isinstance(self.typeof(call.func.name), types.Dispatcher):
-            for variable, kind in zip(variables, kinds, strict=True):
-                if types.unliteral(kind) == types.uint64 and int in self.classes[variable.name]:
-                    raise Refusal("a whole number from 2**63 must be passed as np.uint64(...)")
-        elif origin_of(function) is not Origin.LSPIBENCH:
-            if function is map or any(isinstance(kind, types.Dispatcher) for kind in kinds):
-                raise Refusal("a function is passed to a built-in one. Write a loop")
-            if function is range and any(isinstance(kind, types.Float) for kind in kinds):
-                raise Refusal("range takes whole numbers, and this one may be a float. Use int()")
 
     def operands(self, node: Any) -> list[Operand]:
         operands = [self.operand(variable) for variable in analysis.operands_of(node)]

@@ -8,6 +8,7 @@ from numba.core import analysis, compiler_machinery, ir, ir_utils
 from numba.extending import intrinsic
 
 from ...plugins.bytecode import operands
+from ..frozen_lists import as_tuple
 
 
 @compiler_machinery.register_pass(mutates_CFG=True, analysis_only=False)
@@ -104,6 +105,8 @@ def _rewritten(code: Any, block: Any, node: Any) -> Any:
         if (function is int or function is float) and len(node.args) == 1:
             if not isinstance(_value(code, node.args[0]), str):  # As in float("inf").
                 node.func = _assign(block, ir.Global(function.__name__, _CASTS[function], where))
+        elif function is tuple:
+            node.func = _assign(block, ir.Global("tuple", as_tuple, where))
         elif function is pow and len(node.args) == 2:
             node = ir.Expr.binop(operator.pow, *node.args, where)
     if node.op == "binop" and node.fn is operator.pow and _is_negative(code, node.rhs):
