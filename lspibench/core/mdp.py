@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike
 
 from ..common.arrays import as_array, as_distributions, as_share
@@ -11,7 +12,7 @@ from .masks import masked
 from .repeats import Repeats
 from .states import as_legal
 
-_TIE = 1e-12  # Values that differ by less than this share of the largest differ by rounding.
+_TIE = 1e-12  # An action within this share of its state's best value ties with the best.
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +57,15 @@ class MDP:
         """`legal`, written out also where every action is."""
         return np.ones(self.rewards.shape, bool) if self.legal is None else self.legal
 
+    @property
+    def absorbing(self) -> np.ndarray:
+        """A flag for each state that no legal action leaves, and in which none has a reward.
+
+        That is how a model spells the end of an episode.
+        """
+        stays = np.isclose(np.einsum("sas->sa", self.transitions), 1, rtol=0, atol=1e-12)
+        return np.all(stays & (self.rewards == 0), axis=1, where=self.legal_pairs)
+
     def first_policy(self, preferred: int = 0) -> np.ndarray:
         """In each state the `preferred` action if it is legal, and else the lowest that is."""
         legal = self.legal_pairs
@@ -80,6 +90,8 @@ class MDP:
                 raise InputError(f"The action of state {legal.argmin()} is not legal.")
             return self.transitions[chosen], self.rewards[chosen]
         policy = as_distributions("policy", policy, (states, actions))
+        if (illegal := np.any(policy > 0, axis=1, where=~self.legal_pairs)).any():
+            raise InputError(f"The policy may take an illegal action in state {illegal.argmax()}.")
         return np.einsum("sa,sat->st", policy, self.transitions), (policy * self.rewards).sum(1)
 
     def values(self, policy: ArrayLike, discount: float) -> np.ndarray:
@@ -92,10 +104,7 @@ class MDP:
         discount
             In [0, 1).
         """
-        P, r = self.chain(policy)
-        return np.linalg.solve(
-            np.eye(len(r)) - as_share("discount", discount, below_one=True) * P, r
-        )
+        return chain_values(*self.chain(policy), as_share("discount", discount, below_one=True))
 
     def q(self, values: np.ndarray, discount: float) -> np.ndarray:
         """Q[s, a], one step ahead of the states' `values`, under `discount`."""
@@ -131,8 +140,19 @@ def greedy(q: np.ndarray) -> np.ndarray:
     q = q if isinstance(q, np.ndarray) else as_array("q", q)
     if not q.ndim or not q.size:
         raise InputError("q must have a value for each action.")
-    largest = np.abs(q[q > -np.inf]).max(initial=0.0)
-    return np.argmax(q >= q.max(axis=-1, keepdims=True) - _TIE * largest, axis=-1)
+    best = q.max(axis=-1, keepdims=True)
+    return np.argmax(q >= best - _TIE * np.abs(best), axis=-1)
+
+
+def chain_values(P: np.ndarray, r: np.ndarray, discount: float) -> np.ndarray:
+    """The values v = r + discount P v, each as accurate as the values that its state leads to.
+
+    The transpose of I - discount P has a dominant diagonal in each column, so LU exchanges none of
+    its rows. A huge value then leaves no rounding error in the states that never reach it.
+    """
+    lapack = scipy.linalg.lapack
+    lu, pivots, _ = lapack.dgetrf((np.eye(len(r)) - discount * P).T, overwrite_a=True)
+    return lapack.dgetrs(lu, pivots, r, trans=1)[0]
 
 
 def stationary(P: np.ndarray) -> np.ndarray:

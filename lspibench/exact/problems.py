@@ -28,7 +28,7 @@ class Problem(ExactTruth):
     discount
         In [0, 1]. A discount of 1 needs terminal states.
     target, behaviour
-        Probabilities [s, a]. By default uniform, and the same as `target`.
+        Probabilities [s, a]. By default uniform over the legal actions, and the same as `target`.
     terminal
         The states that end an episode.
     start
@@ -48,14 +48,15 @@ class Problem(ExactTruth):
     first_weights: Any = None
 
     def __post_init__(self) -> None:
-        shape = states, actions = as_mdp(self.mdp).rewards.shape
+        shape = states, _ = as_mdp(self.mdp).rewards.shape
         terminal = as_array("terminal", [*self.terminal] if np.iterable(self.terminal) else -1)
         if not set(terminal.ravel()) < set(range(states)):
             raise InputError(f"terminal must list some, not all, of the states 0 to {states - 1}.")
         self.live = ~np.isin(np.arange(states), terminal)
         self.features = as_features(self.features, states) * self.live[:, None]
         self.discount = as_share("discount", self.discount, below_one=bool(self.live.all()))
-        uniform, zeros = np.full(shape, 1 / actions), np.zeros(self.features.shape[1])
+        legal, zeros = self.mdp.legal_pairs, np.zeros(self.features.shape[1])
+        uniform = legal / legal.sum(axis=1, keepdims=True)
         self.target = as_distributions("target", _or(self.target, uniform), shape)
         self.behaviour = as_distributions("behaviour", _or(self.behaviour, self.target), shape)
         self.start = as_distributions(

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from ..common.arrays import as_array, as_chain, as_features, as_share
 from ..common.errors import InputError, nearest
+from ..core.mdp import chain_values
 
 METHODS = ("td", "br", "best")
 # A system is singular if its least singular value is below this, relative to its terms.
@@ -91,7 +92,7 @@ def project(
     basis = Q.copy()
     if not seen.all():
         basis[~seen] = np.linalg.solve(R.T, Phi[~seen].T).T
-    v = scale * np.linalg.solve(identity - discount * P, r)
+    v = scale * chain_values(P, r, discount)
     best = Q.T @ v
     miss = v - basis @ best
     best_error = float(np.linalg.norm(miss[seen]))

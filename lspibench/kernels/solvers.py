@@ -1,18 +1,24 @@
 """Ways to solve A w = b. Each returns the weights and the rank that it found."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import scipy
 
 # Summing millions of samples leaves about 1e-14 in a direction that should be singular.
 _DEPENDENT = 1e-12
-_SURELY_REGULAR = 1e-9
-_SMALL = 128  # Inverting a thousand such matrices takes about as long as importing SciPy's LAPACK.
+_SURELY_REGULAR = 1e-9  # The reciprocal condition number above which LU is relied on.
+TOLERANCE = 1e-11  # An equation holds once its residual is below this share of its terms.
+REFINEMENTS = 30
 
 
 class Unsolved(ArithmeticError):
     """A solve found no solution, or did not converge."""
+
+
+class Singular(Unsolved):
+    """The equations of a policy do not determine its values."""
 
 
 def solve(A: np.ndarray, b: np.ndarray, scale: np.ndarray) -> tuple[np.ndarray, int]:
@@ -46,32 +52,45 @@ def factorise(A: np.ndarray, scale: np.ndarray) -> Callable[[np.ndarray], tuple[
 
 def _inverse(A: np.ndarray) -> tuple[Callable[[np.ndarray], np.ndarray], int]:
     """The product with the pseudo-inverse of a scaled A, and its rank."""
-    if by_lu := _inverse_if_regular(A):
-        return by_lu, len(A)
+    lapack, magnitudes = scipy.linalg.lapack, np.abs(A)
+    lu, pivots, zero_pivot = lapack.dgetrf(A)
+    # The Gram matrix has a unit diagonal. If A is far smaller, that is because its terms cancel.
+    size = max(1.0, magnitudes.sum(axis=0).max())
+
+    def by_lu(b: np.ndarray) -> np.ndarray:
+        return lapack.dgetrs(lu, pivots, b)[0]
+
+    if not zero_pivot and lapack.dgecon(lu, size)[0] > _SURELY_REGULAR:
+        return lambda b: polished(A, magnitudes, b, by_lu(b), by_lu), len(A)
     U, singular, Vt = np.linalg.svd(A)
     rank = int(np.sum(singular > _DEPENDENT * max(1.0, singular[0])))
     return lambda b: (b @ U[:, :rank] / singular[:rank]) @ Vt[:rank], rank
 
 
-def _inverse_if_regular(A: np.ndarray) -> Callable[[np.ndarray], np.ndarray] | None:
-    """Solving by LU, unless the condition number is too large to rely on it."""
-    # Against the unit diagonal of the Gram matrix too, which A is not when its terms cancel.
-    size = max(1.0, _norm(A))
-    if len(A) <= _SMALL:
-        try:
-            regular = _norm(np.linalg.inv(A)) < 1 / (_SURELY_REGULAR * size)
-        except np.linalg.LinAlgError:
-            return None
-        return (lambda b: np.linalg.solve(A, b)) if regular else None
-    lapack = scipy.linalg.lapack
-    lu, pivots, zero_pivot = lapack.dgetrf(A)
-    regular = not zero_pivot and lapack.dgecon(lu, size)[0] > _SURELY_REGULAR
-    return (lambda b: lapack.dgetrs(lu, pivots, b)[0]) if regular else None
+def polished(
+    A: Any, magnitudes: Any, b: np.ndarray, x: np.ndarray, solve: Callable[[np.ndarray], np.ndarray]
+) -> np.ndarray:
+    """Refine a solution `x` until each equation holds to within the size of its own terms.
 
-
-def _norm(A: np.ndarray) -> float:
-    """The 1-norm, without the overhead of `np.linalg.norm`."""
-    return np.abs(A).sum(axis=0).max()
+    A solve is accurate only relative to its largest unknown, so in a table one huge value leaves
+    errors that swamp the small ones. `magnitudes` is |A|, and `solve` gives a correction.
+    """
+    best, least = x, np.inf
+    for _ in range(REFINEMENTS):
+        residual = b - A @ x
+        residual[np.abs(residual) <= TOLERANCE * (magnitudes @ np.abs(x) + np.abs(b))] = 0
+        worst = np.abs(residual).max()
+        if not worst < least:
+            break
+        best, least = x, worst / 2
+        if not worst:
+            break
+        correction = solve(residual)
+        x = x + correction
+        # What is left below the correction's own accuracy is noise. If a true value was that
+        # small, the next round finds it.
+        x[np.abs(x) < TOLERANCE * np.abs(correction).max()] = 0
+    return best
 
 
 def solve_as_authors(A: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, int]:

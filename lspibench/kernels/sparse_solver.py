@@ -8,13 +8,12 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph, linalg
 
-from .solvers import Unsolved
+from .solvers import REFINEMENTS, TOLERANCE, Unsolved, polished
 
-_TOLERANCE = 1e-11  # Of the residual, against the sizes of b and w, in units of each feature.
 _KRYLOV_STEPS = 1000
-_FACTOR_NUMBERS = 60_000_000  # Of an LU factorisation: under a gigabyte.
+_FACTOR_NUMBERS = 60_000_000  # The most that an LU factorisation may hold: under a gigabyte.
 _SHIFT = 1e-8  # Makes a system with dependent features regular. Refinement removes its effect.
-_REFINEMENTS = 30
+_WORST_RESIDUAL = 1e-6  # Relative to b. A singular system can have huge weights that leave more.
 
 
 def solve(A: Any, b: np.ndarray, scale: np.ndarray, table: bool = True) -> tuple[np.ndarray, None]:
@@ -27,21 +26,30 @@ def solve(A: Any, b: np.ndarray, scale: np.ndarray, table: bool = True) -> tuple
     weights, used = np.zeros(len(b)), np.flatnonzero(scale)
     if not (np.isfinite(b).all() and np.isfinite(scale).all()):
         return weights + np.nan, None
-    if not b.any():
+    if not b[used].any():
         return weights, None
     units = sparse.csr_array((1 / scale[used], (used, np.arange(len(used)))), (len(b), len(used)))
     both = units if sparse.issparse(A) else linalg.aslinearoperator(units)
-    A, b, least = both.T @ A @ both, units.T @ b, np.inf
-    size = np.linalg.norm(b)
+    A, b = both.T @ A @ both, units.T @ b
+    x = _solution(A, b, table)
+    if table:
+        magnitudes = abs(A) if sparse.issparse(A) else sparse.eye_array(len(b))
+        x = polished(A, magnitudes, b, x, lambda residual: _solution(A, residual, table))
+    return units @ x, None
+
+
+def _solution(A: Any, b: np.ndarray, table: bool) -> np.ndarray:
+    size, least = np.abs(b).max(), np.inf
+    size *= np.linalg.norm(b / size)  # In two steps, since the squares of a tiny b would vanish.
     b = b / size  # SciPy's tests for a breakdown are absolute.
     methods = [_by_krylov, _by_factors] if table else [_by_factors, _by_krylov]
     for x in chain.from_iterable(method(A, b) for method in methods):
         residual = float(np.linalg.norm(b - A @ x))
-        if residual <= min(_TOLERANCE * (1 + np.linalg.norm(x)), 1e-6):
-            return units @ (size * x), None
+        if residual <= min(TOLERANCE * (1 + np.linalg.norm(x)), _WORST_RESIDUAL):
+            return size * x
         least = min(least, residual)
     raise Unsolved(
-        f"The sparse solve of {len(used):,} weights did not converge: its relative residual is "
+        f"The sparse solve of {len(b):,} weights did not converge: its relative residual is "
         f"{least:.1g}. Add a ridge, use fewer features, or learn with fitted_q."
     )
 
@@ -63,7 +71,7 @@ def _by_factors(A: Any, b: np.ndarray) -> Iterator[np.ndarray]:
     if _envelope(shifted) > _FACTOR_NUMBERS:
         return
     try:
-        # Pivots on the diagonal keep the order that spares the memory.
+        # Pivoting on the diagonal keeps the ordering that was chosen to limit fill-in.
         factors = linalg.splu(shifted, "MMD_AT_PLUS_A", 0.0, options={"SymmetricMode": True})
     except RuntimeError:  # A pivot was zero.
         return
@@ -73,7 +81,7 @@ def _by_factors(A: Any, b: np.ndarray) -> Iterator[np.ndarray]:
 def _envelope(A: Any) -> int:
     """How many numbers banded factors of A would have, which `splu` seldom exceeds.
 
-    SuperLU cannot be stopped once it has begun, so this is asked first.
+    SuperLU cannot be stopped once it has begun, so its memory is estimated beforehand.
     """
     pattern = (abs(A) + abs(A).T).tocsr()
     order = csgraph.reverse_cuthill_mckee(pattern, symmetric_mode=True)
@@ -85,9 +93,9 @@ def _envelope(A: Any) -> int:
 def _refined(
     A: Any, b: np.ndarray, solve: Callable[[np.ndarray], np.ndarray], progress: float
 ) -> Iterator[np.ndarray]:
-    """Solve for what is left, for as long as that shrinks by the factor `progress`."""
+    """Iterative refinement, for as long as each round shrinks the residual by `progress`."""
     x, residual = np.zeros(len(b)), b
-    for _ in range(_REFINEMENTS):
+    for _ in range(REFINEMENTS):
         x = x + solve(residual)
         yield x
         before, residual = residual, b - A @ x

@@ -43,17 +43,16 @@ def afterstate_pi(
     """
     check_arguments(samples, basis)
     design = Design(samples.by_episode(), basis)
-    weights, free = _weights_of(previous, design), np.ones(design.size, bool)
-    for feature, weight in basis.known.items():
-        weights[0, feature], free[feature] = weight, False
-
-    iterates = Iterates(design, weights, 1)
+    weights = np.where(
+        design.free.reshape(design.shape), _weights_of(previous, design), design.known
+    )
+    iterates = Iterates(design, weights)
     with np.errstate(all="ignore"):
         errors = _lambda_errors(design, weights, discount, lam)
         gram, b = design.sums(design.taken, design.taken, targets=errors)
         try:
             # A feature of scale 0 is left out of the solve.
-            change, rank = systems.solve(design, gram, b, gram.diagonal() * free)
+            change, rank = systems.solve(design, gram, b, gram.diagonal() * design.free)
         except Unsolved as error:
             return iterates.policy(design, discount, unsolved(error, "The weights stay."))
     if not np.isfinite(change).all():

@@ -28,6 +28,7 @@ SOLVED_DENSELY = 1000  # Weights of a sparse basis, up to which a dense solve is
 _CHUNK_NUMBERS = 2**15  # Dense features per chunk, to stay in the second-level cache.
 _KEPT_NUMBERS = 2**23  # Of a general basis's features in the next states.
 _MOST_NUMBERS = 2**22  # Of any array that is made for one chunk.
+_PROBED = 4096  # Samples on which the size of Q is measured.
 
 
 class Side(NamedTuple):
@@ -96,7 +97,7 @@ class Design:
         """The same features, with rows that count otherwise. They may all count for nothing."""
         design = copy(self)
         design.samples = replace(self.samples, weights=weights)
-        for name in ("_own", "squares"):
+        for name in ("_own", "squares", "is_table"):
             vars(design).pop(name, None)
         return design
 
@@ -163,10 +164,26 @@ class Design:
         starts = np.concatenate([[0], active * np.cumsum(live)]).astype(phi.indptr.dtype)
         return scipy.sparse.csr_array((values, columns.ravel(), starts), (len(rows), self.size))
 
-    def values(self, side: Side, weights: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        """phi(side) . weights, for each of `rows`."""
-        parts = self.chunks(rows, 0 if self.basis.active else self.size)
-        return np.concatenate([self.matrix(side, part) @ weights.ravel() for part in parts])
+    def values(
+        self, side: Side, weights: np.ndarray, rows: np.ndarray, magnitudes: bool = False
+    ) -> np.ndarray:
+        """phi(side) . weights for each of `rows`, or with `magnitudes`, |phi(side)| . |weights|.
+
+        The side must have an action in each of these rows, and no factors.
+        """
+        weights = (abs(weights) if magnitudes else weights).reshape(self.shape)
+        values = [np.zeros(0)]
+        for part in self.chunks(rows):
+            actions = side.actions[part].astype(np.int64)
+            phi = self.features.matrix(side.states, actions, part)
+            q = (abs(phi) if magnitudes else phi) @ weights.T
+            values.append(q[np.arange(len(part)), self._block(actions)])
+        return np.concatenate(values)
+
+    def probed_values(self, weights: np.ndarray) -> np.ndarray:
+        """Q of a few thousand evenly spaced samples, which is enough to tell its size."""
+        rows = np.unique(np.linspace(0, len(self.samples) - 1, _PROBED).astype(np.int64))
+        return self.values(self.taken, weights, rows)
 
     def chunks(self, rows: np.ndarray, width: int = 0) -> Iterator[np.ndarray]:
         """`rows` in pieces, small enough to make `width` numbers for each row too."""
@@ -197,6 +214,13 @@ class Design:
         for part in self.chunks(np.arange(len(self.samples))):
             total += self.samples.counts(part) @ self.matrix(self.taken, part).power(2)
         return total
+
+    @cached_property
+    def is_table(self) -> bool:
+        """Whether no two features overlap, so that each weight is the Q of a group of samples."""
+        if (self.basis.active or 0) > 1:
+            return False
+        return bool((self.gram != 0).sum() == np.count_nonzero(self.squares))
 
     def _sparse_sums(
         self, left: Side, right: Side, rows: np.ndarray, targets: np.ndarray | None

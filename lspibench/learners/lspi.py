@@ -1,12 +1,11 @@
 """Least-squares policy iteration (Lagoudakis and Parr 2003, 7)."""
 
 from collections.abc import Callable
-from functools import partial
-from typing import Annotated, Literal
+from functools import cache
+from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
-from pydantic import Field
 
 from ..common.arguments import NotNegative, Share, Unchecked, checked
 from ..common.errors import InputError
@@ -16,13 +15,11 @@ from ..core.samples import Samples
 from ..kernels import solvers
 from . import systems
 from .design import Design, Side, check_arguments
-from .iteration import Evaluator, iterate
+from .iteration import Evaluator, Iterations, iterate
 from .l1_path import l1_fixed_point
 from .penalties import Standardised
 from .recursive import Inverse
 from .transforms import expected
-
-Iterations = Annotated[int, Field(ge=1, le=100_000)]
 
 
 @checked
@@ -51,7 +48,7 @@ def lspi(
     basis
         The features of Q.
     discount
-        In [0, 1].
+        In [0, 1]. A discount of 1 needs terminal samples.
     ridge
         Added to the diagonal of the summed A. At 0, rescaling features does not change Q.
     method
@@ -68,7 +65,7 @@ def lspi(
         Scale-free ("scaled"); the authors' pseudo-inverse rule ("pinv"); or Sherman-Morrison
         ("recursive"), which needs a ridge. Only the first is sparse for a large sparse basis.
     tolerance
-        Also stop when the weights move by at most this in norm, as the authors do.
+        Also stop when the weights move by less than this in norm, as the authors do.
     max_iterations
         A fit that has neither converged nor cycled by then is `capped`.
     initial
@@ -95,33 +92,39 @@ def lspi(
         elif lam:
             samples = samples.by_episode()
         design = Design(samples, basis, dense_for)
-        if solver == "recursive":
-            return Evaluator(design, partial(_recursive, design, discount, ridge))
-        if method != "td":
-            system = systems.bellman_residual(design, discount)
-        elif lam:
-            system = systems.watkins(design, discount, lam)
-        else:
-            system = systems.fixed_point(design, discount)
         standardised = Standardised(design) if l1 else None
 
-        def evaluate(successors: tuple[Side, ...], _: np.ndarray) -> tuple[np.ndarray, int | None]:
-            A, b = system(successors)
-            A = systems.with_ridge(design, A, ridge)
+        @cache
+        def system(gamma: float) -> systems.System:
+            # A gamma other than the discount only serves to find a policy that ends. It is so near
+            # 1 that the Bellman residual, which squares the condition number, could not be solved.
+            if method != "td" and gamma == discount:
+                return systems.bellman_residual(design, gamma)
+            if lam:
+                return systems.watkins(design, gamma, lam)
+            return systems.fixed_point(design, gamma)
+
+        def evaluate(
+            successors: tuple[Side, ...], _: np.ndarray, gamma: float
+        ) -> tuple[np.ndarray, int | None]:
+            if solver == "recursive":
+                return Inverse(design.size, ridge).add(design, successors[0], gamma), None
+            A, b = system(gamma)(successors)
+            A, squares = systems.with_ridge(design, A, ridge), design.squares + ridge
+            if solver == "scaled" and not standardised:
+                return systems.evaluate(design, A, b, squares, gamma)
+            if gamma == 1:
+                systems.check_determined(design, A, squares * design.free)
+            b, free = systems.less_known(design, A, b), design.free
+            weights, rank = design.known.flatten(), None
             if standardised:
-                return standardised.solve(A, b, l1_fixed_point, l1), None
-            if solver == "pinv":
-                return solvers.solve_as_authors(A, b)
-            return systems.solve(design, A, b, design.squares + ridge)
+                weights += standardised.solve(A, b, l1_fixed_point, l1)
+            else:
+                weights[free], rank = solvers.solve_as_authors(A[np.ix_(free, free)], b[free])
+            return weights, rank and rank + len(basis.known)
 
         return Evaluator(design, evaluate, doubled)
 
     renew = (lambda policy: evaluation(resample(policy))) if resample else None
     first = evaluation(samples)
-    return iterate(first, discount, max_iterations, initial, absolute=tolerance, renew=renew)
-
-
-def _recursive(
-    design: Design, discount: float, ridge: float, successors: tuple[Side, ...], _: np.ndarray
-) -> tuple[np.ndarray, None]:
-    return Inverse(design.size, ridge).add(design, successors[0], discount), None
+    return iterate(first, discount, max_iterations, initial, tolerance=tolerance, renew=renew)

@@ -14,9 +14,10 @@ from ..common.errors import InputError
 from ..core.basis import Basis
 from ..core.policy import Policy
 from ..core.samples import Samples
+from ..exact.iteration import Weighting
 from .design import check_arguments
-from .lspi import Iterations
-from .transforms import model_of
+from .iteration import Iterations
+from .transforms import model_of, terminal_states
 
 
 @checked
@@ -39,22 +40,22 @@ def projected_q(
         The TD fixed point ("td"), or the least Bellman residual ("br").
     """
     model, basis = _model(samples, basis), basis.taking(samples.form)
+    if basis.known:
+        raise InputError(
+            "projected_q cannot hold known weights. Use lspi, which can use the model."
+        )
     n, n_actions = model.rewards.shape
-    legal = model.legal_pairs
+    # Q is zero once an episode has ended, so only these pairs have features.
+    live = model.legal_pairs & ~terminal_states(samples)[:, None]
     limits.check(basis.blocks(n_actions) * basis.size, limits.WEIGHTS, "weights", "Use lspi.")
     if basis.n_actions:
-        features, (states, actions) = np.zeros((n, n_actions, basis.size)), np.nonzero(legal)
+        features, (states, actions) = np.zeros((n, n_actions, basis.size)), np.nonzero(live)
         features[states, actions] = basis(model.states[states], actions)
     else:
-        features = exact.per_action(basis(model.states), n_actions)
-    # What only an illegal action tells apart has no weight to learn, and stays at 0.
-    kept = slice(None) if model.legal is None else _independent(features[legal])
-    first, rounds = model.first_policy(), max_iterations
-    fit = exact.iterate(model, features[..., kept], legal, first, discount, method, 0.0, rounds)
-    history = np.zeros((len(fit.weights), features.shape[-1]))
-    for full, weights in zip(history, fit.weights, strict=True):
-        full[kept] = weights
-    return _policy(basis, [w.reshape(-1, basis.size) for w in history], fit, discount)
+        features = exact.per_action(basis(model.states), n_actions) * live[..., None]
+    first = model.first_policy()
+    fit = _iterate(model, features, live, first, discount, method, max_iterations)
+    return _policy(basis, [w.reshape(-1, basis.size) for w in fit.weights], fit, discount)
 
 
 @checked
@@ -85,12 +86,39 @@ def projected_v(
         The first policy takes it wherever it may.
     """
     model = _model(samples, basis)
-    n, features = len(model.states), basis.taking(samples.form)(model.states)
-    xi = exact.stationary if weighting == "stationary" else np.ones(n)
-    first = model.first_policy(first_action)
-    fit = exact.iterate(model, features, xi, first, discount, iterations=max_iterations)
+    if basis.n_actions:
+        raise InputError("projected_v needs a basis of the state alone. Use projected_q.")
+    live = ~terminal_states(samples)
+    if weighting == "stationary" and not live.all():
+        raise InputError(
+            'Episodes end, so no policy has stationary weights. Use weighting = "uniform".'
+        )
+    features = basis.taking(samples.form)(model.states) * live[:, None]
+    xi = exact.stationary if weighting == "stationary" else live
+    fit = _iterate(
+        model, features, xi, model.first_policy(first_action), discount, "td", max_iterations
+    )
     history = [model.q(features @ weights, discount).T for weights in fit.weights]
     return _policy(tabular(model.states.tolist()), history, fit, discount)
+
+
+def _iterate(
+    model: exact.MDP,
+    features: np.ndarray,
+    weighting: Weighting,
+    first: np.ndarray,
+    discount: float,
+    method: str,
+    iterations: int,
+) -> exact.Iteration:
+    """`exact.iterate` for features that may be dependent. The weights of the spare ones are 0."""
+    kept = _independent(features.reshape(-1, features.shape[-1]))
+    fit = exact.iterate(
+        model, features[..., kept], weighting, first, discount, method, 0.0, iterations
+    )
+    weights = np.zeros((len(fit.weights), features.shape[-1]))
+    weights[:, kept] = np.reshape(fit.weights, (-1, len(kept)))
+    return fit._replace(weights=list(weights))
 
 
 def _model(samples: Samples, basis: Basis) -> exact.MDP:

@@ -42,12 +42,12 @@ class Standardised:
         constant[:, _constant_features(design)[:1]] = True
         self.intercepts = np.flatnonzero(constant.ravel() & (squares > 0))
         explained = (gram[:, self.intercepts] ** 2 / squares[self.intercepts]).sum(axis=1)
-        self.penalised = np.flatnonzero(squares - explained > _FLAT * squares)
+        self.penalised = np.flatnonzero((squares - explained > _FLAT * squares) & design.free)
         self.deviations = np.sqrt((squares - explained)[self.penalised] / self.total)
         self.intercept_norms = np.sqrt(squares[self.intercepts])
 
     def solve(self, A: np.ndarray, b: np.ndarray, method: Penalised, penalty: float) -> np.ndarray:
-        """The weights of the features as they are. Those of a feature with no spread are 0."""
+        """The weights of the features as they are. A known or flat feature's is left at 0."""
         free, rest = self.intercepts, self.penalised
         if not (np.isfinite(A).all() and np.isfinite(b).all()):
             return np.full(len(b), np.nan)
@@ -66,10 +66,10 @@ class Standardised:
 
 
 def _constant_features(design: Design) -> np.ndarray:
-    """The features of the basis that have one value, other than 0, in every sample."""
+    """The features with a weight to learn that have one value, other than 0, in every sample."""
     states, actions = design.samples.states, design.samples.actions
     first = as_dense(design.features.matrix(states, actions[:1], np.arange(1)))[0]
-    constant = np.flatnonzero(first)
+    constant = np.flatnonzero(first * design.free[: len(first)])
     for rows in design.chunks(np.arange(len(states)), len(constant)):
         if not constant.size:
             break

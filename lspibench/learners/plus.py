@@ -1,7 +1,7 @@
 """Lambda policy iteration, which spans fitted Q iteration and LSPI, and lspi-plus built on it."""
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from typing import Literal
 
 import numpy as np
@@ -13,14 +13,16 @@ from ..core.policy import Policy
 from ..core.samples import Samples
 from ..kernels import solvers
 from . import systems
-from .design import Design, Matrix, Side, check_arguments, is_sparse
-from .iteration import Evaluator, iterate
-from .lspi import Iterations
+from .design import Design, Matrix, Side, check_arguments
+from .iteration import Evaluator, Iterations, iterate
+from .settling import PRECISION, ROUNDING
 from .shrinkage import Shrinkage
 from .transforms import mirrored
 
-PRECISION = 1e-4
-_CONTRACTION = 0.85  # What one iteration of lspi-plus leaves of a fixed policy's error, at most.
+_CONTRACTION = 0.85  # An iteration of lspi-plus leaves at most this share of the evaluation error.
+_LEAST_LAM = 0.5
+_PLUS_ITERATIONS = 60
+_TABLE_ITERATIONS = 1000  # On a table policy iteration always ends, but a long path takes many.
 
 
 @checked
@@ -52,40 +54,49 @@ def lambda_pi(
     mirror
         Add each sample's image under the domain's symmetry.
     precision
-        Stop when an iteration changes Q by less than this share of it.
+        Stop when the greedy actions have settled, and an iteration changes no sample's Q by more
+        than this share of its size.
     """
     check_arguments(samples, basis)
-    adaptive = shrink == "evidence"
-    dense_for = 'shrink = "evidence"' if adaptive else ""
+    dense_for = 'shrink = "evidence"' if shrink == "evidence" else ""
     design = Design(mirrored(samples) if mirror else samples, basis, dense_for)
-    system = systems.fixed_point(design, discount)
-    shrinkage = Shrinkage(design, 1.0 if isinstance(shrink, str) else shrink) if shrink else None
+    evaluation = damped(design, lam, ridge, shrink)
+    return iterate(evaluation, discount, max_iterations, initial, precision=precision)
 
-    def damped_gram() -> Matrix:
-        damped = systems.with_ridge(design, design.gram, ridge)
-        return damped + shrinkage.penalty() if shrinkage else damped
+
+def damped(
+    design: Design, lam: float, ridge: float = 0.0, shrink: float | Literal["evidence"] = 0.0
+) -> Evaluator:
+    """The step of `lambda_pi`, which has the same settings."""
+    adaptive = shrink == "evidence"
+    shrinkage = Shrinkage(design, 1.0 if isinstance(shrink, str) else shrink) if shrink else None
+    system = cache(partial(systems.fixed_point, design))
+
+    def penalised_gram() -> Matrix:
+        gram = systems.with_ridge(design, design.gram, ridge)
+        return gram + shrinkage.penalty() if shrinkage else gram
 
     @cache
     def regression() -> Callable[[np.ndarray], tuple[np.ndarray, int]]:
-        damped = damped_gram()
-        return solvers.factorise(damped, np.sqrt(damped.diagonal()))
+        gram = penalised_gram()
+        return solvers.factorise(gram, np.sqrt(gram.diagonal() * design.free))
 
     def evaluate(
-        successors: tuple[Side, ...], weights: np.ndarray
+        successors: tuple[Side, ...], weights: np.ndarray, discount: float
     ) -> tuple[np.ndarray, int | None]:
-        A, b = system(successors)
+        A, b = system(discount)(successors)
         bootstrap = design.gram - A
         carried = bootstrap @ weights
         if lam == 0 and not adaptive and not design.sparse:  # Every iteration has the same matrix.
-            return regression()(b + carried)
+            fitted, found = regression()(systems.less_known(design, design.gram, b + carried))
+            return fitted + design.known.ravel(), found + len(design.basis.known)
         if shrinkage and adaptive and weights.any():
             shrinkage.adapt(weights, b + carried, discount)
-        damped = damped_gram()
-        A, b = damped - lam * bootstrap, b + (1 - lam) * carried
-        return systems.solve(design, A, b, damped.diagonal())
+        gram = penalised_gram()
+        A, b = gram - lam * bootstrap, b + (1 - lam) * carried
+        return systems.evaluate(design, A, b, gram.diagonal(), lam * discount)
 
-    evaluation = Evaluator(design, evaluate, exact=lam == 1 and not adaptive)
-    return iterate(evaluation, discount, max_iterations, initial, relative=precision)
+    return Evaluator(design, evaluate, exact=lam == 1 and not adaptive)
 
 
 @checked
@@ -94,7 +105,8 @@ def lspi_plus(
 ) -> Policy:
     """The recommended learner: LSPI in damped steps, with what actions have in common pooled.
 
-    Pooling needs dense matrices, so a sparse basis of over 1,000 weights goes without it.
+    Pooling needs dense matrices, so a sparse basis of over 1,000 weights goes without it. A table
+    needs neither device, and is solved exactly by policy iteration.
 
     Parameters
     ----------
@@ -104,15 +116,12 @@ def lspi_plus(
         Also learn from mirror images, if the samples declare a symmetry.
     """
     check_arguments(samples, basis)
-    pooled = not basis.n_actions and not is_sparse(basis, samples.n_actions)
-    # Then a fixed policy's error shrinks by discount (1 - lam) / (1 - discount lam) per iteration.
+    design = Design(mirrored(samples) if symmetry and samples.symmetry else samples, basis)
+    if design.is_table:
+        return iterate(damped(design, 1.0), discount, _TABLE_ITERATIONS, precision=ROUNDING)
+    # An iteration multiplies a fixed policy's error by discount (1 - lam) / (1 - discount lam).
+    # This lam makes that factor the contraction that is wanted.
     lam = (discount - _CONTRACTION) / (discount * (1 - _CONTRACTION)) if discount else 0.0
-    return lambda_pi(
-        samples,
-        basis,
-        discount,
-        min(max(lam, 0.5), 1.0),
-        shrink="evidence" if pooled else 0.0,
-        mirror=symmetry and samples.symmetry is not None,
-        max_iterations=60,
-    )
+    pooled = not basis.n_actions and not design.sparse
+    evaluation = damped(design, min(max(lam, _LEAST_LAM), 1.0), shrink="evidence" if pooled else 0)
+    return iterate(evaluation, discount, _PLUS_ITERATIONS, precision=PRECISION)

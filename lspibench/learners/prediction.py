@@ -190,7 +190,9 @@ def lstd(
             A, b = systems.traced(design, following, task.discount, decay)
         else:
             A, b = systems.fixed_point(design, task.discount)((following,))
-    return _solved(task, lambda: systems.solve(design, A, b, task.squares())[0], "td", lam)
+    return _solved(
+        task, lambda: systems.evaluate(design, A, b, task.squares(), task.discount)[0], "td", lam
+    )
 
 
 @checked
@@ -275,7 +277,9 @@ def brm(
     successors = (task.following, task.second) if double else (task.following,)
     A, b = systems.bellman_residual(design, task.discount)(successors)
     objective: Objective = "br" if double else "tde"
-    return _solved(task, lambda: systems.solve(design, A, b, task.squares())[0], objective)
+    return _solved(
+        task, lambda: systems.evaluate(design, A, b, task.squares(), task.discount)[0], objective
+    )
 
 
 @checked

@@ -14,7 +14,7 @@ from ..core.samples import Samples
 from ..exact.problems import Problem
 from ..jit import packs
 from ..policies.chances import Acting
-from .design import Design, Side, check_arguments
+from .design import Design, Side, check_arguments, check_episodic
 from .prediction_walk import Walk, numbers
 from .stored import Stored, store_features
 
@@ -47,6 +47,9 @@ class Task:
             raise InputError("discount is missing.")
         if basis.n_actions:
             raise InputError("Policy evaluation needs a basis of the state alone.")
+        # A short walk may not have reached an end yet, but its problem is known to have one.
+        if not (isinstance(samples, Walk) and discount == samples.discount):
+            check_episodic(samples, discount)
         self.basis, self.discount = basis, discount
         self._target, self._dense_for = target, dense_for
         # A finite problem's features are looked up, so that a random one needs no compiling.

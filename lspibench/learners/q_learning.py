@@ -13,8 +13,7 @@ from ..core.samples import Samples
 from ..jit import kernel, packs, vector_width
 from ..kernels.replay import Fits, is_narrow, make_pass
 from .design import Design, check_arguments, check_episodic
-from .iteration import Iterates
-from .lspi import Iterations
+from .iteration import Iterates, Iterations
 from .stored import Stored, store_features
 from .traits import Traits
 
@@ -99,7 +98,7 @@ def _replay(
         fits.offsets[:, place] = masked(np.zeros(samples.n_actions), design.allowed)
         fits.lengths[place] = len(design.samples)
     fits.slowing[:] = (1 / last_step - 1 / first_step) / np.maximum(passes * fits.lengths - 1, 1)
-    iterates = [Iterates(design, design.known, passes) for design in designs]
+    iterates = [Iterates(design, design.known) for design in designs]
     for done in range(passes):
         if not (running := np.flatnonzero(fits.lengths)).size:
             break

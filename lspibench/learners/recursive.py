@@ -24,11 +24,16 @@ class Inverse:
 
     def add(self, design: Design, following: Side, discount: float) -> np.ndarray:
         """Take in the samples, and return the weights."""
+        known = design.known.ravel()
         for rows in design.chunks(np.arange(len(design.samples)), design.size):
             phi, difference = temporal_differences(design, following, discount, rows)
-            _update(self.B, phi, as_dense(difference))
-            self.b += design.samples.rewards[rows] @ phi
-        return self.B @ self.b
+            difference = as_dense(difference)
+            # The terms of known weights count as part of the reward.
+            rewards = design.samples.rewards[rows] - difference @ known
+            phi *= design.free
+            _update(self.B, phi, difference * design.free)
+            self.b += rewards @ phi
+        return self.B @ self.b + known
 
 
 class RecursiveLSTDQ:

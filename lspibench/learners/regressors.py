@@ -18,10 +18,11 @@ from ..core.policy import FitRecord
 from ..core.samples import Samples
 from ..core.states import StateLabels, as_legal, as_states
 from ..plugins.components import Use
-from .iteration import is_impossible
-from .lspi import Iterations
-from .plus import PRECISION
+from .design import check_episodic
+from .iteration import Iterations, is_impossible
+from .settling import PRECISION, ROUNDING, lookahead, smallest_reward
 from .traits import Traits
+from .trees import InOwnUnits, is_made_of_trees
 
 
 def scikit_learn() -> ModuleType:
@@ -84,7 +85,8 @@ class RegressorPolicy(FitRecord):
         return best_actions(q, as_legal(legal, *q.shape))
 
     def __repr__(self) -> str:
-        kind = type(next(each for each in self.regressors if each is not None)).__name__
+        first = next(each for each in self.regressors if each is not None)
+        kind = type(first.regressor if isinstance(first, InOwnUnits) else first).__name__
         ending = f"{self.status} after {self.iterations} iterations"
         return f"RegressorPolicy({kind}, {len(self.regressors)} actions, {ending})"
 
@@ -116,24 +118,46 @@ def fitted_q_sklearn(
     """
     if not isinstance(samples, Samples):
         raise InputError(f"samples must be lb.Samples, not {samples!r:.60}.")
+    if not samples.counts().any():
+        raise InputError("Every sample has weight 0.")
+    check_episodic(samples, discount)
     samples = samples if samples.weights is None else samples[samples.weights > 0]
     template, rng = _template(regressor, samples), np.random.default_rng(seed or 0)
     taken = [np.flatnonzero(samples.actions == action) for action in range(samples.n_actions)]
     policy = RegressorPolicy((), samples.states.shape[1], samples.state_labels, discount=discount)
     targets, live = samples.rewards, _live_rows(samples)
+    legal = None if samples.next_legal is None else samples.next_legal[live]
+    q, peak = np.zeros((len(live), samples.n_actions)), np.abs(targets)
     for iteration in range(1, max_iterations + 1):
         policy.regressors = [_fitted(template, samples, rows, targets, rng) for rows in taken]
         policy.iterations = iteration
-        before, targets = targets, samples.rewards + discount * _next_values(policy, samples, live)
-        if np.abs(targets - before).max() <= PRECISION * np.abs(before).max():
+        earlier_targets, earlier_q, targets = targets, q, samples.rewards.copy()
+        if len(live):
+            q = policy.q(samples.next_states[live], legal)
+            targets[live] += discount * best_values(q, None)
+        # These are the tests of `Settling`, on values in place of weights.
+        peak = np.maximum(peak, np.abs(targets))
+        sizes = np.maximum(np.abs(targets), np.minimum(peak, smallest_reward(samples.rewards)))
+        if (np.abs(targets - earlier_targets) <= PRECISION * sizes).all() and _keeps_actions(
+            earlier_q, q, lookahead(discount, iteration)
+        ):
             policy.status = "converged"
             return policy
-        if np.abs(targets).max() > np.finfo(np.float32).max:  # Some regressors take no more.
-            policy.status = "diverged"
-            return policy
+        overflowing = np.abs(targets).max() > np.finfo(np.float32).max  # Some regressors' limit.
+        if overflowing and is_impossible(targets, samples, discount, max_iterations):
+            break
     too_large = is_impossible(targets, samples, discount, max_iterations)
     policy.status = "diverged" if too_large else "capped"
     return policy
+
+
+def _keeps_actions(before: np.ndarray, q: np.ndarray, ahead: float) -> bool:
+    """Whether each state's best action leads by `ahead` times the last change in its lead."""
+    valued, best = np.isfinite(q), (np.arange(len(q))[:, None], q.argmax(axis=1)[:, None])
+    before, q = np.where(valued, before, 0.0), np.where(valued, q, 0.0)
+    lead = q[best] - q
+    drift = np.abs(lead - (before[best] - before))
+    return bool(np.all(drift <= np.maximum(lead / ahead, ROUNDING * np.abs(q[best])), where=valued))
 
 
 def _template(regressor: Any, samples: Samples) -> Any:
@@ -157,13 +181,18 @@ def _fitted(
     unset = [key for key, value in _settings(template, "random_state").items() if value is None]
     regressor = scikit_learn().base.clone(template)
     regressor.set_params(**{key: int(rng.integers(2**32)) for key in unset})
+    fitted = (
+        InOwnUnits(regressor, smallest_reward(samples.rewards))
+        if is_made_of_trees(regressor)
+        else regressor
+    )
     weights = {} if samples.weights is None else {"sample_weight": samples.weights[rows]}
     try:
         with _one_thread():
-            regressor.fit(samples.states[rows], targets[rows], **weights)
+            fitted.fit(samples.states[rows], targets[rows], **weights)
     except ValueError as error:
         raise InputError(f"{type(regressor).__name__} cannot be fitted: {error}") from error
-    return regressor
+    return fitted
 
 
 def _live_rows(samples: Samples) -> np.ndarray:
@@ -175,15 +204,6 @@ def _live_rows(samples: Samples) -> np.ndarray:
     return rows[scipy.spatial.KDTree(samples.next_states[rows]).indices] if len(rows) else rows
 
 
-def _next_values(policy: RegressorPolicy, samples: Samples, live: np.ndarray) -> np.ndarray:
-    """max Q(s'). It is 0 after a terminal step, and where no legal action has a sample."""
-    values = np.zeros(len(samples))
-    if len(live):
-        legal = None if samples.next_legal is None else samples.next_legal[live]
-        values[live] = best_values(policy.q(samples.next_states[live], legal), None)
-    return values
-
-
 def _settings(regressor: Any, name: str) -> dict[str, Any]:
     """Each parameter of this name, in the regressor or in one that it holds."""
     parameters = regressor.get_params().items()
@@ -191,7 +211,7 @@ def _settings(regressor: Any, name: str) -> dict[str, Any]:
 
 
 def _one_thread() -> Any:
-    """Threads would change the order of sums, and compete with the other workers."""
+    """A context with one thread. More would reorder sums, and compete with other workers."""
     return _thread_pools().limit(limits=1)
 
 

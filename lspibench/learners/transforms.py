@@ -23,6 +23,30 @@ def model_of(samples: Samples, user: str) -> MDP:
     return samples.model
 
 
+def terminal_states(samples: Samples) -> np.ndarray:
+    """A flag for each state of the samples' model in which an episode has ended.
+
+    Those are its absorbing states, except any that the samples enter without terminating.
+    """
+    assert samples.model is not None
+    model, ended = samples.model, samples.terminated
+    terminal = model.absorbing
+    if terminal.any() and not ended.all():
+        terminal[model.index(samples.next_states[~ended])] = False
+    if ended.any():
+        chances = (model.transitions @ terminal)[
+            model.index(samples.states[ended]), samples.actions[ended]
+        ]
+        if not chances.all():
+            row = np.flatnonzero(ended)[chances.argmin()]
+            raise InputError(
+                f"Action {samples.actions[row]} ended an episode in the state "
+                f"{tuple(samples.states[row].tolist())}, but the model goes on from there. In the "
+                "model, let that step lead to a state that no action leaves, with no reward."
+            )
+    return terminal
+
+
 def expected(samples: Samples, doubled: bool) -> Samples:
     """Replace each sample by all its successors, weighted by the model's probabilities.
 
@@ -39,7 +63,7 @@ def expected(samples: Samples, doubled: bool) -> Samples:
         row, second = np.nonzero(model.transitions[s, a])
         s, a, following = s[row], a[row], following[row]
         weights = weights[row] * model.transitions[s, a, second]
-    never = np.zeros(len(s), bool)
+    terminal = terminal_states(samples)
     states = {"legal": s, "next_legal": following, "second_legal": second}
     masks: dict[str, Any] = dict.fromkeys(states)
     if model.legal is not None:
@@ -50,12 +74,12 @@ def expected(samples: Samples, doubled: bool) -> Samples:
         actions=a,
         rewards=model.rewards[s, a],
         next_states=model.states[following],
-        terminated=never,
+        terminated=terminal[following],
         episodes=None,
         weights=weights,
         probabilities=None,
         second_states=model.states[second],
-        second_terminated=never,
+        second_terminated=terminal[second],
         **masks,
     )
 

@@ -96,6 +96,8 @@ class DomainProblem:
         self.basis.check_dimension(len(self.domain.state_names))
         self.basis = self.basis.taking(self.domain.form)
         self.discount = as_share("discount", self.discount)
+        if self.discount == 1 and self.domain.continuing:
+            raise InputError("The domain has no terminal state, so it needs a discount below 1.")
         self.first_weights = np.zeros(self.basis.size)
         self._target, self._behaviour = self._policies()
         start = self.start if self.box is None else "box"

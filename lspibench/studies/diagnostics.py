@@ -13,7 +13,9 @@ from ..core.samples import Samples
 from ..kernels.forms import Form
 from .study import Row
 
-_WRONG = 1e-9  # On the 50-state chain, two actions differ by 1e-10 in the rewarded states.
+# An action is wrong if its optimal Q is below the best by this share of the state's value. In the
+# rewarded states of the 50-state chain the two actions differ by 1e-10, and both count as right.
+_WRONG = 1e-9
 
 HELD_OUT = {
     "bellman_error": Metric("RMS Bellman error on the other episodes", NON_NEGATIVE, "lower"),
@@ -30,7 +32,7 @@ def model_metrics(model: MDP) -> dict[str, Metric]:
 
 
 def against_model(model: MDP, policy: Any, discount: float, form: Form | None = None) -> Row:
-    """The policy's exact shortfall."""
+    """How far the policy is from the optimum, by the domain's model."""
     legal, n_actions = model.legal_pairs, model.rewards.shape[1]
     if isinstance(policy, Random):
         chances = legal / legal.sum(axis=1, keepdims=True)
@@ -38,9 +40,14 @@ def against_model(model: MDP, policy: Any, discount: float, form: Form | None = 
         actor = as_actor(policy, n_actions, form)
         chances = np.eye(n_actions)[actor.act(model.states, model.legal)]
         if not actor.repeats(model.states, model.legal, chances.argmax(axis=1)):
-            return dict.fromkeys(model_metrics(model), np.nan)  # Its chances are unknown.
-    best = model.solve(discount)[1]
-    worse = model.q(best, discount) < best[:, None] - _WRONG
+            return dict.fromkeys(
+                model_metrics(model), np.nan
+            )  # It acts at random, by unknown chances.
+    actions, best = model.solve(discount)
+    # A value that is the difference of larger terms has their rounding errors.
+    P, r = model.chain(actions)
+    size = np.abs(r) + discount * P @ np.abs(best)
+    worse = model.q(best, discount) < (best - _WRONG * size)[:, None]
     wrong = int(np.sum((worse & (chances > 0)).any(axis=1)))
     loss = float(np.mean(best - model.values(chances, discount))) if wrong else 0.0
     return {"optimal": int(not wrong), "wrong_actions": wrong, "loss": loss}

@@ -120,7 +120,7 @@ def test_a_failed_path_is_a_status(caplog):
     with pytest.raises(Unsolved, match="singular"):
         l2_fixed_point(np.array([[-0.5]]), np.ones(1), 0.5)
     # Undiscounted loops with a reward have no value.
-    loops = lb.Samples([1, 2], [0, 1], [1, 1], [1, 2], [False, False])
+    loops = lb.Samples([1, 2, 3], [0, 1, 1], [1, 1, 1], [1, 2, 3], [False, False, True])
     assert lb.lspi(loops, lb.bases.tabular(bounds=[(1, 4)]), 1, l1=0.01).status == "unsolved"
 
 

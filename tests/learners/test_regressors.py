@@ -105,7 +105,7 @@ def test_in_a_suite(tmp_path):
     series = {"default": {}, "named": {"learner": {"regressor": named}}}
     run = lb.run(SUITE | {"series": series}, tmp_path, 1, report=False, quiet=True)
     assert run.frame.optimal.tolist() == [1, 1]
-    assert len(run.export("default")[0].regressors[0].estimators_) == 50
+    assert len(run.export("default")[0].regressors[0].parts[0][0].estimators_) == 50
     curves = json.loads((tmp_path / "run.json").read_text())["curves"]
     assert curves[1]["settings"]["learner"]["regressor"]["n_estimators"] == 3
     assert all("sklearn" in job.code.packages for job in run.plan.jobs.values())

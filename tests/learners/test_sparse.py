@@ -112,10 +112,10 @@ def test_dependent_tiles_have_the_values_of_the_dense_solve(monkeypatch):
 
 def test_a_solve_that_fails_says_so(caplog):
     s = np.arange(2000)
-    endless = lb.Samples(s, 0 * s, -np.ones(2000), (s + 1) % 2000, s < 0)
+    endless = lb.Samples(s, 0 * s, -np.ones(2000), (s + 1) % 1999, s == 1999)
     policy = lb.lspi(endless, lb.bases.tabular(2000), discount=1.0)
-    assert (policy.status, policy.iterations) == ("unsolved", 0)
-    assert "did not converge" in caplog.text
+    assert policy.status == "unsolved"
+    assert "does not reach a terminal step" in caplog.text
     assert prediction.lstd(endless, lb.bases.tabular(2000), 1.0).status == "unsolved"
 
 
@@ -134,6 +134,29 @@ def test_fine_tiles_solve_mountain_car(full):
     samples = lb.collect(CAR, steps=steps, start="box")
     policy = lb.learners.fitted_q(samples, lb.bases.tiles(*tiles, CAR.bounds), 0.99)
     assert lb.evaluate(CAR, policy).returns.mean() >= -120
+
+
+def own_tiles(state, indices, values):
+    for tiling in range(4):
+        indices[tiling], values[tiling] = 100 * tiling + int(10 * state[0] + 15 + tiling / 4), 1.0
+
+
+def own_dense_tiles(state, out):
+    out[:] = 0.0
+    for tiling in range(4):
+        out[100 * tiling + int(10 * state[0] + 15 + tiling / 4)] = 1.0
+
+
+def test_any_tile_coding_is_smoothed_and_nothing_else(samples):
+    def weights(basis, **settings):
+        return lb.learners.fitted_q(samples, basis, 0.9, max_iterations=10, **settings).weights
+
+    tiles, hats_of_many = lb.Basis(own_tiles, 400, active=4), lb.Basis(hats, 400, active=3)
+    smoothed = weights(tiles, smoothing=0.05)
+    assert not np.allclose(smoothed, weights(tiles, smoothing=0))
+    for basis in (tiles, lb.Basis(own_dense_tiles, 400)):
+        assert_close(weights(basis), smoothed, 1e-12)
+    assert_close(weights(hats_of_many), weights(hats_of_many, smoothing=0), 1e-12)
 
 
 def test_a_million_weights(tmp_path):
