@@ -50,7 +50,7 @@ def fitted_q(
     if smoothing or design.sparse:
         evaluation = _sweeps(design, ridge, smoothing)
     else:
-        evaluation = damped(design, 0.0, ridge)
+        evaluation = damped(design, discount, 0.0, ridge)
     return iterate(evaluation, discount, max_iterations, precision=PRECISION)
 
 

@@ -16,7 +16,7 @@ from . import systems
 from .design import Design, Matrix, Side, check_arguments
 from .iteration import Evaluator, Iterations, iterate
 from .settling import PRECISION, ROUNDING
-from .shrinkage import Shrinkage
+from .shrinkage import Shrinkage, contenders
 from .transforms import mirrored
 
 _CONTRACTION = 0.85  # An iteration of lspi-plus leaves at most this share of the evaluation error.
@@ -60,16 +60,24 @@ def lambda_pi(
     check_arguments(samples, basis)
     dense_for = 'shrink = "evidence"' if shrink == "evidence" else ""
     design = Design(mirrored(samples) if mirror else samples, basis, dense_for)
-    evaluation = damped(design, lam, ridge, shrink)
+    evaluation = damped(design, discount, lam, ridge, shrink)
     return iterate(evaluation, discount, max_iterations, initial, precision=precision)
 
 
 def damped(
-    design: Design, lam: float, ridge: float = 0.0, shrink: float | Literal["evidence"] = 0.0
+    design: Design,
+    discount: float,
+    lam: float,
+    ridge: float = 0.0,
+    shrink: float | Literal["evidence"] = 0.0,
 ) -> Evaluator:
     """The step of `lambda_pi`, which has the same settings."""
     adaptive = shrink == "evidence"
-    shrinkage = Shrinkage(design, 1.0 if isinstance(shrink, str) else shrink) if shrink else None
+    shrinkage = None
+    if shrink == "evidence":
+        shrinkage = Shrinkage(design, 1.0, contenders(design, discount))
+    elif shrink:
+        shrinkage = Shrinkage(design, shrink, design.allowed)
     system = cache(partial(systems.fixed_point, design))
 
     def penalised_gram() -> Matrix:
@@ -118,10 +126,14 @@ def lspi_plus(
     check_arguments(samples, basis)
     design = Design(mirrored(samples) if symmetry and samples.symmetry else samples, basis)
     if design.is_table:
-        return iterate(damped(design, 1.0), discount, _TABLE_ITERATIONS, precision=ROUNDING)
+        return iterate(
+            damped(design, discount, 1.0), discount, _TABLE_ITERATIONS, precision=ROUNDING
+        )
     # An iteration multiplies a fixed policy's error by discount (1 - lam) / (1 - discount lam).
     # This lam makes that factor the contraction that is wanted.
     lam = (discount - _CONTRACTION) / (discount * (1 - _CONTRACTION)) if discount else 0.0
     pooled = not basis.n_actions and not design.sparse
-    evaluation = damped(design, min(max(lam, _LEAST_LAM), 1.0), shrink="evidence" if pooled else 0)
+    evaluation = damped(
+        design, discount, min(max(lam, _LEAST_LAM), 1.0), shrink="evidence" if pooled else 0
+    )
     return iterate(evaluation, discount, _PLUS_ITERATIONS, precision=PRECISION)

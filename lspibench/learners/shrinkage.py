@@ -16,24 +16,44 @@ from ..core.samples import Samples
 from .design import Design, Matrix
 
 _RESIDUALS = 4096  # Samples that the noise is estimated from.
-# In samples, and as a share of them. The residuals of a basis that is too small pass for noise, so
-# without the upper limit a large batch would lose differences that matter.
-_WEAKEST, _STRONGEST = 0.01, 0.1
-# The samples of an episode, and mirror images, are not independent, so each tells less.
+_WEAKEST = 0.01  # The least strength, counted in samples.
+# The greatest strength, as a share of the samples. The errors of a basis that is too small look
+# like noise, so without this limit a large batch would lose differences that matter.
+_STRONGEST = 0.1
+# The noise is counted twice, because the samples of an episode, and mirror images, are dependent.
 _DEPENDENCE = 2.0
 
 
-class Shrinkage:
-    """A penalty on the differences between actions, with a strength for each feature."""
+def contenders(design: Design, discount: float) -> np.ndarray:
+    """A flag for each sampled action, except those whose rewards no future could make up for.
 
-    def __init__(self, design: Design, strength: float) -> None:
+    Pooled with the others, an action with a huge penalty would drag their values along with it.
+    """
+    samples = design.samples
+    highest, lowest = np.full((2, samples.n_actions), [[-np.inf], [np.inf]])
+    np.maximum.at(highest, samples.actions, samples.rewards)
+    np.minimum.at(lowest, samples.actions, samples.rewards)
+    flags = design.allowed.copy()
+    for limit in highest[flags]:
+        better = highest > limit
+        # The most that Q can be after this action, and the least under the better ones. Both are
+        # multiplied by 1 - discount.
+        most = (1 - discount) * limit + discount * max(highest.max(), 0.0)
+        if better.any() and most < lowest[better].min(initial=0.0):
+            flags &= better
+    return flags
+
+
+class Shrinkage:
+    """A penalty on the differences between the `pooled` actions, with a strength per feature."""
+
+    def __init__(self, design: Design, strength: float, pooled: np.ndarray) -> None:
         if design.basis.n_actions:
             raise InputError(
                 "shrink needs a block of weights for each action, not a general basis."
             )
         self.design, self.strength = design, np.full(design.basis.size, strength)
-        allowed = design.allowed.astype(float)
-        self.centring = np.diag(allowed) - np.outer(allowed, allowed) / allowed.sum()
+        self.centring = np.diag(pooled) - np.outer(pooled, pooled) / pooled.sum()
         self.power = design.squares.reshape(design.shape).sum(axis=0) / len(design.samples)
         self.power[self.power == 0] = 1.0
 
@@ -73,7 +93,7 @@ class Shrinkage:
 
     @cached_property
     def _subsample(self) -> tuple[Samples, Matrix, Matrix]:
-        """Some samples, with the features of their states and of the next ones that are live."""
+        """Some samples, with the features of their states and of the next states that go on."""
         samples, features = self.design.samples, self.design.features
         some = samples[np.random.default_rng(0).permutation(len(samples))[:_RESIDUALS]]
         there = features.matrix(some.next_states, some.actions, np.flatnonzero(~some.terminated))

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from reference import CENTRES, assert_close
 from sklearn.tree import DecisionTreeRegressor
 
 import lspibench as lb
@@ -116,6 +117,17 @@ def test_the_same_with_features_that_overlap(name):
     basis = lb.bases.concatenate([lb.bases.tabular(30), lb.bases.polynomial(0)])
     policy = LEARNERS[name](corridor(30, 0, -1e6), basis, 0.95)
     assert (policy.status, policy.act(np.arange(30)).tolist()) == ("converged", [1] * 30)
+
+
+def test_an_action_with_a_huge_penalty_is_not_pooled_with_the_others():
+    basis = lb.bases.radial(CENTRES)
+    samples = replace(lb.collect(lb.domains.pendulum(), 300), symmetry=None, action_labels=range(4))
+
+    def fit(penalty):
+        more = replace(samples[:800], actions=np.full(800, 3), rewards=np.full(800, penalty))
+        return lb.lspi_plus(lb.Samples.concat([samples, more]), basis, 0.95).q(samples.states)
+
+    assert_close(fit(-1e9)[:, :3], fit(-1e2)[:, :3], 1e-3)
 
 
 def test_values_that_decay_to_zero_settle():
