@@ -2,6 +2,9 @@
 
 Format 2 added `iterations` and `state_labels`, and a plug-in basis's `form`. A file of format 1
 reads as one that has none of them.
+
+Format 3 knows a plug-in basis by its features in some stored states. The earlier formats have
+hashes of its code instead, which are not checked: only its name and its size are.
 """
 
 import json
@@ -19,10 +22,11 @@ from ..common.files import check_format, write_atomically
 from ..common.validation import validate
 from ..kernels.forms import Form
 from ..plugins.components import as_json
-from ..plugins.signature import check_signature, sign
+from ..plugins.origin import Origin, origin_of
+from ..plugins.probes import Probes, probe
 from .basis import Basis
 
-FORMAT = 2
+FORMAT = 3
 Status = Literal["converged", "cycling", "capped", "diverged", "unsolved"]
 
 
@@ -48,6 +52,11 @@ class StoredPolicy(BaseModel):
     def has_plug_in(self) -> bool:
         return "plug_in" in self.basis
 
+    @property
+    def has_probes(self) -> bool:
+        """Whether the features of its plug-in basis can be checked."""
+        return self.basis.get("probes") is not None
+
     def facts(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in _FACTS}
 
@@ -58,8 +67,21 @@ class StoredPolicy(BaseModel):
                 f"its basis is the plug-in {self.basis['plug_in']!r}, and a policy file holds no "
                 "code. Pass that lb.Basis again: lb.load_policy(path, basis)."
             )
-        check_signature(self.basis, given.features, given.size)
-        return replace(given, form=self.form) if self.form else given
+        basis, name = replace(given, form=self.form) if self.form else given, self.basis["plug_in"]
+        if self.has_probes:
+            with blaming("It is not a policy file: basis.probes"):
+                probes = validate(Probes, self.basis["probes"])
+            same = probes.match(basis)
+        else:
+            # Joined bases are named after a function of this package, which may be renamed.
+            joined = origin_of(given.features) is Origin.LSPIBENCH
+            same = not given.recipe and (joined or _name(given) == name)
+        if not same:
+            raise InputError(
+                f"it was saved with other code or settings of the basis {name!r}. If you mean to "
+                "use this one, make lb.Policy(basis, weights) with the file's weights."
+            )
+        return basis
 
 
 _FACTS = list(StoredPolicy.model_fields)[3:]
@@ -68,9 +90,19 @@ _FACTS = list(StoredPolicy.model_fields)[3:]
 def header(policy: Any) -> dict[str, Any]:
     """All that a linear policy's file holds but its weights, as JSON data."""
     basis = policy.basis
-    described = {"basis": basis.recipe or sign(basis.features, basis.size), "form": basis.form}
+    described = {"basis": basis.recipe or _plug_in(policy), "form": basis.form}
     facts = {name: getattr(policy, name) for name in _FACTS if name != "weights"}
     return as_json({"format": FORMAT} | described | facts)
+
+
+def _plug_in(policy: Any) -> dict[str, Any]:
+    probes = probe(policy.basis, len(policy.state_names) or policy.basis.dimension)
+    return {"plug_in": _name(policy.basis), "probes": probes and dict(probes)}
+
+
+def _name(basis: Basis) -> str:
+    """The name of a plug-in's function, or of the factory in which that is defined."""
+    return str(getattr(basis.features, "__qualname__", "basis")).partition(".<locals>")[0]
 
 
 def write_policy(content: dict[str, Any], weights: np.ndarray, path: str | PathLike[str]) -> None:

@@ -3,7 +3,7 @@
 import dis
 import hashlib
 import inspect
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Set
 from contextlib import suppress
 from functools import lru_cache
 from types import CodeType, FunctionType
@@ -54,13 +54,6 @@ def _class_body(code: CodeType) -> list[object]:
     return [(step.opname, _constant(step.argval)) for step in steps[:line] + steps[line + 1 :]]
 
 
-def constants_in(code: CodeType) -> Iterator[object]:
-    """The constants that `code` holds, with those of a tuple or a set one by one."""
-    for inner in nested(code):
-        for constant in inner.co_consts:
-            yield from constant if isinstance(constant, tuple | frozenset) else [constant]
-
-
 @lru_cache(4096)
 def names_in(code: CodeType) -> frozenset[str]:
     """The globals and attributes that `code` may read."""
@@ -93,13 +86,13 @@ def _using(code: CodeType, operation: str) -> Iterator[CodeType]:
             yield inner
 
 
-def members(namespace: Mapping[str, Any], names: frozenset[str]) -> dict[str, Any]:
+def members(namespace: Mapping[str, Any], names: Set[str]) -> dict[str, Any]:
     """The entries of `namespace` that are named, in alphabetical order."""
-    return {name: namespace[name] for name in sorted(names) if name in namespace}
+    return {name: namespace[name] for name in sorted(namespace.keys() & names)}
 
 
 def globals_of(function: FunctionType) -> dict[str, Any]:
-    """The globals that `function` reads, which are also those that survive pickling."""
+    """The globals that `function` reads. Cloudpickle sends just these to a worker."""
     return members(function.__globals__, operands(function.__code__, "LOAD_GLOBAL"))
 
 

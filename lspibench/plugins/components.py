@@ -50,7 +50,9 @@ class Component:
 class Use:
     """Validates a model's field as a component: `Annotated[Component, Use(catalogue)]`.
 
-    The caller passes the first `supplied` parameters, and those in `filled` that are left out.
+    A suite does not set the function's first `supplied` parameters, such as a learner's samples,
+    because the study passes them. It may leave out those named in `filled`, which the study then
+    fills in.
     """
 
     catalogue: Catalogue
@@ -162,7 +164,11 @@ def _check_keys(
     known: dict[str, inspect.Parameter],
     given: Collection[str],
 ) -> None:
-    """Refuse a key that `function` does not take, or that its `**keywords` would swallow."""
+    """Refuse a key that `function` does not take.
+
+    A function with `**keywords` takes any key, and would silently swallow a misspelt one. So a key
+    is also refused if it is close to the name of a parameter that was left out.
+    """
     parameters = inspect.signature(function).parameters.values()
     takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters)
     of_decorator = inspect.getfullargspec(function).kwonlyargs

@@ -11,28 +11,30 @@ import warnings
 from contextlib import suppress
 from functools import cache, lru_cache
 from importlib import metadata
-from itertools import chain
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 from .bytecode import digest
 
 ABSENT = "absent"
-EXTENSIONS = (".so", ".pyd")  # The endings of compiled modules.
-_SETTLED_SECONDS = 2  # Some file systems give a write this soon after another the same time.
+# A file's hash is remembered under its time of change, but only once it is this old. Some file
+# systems keep time so coarsely that two writes within this span get the same time.
+_SETTLED_SECONDS = 2
 
 
 class Input(NamedTuple):
     """A file, a folder's listing, an environment variable, or an installed package's requirements.
 
-    An `unknown` input is whatever cannot be identified. Its name says why, and it never holds.
+    Two more kinds stand for what cannot be checked, and their name is the reason. A cell with an
+    `unknown` input is never reused. One with an `unseen` input is reused only if its suite declares
+    the files that it reads.
     """
 
-    kind: Literal["file", "folder", "variable", "package", "unknown"]
+    kind: Literal["file", "folder", "variable", "package", "unknown", "unseen"]
     name: str
 
     def value(self) -> str:
-        """A hash of the input as it is now. It gives away no secret that a variable holds."""
+        """A hash of the input as it is now. A variable may hold a secret, so it is hashed too."""
         match self.kind:
             case "file":
                 return _file(self.name)
@@ -56,14 +58,6 @@ def package_digest(package: str) -> str:
     return digest([namespace.get("__version__"), [_file_digest(file) for file in files]])
 
 
-@cache
-def has_extensions(package: str) -> bool:
-    """Whether an installed package has compiled modules."""
-    namespace = vars(sys.modules[package])
-    files = (file for folder in namespace.get("__path__", ()) for file in Path(folder).rglob("*"))
-    return any(str(file).endswith(EXTENSIONS) for file in chain([namespace.get("__file__")], files))
-
-
 def _file(name: str) -> str:
     try:
         status = os.stat(name)
@@ -79,7 +73,10 @@ def _file(name: str) -> str:
 
 @lru_cache(4096)
 def _contents(name: str, stamp: tuple[int, ...]) -> str:
-    """Python source counts by its syntax tree, so comments and layout do not."""
+    """A hash of a file, cached under its `stamp`.
+
+    Python source is hashed by its syntax tree, so that comments and layout do not count.
+    """
     if name.endswith(".py"):
         with suppress(SyntaxError, ValueError), warnings.catch_warnings(action="ignore"):
             body = ast.parse(Path(name).read_bytes()).body
@@ -88,7 +85,11 @@ def _contents(name: str, stamp: tuple[int, ...]) -> str:
 
 
 def _when_imported(statement: ast.stmt) -> list[str]:
-    """What an import runs of a statement. A script keeps its grid under the test for __main__."""
+    """The part of a statement that an import runs.
+
+    A script may call `lb.run` under `if __name__ == "__main__"`. Editing the grid there must not
+    make its cells stale.
+    """
     if isinstance(statement, ast.If) and ast.unparse(statement.test) == "__name__ == '__main__'":
         return [ast.dump(other) for other in statement.orelse]
     return [ast.dump(statement)]
@@ -108,7 +109,7 @@ def _listing(folder: str) -> str:
 
 @cache
 def _requirements(package: str) -> str:
-    """The installed files of a package, its data among them, and the versions that it runs on."""
+    """A hash of a package's installed files, data included, and of its requirements' versions."""
     listed = re.compile(rf"^{re.escape(package)}[/.].*sha256=.*", re.MULTILINE)
     files = {
         distribution.name: lines

@@ -58,11 +58,12 @@ def describe(error: BaseException) -> str:
 
 @contextmanager
 def _neighbours(folder: Path) -> Iterator[None]:
-    """Let code import the modules in `folder`, then forget them.
+    """Let code import the modules in `folder`, then take them out of `sys.modules` again.
 
-    A forgotten module is read afresh next time, so a notebook sees edits, and it pickles by
-    value, so workers need no copy of it.
+    The next run then reads them afresh, so a notebook sees edits. Cloudpickle also sends such a
+    module's functions by value, so workers need no copy of the file.
     """
+    is_own(__file__)  # Its first call looks for packages, which must not go through the finder.
     known, finder = set(sys.modules), _OwnFromSource()
     sys.meta_path.insert(sys.meta_path.index(PathFinder), finder)
     sys.path.insert(0, str(folder))
@@ -80,7 +81,7 @@ def _neighbours(folder: Path) -> Iterator[None]:
 
 
 class _OwnFromSource:
-    """Finds modules as Python does, but keeps the user's own clear of cached bytecode.
+    """Finds modules as Python does, but never loads the user's own from cached bytecode.
 
     That cache would miss an edit of the same length made within the same second. Libraries keep
     theirs, without which they take several times as long to import.

@@ -1,4 +1,4 @@
-"""Whose code a file, module, class or function is, and pointing at a line of it."""
+"""Whether code is the user's, an installed package's, the runtime's or lspibench's own."""
 
 import csv
 import linecache
@@ -96,7 +96,8 @@ def place(filename: str, line: int) -> str:
 
 def _module_origin(module: ModuleType) -> Origin:
     namespace, name = vars(module), module.__name__
-    # In a worker, the main module of a script's class is the worker's own installed program.
+    # A class from the user's script says that it is from __main__. In a worker that module is the
+    # worker's program, which is installed, so its file would give the wrong answer.
     if name in ("__main__", "__mp_main__"):
         return Origin.OWN
     if file := namespace.get("__file__") or next(iter(namespace.get("__path__", ())), None):
@@ -108,7 +109,10 @@ def _module_origin(module: ModuleType) -> Origin:
 
 @cache
 def _folders() -> list[tuple[str, Origin]]:
-    """Inner folders come first: site-packages may lie inside the standard library's folder."""
+    """Each folder of known origin.
+
+    Inner folders come first, because site-packages may lie inside the standard library's folder.
+    """
     stack = [find_spec(name) for name in NUMERICAL_STACK]
     installed = [*site.getsitepackages(), site.getusersitepackages()]
     folders = [
@@ -121,13 +125,16 @@ def _folders() -> list[tuple[str, Origin]]:
 
 
 def _as_prefix(path: str | Path) -> str:
-    """The text that all inside `path` starts with. It compares far faster than a `Path`."""
+    """A path with a final separator, for `str.startswith`, which is far faster than a `Path`."""
     return os.path.join(os.path.normcase(os.path.normpath(path)), "")
 
 
 @cache
 def _is_site(folder: Path) -> bool:
-    """Whether a folder is an installer's. Environment modules may keep no record of their files."""
+    """Whether a folder is a site-packages that holds installed distributions.
+
+    Those of a cluster's environment modules may have no RECORD that lists their files.
+    """
     if folder.name not in ("site-packages", "dist-packages"):
         return False
     return any(any(folder.glob(f"*.{kind}")) for kind in ("dist-info", "egg-info", "egg"))

@@ -1,7 +1,8 @@
 """Seeing which files and environment variables the user's code reads.
 
 An audit hook (PEP 578) hears of files that are opened or run, and of folders that are listed.
-Python has no such event for `os.stat` and `os.environ`, so those are wrapped while a watch lasts.
+Python has no such event for `os.environ`, so that gets a subclass while a watch lasts. What the
+hook cannot hear of is in `blind_spots`.
 """
 
 import os
@@ -12,7 +13,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import cache, lru_cache, wraps
+from functools import cache, lru_cache
 from types import FrameType
 from typing import Any
 
@@ -22,7 +23,7 @@ from .origin import Origin, origin
 Inputs = dict[Input, str]  # Each with the value that it had when it was read.
 
 _SYSTEM = ("/dev/null", "/dev/tty", "/dev/urandom", "/proc/", "/sys/")
-# What these read is code and caches, which fingerprints and versions cover.
+# These modules read only code and caches. Fingerprints and versions already cover those.
 _MACHINERY = (
     "importlib._bootstrap",
     "importlib.metadata",
@@ -33,6 +34,7 @@ _MACHINERY = (
     "numba",
     "tempfile",
     "lspibench.jit",
+    "lspibench.plugins.blind_spots",
     "lspibench.plugins.fingerprint",
     "lspibench.plugins.inputs",
     "lspibench.plugins.loading",
@@ -45,11 +47,12 @@ _EVENTS |= {"socket.connect", *_PROGRAMS}
 
 @dataclass(eq=False)
 class Watch:
-    """What was read in one `with watch()` block."""
+    """What was read in one `with watch()` block, which stands in the frame `base`."""
 
     base: FrameType
     inputs: Inputs = field(default_factory=dict)
-    # The same by owner: each of the user's files, and each installed package, that took part.
+    # The same inputs by owner. An owner is a file of the user's, or an installed package, that was
+    # on the call stack during the read.
     by_owner: dict[str, Inputs] = field(default_factory=lambda: defaultdict(dict))
     opened: set[Input] = field(default_factory=set)
     written: set[Input] = field(default_factory=set)
@@ -72,10 +75,14 @@ class Journal:
         self._by_owner: dict[str, Inputs] = defaultdict(dict)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _journal_of, (self._run,)  # A worker keeps one of its own for the run.
+        return _journal_of, (self._run,)  # Each worker keeps its own journal of the run.
 
     def add(self, seen: Watch, *, failed: bool = False) -> None:
-        """Keep what a watch saw. If a missing file made it fail, supplying that spoils nothing."""
+        """Keep what a watch saw.
+
+        If the code `failed`, the files that it found missing are not kept. Otherwise, supplying
+        one would make the cells that succeeded stale as well.
+        """
         for owner, inputs in seen.by_owner.items():
             self._by_owner[owner] |= {k: v for k, v in inputs.items() if not failed or v != ABSENT}
         for item in seen.written:
@@ -96,7 +103,6 @@ def _journal_of(run: str) -> Journal:
 _watches: list[Watch] = []
 _lock = threading.Lock()
 _inside = threading.local()
-_stat = os.stat
 
 
 @contextmanager
@@ -106,18 +112,18 @@ def watch() -> Iterator[Watch]:
     _listen()
     with _lock:
         _watches.append(seen)
-        os.stat, os.environ.__class__ = _watched_stat, _WatchedEnvironment
+        os.environ.__class__ = _WatchedEnvironment
     try:
         yield seen
     finally:
         with _lock:
             _watches.remove(seen)
             if not _watches:
-                os.stat, os.environ.__class__ = _stat, os._Environ
+                os.environ.__class__ = os._Environ
 
 
 def read_again(inputs: Mapping[Input, str]) -> None:
-    """Tell this thread's watches that the result of an earlier reading is being used again."""
+    """Count earlier reads again, as when a second curve uses a file that is already loaded."""
     for seen in list(_watches):
         if seen.thread == threading.get_ident():
             seen.inputs.update(inputs)
@@ -125,19 +131,12 @@ def read_again(inputs: Mapping[Input, str]) -> None:
 
 @cache
 def _listen() -> None:
-    sys.addaudithook(_audit)  # Which cannot be removed.
+    sys.addaudithook(_audit)  # A hook cannot be removed, so it is added only once.
 
 
 def _audit(event: str, args: tuple[Any, ...]) -> None:
     if _watches and event in _EVENTS:
         _observe(event, *args)
-
-
-@wraps(_stat)
-def _watched_stat(path: Any, **options: Any) -> os.stat_result:
-    if options.get("dir_fd") is None:
-        _observe("stat", path)
-    return _stat(path, **options)
 
 
 class _WatchedEnvironment(os._Environ):
@@ -157,12 +156,12 @@ class _WatchedEnvironment(os._Environ):
 
 
 def _observe(event: str, *args: Any) -> None:
-    if getattr(_inside, "hook", False):  # Hashing a file opens it.
+    if getattr(_inside, "hook", False):  # Hashing a file opens it, which calls the hook again.
         return
     _inside.hook = True
     try:
         if event == "exec" and not _is_users_file(args[0]):
-            return  # Each module of a library comes this way, with a deep stack to go down.
+            return  # Every import of a library raises this event, and its stack is slow to search.
         for seen in list(_watches):
             if reader := _reader(sys._getframe(2), seen, running_a_file=event == "exec"):
                 _record(seen, reader, event, *args)
@@ -172,16 +171,25 @@ def _observe(event: str, *args: Any) -> None:
 
 @dataclass
 class _Reader:
-    """Who is behind a read."""
+    """The code that was on the call stack during a read.
+
+    `files` are the user's and `packages` are installed. `nearest` is the origin of the innermost
+    frame outside Python and the numerical stack. `own` says whether the user's code made the read,
+    directly or through a library, and not by calling lspibench.
+    """
 
     files: set[str] = field(default_factory=set)
     packages: set[str] = field(default_factory=set)
-    nearest: Origin | None = None  # Of the code that asked Python or the numerical stack for it.
-    own: bool = False  # Whether the user's own code asked, with no call into lspibench between.
+    nearest: Origin | None = None
+    own: bool = False
 
 
 def _reader(frame: FrameType | None, seen: Watch, running_a_file: bool) -> _Reader | None:
-    """Go down the stack to the watch. Gives None for a read that no result depends on."""
+    """Search the stack from `frame` out to the watch.
+
+    Returns None for a read that no result depends on: one that a library makes while it is being
+    imported, or one that Python or the compiler makes to load code.
+    """
     reader, through_lspibench = _Reader(), False
     while frame and frame is not seen.base:
         code, module = frame.f_code, str(frame.f_globals.get("__name__"))
@@ -191,7 +199,7 @@ def _reader(frame: FrameType | None, seen: Watch, running_a_file: bool) -> _Read
             reader.files.add(code.co_filename)
         elif not running_a_file:
             library_import = code.co_name == "<module>" and frame.f_back is not None
-            machinery = module.startswith(_MACHINERY) or code.co_qualname == "Path.resolve"
+            machinery = module.startswith(_MACHINERY)
             if library_import or (machinery and kind is not Origin.INSTALLED and not reader.own):
                 return None
         if kind is Origin.INSTALLED and not through_lspibench:
@@ -209,7 +217,8 @@ def _record(seen: Watch, reader: _Reader, event: str, *args: Any) -> None:
             return
         value = seen.inputs[item] if item in seen.inputs else item.value()
         owners = reader.packages
-        # lspibench itself reads the files that a suite names, but nothing else that matters.
+        # A file that lspibench opens is one that the suite names, so it counts. The folders and
+        # variables that lspibench looks at do not affect a result.
         if reader.own or item.kind == "file":
             seen.inputs[item] = value
             owners = owners | reader.files
@@ -221,7 +230,7 @@ def _record(seen: Watch, reader: _Reader, event: str, *args: Any) -> None:
             note(Input("variable", str(args[0])))
     elif event in _PROGRAMS:
         if reader.nearest is Origin.OWN:  # Libraries start programs to learn about the machine.
-            note(Input("unknown", "its code starts another program"))
+            note(Input("unseen", "its code starts another program, which can read files unseen"))
     elif event == "socket.connect":
         note(Input("unknown", "its code uses the network"))
     elif event in ("os.listdir", "os.scandir"):
@@ -234,12 +243,12 @@ def _record(seen: Watch, reader: _Reader, event: str, *args: Any) -> None:
         reads = not flags & (os.O_WRONLY | os.O_TRUNC | os.O_EXCL)
         if reads and file not in seen.written:
             note(file)
-            if event != "stat":
-                seen.opened.add(file)
+            seen.opened.add(file)
         if event == "sqlite3.connect":  # Its latest changes may still be in the log beside it.
             note(Input("file", f"{path}-wal"))
         if flags & (os.O_WRONLY | os.O_RDWR):
-            # What the code writes is its output, unless it has read that first.
+            # A file that the code writes is output, and no input. If the code read it first, each
+            # run may see what the last one wrote, so the cell cannot be reused.
             if file in seen.opened:
                 note(_rewritten(file))
             seen.written.add(file)

@@ -1,5 +1,6 @@
 """Policies that are not learnt: simple baselines, published controllers, and those in files."""
 
+import logging
 from collections.abc import Callable
 from os import PathLike
 from typing import Any
@@ -52,7 +53,13 @@ def load_policy(path: str | PathLike[str], basis: Basis | None = None) -> Policy
     """
     stored = read_policy(path)
     with blaming(str(path)):
-        return restore(stored, basis)
+        policy = restore(stored, basis)
+    if stored.has_plug_in and not stored.has_probes:
+        logging.getLogger("lspibench").warning(
+            "%s stores no features of its basis, so only the basis's name and size were checked.",
+            path,
+        )
+    return policy
 
 
 def restore(stored: StoredPolicy, basis: Basis | None) -> Policy:

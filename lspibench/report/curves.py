@@ -14,8 +14,8 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from . import markup
-from .figures import Plot
 from .measures import Measures
+from .plot import Plot
 from .selecting import NoData, groups, numeric, select, split
 from .spec import Figure, Mark
 from .style import (

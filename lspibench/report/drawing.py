@@ -12,9 +12,9 @@ from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.figure import Figure as Canvas
 
 from .curves import draw_curves
-from .figures import Plot
 from .heatmaps import draw_heatmaps
 from .measures import Measures
+from .plot import Plot
 from .selecting import numeric
 from .style import DPI, LETTERS_PER_INCH, NARROW, STYLE, WIDTH, columns_of, wrapped
 from .svg import compact

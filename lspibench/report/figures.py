@@ -2,40 +2,20 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from .blocks import Picture
 from .measures import STATISTICS, Measures
+from .plot import Level, Plot
 from .selecting import NoData, numeric, split
 from .spec import Figure, Selection
 from .statistics import WITHOUT_INTERVAL, Summary
 
 MOST_PANELS = 30
 _ESTIMATE = ["_value", "_low", "_high", "_seeds"]
-
-
-class Level(NamedTuple):
-    """A baseline's `estimate` of a `metric`. `curve` has its series, and its swept settings."""
-
-    curve: dict[str, Any]
-    metric: str
-    estimate: Summary
-
-
-class Plot(NamedTuple):
-    """All that is drawn.
-
-    `points` has the columns that the figure names, `metric`, `_x` and `_value`. Those of a curve
-    also have `_low`, `_high`, and each seed's score in `_scores`. `panels` splits them by title.
-    """
-
-    figure: Figure
-    points: pd.DataFrame
-    panels: Sequence[tuple[str, pd.DataFrame]]
-    baselines: Sequence[Level]
 
 
 def defaults(measures: Measures) -> Iterator[Figure]:

@@ -12,8 +12,8 @@ from matplotlib.figure import Figure as Canvas
 from matplotlib.ticker import MaxNLocator
 
 from . import text
-from .figures import Plot
 from .measures import Measures
+from .plot import Plot
 from .selecting import groups
 from .style import HUGE, format_ticks, quantity, title_axes, wrapped
 from .svg import FAINT

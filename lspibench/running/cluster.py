@@ -47,7 +47,7 @@ def cluster(scheduler: Any) -> Iterator[Pool]:
 
 
 def _earlier_starts(task: str) -> int:
-    """Count this start of a task on the scheduler, which outlives the worker."""
+    """How often a task has been started. The scheduler keeps the count, since a worker may die."""
     from distributed import get_client
 
     client, key = get_client(), ["lspibench-starts", task]
@@ -57,7 +57,11 @@ def _earlier_starts(task: str) -> int:
 
 
 class _Backend(ParallelBackendBase):
-    """Joblib's own Dask backend waits forever for a task that the scheduler has given up."""
+    """Submits joblib's tasks to Dask.
+
+    Joblib has a Dask backend of its own, but that waits forever for a task that the scheduler has
+    given up.
+    """
 
     supports_retrieve_callback = True
 
@@ -67,7 +71,7 @@ class _Backend(ParallelBackendBase):
         self._futures: set[Any] = set()
 
     def effective_n_jobs(self, n_jobs: int | None) -> int:
-        return 2  # With 1, joblib would run the tasks itself. `pre_dispatch` sets the pace.
+        return 2  # With 1, joblib would run the tasks here. `pre_dispatch` sets how many are out.
 
     def submit(self, func: Callable[[], Any], callback: Any = None) -> Any:
         future = self._client.submit(func, pure=False)

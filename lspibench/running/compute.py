@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -24,7 +24,11 @@ _LOG_SECONDS = 30
 
 @dataclass
 class Plan:
-    """The key of each curve of a suite, and for each distinct key its job and its failed cells."""
+    """The work of a suite.
+
+    `keys` has each curve's key in the store. Curves with the same settings share a key, and so
+    share one of the `jobs`. `errors` has the failed cells of each key, by size and seed.
+    """
 
     suite: Suite
     keys: list[str] = field(default_factory=list)
@@ -74,19 +78,21 @@ def plan(suite: Suite, store: Store, *, recompute: bool = False) -> Plan:
     """Identify each curve, and find which of its cells are stored and still hold."""
     for curve in suite.curves:
         identity.clear_caches(curve.study)
-    identity.package()  # Outside the watch, which would look into each file that it reads.
+    identity.package()  # It is cached here, because a watch would slow its reading of each file.
     made = Plan(suite)
     for curve in suite.curves:
         with watch() as seen:
             code = identity.code(curve.study)
         suite.journal.add(seen)
-        name = identity.key(curve.study, suite.header.seed, code.digest)
-        edition = editions.current(store, name, suite.folder, recompute=recompute)
+        name = identity.key(curve.study, suite.header.seed, code.digest, curve.declared)
+        edition = editions.current(
+            store, name, suite.folder, recompute=recompute, declared=curve.declared is not None
+        )
         made.keys.append(edition.key)
         job = made.jobs.setdefault(edition.key, Job(curve.study, code, edition))
-        named = identity.named_inputs(curve.study, code, suite.folder)
-        job.absent += [item for item, value in named.items() if value == ABSENT]
-        job.inputs |= {item: value for item, value in named.items() if value != ABSENT}
+        job.declared = (curve.declared or {}).values()
+        job.inputs |= {item: item.value() for item in job.declared}
+        job.inputs |= identity.named_inputs(curve.study, code, suite.folder)
         job.inputs |= suite.journal.read_by(code.owners) | curve.inputs | seen.inputs
         job.seeds |= {size: max(curve.seeds, job.seeds.get(size, 0)) for size in curve.sizes}
         job.settled |= store.done(edition.key, curve.sizes, curve.seeds)
@@ -127,26 +133,34 @@ def compute(plan: Plan, store: Store, workers: int | None, scheduler: Any, conso
 
 
 def _pool(workers: int, scheduler: Any) -> AbstractContextManager[pools.Pool]:
-    if scheduler is None:
-        return pools.local(workers)
-    from .cluster import cluster
+    # Joblib and Dask are slow to import, so each is imported only if it is needed.
+    if scheduler is not None:
+        from .cluster import cluster
 
-    return cluster(scheduler)
+        return cluster(scheduler)
+    if workers > 1:
+        from .processes import processes
+
+        return processes(workers)
+    return nullcontext(pools.this_process())
 
 
 def _keep(task: list[Done], plan: Plan, store: Store) -> None:
     """Store a task's cells with what they read, and note its errors."""
     cells, inputs = [], []
+    # No worker sees the declared inputs being read, so they are checked for edits here.
+    declared = {
+        key: {item: item.value() for item in plan.jobs[key].declared}
+        for key in {done.curve for done in task}
+    }
     for curve, size, seed, _, result, read, _ in task:
         job = plan.jobs[curve]
         if isinstance(result, str):
             error = result
-        elif file := _edited_file(job.inputs, read):
+        elif file := _edited_file(job.inputs, read | declared[curve]):
             error = f"{file} changed during the run, so this cell would not match the others."
         else:
             cells.append(result)
-            job.inputs |= {item: ABSENT for item in job.absent if item.value() == ABSENT}
-            job.absent.clear()
             inputs += job.edition.add(job.inputs) + job.edition.add(read)
             job.inputs |= read
             continue

@@ -40,7 +40,7 @@ def claim(directory: Path) -> Iterator[None]:
         check_locks(directory)
         with FileLock(directory / ".lspibench.lock", blocking=False):
             for folder in ("", *_FOLDERS):
-                # A run that was killed may have left some.
+                # A run that was killed may have left the temporary files of an atomic write.
                 for draft in (directory / folder).glob(".*.[0-9]*.draft"):
                     draft.unlink()
             yield

@@ -31,7 +31,7 @@ class Edition:
     _inputs: Inputs = field(default_factory=dict)
 
     def add(self, inputs: Inputs) -> list[StoredInput]:
-        """Take in what a cell read. Returns what the store may lack."""
+        """Note what a cell read, and return the rows for those inputs that are new."""
         new = {item: value for item, value in inputs.items() if self._inputs.get(item) != value}
         self._inputs |= new
         return [
@@ -40,13 +40,16 @@ class Edition:
         ]
 
 
-def current(store: Store, key: str, folder: Path, *, recompute: bool) -> Edition:
-    """The first edition whose inputs are all as they were, or else a new one."""
+def current(store: Store, key: str, folder: Path, *, recompute: bool, declared: bool) -> Edition:
+    """The first edition whose inputs are all as they were, or else a new one.
+
+    `declared` says whether the suite lists the inputs that its plug-ins read unseen.
+    """
     edition = Edition(key, folder)
     for number in count(2):
         if not store.has(edition.key):
             break
-        reasons = (RECOMPUTED.name,) if recompute else _changes(store, edition.key, folder)
+        reasons = (RECOMPUTED.name,) if recompute else changes(store, edition.key, folder, declared)
         if (reason := next(iter(reasons), None)) is None:
             edition.reason = ""
             break
@@ -60,12 +63,16 @@ def retire(store: Store, edition: Edition) -> None:
         store.add([], Edition(key, edition.folder).add({RECOMPUTED: ""}))
 
 
-def _changes(store: Store, key: str, folder: Path) -> Iterator[str]:
+def changes(store: Store, key: str, folder: Path, declared: bool) -> Iterator[str]:
+    """Each reason why the cells under `key` may no longer hold."""
     for kind, spellings, value in store.inputs(key):
         name, *relative = json.loads(spellings)
         places = [name, *map(os.path.join, (Path.cwd(), folder), relative)]
         if kind == "unknown":
             yield name
+        elif kind == "unseen":
+            if not declared:
+                yield f"{name}. To reuse its cells, list such files in the suite as inputs = [...]"
         elif ({Input(kind, place).value() for place in places} - {ABSENT} or {ABSENT}) != {value}:
             yield _CHANGES[kind if name else "environment"].format(
                 relative[0] if relative else name
@@ -82,7 +89,7 @@ _CHANGES = {
 
 
 def _spellings(item: Input, folder: Path) -> list[str]:
-    """An input's name, and for an absolute path the way to it from here and from the suite.
+    """An input's name, and an absolute path also relative to the working directory and the suite.
 
     The code may have built the path from either, and the project may be moved or copied. So the
     file must be unchanged at each of the three places where it exists.

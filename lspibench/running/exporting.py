@@ -11,6 +11,7 @@ from ..common.validation import validate
 from ..core.policy import Policy
 from ..core.samples import Samples
 from ..studies.study import Cell, Study
+from . import editions
 from .directory import previous
 from .series import label
 from .store import NAME, open_store
@@ -67,6 +68,7 @@ def find_cell(
 ) -> "Recovery":
     from ..studies.control import Control
     from ..studies.recovery import Recovery
+    from ..studies.unchecked_basis import Rescored, has_unchecked_basis
 
     folder = Path(directory)
     if not (record := previous(folder)) or not (folder / NAME).exists():
@@ -94,12 +96,17 @@ def find_cell(
                 f"seed {seed}. {'That cell failed: see run.json.' if inside else grid}"
             )
         row = dict(store.results(curve["key"], size, seed + 1))[seed]["rows"][-1]  # The last round.
-    return Recovery(Cell(record["suite"]["seed"], size, seed), row, arrays, rebuild)
+        changes = editions.changes(store, curve["key"], folder / record["folder"], declared=False)
+        kind = Rescored if has_unchecked_basis(arrays) and any(changes) else Recovery
+    return kind(Cell(record["suite"]["seed"], size, seed), row, arrays, rebuild)
 
 
 @dataclass(frozen=True)
 class _Refused:
-    """Stands for samples that could not be exported, so that their policy still can be."""
+    """Takes the place of samples that could not be exported, and raises the reason when it is used.
+
+    That lets `export` still return the policy.
+    """
 
     reason: str
 
@@ -112,7 +119,7 @@ class _Refused:
 
 
 def _choose(curves: list[dict[str, Any]], series: str | None, at: Mapping[str, Any]) -> Any:
-    """The records of one curve. A tuned curve has one for each run of sizes with one choice."""
+    """The records of one curve. A tuned curve has several if its choice changes with the size."""
     names = list(dict.fromkeys(curve["series"] for curve in curves))
     if series is None and len(names) > 1:
         raise InputError(f"Say which --series. {nearest('', names)}")

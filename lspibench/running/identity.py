@@ -5,7 +5,7 @@ import json
 import os
 import sys
 import traceback
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import cache
 from importlib.metadata import version
@@ -21,7 +21,6 @@ from ..plugins.inputs import Input
 from ..plugins.origin import NUMERICAL_STACK, Origin, origin_of, package_of
 from ..plugins.watching import Inputs
 from ..studies.study import Study
-from . import native
 
 _PLAIN = (type(None), int, float, str, Path)
 _NOT_NUMERICAL = {"cli", "report", "running", "__main__.py"}
@@ -39,23 +38,21 @@ def code(study: Study) -> Identity:
 
 
 def named_inputs(study: Study, found: Identity, folder: Path) -> Inputs:
-    """What a curve depends on, whether or not it is seen to be read.
+    """The inputs that are known before a curve runs.
 
-    The script that started the run is left out, because it holds the grid. Its functions and
-    constants are in the fingerprint. Only compiled code is taken to depend on a missing file.
+    They are its plug-ins' files and packages, and any file that a setting names. The script that
+    started the run is left out, because editing the grid there must not make cells stale. The
+    functions and constants that the curve takes from the script are in its fingerprint.
     """
     scripts = {frame.f_code.co_filename for frame, _ in traceback.walk_stack(None)}
     paths = [value for value in _values(study) if isinstance(value, str | Path)]
     named = [*(found.files - scripts), *paths, *(folder / path for path in paths)]
-    files = [file for file in named if os.path.isfile(file)]
     items = {
-        *(Input("file", str(file)) for file in files),
+        *(Input("file", str(file)) for file in named if os.path.isfile(file)),
         *(Input("package", name) for name in found.packages),
         *(Input("unknown", reason) for reason in found.unknown),
+        *(Input("unseen", reason) for reason in found.unseen),
     }
-    if found.native:
-        places = {Path(), folder, *(Path(file).parent for file in found.files)}
-        items |= native.inputs(found.texts - scripts, list(map(Path, files)), places)
     return {item: item.value() for item in sorted(items)}
 
 
@@ -65,9 +62,13 @@ def clear_caches(study: Study) -> None:
         function.cache_clear()
 
 
-def key(study: Study, root: int, code: str) -> str:
-    """The name of a curve in the store. It leaves out the grid, so a larger one reuses cells."""
-    return _digest([root, settings(study), code])
+def key(study: Study, root: int, code: str, declared: Mapping[str, Input] | None) -> str:
+    """The name of a curve in the store. It leaves out the grid, so a larger one reuses cells.
+
+    It covers the names of the `declared` inputs, since cells that were stored before an input was
+    declared have no record of its value.
+    """
+    return _digest([root, settings(study), code, None if declared is None else sorted(declared)])
 
 
 @cache
@@ -95,7 +96,7 @@ def _digest(value: Any) -> str:
 
 
 def _identify(study: Study, built: object = None) -> Identity:
-    """The study's class, what its settings do not say as JSON data, and what it has built."""
+    """Identify a study's class, the live objects among its settings, and what it has `built`."""
     live = [value for value in _values(study) if not isinstance(value, _PLAIN)]
     code = [value for value in live if isinstance(value, FunctionType | type)]
     installed = {package_of(value) for value in code if origin_of(value) is Origin.INSTALLED}
@@ -103,7 +104,7 @@ def _identify(study: Study, built: object = None) -> Identity:
 
 
 def _values(value: Any) -> Iterator[Any]:
-    """Each single value among a study's settings. The function of a plug-in is one."""
+    """Every value in a study's nested settings, including the function of each plug-in."""
     if isinstance(value, Component):
         if not value.built_in:
             yield value.function

@@ -13,13 +13,14 @@ _UNSUPPORTED = {errno.ENOSYS, errno.ENOLCK, errno.ENOTSUP, errno.EOPNOTSUPP}
 def check_locks(directory: Path) -> None:
     """Refuse a folder in which files cannot be locked, as on some NFS and Lustre mounts.
 
-    There filelock would report another run, and SQLite a busy or faulty disk.
+    Without this check, filelock would claim that another run is using the folder, and SQLite that
+    the disk is busy or faulty.
     """
     if sys.platform == "win32":
         return
     import fcntl
 
-    for lock in (fcntl.flock, fcntl.lockf):  # Those of filelock and of SQLite.
+    for lock in (fcntl.flock, fcntl.lockf):  # filelock uses the first, and SQLite the second.
         try:
             with tempfile.TemporaryFile(dir=directory) as file:
                 lock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)

@@ -16,7 +16,8 @@ _ROOT = Path("/")
 def shared_memory() -> int:
     """The bytes that this process and its workers may use together.
 
-    Neither psutil nor Dask knows of a limit on a job's own control group, where queues set it.
+    A queue such as SLURM limits memory on the job's own control group, which neither psutil nor
+    Dask reads.
     """
     return min([psutil.virtual_memory().total, *_cgroup_limits(), *_ulimits("RSS")])
 
@@ -29,7 +30,7 @@ def process_memory() -> int:
 @cache
 def processor() -> str:
     """The processor's name, and the routines that BLAS chose for it, which decide the last bits."""
-    # NumPy's comes first, as SciPy's may or may not be loaded.
+    # NumPy's BLAS is preferred, because SciPy's is not loaded in every process.
     for library in sorted(threadpool_info(), key=lambda found: "numpy" not in found["filepath"]):
         if routines := library.get("architecture"):
             return f"{_processor_name()} (BLAS for {routines})"
@@ -45,7 +46,7 @@ def _processor_name() -> str:
 
 
 def _cgroup_limits() -> Iterator[int]:
-    """The limits of this process's control groups, of either version, and of those around them."""
+    """The memory limits of this process's control groups (v1 or v2), and of their parents."""
     memberships = []
     with suppress(OSError):
         memberships = (_ROOT / "proc/self/cgroup").read_text().splitlines()

@@ -1,4 +1,8 @@
-"""Sending a study to a worker, and checking that what did not travel is the same there."""
+"""Sending a study to a worker.
+
+Pickle sends libraries and importable modules by name only, so the worker checks that its own
+copies of them are the same as the run's.
+"""
 
 import io
 import marshal
@@ -26,7 +30,12 @@ from . import identity
 
 
 class Parcel(NamedTuple):
-    """A pickled study, with what it refers to by name, and what a worker must have of those."""
+    """A pickled study, and what a worker needs to check that it has the same code.
+
+    `stack` has the versions of Python and the numerical libraries, and `lspibench` is the hash of
+    this package. `digest` is the hash of the installed `packages` and of the user's `importable`
+    objects.
+    """
 
     content: bytes
     stack: tuple[tuple[str, str], ...]
@@ -37,7 +46,7 @@ class Parcel(NamedTuple):
 
 
 def pack(study: Study, code: Identity, *, remote: bool) -> Parcel:
-    """A study as it travels. Workers on other machines get the user's modules with it."""
+    """Pickle a study. For `remote` workers, the user's own modules are pickled with it."""
     with _own_modules_by_value() if remote else nullcontext():
         try:
             _Pickler(file := io.BytesIO()).dump(study)
@@ -89,10 +98,10 @@ def _digest(packages: Sequence[str], importable: Sequence[tuple[str, str]]) -> s
 
 
 class _Pickler(cloudpickle.Pickler):
-    """Sends by name what a worker has of its own, and by value what it could not import."""
+    """Cloudpickle, mended for code objects, process-wide objects, caches and pydantic models."""
 
     def reducer_override(self, value: Any) -> Any:
-        if isinstance(value, CodeType):  # Cloudpickle may drop the file, which says whose it is.
+        if isinstance(value, CodeType):  # Cloudpickle may drop the file name that `origin` needs.
             return _code, (marshal.dumps(value), _library_module(value.co_filename))
         for name, single in process_wide().items():
             if value is single:
@@ -109,9 +118,10 @@ class _Pickler(cloudpickle.Pickler):
 
 
 def _empty_model(make: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
-    """A model's class, before its attributes arrive.
+    """The empty class that cloudpickle makes for a pydantic model, before it sets the attributes.
 
-    If it counted as complete, pydantic 2.11 would keep its validator, which knows no fields.
+    The class is marked as incomplete. Otherwise pydantic 2.11 would keep the empty class's
+    validator, which knows no fields.
     """
     model = make(*arguments)
     with suppress(AttributeError):
@@ -164,6 +174,6 @@ def _library_module(filename: str) -> str | None:
 
 
 def _code(marshalled: bytes, module: str | None) -> CodeType:
-    """A library may be installed elsewhere on a worker's machine."""
+    """Unpickle code. A library's code gets the path at which this worker has it installed."""
     code = marshal.loads(marshalled)
     return code.replace(co_filename=import_module(module).__file__) if module else code

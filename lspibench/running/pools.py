@@ -1,7 +1,6 @@
 """Where tasks run: in this process, in its children (`processes`) or on a `cluster`."""
 
 from collections.abc import Callable, Generator, Iterable
-from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 
 import psutil
@@ -19,25 +18,34 @@ class DeadlyTask(Exception):
 
 @dataclass(frozen=True)
 class Pool:
-    """Workers, the function that yields tasks' results from them, and what their death raises."""
+    """Somewhere to run tasks.
+
+    Attributes
+    ----------
+    workers
+        How many there are.
+    run
+        Yields the results of tasks as they finish.
+    deaths
+        The exceptions that `run` raises when a worker dies.
+    earlier_starts
+        Only a pool that restarts a dead worker's task by itself has this. A worker calls it with
+        the name of a task, and learns how often that task has been started before.
+    scratch
+        A worker calls it to get the `Scratch` of a task. By default each task gets a new one, so
+        that no samples stay in the memory of a cluster.
+    """
 
     workers: int
     run: Callable[[Iterable[Task]], Generator[list[Done], None, None]]
     deaths: tuple[type[Exception], ...] = ()
-    # For a pool that itself starts a dead worker's task again. A worker calls it with a task's
-    # name, and learns how often that has been started before.
     earlier_starts: Callable[[str], int] | None = None
-    # A worker calls it for each task. A new one each time leaves nothing behind on a cluster.
     scratch: Callable[[], Scratch] = Scratch
 
 
-def local(workers: int) -> AbstractContextManager[Pool]:
-    if workers == 1:
-        scratch = Scratch()
-        return nullcontext(Pool(1, _one_by_one, scratch=lambda: scratch))
-    from .processes import processes  # Joblib is slow to import.
-
-    return processes(workers)
+def this_process() -> Pool:
+    scratch = Scratch()
+    return Pool(1, _one_by_one, scratch=lambda: scratch)
 
 
 def _one_by_one(tasks: Iterable[Task]) -> Generator[list[Done], None, None]:

@@ -62,7 +62,7 @@ def _signals_held() -> Iterator[None]:
         yield
         return
     for tracker in (resource_tracker, loky_tracker):
-        tracker.ensure_running()  # Starting one clears the mask.
+        tracker.ensure_running()  # Starting a tracker later would clear the signal mask.
     caught: list[int] = []
     handlers = {
         number: signal.signal(number, lambda number, _: caught.append(number))

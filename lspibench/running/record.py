@@ -30,9 +30,10 @@ def describe(
     started: datetime,
     reused: int,
 ) -> dict[str, Any]:
-    """`plan` has the cells that are reported, and `tried` those of tuning.
+    """The contents of run.json.
 
-    `reused` of all these were stored before the run `started`.
+    `plan` has the cells that are reported, and `tried` those of tuning. `reused` counts the cells
+    of either that were already stored when the run `started`.
     """
     suite, study = plan.suite, plan.suite.curves[0].study
     shared = meanings(suite)
@@ -103,10 +104,10 @@ def own_meanings(curve: Curve, shared: dict[str, Any]) -> dict[str, Any]:
 def _timing(
     record: dict[str, Any], earlier: dict[str, Any], reused: int, done: int
 ) -> dict[str, Any] | None:
-    """The time that all cells took, in this run and those that it continues.
+    """The time that all cells took, in this run and in the earlier runs that it continues.
 
-    It is unknown unless the reused cells are exactly those that the earlier record timed. They are
-    not after a run was killed, or when the grid has shrunk.
+    It is known only if the reused cells are exactly those that the earlier record timed. After a
+    run was killed, or when the grid has shrunk, they are not, and the result is None.
     """
     own = {key: record[key] for key in ("seconds", "started", "workers", "cpu")} | {"cells": done}
     if not reused:

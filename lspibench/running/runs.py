@@ -198,7 +198,7 @@ def run(
 
 @dataclass
 class _Stages:
-    """Computes the suites of one run in turn, and counts the cells reused and the workers."""
+    """Computes the cells of tuning and then the reported ones, and keeps count over both stages."""
 
     store: Store
     console: Console

@@ -3,7 +3,7 @@
 import math
 import uuid
 from collections import Counter
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass, field
 from functools import partial
@@ -21,8 +21,10 @@ from .worker import Done, Group, Recipe, work
 _TASK_SECONDS = 0.25  # Tiny cells are grouped, so that messages and commits cost little.
 _TASK_CELLS = 2000
 _TASKS_PER_SECOND = 16  # Many workers get longer tasks, since each commit waits for the disk.
-_DEATHS = 2  # A cell that was at this many runs alone, and fails after as many more.
-_FATAL_CELLS = 3
+# If a worker dies this many times while a cell is under way, the cell is retried with no other
+# running. As many deaths again mark it as failed.
+_DEATHS = 2
+_FATAL_CELLS = 3  # The run stops after this many cells have failed in that way.
 _KILLED = "Its worker died each time, also when it ran alone. It crashes, or needs too much memory."
 
 CellName = tuple[str, int, int]  # The key of its curve, its size and its seed.
@@ -30,15 +32,17 @@ CellName = tuple[str, int, int]  # The key of its curve, its size and its seed.
 
 @dataclass
 class Job:
-    """The cells of all curves that have the same key, and which of them are dealt with."""
+    """The cells of all curves that have the same key.
+
+    `settled` has the size and seed of each cell that is stored or has failed.
+    """
 
     study: Study
     code: Identity
     edition: Edition
     inputs: Inputs = field(default_factory=dict)  # What its code has read so far.
-    # Files that compiled code may look for. One that its first cells write is no input.
-    absent: list[Input] = field(default_factory=list)
-    seeds: dict[int, int] = field(default_factory=dict)  # How many, by size.
+    declared: Collection[Input] = ()  # What the suite says that it reads.
+    seeds: dict[int, int] = field(default_factory=dict)  # The number of seeds at each size.
     settled: set[tuple[int, int]] = field(default_factory=set)
 
     @property
@@ -60,9 +64,9 @@ class Schedule:
     def __iter__(self) -> Iterator[list[Done]]:
         deaths: Counter[CellName] = Counter()
         fatal = 0
-        while (witnesses := (yield from self._attempt(self._tasks()))) is not None:
-            deaths.update(witnesses)
-            for cell in sorted(cell for cell in witnesses if deaths[cell] >= _DEATHS):
+        while (suspects := (yield from self._attempt(self._tasks()))) is not None:
+            deaths.update(suspects)
+            for cell in sorted(cell for cell in suspects if deaths[cell] >= _DEATHS):
                 if not (yield from self._run_alone(cell)):
                     yield self._settle([Done(*cell, math.inf, _KILLED, {})])
                     if (fatal := fatal + 1) == _FATAL_CELLS:
@@ -73,16 +77,20 @@ class Schedule:
         curve, size, seed = cell
         deaths = 0
         while deaths < _DEATHS:
-            witnesses = yield from self._attempt([[Group((size,), seed, (curve,))]])
-            if not witnesses:
+            suspects = yield from self._attempt([[Group((size,), seed, (curve,))]])
+            if not suspects:
                 return True
-            deaths += witnesses[cell]
+            deaths += suspects[cell]
         return False
 
     def _attempt(
         self, tasks: Iterable[list[Group]]
     ) -> Generator[list[Done], None, dict[CellName, int] | None]:
-        """Yield the tasks' results. If workers die, return at how many deaths each cell was."""
+        """Yield the tasks' results.
+
+        If a worker dies, return the cells that were under way, each with the number of deaths that
+        count against it. Otherwise return None.
+        """
         self._sent = set()
         try:
             with closing(self._pool.run(map(self._call, tasks))) as results:
@@ -91,7 +99,7 @@ class Schedule:
         except DeadlyTask as task:
             return dict.fromkeys(task.args, _DEATHS)
         except self._pool.deaths:
-            return dict.fromkeys(self._sent, 1)  # A death takes every task under way with it.
+            return dict.fromkeys(self._sent, 1)  # One death ends every task that is under way.
         return None
 
     def _call(self, groups: list[Group]) -> Task:
@@ -114,7 +122,11 @@ class Schedule:
         return done
 
     def _tasks(self) -> Iterator[list[Group]]:
-        """The pool draws these as workers fall free, so each is sized by the times seen so far."""
+        """The missing cells, gathered into tasks.
+
+        The pool asks for a task only when a worker is free, so the times of the cells that have
+        finished can decide how many cells the next task gets.
+        """
         task, cells, seconds = [], 0, 0.0
         wanted = max(_TASK_SECONDS, self._pool.workers / _TASKS_PER_SECOND)
         for group in self._groups():
@@ -129,16 +141,18 @@ class Schedule:
             yield task
 
     def _groups(self) -> Iterator[Group]:
-        """Seed by seed, so that the pace so far foretells the time left; largest size first.
+        """The missing cells, in groups that share work.
 
-        A curve that gains from it has its sizes together. The others share a size's samples, and a
-        worker takes those of smaller sizes from the ones that it has.
+        They come seed by seed, so that the pace so far predicts the time left. A curve whose study
+        can fit several sizes at once gets a group of its sizes. The other curves are grouped by
+        size, as they learn from the same samples. The largest size comes first, because a worker
+        can then cut the smaller sample sets from the one that it has collected.
         """
         jobs = {key: job for key, job in self._jobs.items() if job.missing}
         sharing = {key for key, job in jobs.items() if job.study.shares_sizes}
         active = [(size, key) for key, job in jobs.items() for size in job.seeds]
         active.sort(key=lambda pair: -pair[0])
-        # A group is parted only when there would be too few tasks to go round.
+        # A group is split only if there would otherwise be too few tasks to keep the workers busy.
         tasks = 4 * self._pool.workers if self._pool.workers > 1 else 1
         most = max(1, sum(job.missing for job in jobs.values()) // tasks)
         seed = 0
@@ -164,7 +178,10 @@ class Schedule:
 def _unless_deadly(
     task: Task, cells: list[CellName], earlier_starts: Callable[[], int]
 ) -> list[Done]:
-    """Run a task, but stop the pool's own retries short, as those here would multiply them."""
+    """Run a task, unless it has already killed its workers too often.
+
+    Dask retries such a task by itself. Its retries would multiply with those of `Schedule`.
+    """
     if earlier_starts() >= _DEATHS:
         raise DeadlyTask(*cells)
     return task()

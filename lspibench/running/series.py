@@ -43,12 +43,13 @@ class Tuning(Table):
 
 
 class Extent(Table):
-    """The keys of a series that say which cells it has."""
+    """The keys of a series that are the runner's, and not its study's."""
 
     grid: Grid
     sweep: Lists = Field(default_factory=dict)
     tune: Lists = Field(default_factory=dict)
     tuning: Tuning = Tuning()
+    inputs: list[str] | None = None
 
     @property
     def points(self) -> int:
@@ -87,7 +88,8 @@ def gather(
 ) -> Series:
     """Lay a series' `own` keys over the `common` ones, and the `forced` ones over both.
 
-    It takes none of the keys `displaced` from outside, and cannot vary those that are `reserved`.
+    The keys in `displaced` are not inherited, as a baseline inherits no learner. The keys in
+    `reserved` hold for the whole suite, and so cannot be swept or tuned.
     """
     common, forced = _without(common, displaced), _without(forced, displaced)
     merged: dict[str, Any] = {"grid": {}}
@@ -153,7 +155,7 @@ def _left_to_vary(
             raise InputError(f"{key}: '{path}' cannot be {verb}. Only a study's settings can.")
         if len(set(map(label, values))) < len(values):
             raise InputError(f"{key}: '{path}' lists a value twice.")
-        # A setting that is fixed inside a listed table still wins.
+        # If whole tables are swept, an override of one of their keys applies to each of them.
         prefix = f"{path}."
         inner = {at.removeprefix(prefix): v for at, v in fixed.items() if at.startswith(prefix)}
         left[path] = [merge(value, nest(inner)) if inner else value for value in values]

@@ -40,7 +40,7 @@ def read(path: Path) -> dict[str, Any]:
 
 
 def assignment(text: str) -> tuple[str, Any]:
-    """Split `KEY=VALUE`. The value is read as TOML, or else as text, which so needs no quotes."""
+    """Split `KEY=VALUE`. A value that is not valid TOML is text, so text needs no quotes."""
     key, equals, value = (piece.strip() for piece in text.partition("="))
     if not key or not equals:
         raise InputError(f"'{text}' must be KEY=VALUE, such as evaluation.rollouts=16.")
@@ -72,7 +72,10 @@ def flatten(table: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def merge(base: Any, over: Any) -> Any:
-    """`over` laid on `base`, key by key. Another `use` takes other settings, so it starts anew."""
+    """`base` with the keys of `over` in place of its own, at any depth.
+
+    A table that changes `use` replaces the old table, since another function has other settings.
+    """
     if isinstance(over, Mapping) and (isinstance(base, str) or callable(base)):
         base = {"use": base}
     if not (isinstance(base, Mapping) and isinstance(over, Mapping)):

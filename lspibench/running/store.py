@@ -31,7 +31,7 @@ _SCHEMA = f"""
 
 _BUSY_SECONDS = 60  # A reader and the writer wait for each other.
 
-# A store gets these tables with their first rows. Releases that do not know them pass them by.
+# These tables are created when their first row is added, so older stores need no migration.
 _PROCESSORS = """CREATE TABLE IF NOT EXISTS processors (
     curve TEXT, name TEXT, PRIMARY KEY (curve, name)
 )"""
@@ -62,7 +62,7 @@ class Store:
     def add(
         self, records: Sequence[StoredCell], inputs: Sequence[StoredInput] = (), processor: str = ""
     ) -> None:
-        """Store cells together with what they read and what computed them, or nothing."""
+        """Store cells with their inputs and their type of CPU, in one transaction."""
         with self._connection as database:
             if records:
                 database.execute(_PROCESSORS)
@@ -116,7 +116,7 @@ class Store:
             return None
         try:
             return dict(np.load(io.BytesIO(found[0]))) if found[0] else {}
-        except Exception as error:  # The archive has checksums of its own.
+        except Exception as error:  # A damaged archive fails its own checksums, in many ways.
             raise sqlite3.DatabaseError(f"size {size}, seed {seed}: {error}") from error
 
     def _has_table(self, name: str) -> bool:
@@ -148,7 +148,7 @@ def open_store(directory: Path, *, create: bool = True) -> Iterator[Store]:
 
 
 def _prepare(database: sqlite3.Connection, path: Path, *, writing: bool) -> None:
-    """Check that the database is a store, or make it one, with a rollback journal.
+    """Check that the database is a store, or make it one, and give it a rollback journal.
 
     Earlier releases used a write-ahead log, whose shared memory does not work on a network file
     system. Under an exclusive lock, SQLite reads such a log without it.
@@ -166,7 +166,7 @@ def _prepare(database: sqlite3.Connection, path: Path, *, writing: bool) -> None
         database.execute("PRAGMA journal_mode = DELETE")
     if not used:
         database.executescript(_SCHEMA)
-    # The next reading gives up the lock.
+    # SQLite gives up an exclusive lock only at the next read.
     database.executescript("PRAGMA locking_mode = NORMAL; SELECT count(*) FROM sqlite_master")
 
 

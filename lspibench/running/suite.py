@@ -14,11 +14,13 @@ from ..common.errors import InputError, blaming, nearest
 from ..common.validation import validate
 from ..core.metrics import Metric
 from ..plugins import loading
+from ..plugins.inputs import Input
 from ..plugins.watching import Inputs, Journal, watch
 from ..report.spec import Claim, ReportSpec, check_names
 from ..run_directory import common_meaning
 from ..studies import STUDIES
 from ..studies.study import Study, Table
+from .declared import declared_inputs
 from .series import Extent, Series, Tuning, gather, label, split
 from .source import find, merge, nest, read
 
@@ -39,9 +41,10 @@ class Header(Table):
 class Curve:
     """A series at one point of its sweep.
 
-    `table` is what the suite gave for `study`, and `inputs` is what was read to make it.
-    A curve with settings to tune has `candidates`, each a curve with its own `tuned` values, and
-    stands for the first of them until one is chosen.
+    `table` has the settings from which `study` was made, and `inputs` is what was read while making
+    it. `declared` has the suite's own list of inputs, or is None if the suite has no such list.
+    A curve with settings to tune has `candidates`, each a curve with its own `tuned` values. Until
+    one is chosen, its other fields are those of the first candidate.
     """
 
     series: str
@@ -51,6 +54,7 @@ class Curve:
     table: dict[str, Any]
     study: Study
     inputs: Inputs
+    declared: dict[str, Input] | None
     tuning: Tuning
     tuned: dict[str, Any] = field(default_factory=dict)
     candidates: "tuple[Curve, ...]" = ()
@@ -161,19 +165,27 @@ class _CurveMaker:
     inputs: Inputs
 
     def curves(self, series: Series) -> Iterator[Curve]:
+        listed = series.extent.inputs
+        declared = None if listed is None else declared_inputs(listed, self.context["folder"])
         for swept in _crossed(series.extent.sweep):
             if not series.extent.tune:
-                yield self._curve(series, swept, {})
+                yield self._curve(series, declared, swept, {})
                 continue
             candidates = []
             for tuned in _crossed(series.extent.tune):
                 with blaming(f"{title(series.name, _labels(swept | tuned))} (from tune)"):
-                    candidate = self._curve(series, swept, tuned)
+                    candidate = self._curve(series, declared, swept, tuned)
                     candidates.append(replace(candidate, tuning=_with_metric(candidate)))
             _check_scored_alike(candidates)
             yield replace(candidates[0], candidates=tuple(candidates))
 
-    def _curve(self, series: Series, swept: dict[str, Any], tuned: dict[str, Any]) -> Curve:
+    def _curve(
+        self,
+        series: Series,
+        declared: dict[str, Input] | None,
+        swept: dict[str, Any],
+        tuned: dict[str, Any],
+    ) -> Curve:
         grid, name = series.extent.grid, title(series.name, _labels(swept))
         sizes = tuple(sorted(set(grid.sizes)))
         table = merge(series.table, nest(dict(sorted((swept | tuned).items()))))
@@ -196,6 +208,7 @@ class _CurveMaker:
             table=table,
             study=study,
             inputs=self.inputs | seen.inputs,
+            declared=declared,
             tuning=series.extent.tuning,
             tuned=_labels(tuned),
         )

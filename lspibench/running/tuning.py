@@ -29,7 +29,7 @@ def trials(suite: Suite) -> Suite:
 def choose(suite: Suite, tried: Plan, store: Store) -> tuple[Suite, Rows]:
     """The suite with its best candidates in place of its tuned curves, and the table of scores.
 
-    `tried` is the plan of its `trials`. A curve is parted at each size where the choice changes.
+    `tried` is the plan of its `trials`. A curve is split at each size where the choice changes.
     """
     keys = iter(tried.keys)
     curves: list[Curve] = []
@@ -64,7 +64,7 @@ def _scores(curve: Curve, store: Store, key: str, size: int) -> np.ndarray:
 
 
 def _best(curve: Curve, scores: np.ndarray) -> int:
-    """The best of the rows of `scores`, or the first of several. NaN is the worst score."""
+    """The index of the best row of `scores`. A tie goes to the first, and NaN is the worst."""
     higher = curve.study.metrics()[curve.tuning.metric or ""].better == "higher"
     losses = np.where(np.isnan(scores), np.inf, -scores if higher else scores)
     statistic = np.mean if curve.tuning.statistic == "mean" else np.median

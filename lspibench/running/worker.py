@@ -43,7 +43,7 @@ class Recipe(NamedTuple):
 
 
 class Done(NamedTuple):
-    """A cell's record, or else its error, what it read, and the type of CPU that ran it."""
+    """A finished cell. `result` is its record for the store, or the text of its error."""
 
     curve: str
     size: int
@@ -55,7 +55,7 @@ class Done(NamedTuple):
 
 
 class Scratch:
-    """What the cells of a worker's latest seed leave for each other."""
+    """A cache for the cells of one seed, such as their samples. The next seed empties it."""
 
     def __init__(self) -> None:
         self._seed: tuple[int, int] | None = None
@@ -69,7 +69,7 @@ class Scratch:
 
 @cache
 def scratch_of_process() -> Scratch:
-    """For a worker that takes one task at a time, and ends with the run."""
+    """One `Scratch` for all the tasks of a local worker, which runs them one at a time."""
     return Scratch()
 
 
@@ -91,14 +91,15 @@ def work(
         cells = [Cell(root, size, seed, scratch.of(root, seed)) for size in sizes]
         for curve in curves:
             done += _run(curve, studies[curve], cells, recipes[curve].owners, journal)
-        gc.collect(0)  # The command collects seldom, and a cycle may hold a cell's arrays.
+        # The command makes automatic garbage collection rare, and a cycle may hold large arrays.
+        gc.collect(0)
     return done
 
 
 def _run(
     curve: str, study: Study, cells: list[Cell], owners: frozenset[str], journal: Journal
 ) -> Iterator[Done]:
-    """A curve's cells. After one fails, the rest start again without it."""
+    """Compute some cells of a curve together. If one fails, the rest start again without it."""
     outcomes: Iterator[Outcome] | None = None
     for position, cell in enumerate(cells):
         start = time.perf_counter()
@@ -119,7 +120,8 @@ def _run(
 
 def one_blas_thread() -> threadpool_limits:
     """The number of BLAS threads changes the last bits of a solution, so it is always one."""
-    # Only a BLAS that is loaded can be limited. SciPy's own heeds this variable when it loads.
+    # threadpoolctl can limit only a BLAS that is loaded, so SciPy's is loaded now. That is slow,
+    # and needless if the variable will make it start with one thread.
     if os.environ.get("OPENBLAS_NUM_THREADS") != "1":
         import_module("scipy.linalg")
     return threadpool_limits(1)
@@ -141,7 +143,7 @@ def follow(parent: int) -> None:
 
 
 def _traceback(error: BaseException) -> str:
-    """The user's own frames and the last few. Those of a compiler run into hundreds."""
+    """A traceback cut to the user's own frames and the last few, as Numba's run into hundreds."""
     trace = traceback.TracebackException.from_exception(error)
     last = trace.stack[1:][-4:]
     trace.stack[:] = [frame for frame in trace.stack[:-4] if is_own(frame.filename)] + last

@@ -19,7 +19,7 @@ def test_the_stored_example(tmp_path):
     assert [policy.action_labels[a] for a in policy.act([[-1, 0], [1, 0]])] == ["right", "left"]
     policy.save(tmp_path / "again.json")
     again, stored = (json.loads(path.read_text()) for path in (tmp_path / "again.json", EXAMPLE))
-    assert {key: again[key] for key in stored} == stored | {"format": 2}
+    assert {key: again[key] for key in stored} == stored | {"format": 3}
     assert "iterations" not in repr(policy)
 
 
@@ -63,7 +63,7 @@ def test_a_plug_in_is_passed_again(tmp_path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"format": 3}, "Upgrade"),
+        ({"format": 4}, "Upgrade"),
         ({"weights": [[1, float("nan")]] * 3}, r"weights\[0\]\[1\]"),
         ({"weights": [[1]] * 3}, "shape"),
         ({"basis": {"use": "fourier", "order": 10**9, "bounds": BOUNDS}}, "limit"),

@@ -1,9 +1,11 @@
 """A stored policy exports under any later release, and nothing that differs passes for it."""
 
 import json
+import runpy
 import shutil
 import sys
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -83,6 +85,54 @@ def test_the_basis_of_an_old_gymnasium_run_is_checked(tmp_path):
     edit(folder / "own.py", "state[2], state[3]", "state[3], state[2]")
     with pytest.raises(lb.InputError, match="no longer give its results"):
         export(folder / "run")
+
+
+@pytest.fixture
+def second(tmp_path, monkeypatch):
+    """A run and its policy files, from the release whose policy format was 2."""
+    monkeypatch.chdir(shutil.copytree(DATA / "runs" / "control-policy-format-2", tmp_path / "copy"))
+    return np.load("exported.npz")
+
+
+@pytest.mark.parametrize(
+    ("series", "factory"), [("own", "bowl"), ("joined", "joined"), ("tuned", "")]
+)
+def test_a_run_and_policy_files_of_format_2_open(second, command, series, factory):
+    basis = runpy.run_path("own.py")[factory]() if factory else None
+    assert command("export", "run", "--series", series, "--seed", "1", "--policy", "p.json")[0] == 0
+    policies = [lb.load_policy(name, basis) for name in (f"{series}.json", "p.json")]
+    policy, samples = export("run", series, seed=1)
+    stored = json.loads(Path(f"{series}.json").read_text())
+    for found in (*policies, policy):
+        assert_close(found.q(second["states"]), second[f"{series}_q"], 1e-12)
+        assert (found.status, found.iterations) == (stored["status"], stored["iterations"])
+    if series != "joined":  # A later round's samples depend on the learner as it is today.
+        np.testing.assert_array_equal(samples.rewards, second[f"{series}_rewards"])
+
+
+def test_a_run_of_format_2_policies_reports_as_it_did(second, command):
+    claims = Path("run/claims.csv").read_text()
+    assert command("report", "run")[0] == 0
+    assert Path("run/claims.csv").read_text() == claims
+    assert "What tuning chose" in Path("run/report.md").read_text()
+
+
+@pytest.mark.parametrize("series", ["own", "joined"])
+def test_a_stored_policy_of_format_2_is_not_given_an_edited_basis(second, series):
+    edit(Path("own.py"), "def joined", "UNUSED = 1\ndef joined")
+    assert_close(export("run", series, seed=1)[0].q(second["states"]), second[f"{series}_q"], 1e-12)
+    edit(Path("own.py"), "state[0], state[1]", "-state[0], -state[1]")
+    with pytest.raises(lb.InputError, match="no longer gives its results"):
+        export("run", series, seed=1)
+
+
+def test_a_stored_policy_knows_its_plug_in_basis(second):
+    run = lb.run("suite.toml", "new", 1, only="own", seeds=1, report=False, quiet=True)
+    edit(Path("own.py"), "def joined", "UNUSED = 1\ndef joined")
+    assert (export("new")[0].weights == run.export()[0].weights).all()
+    edit(Path("own.py"), "width=0.5", "width=0.51")
+    with pytest.raises(lb.InputError, match="other code or settings"):
+        export("new")
 
 
 SUITE = """

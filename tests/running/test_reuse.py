@@ -6,7 +6,9 @@ import shutil
 import sqlite3
 import sys
 from contextlib import closing
+from functools import partial
 
+import pandas as pd
 import pytest
 
 import lspibench as lb
@@ -75,48 +77,15 @@ OUTSIDE = {
         {"level.txt": "@@"},
     ),
     "file that is run": ("import runpy", "runpy.run_path('other.py')['K']", {"other.py": "K = @@"}),
-    "file that appears": ("", "int(os.path.exists('flag2'))", {"flag@@": ""}),
-    "file that only C opens": (
-        C_OPEN,
-        "int(os.fdopen(c_open('level.txt')).read())",
-        {"level.txt": "@@"},
+    "CSV file read by pandas": (
+        "import pandas as pd",
+        "pd.read_csv('a.csv').x[0]",
+        {"a.csv": "x\n@@"},
     ),
-    "file that C opens by a computed name": (
-        C_OPEN,
-        "int(os.fdopen(c_open(f'data/level{len(os.sep)}.dat')).read())",
-        {"data/level1.dat": "@@"},
-    ),
-    "file that only a compiled library names": (
-        C_OPEN,
-        "int(os.fdopen(c_open(os.extsep.join(['table', 'bin']))).read()) + len('model.so')",
-        {"model.so": "\0table.bin\0", "table.bin": "@@"},
-    ),
-    "file that C opens by a name without an ending": (
-        C_OPEN,
-        "int(os.fdopen(c_open('LEVELS')).read())",
-        {"LEVELS": "@@"},
-    ),
-    "file that another names for C": (
-        C_OPEN,
-        "int(os.fdopen(c_open('meshes' + os.sep + os.fdopen(c_open('a.xml')).read()[6:])).read())",
-        {"a.xml": "<mesh wheel.stl", "meshes/wheel.stl": "@@"},
-    ),
-    "file that another names for C, far below": (
-        C_OPEN,
-        "int(os.fdopen(c_open(os.fdopen(c_open('b.ini')).read()[5:])).read())",
-        {"b.ini": "gain=p/q/r/s/gain", "p/q/r/s/gain": "@@"},
-    ),
-    "file in a folder that C is given": (
-        C_OPEN,
-        "int(os.fdopen(c_open(os.path.join('assets', str(len(os.sep))))).read())",
-        {"assets/1": "@@"},
-    ),
-    "file that appears for C": (C_OPEN, "int(c_open('extra2.cfg') < 0)", {"extra@@.cfg": ""}),
-    "variable that only a compiled library names": (
-        "import ctypes\ndef c_getenv(name):\n    f = ctypes.CDLL(None).getenv\n"
-        "    f.restype = ctypes.c_char_p\n    return f(name)",
-        "int(c_getenv(b'LEVEL')) + len('solver.so')",
-        {"solver.so": "\0getenv\0LEVEL\0"},
+    "CSV file that pandas hands to PyArrow": (
+        "import pandas as pd",
+        "pd.read_csv('b.csv', engine='pyarrow').x[0]",
+        {"b.csv": "x\n@@"},
     ),
     "listing": ("", "len(list(pathlib.Path('data').glob('*')))", {"data/@@": ""}),
     "variable at import": ("K = int(os.environ['LEVEL'])", "K"),
@@ -127,15 +96,88 @@ OUTSIDE = {
 UNIDENTIFIED = {
     "calls globals": ("K = @@", "globals()['K']"),
     "cannot be compared": ("F = np.frompyfunc(lambda x: @@, 1, 1)", "F(0)"),
-    "starts another program": (
+}
+# What these read goes unseen. Each has the suite's `inputs` that declare it, and then its case.
+UNSEEN = {
+    "file that appears": (["flag*"], "", "int(os.path.exists('flag2'))", {"flag@@": ""}),
+    "test under another name": (
+        ["flag*"],
+        "from os.path import isfile as there",
+        "int(there('flag2'))",
+        {"flag@@": ""},
+    ),
+    "size of a file": (
+        ["."],
+        "",
+        "pathlib.Path('a').stat().st_size + os.path.isfile('2')",
+        {"a": "", "@@": ""},
+    ),
+    "file that NumPy finds missing": (
+        ["*.txt"],
+        "def f():\n    try: return np.loadtxt('2.txt').item()\n    except OSError: return 0",
+        "f()",
+        {"@@.txt": "@@"},
+    ),
+    "file that only C opens": (
+        ["level.txt"],
+        C_OPEN,
+        "int(os.fdopen(c_open('level.txt')).read())",
+        {"level.txt": "@@"},
+    ),
+    "library that is loaded at import": (
+        ["level.txt"],
+        "import ctypes\nLIBC = ctypes.CDLL(None)\nc_open = LIBC.open\n"
+        "c_open.argtypes = [ctypes.c_char_p, ctypes.c_int]",
+        "int(os.fdopen(c_open(b'level.txt', 0)).read()) + LIBC.abs(0)",
+        {"level.txt": "@@"},
+    ),
+    "file that C opens by a computed name": (
+        ["data/*.dat"],
+        C_OPEN,
+        "int(os.fdopen(c_open(f'data/level{len(os.sep)}.dat')).read())",
+        {"data/level1.dat": "@@"},
+    ),
+    "file that another names for C, far below": (
+        ["b.ini", "p"],
+        C_OPEN,
+        "int(os.fdopen(c_open(os.fdopen(c_open('b.ini')).read()[5:])).read())",
+        {"b.ini": "gain=p/q/r/s/gain", "p/q/r/s/gain": "@@"},
+    ),
+    "file that appears for C": (
+        ["**/*.cfg"],
+        C_OPEN,
+        "int(c_open('extra2.cfg') < 0)",
+        {"extra@@.cfg": ""},
+    ),
+    "variable that only C reads": (
+        ["$LEVEL"],
+        "import ctypes\ndef c_getenv(name):\n    f = ctypes.CDLL(None).getenv\n"
+        "    f.restype = ctypes.c_char_p\n    return f(name)",
+        "int(c_getenv(b'LEVEL'))",
+    ),
+    "another program": (
+        ["level.txt"],
         "import subprocess",
         "int(subprocess.check_output(['cat', 'level.txt']))",
         {"level.txt": "@@"},
     ),
-    "uses pyarrow": (
+    "PyArrow": (
+        ["level.txt"],
         "import pyarrow",
         "int(pyarrow.OSFile('level.txt').read())",
         {"level.txt": "@@"},
+    ),
+    "PyArrow behind a table and a neighbour": (
+        ["a.csv"],
+        "import other, pandas as pd\nD = pd.DataFrame({'name': ['a.csv']})",
+        "other.READERS[0](D.name[0])['x'][0].as_py()",
+        {"a.csv": "x\n@@", "other.py": "from pyarrow.csv import read_csv\nREADERS = [read_csv]"},
+    ),
+    "SciPy's reader in C": (
+        ["m.mtx"],
+        "import scipy.io",
+        "scipy.io.mmread('m.mtx').item()",
+        {"m.mtx": "%%MatrixMarket matrix array real general\n1 1\n@@\n"},
     ),
 }
 
@@ -236,13 +278,67 @@ def test_the_changed_file_is_named_and_undoing_finds_the_old_cells(bench, edit, 
     assert (bench.run().computed, bench.csv()) == (0, first)
 
 
-def test_compiled_code_depends_neither_on_its_output_nor_on_files_that_nothing_names(bench, edit):
-    writes = "ctypes.CDLL(None).creat('trace.log'.encode(), 0o600) * 0"
-    edit(1, C_OPEN, writes, {"notes.md": "1"})
-    assert bench.run().computed == 6
-    assert (bench.folder / "trace.log").exists()
-    (bench.folder / "notes.md").write_text("2")
+@pytest.mark.parametrize("name", UNSEEN)
+def test_what_reads_unseen_is_computed_again_until_it_is_declared(bench, edit, capsys, name):
+    inputs, *case = UNSEEN[name]
+    declared = partial(bench.run, settings={"inputs": inputs})
+    edit(1, *case)
+    bench.run()
+    assert bench.run(quiet=False).computed == 6
+    assert "inputs = [...]" in capsys.readouterr().err
+    assert (declared().computed, declared().computed) == (6, 0)
+    edit(2, *case)
+    assert_sees_the_edit(bench, declared)
+    assert declared().computed == 0
+
+
+def test_a_folder_of_parquet_files_that_pandas_reads_is_not_taken_as_unchanged(bench, edit):
+    edit(1, "import pandas as pd", "pd.read_parquet('data').x[0]")
+    os.mkdir("data")
+    for level in (1, 2):
+        pd.DataFrame({"x": [level]}).to_parquet("data/part.parquet")
+        assert set(bench.run().frame["value"]) == {level}
+
+
+def test_cells_from_before_an_input_was_declared_are_not_reused(bench, edit):
+    edit(1, *UNSEEN["file that only C opens"][1:])
+    bench.run(settings={"inputs": []})
+    (bench.folder / "level.txt").write_text("2")
+    assert set(bench.run(settings={"inputs": ["level.txt"]}).frame["value"]) == {2}
+
+
+def test_a_series_declares_its_own_inputs(bench, edit, capsys):
+    edit(1, *UNSEEN["file that only C opens"][1:])
+    bench.write(
+        "[series.a]\nmodel = 'mine.py:model'\ninputs = ['level.txt']\n[series.b]\nmodel = 'line'"
+    ).run()
+    (bench.folder / "level.txt").write_text("2")
+    assert bench.run(quiet=False).computed == 6
+    assert "Computing a again: level.txt has changed." in capsys.readouterr().err
+    with pytest.raises(lb.InputError, match=r"no file or folder 'levle\.txt'"):
+        bench.run(settings={"inputs": ["levle.txt"]})
+
+
+def test_a_csv_file_that_pandas_reads_is_the_only_input(bench, edit):
+    edit(1, *OUTSIDE["CSV file read by pandas"])
+    bench.run()
+    for name in ("analysis.csv", "notes.md"):
+        (bench.folder / name).write_text("x\n2")
     assert bench.run().computed == 0
+
+
+def test_a_plug_in_can_copy_a_link(bench, edit):
+    top = """import shutil, tempfile
+def f():
+    assert os.stat in os.supports_follow_symlinks
+    with tempfile.TemporaryDirectory() as folder:
+        shutil.copy2('link', f'{folder}/link', follow_symlinks=False)
+        return float(open(shutil.copy2('level.txt', folder, follow_symlinks=False)).read())"""
+    edit(1, top, "f()", {"level.txt": "@@"})
+    os.symlink("level.txt", "link")
+    for level in (1, 2):
+        (bench.folder / "level.txt").write_text(str(level))
+        assert set(bench.run().frame["value"]) == {level}
 
 
 def test_a_file_that_one_curve_read_for_both_counts_for_both(bench, edit):
@@ -316,20 +412,21 @@ def f(cell):
     assert (bench.run().computed, bench.run().computed) == (6, 0)
 
 
-def test_a_file_edited_during_a_run_does_not_mix_results(bench, edit, monkeypatch):
+@pytest.mark.parametrize("inputs", [None, ["level.txt"]])
+def test_a_file_edited_during_a_run_does_not_mix_results(bench, edit, monkeypatch, inputs):
     from lspibench.running.store import Store
 
     def add_and_edit(*args):
         add(*args)
         (bench.folder / "level.txt").write_text("2")
 
-    edit(1, *OUTSIDE["file"])
+    edit(1, *(UNSEEN["file that only C opens"][1:] if inputs else OUTSIDE["file"]))
     add = Store.add
     monkeypatch.setattr(Store, "add", add_and_edit)
-    run = bench.run()
+    run = bench.run(settings={"inputs": inputs})
     assert set(run.frame["value"]) == {1}
     assert "level.txt changed during the run" in run.failures[0]["error"]
-    assert bench.run().frame["value"].tolist() == [2] * 6
+    assert bench.run(settings={"inputs": inputs}).frame["value"].tolist() == [2] * 6
 
 
 def test_no_variables_value_is_stored_and_the_process_is_left_as_it_was(bench, edit, monkeypatch):

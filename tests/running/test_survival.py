@@ -51,7 +51,7 @@ def alive(folder):
 
 
 def test_a_cell_that_raises_is_reported_and_tried_again(bench, mended):
-    bench.write("model = 'mine.py:model'", mine=FAULTY.format("1 / 0"))
+    bench.write("model = 'mine.py:model'\ninputs = []", mine=FAULTY.format("1 / 0"))
     done = bench.command("--jobs", 1, "--no-report")
     assert done.returncode == 1
     for text in ("series suite, size 2, seed 1", 'mine.py", line 4', "ZeroDivisionError"):

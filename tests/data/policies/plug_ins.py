@@ -1,4 +1,4 @@
-"""The plug-in bases of the stored policies. An edit to their code makes those unreadable."""
+"""The plug-in bases of the stored policies. An edit to their features makes those unreadable."""
 
 import math
 
