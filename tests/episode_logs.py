@@ -139,6 +139,26 @@ def d4rl(episodes):
     return pick(steps(episodes), **names, terminals="terminated", timeouts="truncated")
 
 
+def d3rlpy_1(episodes):
+    log = d4rl(episodes)
+    return without(log, "timeouts") | {"episode_terminals": log["terminals"] | log["timeouts"]}
+
+
+def torchrl(episodes):
+    log = steps(episodes)
+    log["done"] = log["terminated"] | log["truncated"]
+    after = {f"next.{name}": log[name][:, None] for name in ("done", "terminated", "truncated")}
+    return {
+        "observation": log["obs"],
+        "action": np.eye(max(2, log["action"].max() + 1), dtype=int)[log["action"]],
+        **{name.removeprefix("next."): np.zeros_like(flags) for name, flags in after.items()},
+        "next.observation": log["next_obs"],
+        "next.reward": log["reward"][:, None],
+        "collector.traj_ids": log["episode"],
+        **after,
+    }
+
+
 def sb3(episodes):
     log = d4rl(episodes) | {"next_observations": steps(episodes)["next_obs"]}
     return without(log, "terminals") | {"dones": log["terminals"] | log["timeouts"]}
@@ -154,13 +174,16 @@ def scope_rl(episodes):
     return pick(log, "action", "reward", state="obs", terminal="truncated") | {"done": done}
 
 
-def scope_rl_padded(episodes):
+def scope_rl_padded(episodes, stays_done):
     limit = max(len(e.actions) for e in episodes)
     blocks = []
     for e in episodes:
         rows = np.minimum(np.arange(limit), len(e.actions))
         block = {"state": e.states[rows], "action": np.r_[e.actions, 1][rows]}
         block |= {"reward": np.r_[e.rewards, 0][rows], "done": rows >= len(e.actions) - 1}
+        if not stays_done:  # The environment goes on, and ends again now and then.
+            block["done"] &= (np.arange(limit) - len(e.actions) + 1) % 3 == 0
+            block["done"][-1] = True
         blocks.append(block | {"terminal": np.arange(limit) == limit - 1})
     return {name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]}
 

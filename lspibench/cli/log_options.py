@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from ..common.text import printable
-from ..logs.layouts import LAYOUTS
 
 if TYPE_CHECKING:
     from ..core.samples import Samples
@@ -20,28 +19,34 @@ Log = Annotated[
 
 # The placeholder and the help of each field of `LogOptions`, which `--help` is too quick to load.
 _OPTIONS = {
-    "layout": ("NAME", f"What wrote the log: {', '.join(LAYOUTS)}."),
+    "layout": ("NAME", "How the rows are arranged, such as decisions, late-rewards, d4rl or sb3."),
     "time_limit": ("N", "Episodes were cut off at N steps."),
     "episode_end": ("KIND", "Every unclear end is 'terminal', or 'truncated'."),
     "state": ("COLUMNS", "Such as x,v or 'obs_*' or 0-3."),
     "next_state": ("COLUMNS", "In the state's order."),
     "action": ("COLUMN", "The actions. A column is given by name, or by position from 0."),
     "reward": ("COLUMN", "The rewards."),
-    "terminated": ("COLUMN", "Flags for a terminal state."),
-    "truncated": ("COLUMN", "Flags for a time limit."),
+    "cost": ("COLUMN", "In place of rewards, an outcome to minimise."),
+    "terminated": ("COLUMNS", "Flags for a terminal state."),
+    "truncated": ("COLUMNS", "Flags for a time limit."),
     "done": ("COLUMN", "Flags that may mean either."),
     "start": ("COLUMN", "Flags for an episode's first row."),
-    "episode": ("COLUMN", "Episode ids."),
+    "episode": ("COLUMNS", "Episode ids, such as patient or site,patient."),
     "environment": ("COLUMN", "Ids of environments that ran side by side."),
-    "step": ("COLUMN", "Step numbers."),
+    "step": ("COLUMN", "Step numbers, dates or times, which order the rows."),
+    "gaps": ("CHOICE", "Where steps skip numbers: 'keep' uneven visits, or 'drop' for lost rows."),
+    "zeros": ("CHOICE", "Rows of zeros at the end: 'keep' true steps, or 'drop' unfilled rows."),
     "weight": ("COLUMN", "Sample weights."),
     "probability": ("COLUMNS", "The chance of the action taken, or of each action."),
-    "legal": ("COLUMNS", "A flag for each action, or a list of the legal ones."),
+    "treatment_probability": ("COLUMN", "The chance of the second of two actions."),
+    "legal": ("COLUMNS", "A flag for each action, a list of the legal ones, or availability."),
     "next_legal": ("COLUMNS", "The same for the next state."),
     "labels": ("COLUMNS", "State columns that hold labels, however they look."),
+    "fill": ("COLUMN=VALUE", "What a blank or NA stands for, as in lab=0,outcome=0."),
     "ignore": ("COLUMNS", "Columns to leave out."),
     "accept": ("ODDITIES", "What is true of the task: after-end, jumps, standstill, timing."),
     "actions": ("LABELS", "All action labels, in order."),
+    "time_axis": ("AXIS", "Which axis of the arrays is time: 0 or 1."),
     "delimiter": ("CHAR", "What separates a CSV's cells."),
     "decimal": ("CHAR", "The decimal mark."),
     "encoding": ("NAME", "If the text is not UTF-8."),
@@ -74,7 +79,9 @@ def _parameter(name: str) -> inspect.Parameter:
 def read_log(log: Path, log_options: dict[str, Any]) -> "Samples":
     """Read the log, and print how it was read."""
     from ..logs import read_samples
+    from ..logs.messages import as_flags
 
-    samples = read_samples(log, **log_options)
+    with as_flags():
+        samples = read_samples(log, **log_options)
     print(printable("\n".join(samples.reading)), end="\n\n", flush=True)
     return samples

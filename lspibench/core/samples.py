@@ -56,6 +56,8 @@ class Samples:
         is a quantity.
     form, symmetry, model
         How the samples' domain spells a state, its `Symmetry` and its `MDP`.
+    costs
+        Whether the rewards are costs with their sign turned, so that values are shown as costs.
     reading
         Sentences that say how a log was read, and which of its rows could not be used.
     """
@@ -79,6 +81,7 @@ class Samples:
     form: Form | None
     symmetry: Symmetry | None
     model: MDP | None
+    costs: bool
     reading: Sequence[str]
 
     # Written out, so that type checkers accept array-likes here and see arrays afterwards.
@@ -104,6 +107,7 @@ class Samples:
         form: Form | None = None,
         symmetry: Symmetry | None = None,
         model: MDP | None = None,
+        costs: bool = False,
         reading: Sequence[str] = (),
     ) -> None:
         given = locals()
@@ -120,6 +124,8 @@ class Samples:
             raise InputError("action_labels, state_names and state_labels must be lists.") from None
         check_types(form=(form, Form), symmetry=(symmetry, Symmetry), model=(model, MDP))
         self.form, self.symmetry, self.model, self.reading = form, symmetry, model, reading
+        check_types(costs=(costs, bool))
+        self.costs = costs
         self._count_actions()
         self._check_shapes()
         self._check_legality()
@@ -280,6 +286,7 @@ def _check_joinable(part: Samples, widest: Samples) -> None:
     differences = {
         "number of state variables": part.states.shape[1] != widest.states.shape[1],
         "state_names": part.state_names and widest.state_names not in ((), part.state_names),
+        "costs": part.costs != widest.costs,
         "state_labels": part.state_labels != widest.state_labels,
         "action_labels": part.action_labels != widest.action_labels[: part.n_actions],
         "legal actions": len({s.next_legal is not None and s.n_actions for s in (part, widest)})

@@ -74,7 +74,7 @@ def fit(
         else:
             found = smooth_search.search(evidence, method, rng, progress)
         progress("Valuing the logged behaviour")
-        behaviour = estimate_from(evidence, None, "model", rng)
+        behaviour = evidence.shown(estimate_from(evidence, None, "model", rng))
     policy = replace(
         found.policy,
         action_labels=samples.action_labels,
@@ -99,7 +99,10 @@ def _check_ranking(samples: Samples, discount: float) -> None:
     ends_matter = reward and discount and ended < len(samples) and (ended or reward > 0)
     if (samples.rewards == reward).all() and not ends_matter:
         ends = "" if ended else ", and no row is terminal"
+        column = (
+            f"cost column is {0 - reward:g}" if samples.costs else f"reward column is {reward:g}"
+        )
         raise InputError(
-            f"The data cannot rank actions: the reward column is {reward:g} in {rows}{ends}. "
+            f"The data cannot rank actions: the {column} in {rows}{ends}. "
             "Log episodes that reach a goal or a failure, and check how their ends are marked."
         )

@@ -28,7 +28,7 @@ class Account:
 
     @property
     def estimate(self) -> Valuation:
-        return self.found.estimate
+        return self.log.shown(self.found.estimate)
 
     @property
     def value(self) -> float:
@@ -40,11 +40,17 @@ class Account:
 
     @property
     def possible(self) -> tuple[float, float]:
-        return self.log.returns.worst, self.log.returns.best
+        returns = self.log.returns
+        return self.log.shown(Valuation(returns.neutral, (returns.worst, returns.best))).interval
+
+    @property
+    def candidates(self) -> list[Candidate]:
+        sign = -1 if self.log.samples.costs else 1
+        return [each._replace(value=sign * each.value) for each in self.found.candidates]
 
     @property
     def comparison(self) -> Improvement:
-        return Improvement(self.estimate, self.behaviour, self.log.meaning)
+        return Improvement(self.estimate, self.behaviour, self.log.meaning, self.log.samples.costs)
 
     @property
     def difference(self) -> Valuation:
@@ -56,7 +62,7 @@ class Account:
 
     @property
     def winner(self) -> Candidate:
-        return next(candidate for candidate in self.found.candidates if candidate.chosen)
+        return next(candidate for candidate in self.candidates if candidate.chosen)
 
     @property
     def episodes(self) -> int:
@@ -110,7 +116,8 @@ class Account:
         """Why the policy is not shown to be better, each with what would help."""
         if self.outcome == "better":
             return ()
-        (worst, best), doubts = self.possible, []
+        worst, best, doubts = self.log.returns.worst, self.log.returns.best, []
+        earned = -self.behaviour if self.log.samples.costs else self.behaviour
         imitates, worse = self.winner.learner == IMITATION, self.outcome == "worse"
         if imitates:
             doubts.append("The log supports no change, so the policy copies its usual actions.")
@@ -118,8 +125,8 @@ class Account:
             doubts.append(
                 "None of the bases tried is rich enough. Give one that suits the problem."
             )
-        elif not worse and self.behaviour.interval[0] >= best - _CLOSE * (best - worst):
-            doubts.append("The behaviour already earns about the most that these rewards allow.")
+        elif not worse and earned.interval[0] >= best - _CLOSE * (best - worst):
+            doubts.append("The behaviour already does about as well as these outcomes allow.")
         elif not worse:
             doubts.append(self.comparison.advice())
         if self.given and self.found.policy.status not in ("converged", None):

@@ -2,16 +2,21 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from inspect import signature
+from numbers import Integral, Real
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 
 from ..common import limits
 from ..common.errors import InputError
-from ..core.acting import as_actor, is_compiled
+from ..core.acting import Random, as_actor, check_policy, is_compiled
 from ..core.policy import Policy
 from ..core.samples import Samples
-from ..kernels.forms import Form
+from ..kernels.forms import Form, in_first_form
+from ..plugins import checks
+from .evidence import first_of_each, number_rows
 from .features import Twin
 
 # (states, legal) -> the index of each action among the log's, or -1 for one that it never has.
@@ -26,7 +31,7 @@ def as_act(policy: Any, samples: Samples) -> Act:
         translate = _state_translation(policy, samples)
         actions = _action_translation(policy.action_labels, samples.action_labels)
     else:
-        translate, actions = (lambda states: states), _numbered_actions(samples)
+        translate, (policy, actions) = (lambda states: states), _in_positions(policy, samples)
     choose = _chooser(policy, len(actions), samples)
 
     def act(states: np.ndarray, legal: np.ndarray | None) -> np.ndarray:
@@ -72,7 +77,7 @@ def _state_translation(policy: Policy, samples: Samples) -> Callable[[np.ndarray
     if (own := len(policy.state_names) or policy.basis.dimension) not in (None, dimension):
         raise InputError(
             f"The policy's states have {own} variables, but the log's have {dimension}. "
-            "Choose the columns with --state."
+            "Name the state's columns when the log is read."
         )
     order = list(range(dimension))
     if policy.state_names and sorted(policy.state_names) == sorted(samples.state_names):
@@ -81,8 +86,8 @@ def _state_translation(policy: Policy, samples: Samples) -> Callable[[np.ndarray
     for variable, labels in enumerate(policy.state_labels):
         logged = samples.state_labels[order[variable]] if samples.state_labels else ()
         if labels and logged:
-            number = {label: float(n) for n, label in enumerate(labels)}
-            numbers[variable] = np.array([number.get(label, np.nan) for label in logged])
+            number = {_text(label): float(n) for n, label in enumerate(labels)}
+            numbers[variable] = np.array([number.get(_text(label), np.nan) for label in logged])
 
     def translate(states: np.ndarray) -> np.ndarray:
         states = np.ascontiguousarray(states[:, order])
@@ -95,8 +100,8 @@ def _state_translation(policy: Policy, samples: Samples) -> Callable[[np.ndarray
 
 def _action_translation(own: Sequence[Any], logged: Sequence[Any]) -> np.ndarray:
     """The index in the log of each of a policy's actions."""
-    index = {str(label): n for n, label in enumerate(logged)}
-    found = np.array([index.get(str(label), -1) for label in own])
+    index = {_text(label): n for n, label in enumerate(logged)}
+    found = np.array([index.get(_text(label), -1) for label in own])
     if np.sum(found >= 0) == min(len(own), len(logged)):
         return found
     if len(own) == len(logged) and tuple(own) == tuple(range(len(own))):  # It has no labels.
@@ -108,9 +113,58 @@ def _action_translation(own: Sequence[Any], logged: Sequence[Any]) -> np.ndarray
     return found
 
 
-def _numbered_actions(samples: Samples) -> np.ndarray:
-    """The index in the log of each number that a rule or an object may answer with."""
+def _text(label: Any) -> str:
+    """A label as text, in one Unicode form."""
+    return normalize("NFC", str(label))
+
+
+def _in_positions(policy: Any, samples: Samples) -> tuple[Any, np.ndarray]:
+    """A rule or an object as one that answers 0, 1, ..., and the log's action for each answer."""
     labels = samples.action_labels
-    if all(isinstance(label, int | np.integer) and 0 <= label < limits.ACTIONS for label in labels):
-        return _action_translation(range(max(labels) + 1), labels)
-    return np.arange(len(labels))
+    check_policy(policy, len(labels))
+    if isinstance(policy, Random):
+        return policy, np.arange(len(labels))
+    if all(isinstance(label, Integral) and 0 <= int(label) < limits.ACTIONS for label in labels):
+        return policy, _action_translation(range(max(labels) + 1), labels)
+    labelled = _Labelled(policy, samples)
+    # A rule that answers with positions is compiled, as it is where the labels are 0, 1, ...
+    is_by_position = is_compiled(policy) and not any(isinstance(label, Real) for label in labels)
+    if is_by_position and isinstance(labelled.answers(samples.states[:1])[0], Real):
+        return policy, np.arange(len(labels))
+    return labelled, np.arange(len(labels))
+
+
+class _Labelled:
+    """A rule or an object that answers with a log's own labels, such as -1, 0.5 or "wait".
+
+    Where no label is a number, it may also answer with their positions. It runs in plain Python.
+    """
+
+    def __init__(self, policy: Any, samples: Samples) -> None:
+        self.policy, self.labels, self.form = policy, samples.action_labels, samples.form
+        self.positions = {label: number for number, label in enumerate(self.labels)}
+        if not any(isinstance(label, Real) for label in self.labels):
+            self.positions |= {number: number for number in range(len(self.labels))}
+
+    def answers(self, states: np.ndarray, legal: np.ndarray | None = None) -> list[Any]:
+        if hasattr(self.policy, "act"):
+            takes_legal = legal is not None and "legal" in signature(self.policy.act).parameters
+            more = {"legal": legal} if takes_legal else {}
+            return np.ravel(checks.call(self.policy.act, states, **more)).tolist()
+        numbers = number_rows(states)  # A rule is asked once about each distinct state.
+        distinct = states[first_of_each(numbers)]
+
+        def ask(form: Form) -> list[Any]:
+            return [checks.call(self.policy, form.spell(state)) for state in distinct]
+
+        answers = ask(self.form) if self.form else in_first_form(ask, distinct)
+        return [answers[number] for number in numbers]
+
+    def act(self, states: np.ndarray, legal: np.ndarray | None = None) -> np.ndarray:
+        try:
+            return np.array([self.positions[answer] for answer in self.answers(states, legal)])
+        except (KeyError, TypeError) as error:
+            raise InputError(
+                f"The policy must answer with one of the log's actions {list(self.labels)!r:.100}, "
+                f"not with {error}."
+            ) from None

@@ -13,11 +13,12 @@ _MUCH_OUTSIDE = 0.1
 
 
 class Improvement(NamedTuple):
-    """Both values, and in words their `meaning`."""
+    """Both values, and in words their `meaning`. If they are `costs`, less is better."""
 
     policy: Valuation
     behaviour: Valuation
     meaning: str
+    costs: bool
 
     @property
     def difference(self) -> Valuation:
@@ -25,7 +26,7 @@ class Improvement(NamedTuple):
 
     @property
     def outcome(self) -> Outcome:
-        low, high = self.difference.interval
+        low, high = (-self.difference if self.costs else self.difference).interval
         return "better" if low > 0 else "worse" if high < 0 else "not shown to be better"
 
     def advice(self) -> str:

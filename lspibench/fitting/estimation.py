@@ -50,7 +50,7 @@ def estimate(
     """
     evidence = Evidence(as_samples(log, options, "estimate"), discount)
     with threadpool_limits(1):
-        return estimate_from(evidence, policy, method, np.random.default_rng(seed))
+        return evidence.shown(estimate_from(evidence, policy, method, np.random.default_rng(seed)))
 
 
 @checked
@@ -60,13 +60,13 @@ def compare(
     """The `estimate` of a policy beside that of the behaviour."""
     policy_value = estimate(samples, policy, discount, method=method, seed=seed)
     behaviour = estimate(samples, None, discount, seed=seed)
-    return Improvement(policy_value, behaviour, Evidence(samples, discount).meaning)
+    return Improvement(policy_value, behaviour, Evidence(samples, discount).meaning, samples.costs)
 
 
 def estimate_from(
     log: Evidence, policy: Any, method: Method, rng: np.random.Generator
 ) -> Valuation:
-    """`estimate`, for a log that is prepared."""
+    """`estimate` for a log that is prepared, as a return even in a log of costs."""
     samples, rows = log.samples, np.arange(len(log.samples))
     if policy is None:
         if log.finite:

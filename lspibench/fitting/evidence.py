@@ -12,7 +12,7 @@ import pandas as pd
 from ..common.errors import InputError
 from ..core.samples import Samples
 from ..logs import read_samples
-from .values import UNDISCOUNTED_STEPS, Returns
+from .values import UNDISCOUNTED_STEPS, Returns, Valuation
 
 LogSource = Samples | str | PathLike[str] | pd.DataFrame | Mapping[str, Any]
 
@@ -110,9 +110,14 @@ class Evidence:
     def meaning(self) -> str:
         """What a value is, in words."""
         where = "all logged states" if self.walks else "the first states of the episodes"
+        step, total = ("cost", "cost") if self.samples.costs else ("reward", "return")
         if self.returns.discount == 1:
-            return f"mean total reward in up to {UNDISCOUNTED_STEPS:,} steps from {where}"
-        return f"mean return at discount {self.returns.discount:g} from {where}"
+            return f"mean total {step} in up to {UNDISCOUNTED_STEPS:,} steps from {where}"
+        return f"mean {total} at discount {self.returns.discount:g} from {where}"
+
+    def shown(self, value: Valuation) -> Valuation:
+        """A return as the user sees it: a log of costs has its values as costs."""
+        return -value if self.samples.costs else value
 
     def legal(self, rows: np.ndarray) -> np.ndarray | None:
         return None if self.samples.legal is None else self.samples.legal[rows]

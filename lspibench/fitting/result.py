@@ -30,7 +30,7 @@ class Fit:
 
     @property
     def candidates(self) -> list[Candidate]:
-        return self.account.found.candidates
+        return self.account.candidates
 
     @property
     def basis(self) -> str:
@@ -39,6 +39,11 @@ class Fit:
     @property
     def learner(self) -> str:
         return self.account.winner.learner
+
+    @property
+    def score(self) -> str:
+        """What the value of a candidate is called."""
+        return "Held-out cost" if self.samples.costs else "Held-out score"
 
     @property
     def verdict(self) -> str:
@@ -74,7 +79,7 @@ class Fit:
     def _candidate_lines(self) -> list[str]:
         if len(self.candidates) == 1:
             return []
-        rows = [("Candidate's basis", "Learner", "Held-out score")]
+        rows = [("Candidate's basis", "Learner", self.score)]
         places = decimals(max(abs(candidate.value) for candidate in self.candidates), 4)
         for basis, learner, value, chosen in self.candidates:
             rows.append((basis, learner, f"{value:z,.{places}f}{'  chosen' if chosen else ''}"))

@@ -19,7 +19,7 @@ class Valuation:
     Attributes
     ----------
     value
-        The expected discounted return from the log's starts.
+        The expected discounted return from the log's starts, or the cost in a log of costs.
     interval
         A 95% interval of it, within what the logged rewards allow.
     outside
@@ -37,6 +37,10 @@ class Valuation:
         above = math.hypot(self.interval[1] - self.value, other.value - other.interval[0])
         value = self.value - other.value
         return Valuation(value, (value - below, value + above), max(self.outside, other.outside))
+
+    def __neg__(self) -> "Valuation":
+        """A return as a cost, or a cost as a return."""
+        return Valuation(0 - self.value, (0 - self.interval[1], 0 - self.interval[0]), self.outside)
 
     def __repr__(self) -> str:
         low, high = self.interval

@@ -1,12 +1,14 @@
-"""Logs of transitions: reading them as people keep them, and writing them."""
+"""Logs of transitions: reading them as people keep them (reading.py), and writing them."""
 
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from ..common.errors import InputError
+from ..common.validation import dotted, validate
 from ..core.samples import Samples
-from .options import LogOptions, checked
+from .messages import option_name
+from .options import LogOptions
 
 __all__ = ["LogOptions", "read_samples", "write_samples"]
 
@@ -30,12 +32,12 @@ def read_samples(source: Any, time_limit: int | None = None, **options: Any) -> 
     # Workers validate `LogOptions`, and must not pay for pandas.
     from pyarrow import default_memory_pool
 
-    from .formats import read_table
-    from .transitions import transitions
+    from .reading import read_log
 
-    valid = checked({"time_limit": time_limit, **options})
+    given = {"time_limit": time_limit, **options}
+    valid = validate(LogOptions, given, name=lambda key: option_name(dotted(key)) if key else "")
     try:
-        return transitions(read_table(source, valid), valid)
+        return read_log(source, valid)
     except InputError as error:
         name = source if isinstance(source, str | PathLike) else type(source).__name__
         raise InputError(f"{name}: {error}") from None

@@ -10,13 +10,14 @@ import pandas as pd
 
 from ..common import limits
 from ..common.errors import InputError
-from .columns import is_spare, role_of
-from .layouts import LAYOUTS, recognise
+from .layouts import by_names
+from .log import ENDS
+from .messages import RECIPES, option
 from .options import LogOptions
-from .parsing import LogTable
+from .table import LogTable
 
 Arrays = dict[str, np.ndarray]
-_NEEDED = ("state", "next_state", "action", "reward", "terminated", "truncated", "done", "legal")
+_OPTIONAL = ("probability", "environment", "agent", "order")  # Roles that a reading can do without.
 
 
 def read_npz(path: Path, options: LogOptions) -> LogTable:
@@ -27,14 +28,15 @@ def read_npz(path: Path, options: LogOptions) -> LogTable:
             try:
                 arrays[name] = archive[name]
             except ValueError:
-                if _role(name, archive.files, options):
+                if _roles(archive.files, options)[name]:
                     raise InputError(
                         f"array '{name}' holds pickled objects, which could run code. "
-                        "Save it as an array of numbers or strings."
+                        f"Save it as arrays of numbers or strings, as under {RECIPES}."
                     ) from None
                 pickled.append(name)
-    unread = f", without unpickling {', '.join(pickled)}" if pickled else ""
-    return LogTable(from_arrays(arrays, options), f"NPZ (rows count from 0){unread}")
+    table = from_arrays(arrays, "NPZ", options)
+    table.kind += f", without unpickling {', '.join(pickled)}" if pickled else ""
+    return table
 
 
 def read_minari(path: Path, options: LogOptions) -> LogTable:
@@ -66,20 +68,20 @@ def read_minari(path: Path, options: LogOptions) -> LogTable:
     shared = [name for name in episodes[0] if all(name in episode for episode in episodes)]
     arrays = {name: np.concatenate([np.atleast_1d(e[name]) for e in episodes]) for name in shared}
     arrays["indices"] = np.cumsum([len(episode["rewards"]) for episode in episodes])[:-1]
-    table = LogTable(from_arrays(arrays, options), "a Minari data set (rows count from 0)")
+    table = from_arrays(arrays, "a Minari data set", options)
     if type(space := dataset.action_space).__name__ == "Discrete":
         table.actions = range(space.start, space.start + space.n)
     return table
 
 
-def from_arrays(source: Mapping[str, Any], options: LogOptions) -> pd.DataFrame:
+def from_arrays(source: Mapping[str, Any], kind: str, options: LogOptions) -> LogTable:
     """Arrays as columns. If each episode has one more state than steps, it gets a closing row."""
     arrays = dict(_leaves(source))
-    roles = {name: _role(name, list(arrays), options) for name in arrays}
-    arrays = _one_axis(arrays, roles, options)
+    roles = _roles(list(arrays), options)
+    arrays, count = _one_axis(arrays, roles, options)
     splits = arrays.pop("indices", np.zeros(0, int))
     sizes = {roles.get(name): len(array) for name, array in arrays.items() if array.ndim}
-    steps = sizes.get("reward", max(sizes.values(), default=0))
+    steps = sizes.get("reward", sizes.get("cost", max(sizes.values(), default=0)))
     rows, episodes = sizes.get("state", steps), splits.size + 1
     closed = rows == steps + episodes
     columns, index = {}, pd.RangeIndex(steps)
@@ -89,7 +91,7 @@ def from_arrays(source: Mapping[str, Any], options: LogOptions) -> pd.DataFrame:
             raise InputError("array 'indices' must hold the steps at which episodes start.")
         index = index + np.repeat(np.arange(episodes), lengths) * closed
         last = index[np.cumsum(lengths) - 1]
-        if "episode" not in sizes and "environment" not in arrays:
+        if "episode" not in sizes and not count:
             columns["episode"] = pd.Series(np.repeat(np.arange(episodes), lengths + closed))
     for name, array in arrays.items():
         if not array.ndim:
@@ -107,15 +109,32 @@ def from_arrays(source: Mapping[str, Any], options: LogOptions) -> pd.DataFrame:
                 "Each array needs one number or one vector for each step."
             )
     frame = pd.DataFrame(columns, copy=False).sort_index()
-    return _in_ring_order(frame, arrays)
+    wrapped, position, full = False, arrays.get("pos"), arrays.get("full")
+    if (
+        position is not None
+        and full is not None
+        and position.dtype.kind in "iu"
+        and not position.ndim
+    ):
+        # A ring buffer writes next at `pos`. Once it is `full`, its oldest row is there.
+        order, wrapped = np.arange(len(frame)).reshape(count or 1, -1), bool(full.all())
+        frame = frame.iloc[
+            (np.roll(order, -position, 1) if wrapped else order[:, :position]).ravel()
+        ]
+        kind = f"a ring buffer in {kind}, " + ("from" if wrapped else "up to") + " its 'pos'"
+        wrapped = wrapped and int(position) < order.shape[1]
+    table = LogTable(frame, f"{kind} (rows count from 0)")
+    table.wrapped = wrapped
+    if count > 1:
+        table.environments = table.frame.index.to_numpy() // (rows // count)
+    return table
 
 
-def _role(name: str, names: list[str], options: LogOptions) -> str | None:
-    """The role of an array that a reading cannot do without."""
-    if is_spare(name, recognise(names)) or name in options.ignore:
-        return None
-    role = role_of(name, options)
-    return role if role in (*_NEEDED, "next_legal", "start", "episode", "step", "weight") else None
+def _roles(names: list[str], options: LogOptions) -> dict[str, str | None]:
+    """The role of each array that a reading cannot do without, and None for the others."""
+    naming = by_names(names, options).naming
+    roles = {name: None if name in options.ignore else naming.role(name, options) for name in names}
+    return {name: None if role in _OPTIONAL else role for name, role in roles.items()}
 
 
 def _leaves(value: Any, name: str = "") -> Iterator[tuple[str, np.ndarray]]:
@@ -144,21 +163,23 @@ def _columns(name: str, array: np.ndarray, index: pd.Index | None) -> dict[str, 
     }
 
 
-def _one_axis(arrays: Arrays, roles: dict[str, str | None], options: LogOptions) -> Arrays:
-    """Arrays with axes for time and for environments, as one environment after another."""
+def _one_axis(
+    arrays: Arrays, roles: dict[str, str | None], options: LogOptions
+) -> tuple[Arrays, int]:
+    """Arrays of several environments as one environment after another, and their number, or 0."""
     by_role = {roles[name]: array for name, array in arrays.items()}
-    rewards, states = by_role.get("reward", np.zeros(0)), by_role.get("state", np.zeros(0))
-    grid = rewards.shape[:2]
+    rewards = by_role.get("reward", by_role.get("cost", np.zeros(0)))
+    states, grid = by_role.get("state", np.zeros(0)), rewards.shape[:2]
     extra = tuple(np.subtract(states.shape[:2], grid)) if states.ndim > 1 < rewards.ndim else ()
     # Rewards of shape (n, 1) beside states of shape (n, 2) are one column and two.
     if extra not in ((0, 0), (1, 0), (0, 1)) or (grid[1] == 1 and states.ndim == 2):
-        return arrays
-    if any(extra) or 1 in grid:
-        time = int(np.argmax(extra if any(extra) else grid))
-    elif options.layout in ("sb3", "gymnasium-vector") or recognise([*arrays]) is LAYOUTS["sb3"]:
-        time = 0
-    else:
-        time = _time_axis(states, by_role.get("next_state"))
+        return arrays, 0
+    if any(extra) or 1 in grid:  # Time has one more state than steps, and more than one step.
+        time: int | None = int(np.argmax(extra if any(extra) else grid))
+    elif (time := options.time_axis) is None:
+        time = by_names(list(arrays), options).time_axis
+    if time is None:
+        time = _axis_that_joins(by_role, grid)
     count, steps = grid[1 - time], grid[time]
     joined = {
         name: np.moveaxis(array, time, 1).reshape(-1, *array.shape[2:])
@@ -166,36 +187,22 @@ def _one_axis(arrays: Arrays, roles: dict[str, str | None], options: LogOptions)
         else array
         for name, array in arrays.items()
     }
-    joined["environment"] = np.repeat(np.arange(count), states.shape[time])
-    return joined | ({"indices": np.arange(1, count) * steps} if any(extra) else {})
+    return joined | ({"indices": np.arange(1, count) * steps} if any(extra) else {}), count
 
 
-def _time_axis(states: np.ndarray, next_states: np.ndarray | None) -> int:
-    """The axis along which states lead to each other, or at least resemble each other."""
-    along = [states, states.swapaxes(0, 1)]
+def _axis_that_joins(by_role: dict[str | None, np.ndarray], grid: tuple[int, ...]) -> int:
+    """The one axis along which each step that goes on leads to the following step's state."""
+    states, next_states, axes = by_role["state"], by_role.get("next_state"), []
     if next_states is not None and next_states.shape == states.shape:
-        ahead = [next_states, next_states.swapaxes(0, 1)]
-        return int(np.argmax([np.mean(s[1:] == n[:-1]) for s, n in zip(along, ahead, strict=True)]))
-    if states.dtype.kind in "biuf":
-        # What all environments share at one time would make them look like neighbours.
-        own = states - states.mean(0) - states.mean(1, keepdims=True) + states.mean((0, 1))
-        own /= own.std((0, 1)) + 1e-9
-        likeness = [np.mean(x[1:] * x[:-1]) for x in (own, own.swapaxes(0, 1))]
-        chance = 0.05 + 3 / np.sqrt(np.prod(states.shape[:2]))
-        if max(likeness) > max(0, min(likeness)) + chance:
-            return int(np.argmax(likeness))
-    raise InputError(
-        f"its states have shape {states.shape}, and it is unclear which axis is time. "
-        "Put time first and environments second, and pass --layout sb3, or gymnasium-vector "
-        "if the step after an end is a reset."
-    )
-
-
-def _in_ring_order(frame: pd.DataFrame, arrays: Arrays) -> pd.DataFrame:
-    """The rows of a ring buffer, oldest first. It writes next at `pos`, and may be `full`."""
-    position, full = arrays.get("pos"), arrays.get("full")
-    if position is None or full is None or position.ndim or position.dtype.kind not in "iu":
-        return frame
-    count = frame["environment"].nunique() if "environment" in frame else 1
-    rows = np.arange(len(frame)).reshape(count, -1)
-    return frame.iloc[(np.roll(rows, -position, 1) if full.all() else rows[:, :position]).ravel()]
+        flags = [x for role, x in by_role.items() if role in ENDS and x.size == np.prod(grid)]
+        ended = np.any([np.zeros(grid), *(flag.reshape(grid) for flag in flags)], axis=0)
+        for axis in (0, 1):
+            joined = (np.roll(states, -1, axis) == next_states).reshape(*grid, -1).all(axis=2)
+            if np.delete(joined | ended, -1, axis).all():
+                axes.append(axis)
+    if len(axes) != 1:
+        raise InputError(
+            f"its states have shape {states.shape}, and nothing says which axis is time. Pass "
+            f"{option('time_axis', 0)} if it is the first, and else {option('time_axis', 1)}."
+        )
+    return axes[0]

@@ -2,14 +2,18 @@
 
 import re
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from typing import NamedTuple
+from unicodedata import normalize
 
 import pandas as pd
 
 from ..common.errors import InputError
-from .layouts import LAYOUTS, Layout, recognise
+from .messages import RECIPES, listing, option
 from .options import LogOptions
+from .table import is_flag
 
 # Names are compared by their letters and digits alone, in lower case. These roles have one column.
 _SINGLE = {
@@ -19,7 +23,7 @@ _SINGLE = {
     "done": "(is|episode)?dones?",
     "start": "isfirst|episodestarts?",
     "episode": "(episodes?|eps?|mdp|traj|trajectory)(ids?|idx|index|no|num|number)?",
-    "environment": "(env|environment|worker)(id|idx|index)?",
+    "environment": "env|(env|environment|worker)(id|idx|index)",
     "agent": "agent(id|idx|index)?",
     "step": "(time|episode)?steps?(id|idx|index)?|t|(sequence|transition)number",
     "weight": "sampleweights?",
@@ -33,30 +37,66 @@ _PROBABILITY = (
     "|logprobs?|probability|probabilities|pscores?|propensity"
 )
 _VECTORS = ("state", "next_state", "action", "legal", "next_legal", "probability")
+_ROLES = (*_VECTORS, *_SINGLE, "closing", "cost", "treatment_probability")
+_SEVERAL = ("episode", "terminated", "truncated")  # An option or a layout may give them more.
+# What is known before the action is taken may also be a part of the state.
+_KNOWN_IN_ADVANCE = ("step", "episode", "legal", "treatment_probability")
 _STATE = ("state", "states", "obs", "observation", "observations", "s")
 _NEXT = {"next", "new", "prime"}
 # Vector environments put an episode's last state here. The step into it can be done without.
 _SPARE = ("*final_obs*", "*terminal_observation*")
+# Names that have no role of their own, but suggest the end or the start of an episode.
+_END_FLAG = (
+    "(next|infos?)?(is|has|was)?(episode|game|run|trial)?(is)?("
+    "dones?|notdones?|terminat(e|ed|eds|ion|ions)|terminals?|trunc|truncat(ed|eds|ion|ions)|term|"
+    "timed?outs?|timelimit|over|ends?|ended|last|final|finished|stopped|resets?|first|start|"
+    "dead|death|died|alive|fell|failed|crashed|absorbed|censored|dropout|droppedout|churn(ed)?"
+    ")(step|row|flag|ofepisode)?"
+)
+
+
+class Naming(NamedTuple):
+    """The names that mean something else in one tool than they do in general.
+
+    `roles` has the role of such a column or vector. `spare` has the patterns of the columns that
+    say nothing new, and `unneeded` the roles that the tool's logs have no use for.
+    """
+
+    roles: Mapping[str, str] = {}
+    spare: tuple[str, ...] = ()
+    unneeded: tuple[str, ...] = ()
+
+    def is_spare(self, name: str) -> bool:
+        return any(fnmatchcase(name.lower(), pattern) for pattern in (*self.spare, *_SPARE))
+
+    def own_role(self, name: str) -> str | None:
+        return self.roles.get(name.lower()) or self.roles.get(name.lower().partition(".")[0])
+
+    def role(self, name: str, options: LogOptions | None = None) -> str | None:
+        """A column's role by the options, this naming or its name, in that order."""
+        if role := _given_role(name, options):
+            return role
+        return None if self.is_spare(name) else self.own_role(name) or role_of(name)
 
 
 @dataclass
 class Columns:
-    """The columns of each role that may be a vector, and in `single` that of each other role."""
+    """The columns of each role that has any, and those that nothing explains."""
 
-    layout: Layout
-    state: list[str]
-    next_state: list[str]
-    action: list[str]
-    legal: list[str]
-    next_legal: list[str]
-    probability: list[str]
-    single: dict[str, str]
+    roles: dict[str, list[str]]
     unused: list[str]
 
-    def by_role(self) -> dict[str, list[str]]:
-        """The columns of every role that has any."""
-        roles = {role: getattr(self, role) for role in _VECTORS if getattr(self, role)}
-        return roles | {role: [name] for role, name in self.single.items()}
+    def __getitem__(self, role: str) -> list[str]:
+        return self.roles.get(role, [])
+
+    def name(self, role: str) -> str:
+        """The first column of a role, or "" if it has none."""
+        return next(iter(self[role]), "")
+
+    @property
+    def outcome(self) -> str:
+        """The column of the rewards or the costs."""
+        return self.name("reward") or self.name("cost")
 
 
 def _words(name: str) -> tuple[list[str], bool]:
@@ -66,9 +106,10 @@ def _words(name: str) -> tuple[list[str], bool]:
     words = re.findall(r"[^\W\d_]+|\d+", name)
     if words[:1] in (["sp"], ["ns"]):
         words[:1] = ["next", "s"]
-    # After 'state.' comes a variable's own name, which may be 'new'.
     marks = [i for i, word in enumerate(words) if word in _NEXT]
-    if not marks or name.startswith("state."):
+    # In a dict of observations a key is the variable's own name, as is 'obs.next_piece' in Tetris.
+    is_key = re.match(rf"state\.|({'|'.join(_STATE)})\.(next|new)\W*_?[a-z]", name)
+    if not marks or is_key:
         return words, False
     return words[: marks[0]] + words[marks[0] + 1 :], True
 
@@ -84,12 +125,28 @@ def stem(name: str) -> str:
     return re.sub(r"[._ ]?\[?\d+\]?$", "", name)
 
 
-def role_of(name: str, options: LogOptions | None = None) -> str | None:
-    """The part that a column's name suggests, or that an option gives to that name."""
-    for role in (*_VECTORS, *_SINGLE):
+def letters(name: str) -> str:
+    """A name's letters and digits, in lower case."""
+    return re.sub(r"[\W_]", "", name.lower())
+
+
+def is_named_like_an_end(name: str) -> bool:
+    """Whether a name suggests a flag for the ends or the starts of episodes."""
+    return bool(re.fullmatch(_END_FLAG, letters(name.rpartition(".")[2])))
+
+
+def _given_role(name: str, options: LogOptions | None) -> str | None:
+    for role in _ROLES:
         given = getattr(options, role, None)
         if not name.isdigit() and name in (given if isinstance(given, tuple) else [given]):
             return role
+    return None
+
+
+def role_of(name: str, options: LogOptions | None = None) -> str | None:
+    """The part that an option gives to a name, or else that the name suggests."""
+    if role := _given_role(name, options):
+        return role
     words, is_next = _words(name)
     own = "".join(_words(stem(name).rpartition(".")[2])[0])
     is_state = bool(words) and words[0] in _STATE
@@ -107,63 +164,79 @@ def role_of(name: str, options: LogOptions | None = None) -> str | None:
     return next((role for role in _SINGLE if re.fullmatch(_SINGLE[role], "".join(words))), None)
 
 
-def is_spare(name: str, layout: Layout) -> bool:
-    """Whether a column is known to say nothing that the reading needs."""
-    return any(fnmatchcase(name.lower(), pattern) for pattern in (*layout.spare, *_SPARE))
-
-
-def find_columns(frame: pd.DataFrame, options: LogOptions) -> Columns:
-    """Assign the columns by the options, the layout and their names, in that order."""
+def find_columns(frame: pd.DataFrame, naming: Naming, options: LogOptions) -> Columns:
+    """Assign the columns by the options, the tool's `naming` and their names, in that order."""
     names = list(frame.columns)
-    found = {role: select(getattr(options, role, None), names) for role in (*_VECTORS, *_SINGLE)}
-    taken = Counter(name for chosen in found.values() for name in chosen)
-    if twice := [name for name in taken if taken[name] > 1]:
-        raise InputError(f"the options give column {twice[0]!r} more than one part.")
-    ignored = select(options.ignore, names)
-    free = [name for name in names if name not in taken and name not in ignored]
+    found = _given(names, options)
+    claimed = {name for chosen in found.values() for name in chosen}
+    claimed.update(select(options.ignore, names))
+    free = [name for name in names if name not in claimed and not naming.is_spare(name)]
 
-    layout = LAYOUTS[options.layout] if options.layout else recognise(free)
-    free = [name for name in free if not is_spare(name, layout)]
-    declared = {name: layout.roles.get(name.lower().partition(".")[0]) for name in free}
-    roles = {name: declared[name] or role_of(name) for name in free}
-    found["state"] = found["state"] or [name for name in free if declared[name] == "state"]
     following = {_key(name) for name in free if _words(name)[1]}
-    for role in (*_SINGLE, "closing", "action", "legal", "next_legal", "probability"):
-        candidates = [name for name in free if roles[name] == role]
-        found[role] = found.get(role) or _best(role, candidates, following, frame)
-    for role in ("action", "reward"):
-        if not found[role]:
-            raise _missing(role, names)
+    suggested = {name: naming.role(name) for name in free}
+    replaced = {"reward": options.cost, "probability": options.treatment_probability}
+    for role in _ROLES:
+        if found[role] or replaced.get(role) or role in ("next_state", *naming.unneeded):
+            continue
+        own = [name for name in free if naming.own_role(name) == role]
+        if own or role == "state":
+            found[role] = own
+        else:
+            found[role] = _best(role, [n for n in free if suggested[n] == role], following, frame)
+    if not found["action"]:
+        raise _missing("action", names)
+    if not found["reward"] and not found["cost"]:
+        raise _missing("reward", names)
 
     # A next action or a next reward is no part of the next state.
-    spoken = [name for role in found if "state" not in role for name in found[role]]
-    keys = set(map(_key, spoken))
+    keys = {_key(name) for role in found if "state" not in role for name in found[role]}
     rest = [name for name in free if _key(name) not in keys]
     later = [name for name in rest if _words(name)[1]]
     present = [name for name in rest if name not in later]
-    state = found["state"] = found["state"] or _state(present, later, frame, found["action"][0])
-    found["next_state"] = found["next_state"] or _successors(state, later, bool(options.state))
-    used = [name for chosen in found.values() for name in chosen]
-    counts = Counter(names)
-    if twice := [name for name in used if counts[name] > 1]:
+    found["state"] = found["state"] or _state(present, later, names, found["action"][0])
+    if not found["next_state"] and "next_state" not in naming.unneeded:
+        found["next_state"] = _successors(found["state"], later, options)
+        if not found["next_state"] and not options.state:
+            _refuse_second_state([name for name in present if name not in found["state"]], options)
+
+    roles = {role: chosen for role, chosen in found.items() if role not in naming.unneeded}
+    used, counts = {name for chosen in roles.values() for name in chosen}, Counter(names)
+    if twice := [name for name in names if name in used and counts[name] > 1]:
         raise InputError(f"two columns are called {twice[0]!r}. Rename one.")
-    unused = [name for name in free if name not in used]
-    for name in unused:
-        if not (found["next_state"] or options.state) and set(_words(name)[0]) & set(_STATE[:-1]):
+    unused = [name for name in free if name not in used and counts[name] == 1]
+    return Columns({role: chosen for role, chosen in roles.items() if chosen}, unused)
+
+
+def _given(names: list[str], options: LogOptions) -> dict[str, list[str]]:
+    """The columns that the options give to each role."""
+    for role in ("action", "reward", "cost"):
+        parts = [part.strip() for part in (getattr(options, role) or "").split(",")]
+        if len(parts) > 1 and set(parts) <= set(names):
             raise InputError(
-                f"column {name!r} may hold the state before or after the step. "
-                "Name the columns with --state and --next-state, or --ignore it."
+                f"{option(role, parts)} names a column for each stage, so the table is in wide "
+                f"form. A log has a row for each decision. Reshape it as under {RECIPES}."
             )
-    vectors = {role: found.pop(role) for role in _VECTORS}
-    single = {role: _one(role, chosen) for role, chosen in found.items() if chosen}
-    return Columns(layout, **vectors, single=single, unused=unused)
+    found = {role: select(getattr(options, role, None), names) for role in _ROLES}
+    for role in _ROLES:
+        if role not in (*_VECTORS, *_SEVERAL):
+            _one(role, found[role])
+    shared = set(_KNOWN_IN_ADVANCE)
+    if options.layout in ("late-rewards", "arrivals"):  # A row's outcome precedes its state.
+        shared |= {"reward", "cost"}
+    for roles in (set(_ROLES) - {"state"}, set(_ROLES) - shared):
+        counts = Counter(name for role in roles for name in found[role])
+        if twice := sorted(name for name in counts if counts[name] > 1):
+            raise InputError(f"the options give column {twice[0]!r} more than one part.")
+    return found
 
 
 def select(wanted: str | tuple[str, ...] | None, names: list[str]) -> list[str]:
     """The columns that an option means: by name, position or pattern, or the parts of a vector."""
     if not isinstance(wanted, str):
-        return [name for one in wanted or () for name in select(one, names)]
-    if wanted in names:
+        # A name that has a comma in it was taken for a list.
+        whole = [name for name in names if tuple(map(str.strip, name.split(","))) == wanted]
+        return whole[:1] or [name for one in wanted or () for name in select(one, names)]
+    if (wanted := normalize("NFC", wanted)) in names:
         return [wanted]
     if wanted.isdecimal() and int(wanted) < len(names):
         return [names[int(wanted)]]
@@ -179,33 +252,29 @@ def _best(role: str, names: list[str], following: set[str], frame: pd.DataFrame)
     names = [name for name in names if len(stem(name)) > 2] or [
         name for name in names if role != "step" or _key(name) not in following
     ]
-    if role in _SINGLE or role == "closing":
-        return [name for name in names if "." not in name] or names
+    if role not in _VECTORS:
+        return _one(role, [name for name in names if "." not in name] or names)
     vectors: dict[str, list[str]] = {}
     for name in names:
         vectors.setdefault(stem(name), []).append(name)
-    if role.endswith("legal"):  # One number called 'mask' or 'valid' is about the row.
-        lone = [n for n, kind in frame.dtypes.items() if kind.kind in "biuf" and "act" not in n]
+    if role.endswith("legal"):  # One flag called 'mask' or 'valid' may mean anything.
+        lone = [name for name in names if "act" not in name and is_flag(frame[name])]
         vectors = {
             key: parts for key, parts in vectors.items() if parts[1:] or parts[0] not in lone
         }
     if not vectors:
         return []
     # Tools write a probability beside its logarithm, and either will do.
-    return _numbered(
-        vectors[min(vectors, key=len) if role == "probability" else _one(role, [*vectors])]
-    )
+    chosen = min(vectors, key=len) if role == "probability" else _one(role, [*vectors])[0]
+    return _numbered(vectors[chosen])
 
 
-def _one(role: str, found: list[str]) -> str:
-    if len(found) > 1:
-        remedy = (
-            f"Choose one with --{role.replace('_', '-')}"
-            if role in LogOptions.model_fields
-            else "Use --ignore"
-        )
+def _one(role: str, found: list[str]) -> list[str]:
+    if len(set(found)) > 1:
+        can_choose = role in LogOptions.model_fields
+        remedy = f"Choose one with {option(role)}" if can_choose else f"Use {option('ignore')}"
         raise InputError(f"{listing(found)} could each be the {role} column. {remedy}.")
-    return found[0]
+    return found
 
 
 def _numbered(names: list[str]) -> list[str]:
@@ -215,68 +284,67 @@ def _numbered(names: list[str]) -> list[str]:
     return sorted(names, key=lambda name: [int(digits) for digits in re.findall(r"\d+", name)])
 
 
-def _state(present: list[str], later: list[str], frame: pd.DataFrame, action: str) -> list[str]:
+def _state(present: list[str], later: list[str], names: list[str], action: str) -> list[str]:
     """The columns that are called a state, or else those that have a next-state column."""
-    names, following = list(frame.columns), set(map(_key, later))
+    following = set(map(_key, later))
     called = [name for name in present if role_of(name) == "state"]
     paired = [name for name in present if _key(name) in following]
     if not called and not paired:
         raise _missing("state", names)
-    before = names[: names.index(action)]
     if not called:
-        # A measurement among the state's columns may be a variable whose next column was lost.
-        doubtful = [
-            name
-            for name in present
-            if name in before and name not in paired and "time" not in name.lower()
-            if frame[name].dtype.kind == "f" and (frame[name] % 1 > 0).any()
-            if not (frame[name].is_monotonic_increasing or frame[name].is_monotonic_decreasing)
-        ]
-        if doubtful:
-            raise InputError(
-                f"column {doubtful[0]!r} has no next-state column, as {paired[0]!r} has. "
-                "Add one, or leave it out with --ignore."
-            )
         return _numbered(paired)
     # Such as state_0 with obs_0, obs_0 with obs_time, s with s2, or s0, a, r, s1.
     kinds = {(_words(name)[0][0], "." in name or name[-1].isdigit()) for name in called}
-    apart = len({name in before for name in called}) > 1
+    apart = len({names.index(name) < names.index(action) for name in called}) > 1
     if set(paired) - set(called) or (set(called) != set(paired) and (len(kinds) > 1 or apart)):
         raise InputError(
             f"it is unclear which of {listing(list(dict.fromkeys(called + paired)))} make up the "
-            "state. Name them with --state, and those of the next state with --next-state."
+            f"state. {_name_them()}"
         )
     return _numbered(called)
 
 
-def _successors(state: list[str], later: list[str], chosen: bool) -> list[str]:
+def _successors(state: list[str], later: list[str], options: LogOptions) -> list[str]:
     """The next-state column of each state column, or none at all."""
     keys, by_key = list(map(_key, state)), {_key(name): name for name in later}
-    remedy = "Name the columns with --state and --next-state."
-    if strays := [name for name in later if _key(name) not in keys]:
-        lost = [name for name in strays if role_of(name) or not chosen]
-        if lost and not (chosen and set(keys) <= set(by_key)):
-            raise InputError(
-                f"column {lost[0]!r} matches no column of the state. {remedy} "
-                "If it is no next state, name its part or --ignore it."
-            )
-    if not set(keys) & set(by_key):
+    strays = [name for name in later if _key(name) not in keys]
+    # Beside a state that is called so, 'new_customer' is a covariate like any other.
+    if options.state or role_of(state[0]) == "state":
+        strays = [name for name in strays if role_of(name) == "next_state"]
+    if strays and not (options.state and set(keys) <= set(by_key)):
+        raise InputError(
+            f"no column of the state matches {listing(strays)}. {_name_them()} "
+            f"If they are no next state, pass {options.adding('ignore', *strays)}."
+        )
+    paired = [name for name in later if _key(name) in keys]
+    if not paired:
         return []
     if lacking := [name for name in state if _key(name) not in by_key]:
-        raise InputError(f"column {lacking[0]!r} has no next-state column. {remedy}")
-    if len(set(keys)) < len(keys) or len(by_key) < len(later):
-        raise InputError(f"the names of {listing(state + later)} are too alike to pair. {remedy}")
+        raise InputError(
+            f"there is no next-state column for {listing(lacking)}. {_name_them()} To take the "
+            f"next state from the following row, pass {options.adding('ignore', *paired)}."
+        )
+    if len(set(keys)) < len(keys) or len(paired) > len(keys):
+        raise InputError(f"{listing(state + paired)} are too alike to pair. {_name_them()}")
     return [by_key[key] for key in keys]
 
 
+def _refuse_second_state(others: list[str], options: LogOptions) -> None:
+    if second := [name for name in others if set(_words(name)[0]) & set(_STATE[:-1])]:
+        raise InputError(
+            f"{listing(second)} may hold the state before or after the step. {_name_them()} "
+            f"If not, pass {options.adding('ignore', *second)}."
+        )
+
+
+def _name_them() -> str:
+    return f"Name the columns with {option('state')} and {option('next_state')}."
+
+
 def _missing(role: str, names: list[str]) -> InputError:
-    return InputError(
-        f"there is no {role} column among {listing(names)}. "
-        f"Give its name, or its position from 0, with --{role}."
-    )
-
-
-def listing(names: list[str]) -> str:
-    """Some names, short enough for a message."""
-    shown = [repr(name[:40]) for name in names]
-    return ", ".join(shown if len(shown) <= 14 else [*shown[:10], "...", *shown[-3:]])
+    remedy = f"Give its name, or its position from 0, with {option(role)}"
+    if role == "reward":
+        remedy += f", or with {option('cost')} if less is better"
+    if role == "action" and any(re.fullmatch(f"({_ACTION})2", letters(n)) for n in names):
+        remedy += f". If each stage has its own, the table is in wide form: see {RECIPES}"
+    return InputError(f"there is no {role} column among {listing(names)}. {remedy}.")

@@ -1,4 +1,4 @@
-"""Each format of log, read into one kind of table."""
+"""Each format of log, read by its library into one kind of table."""
 
 import csv
 import json
@@ -14,21 +14,35 @@ from xml.etree.ElementTree import ParseError
 from zipfile import BadZipFile
 
 import pandas as pd
+import pyarrow as pa
 from pyarrow.parquet import ParquetFile
 
 from ..common import limits
 from ..common.errors import InputError
 from .arrays import from_arrays, read_minari, read_npz
 from .columns import role_of
+from .messages import RECIPES, listing, option
 from .options import LogOptions
-from .parsing import LogTable, flattened
 from .sheets import open_text, read_csv, read_workbook
+from .table import LogTable, flattened
 
 _FORMATS = (
     "Logs are CSV, Excel (.xlsx), Parquet, JSON or NPZ files, Minari data sets, DataFrames or "
     "dicts of arrays."
 )
-_UNREAD = (".pkl", ".pickle", ".npy", ".xls", ".ods", ".h5", ".hdf5", ".mat", ".zip")
+_UNREAD = {
+    **dict.fromkeys(
+        (".pkl", ".pickle", ".pt", ".pth"),
+        "Unpickling could run code. If you trust the file, load it and save its arrays, "
+        f"as under {RECIPES}.",
+    ),
+    **dict.fromkeys(
+        (".h5", ".hdf5"),
+        "Each library arranges them in its own way. For Minari, give the data set's folder. For "
+        f"d3rlpy or D4RL, save the arrays as under {RECIPES}.",
+    ),
+    **dict.fromkeys((".npy", ".xls", ".ods", ".mat", ".zip"), _FORMATS),
+}
 _DAMAGE = (
     OSError,
     ValueError,
@@ -46,13 +60,13 @@ def read_table(source: Any, options: LogOptions) -> LogTable:
     if isinstance(source, pd.DataFrame):
         return _from_frame(source, "a DataFrame", options)
     if isinstance(source, Mapping):
-        return LogTable(from_arrays(source, options), "arrays (rows count from 0)")
+        return from_arrays(source, "arrays", options)
     if not isinstance(source, str | PathLike):
         raise InputError(f"this is not a log. {_FORMATS}")
     path = Path(source).expanduser()
     suffix = Path(re.sub(r"\.(gz|bz2|zst)$", "", path.name.lower())).suffix
     if suffix in _UNREAD:
-        raise InputError(f"{suffix} files are not read. {_FORMATS}")
+        raise InputError(f"{suffix} files are not read. {_UNREAD[suffix]}")
     try:
         if path.is_dir() or (re.search(r"-v\d+$", path.name) and not path.exists()):
             return read_minari(path, options)
@@ -63,7 +77,7 @@ def read_table(source: Any, options: LogOptions) -> LogTable:
     except UnicodeError:
         raise InputError(
             f"the text is not {options.encoding.removesuffix('-sig')}. Save it as UTF-8, or name "
-            f"its encoding, as in --encoding utf-16. {_FORMATS}"
+            f"its encoding, as in {option('encoding', 'utf-16')}. {_FORMATS}"
         ) from None
     except (*_DAMAGE, RecursionError) as error:
         cause = getattr(error, "strerror", None) or str(error).strip().rstrip(".")
@@ -75,11 +89,12 @@ def _read_json(path: Path, options: LogOptions) -> LogTable:
     with open_text(path, options) as file:
         records = _records(file)
         while chunk := list(islice(records, 50_000)):
-            # RLDS keeps the steps of an episode in a list.
-            rows = [(row, step) for row, record in chunk for step in _steps(record)]
-            parts.append(pd.DataFrame([step for _, step in rows], [row for row, _ in rows]))
+            rows = [(n, inner) for n, record in chunk for inner in _steps(n, record, options)]
+            parts.append(pd.DataFrame([inner for _, inner in rows], [n for n, _ in rows]))
     frame = flattened(pd.concat(parts)) if parts else pd.DataFrame()
-    rewards = next((name for name in frame if role_of(name, options) == "reward"), None)
+    if names := [name for name in frame if name.startswith("policy_batches.")]:
+        frame = _of_one_policy(frame[names])
+    rewards = next((name for name in frame if role_of(name, options) in ("reward", "cost")), None)
     if rewards and isinstance(frame[rewards].iloc[0], list):  # A record is a batch of rows.
         counts = frame.map(lambda cell: len(cell) if isinstance(cell, list) else None)
         batched = [name for name in frame if counts[name].equals(counts[rewards])]
@@ -101,11 +116,26 @@ def _records(file: TextIO) -> Iterator[tuple[int, dict[str, Any]]]:
             yield row, _record(row, text)
 
 
-def _steps(record: dict[str, Any]) -> list[dict[str, Any]]:
+def _steps(row: int, record: dict[str, Any], options: LogOptions) -> list[dict[str, Any]]:
+    """The record itself, or else the steps of an episode that holds a list of them, as in RLDS."""
     steps = record.get("steps")
-    if isinstance(steps, list) and all(isinstance(step, dict) for step in steps):
-        return steps
-    return [record]
+    if not (steps and isinstance(steps, list) and all(isinstance(step, dict) for step in steps)):
+        return [] if steps == [] else [record]
+    shared = {"invalid": record["invalid"]} if "invalid" in record else {}
+    if not any(role_of(name, options) == "episode" for name in steps[0]):
+        shared["episode"] = row
+    return [shared | step for step in steps]
+
+
+def _of_one_policy(frame: pd.DataFrame) -> pd.DataFrame:
+    """The columns `policy_batches.POLICY.NAME` of RLlib's MultiAgentBatch, each as `NAME`."""
+    policies = sorted({name.split(".")[1] for name in frame})
+    if len(policies) > 1:
+        raise InputError(
+            f"it holds the batches of the policies {listing(policies)}, whose tasks may differ. "
+            "Keep one of them in 'policy_batches'."
+        )
+    return frame.rename(columns=lambda name: name.split(".", 2)[-1]).dropna(how="all")
 
 
 def _record(row: int, line: str) -> dict[str, Any]:
@@ -118,7 +148,14 @@ def _record(row: int, line: str) -> dict[str, Any]:
 def _read_parquet(path: Path, options: LogOptions) -> LogTable:
     # Buffering and threads would each hold on to another copy of the log.
     with ParquetFile(path, pre_buffer=False) as file:
-        frame = file.read(use_threads=False).to_pandas(split_blocks=True, use_threads=False)
+        table = file.read(use_threads=False)
+    for number, field in enumerate(table.schema):
+        if isinstance(field.type, pa.FixedShapeTensorType):  # pandas has no type for a tensor.
+            table = table.set_column(
+                number, field.name, table[number].cast(field.type.storage_type)
+            )
+    frame = table.to_pandas(split_blocks=True, use_threads=False)
+    del table
     return _from_frame(frame, "Parquet", options)
 
 

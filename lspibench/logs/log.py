@@ -1,50 +1,88 @@
-"""A log while it is read, and the measures of its states that several stages share."""
+"""A log while it is read, and the operations on its rows that several steps share."""
 
 from dataclasses import dataclass, field
-from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ..common.errors import InputError
 from .columns import Columns
-from .layouts import LAYOUTS
 from .options import LogOptions
-from .parsing import LogTable
+from .table import LogTable
 
-# What is true of a whole log shows in this many rows. Looking no further keeps long logs quick.
-SAMPLE = 200_000
+ENDS = ("terminated", "truncated", "done")
 
 
 @dataclass
 class Log:
-    """A log's table, with its states parsed. Every array has one row for each of the table's.
-
-    Without next-state columns, `next_states` holds each row's following state once the rows are in
-    order. `stops` marks the rows after which an environment's record stops, and `cut_short` those
-    after which logging may have stopped in mid-episode. `undecided` lists the rows that may or may
-    not be terminal, and are left out.
-    """
+    """A log's table with its cells parsed. Every array has an entry for each row of the table."""
 
     table: LogTable
     columns: Columns
     options: LogOptions
+    layout: str  # Its title.
     states: np.ndarray
-    next_states: np.ndarray
-    stops: np.ndarray
-    cut_short: np.ndarray
-    undecided: list[int] = field(default_factory=list)
+    next_states: np.ndarray | None  # Those that were logged.
+    actions: np.ndarray  # An index in `labels`, or -1 in a closing row, which holds just a state.
+    labels: list[Any]
+    rewards: np.ndarray
+    flags: dict[str, np.ndarray]  # By role.
+
+    stops: np.ndarray  # An environment's record stops after this row.
+    last: np.ndarray  # It is the last row of its episode, as far as is known.
+    cut_short: np.ndarray  # Logging may have stopped here, in mid-episode.
+    gaps: np.ndarray  # The row of the following step is missing.
+    environments: np.ndarray | None = None  # Their numbers, if arrays have an axis for them.
+    counter: np.ndarray | None = None  # Step numbers that count by one, if a time limit needs them.
+    numbered: bool = False  # Ids, step numbers or the like mark the start of every episode.
+    overwritten: bool = False  # An episode's last row has the next episode's start as next state.
     notes: list[str] = field(default_factory=list)
 
     def __len__(self) -> int:
         return len(self.states)
 
+    @property
+    def has_next(self) -> bool:
+        """Whether the rows bring their own next states."""
+        return self.next_states is not None
+
+    @property
+    def closing(self) -> np.ndarray:
+        return self.actions < 0
+
+    @property
+    def ended(self) -> np.ndarray:
+        """The rows in which any flag ends the episode."""
+        ended = np.zeros(len(self), bool)
+        for role in self.flags.keys() & ENDS:
+            ended |= self.flags[role]
+        return ended
+
+    def breaks(self, lag: int = 1) -> np.ndarray:
+        """The rows whose logged next state is not the state of the row `lag` further on."""
+        differs = np.zeros(len(self), bool)
+        if self.next_states is not None:
+            differs[:-lag] = ~equal(self.next_states[:-lag], self.states[lag:])
+        return differs
+
     def take(self, rows: np.ndarray) -> None:
         """Keep only `rows`, in their order."""
         self.table.frame = self.table.frame.iloc[rows]
-        self.states = self.states[rows]
-        self.next_states = self.next_states[rows] if self.has_next else self.states
-        self.stops, self.cut_short = self.stops[rows], self.cut_short[rows]
+        self.flags = {role: flag[rows] for role, flag in self.flags.items()}
+        for name in [name for name, value in vars(self).items() if isinstance(value, np.ndarray)]:
+            setattr(self, name, getattr(self, name)[rows])
+
+    def leave_out(self, what: str, rows: np.ndarray) -> None:
+        """Remove the flagged rows. An episode or record that ended in them ends just before."""
+        if rows.all():
+            raise InputError(f"it has only {what.lower()}.")
+        if rows.any():
+            self.note(f"{what}, left out", rows)
+            kept = np.flatnonzero(~rows)
+            stops, last = (np.logical_or.reduceat(ends, kept) for ends in (self.stops, self.last))
+            self.take(kept)
+            self.stops, self.last = stops, last
 
     def refuse(self, bad: np.ndarray, cause: str) -> None:
         """Raise `InputError` at the first row that is `bad`, if there is one."""
@@ -54,52 +92,17 @@ class Log:
     def note(self, what: str, rows: np.ndarray) -> None:
         """Say how many `rows` are `what`, and which are the first."""
         if rows.any():
-            numbers = self.table.frame.index[np.flatnonzero(rows)[:9]]
+            # The steps of an episode in JSON share its number.
+            numbers = self.table.frame.index[np.flatnonzero(rows)].unique()[:9]
             shown = [*map(str, numbers[:8]), "..."][: len(numbers)]
             self.notes.append(f"{what}: {rows.sum():,} ({', '.join(shown)}).")
 
-    def flag(self, rows: np.ndarray) -> np.ndarray:
-        """A flag for each row, which is set at the positions `rows`."""
-        flags = np.zeros(len(self), bool)
-        flags[rows] = True
-        return flags
-
-    @property
-    def has_next(self) -> bool:
-        """Whether the rows bring their own next states."""
-        return bool(self.columns.next_state)
-
-    @property
-    def is_exact(self) -> bool:
-        """Whether `write_samples` wrote the log, so that its rows need no repair."""
-        complete = self.has_next and "terminated" in self.columns.single
-        return complete and self.columns.layout is LAYOUTS["lspibench"]
-
-    @cached_property
-    def recurring(self) -> bool:
-        """Whether the same states come up again and again, as in a finite task."""
-        some = self.states[:SAMPLE]
-        return len(pd.unique(keys(some))) <= len(some) / 2
-
-    @cached_property
-    def fractional(self) -> bool:
-        """Whether any state has a variable that is no whole number."""
-        some = self.states[:SAMPLE]
-        return bool((some != np.floor(some)).any())
-
-    @cached_property
-    def continuous(self) -> bool:
-        """Whether the states are measurements, so that two are never equal by chance."""
-        return self.fractional and not self.recurring
-
-    @cached_property
-    def _scale(self) -> np.ndarray:
-        spread = np.array([values.std() for values in self.states[:SAMPLE].T])
-        return np.where(spread > 0, spread, 1)
-
-    def distance(self, states: np.ndarray, others: np.ndarray) -> np.ndarray:
-        """How far apart states are, row by row, in standard deviations of the log's states."""
-        return (np.abs(states - others) / self._scale).mean(axis=1)
+    def relabel(self, labels: list[Any]) -> None:
+        """Number the actions by other `labels`. One that is not among them becomes -1."""
+        if labels != self.labels:
+            index = {label: number for number, label in enumerate(labels)}
+            self.actions = np.array([*(index.get(x, -1) for x in self.labels), -1])[self.actions]
+        self.labels = labels
 
 
 def keys(*columns: np.ndarray) -> np.ndarray:
@@ -121,16 +124,6 @@ def equal(states: np.ndarray, others: np.ndarray) -> np.ndarray:
     return same
 
 
-def within(states: np.ndarray, examples: np.ndarray) -> np.ndarray:
-    """Which states lie in the box round some `examples`, with a margin for those not seen."""
-    low, high = examples.min(axis=0), examples.max(axis=0)
-    margin = (high - low) * 4 / len(examples)
-    inside = np.ones(len(states), bool)
-    for values, least, most in zip(states.T, low - margin, high + margin, strict=True):
-        inside &= (values >= least) & (values <= most)
-    return inside
-
-
 def before(flags: np.ndarray, last: bool = False) -> np.ndarray:
     """The rows that come just before the flagged ones."""
     return np.r_[flags[1:], last]
@@ -141,6 +134,8 @@ def after(flags: np.ndarray, first: bool = False) -> np.ndarray:
     return np.r_[first, flags[:-1]]
 
 
-def mostly(flags: np.ndarray, share: float = 0.5) -> bool:
-    """Whether more than a `share` of some flags are set. Of none, that is false."""
-    return bool(np.count_nonzero(flags) > share * len(flags))
+def count_steps(last: np.ndarray, counter: np.ndarray | None = None) -> np.ndarray:
+    """Each row's step, from 1, in episodes that end at `last`: by a `counter`, or else by rows."""
+    counter = np.arange(len(last), dtype=np.int32) if counter is None else counter
+    firsts = np.flatnonzero(after(last, first=True))
+    return counter - np.repeat(counter[firsts] - 1, np.diff(firsts, append=len(last)))

@@ -1,142 +1,121 @@
-"""What a log holds between one episode's end and the next one's start.
+"""A statistical test for resets that were logged as steps. It asks, and never changes a row.
 
-A vector environment resets by itself. By default it spends the step after an end on that, with
-reward 0. It may instead return the new start in place of the last state. An environment that is
-not reset at all steps on from its terminal state.
+In a Markov task, what a step does cannot depend on when it is taken. So suspect steps, such as
+every 200th, are compared with the other steps that have the same action and the same value of each
+discrete variable. A suspect is odd if it changes some variable by more, or by less, than all of
+those do. How the behaviour chose its actions plays no part.
 """
 
 import numpy as np
 import pandas as pd
-from scipy.special import bdtrc
+from scipy.special import pdtrc
 
-from .layouts import LAYOUTS
-from .log import Log, after, among, before, equal, keys, mostly, within
-from .steps import Steps
+from .episodes import Episodes
+from .log import Log, after, before, keys
+from .messages import option
 
-_CHANCE = 1e-4  # A pattern that chance gives less often than this is taken to be real.
-_SOME = 10_000  # As many ends or steps as it takes to tell what they are like.
-_ACCEPT = "If these are true steps, pass --accept after-end."
-
-
-def find_resets(log: Log, steps: Steps, ended: np.ndarray, broken: np.ndarray) -> np.ndarray:
-    """The rows that a vector environment spent on resets, after those that `ended`."""
-    declared = log.columns.layout.rows == "steps and resets"
-    none = np.zeros(len(log), bool)
-    if log.is_exact or steps.closing.any() or "after-end" in log.options.accept:
-        return none
-    ends, following = _rows_from_ends(log, ended, broken)
-    busy = (steps.rewards[following] != 0) | ended[following]
-    if declared:
-        cause = "a vector environment's reset would have reward 0 and no flag. Check --layout."
-        log.refuse(log.flag(following[busy]), cause)
-    elif not len(ends) or busy.any() or not _are_resets(log, steps, ends, following):
-        return none
-    resets = log.flag(following)
-    log.columns.layout = LAYOUTS["gymnasium-vector"]
-    log.note("Rows spent on a reset, left out", resets)
-    return resets
+_ROWS = 50_000  # Only the first rows are tested, which keeps long logs quick.
+_CHANCE = 1e-5  # Of asking about a clean log.
+_CHANCE_OF_PERIOD = 1e-8  # It is smaller, since any of many periods could have been proposed.
+_ROWS_PER_VALUE = 20  # A variable whose values recur this often is discrete.
+_ODD_SHARE = 0.25  # Many resets look like steps, since they land near where they started.
+_MOST_LUCK = 0.25  # A suspect that would be odd by luck more often than this is not counted.
+_ROUNDING = 1e-6  # Of a state in single precision, relative to its size.
+_EXTREMES = 3  # The steps of a group that propose a period together.
+_NEIGHBOURS = 100  # How many of the odd steps have their nearest neighbour looked up.
+_PERIODS = 5  # How many of the proposed periods are tested.
 
 
-def _rows_from_ends(
-    log: Log, ended: np.ndarray, broken: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """The ends and the rows that go on from them, unless most ends have no such row."""
-    ends = np.flatnonzero(ended & ~log.stops)
-    if mostly(~broken[ends], 0.9):
-        ends = ends[~broken[ends]]
-        return ends, ends + 1
-    if len(ends) and mostly(broken[~ended]) and log.continuous:  # Shuffled: match them by state.
-        ends = np.flatnonzero(ended)
-        ends = ends[~pd.Index(keys(log.next_states[ends])).duplicated(keep=False)]
-        found = pd.Index(keys(log.next_states[ends])).get_indexer(keys(log.states))
-        return ends[found[found >= 0]], np.flatnonzero(found >= 0)
-    return ends[:0], ends[:0]
-
-
-def _are_resets(log: Log, steps: Steps, ends: np.ndarray, following: np.ndarray) -> bool:
-    """Whether the unrewarded rows that follow `ends` are resets, or episodes' first steps."""
-    count, start = len(ends), log.states[:1]
-    whole = ~log.stops[following] | log.has_next
-    ends, following = ends[whole][:_SOME], following[whole][:_SOME]
-    origins, landings = log.states[following], log.next_states[following]
-    if not len(ends) or (origins == start).all():
-        return False
-    if count >= 5 and (landings == start).all():
-        return True
-    # Either the step into the end or the one after it is the jump back to a start.
-    jumps_later = log.distance(origins, landings) > log.distance(log.states[ends], origins)
-    if not mostly(jumps_later, 0.25):
-        return False
-    unrewarded = (np.count_nonzero(steps.rewards == 0) - count + 1) / (len(log) - count + 1)
-    by_reward = steps.rewards[0] != 0 and unrewarded**count < _CHANCE
-    usual = np.nanmedian(log.distance(log.states[:_SOME], log.next_states[:_SOME]))
-    is_far = count >= 4 and mostly(jumps_later & (log.distance(origins, landings) > 2 * usual), 0.8)
-    is_sure = bdtrc(jumps_later.sum() - 1, len(ends), 0.5) < _CHANCE
-    by_jump = mostly(jumps_later, 0.7) and (is_far or is_sure)
-    if by_reward or (by_jump and within(start, landings).all()):
-        return True
-    if log.has_next and (count >= 5 or log.continuous):
-        log.refuse(
-            log.flag(following),
-            "it starts where an episode ended, with reward 0. If a vector environment spent such "
-            f"rows on resets, pass --layout gymnasium-vector. {_ACCEPT}",
-        )
-    return False
-
-
-def find_lost_states(
-    log: Log, steps: Steps, ends: np.ndarray, terminated: np.ndarray, broken: np.ndarray
-) -> np.ndarray:
-    """The rows cut off at `ends` whose next state is really the next episode's start."""
-    if not log.has_next:
-        return np.zeros(len(log), bool)
-    inner = ends & ~log.stops
-    cut = inner & ~terminated & ~broken
-    if not (cut.any() and mostly(~broken[inner], 0.9)):
-        return np.zeros(len(log), bool)
-    moves = np.column_stack([log.states, steps.actions, log.next_states])
-    # A finite task can come back to its start by itself, but hardly at each terminal step too.
-    by_itself = (inner & terminated).sum() < 3 or equal(log.states[cut], log.next_states[cut]).all()
-    true_steps = by_itself and among(moves[cut], moves[~ends]).all()
-    if true_steps or _stays_near(log, np.flatnonzero(cut)) or "after-end" in log.options.accept:
-        return np.zeros(len(log), bool)
-    lost = ends & ~terminated & (~broken | log.stops)
-    log.note("Rows whose next state is the next episode's start, left out", lost)
-    return lost
-
-
-def refuse_steps_from_terminals(log: Log, terminated: np.ndarray, broken: np.ndarray) -> None:
-    """Refuse a log that carries on from terminal states."""
-    if "after-end" in log.options.accept or mostly(broken[~terminated], 0.1):
+def question_resets(log: Log, episodes: Episodes, next_states: np.ndarray) -> None:
+    """Ask about steps that jump as resets do: at the cuts of episodes, or every so many steps."""
+    if "jumps" in log.options.accept or log.overwritten:
         return
-    ends = np.flatnonzero(terminated & ~after(terminated, first=True) & ~log.stops)
-    joined = ends[~broken[ends]]
-    if len(joined) > 0.9 * len(ends):  # So it is if the next state is the following row, too.
-        again = mostly(terminated[joined + 1])
-        carries_on = (log.has_next or again) and len(joined) >= 5 and _stays_near(log, joined)
-    else:
-        carries_on = len(joined) > 0 and log.continuous and log.has_next
-        carries_on = carries_on and not among(log.states[joined + 1], log.states[:1]).all()
-    if carries_on:
-        log.refuse(
-            log.flag(joined + 1),
-            "it steps out of the terminal state of the row before. Reset the environment at each "
-            f"end, or remove such rows, or check which column is --terminated. {_ACCEPT}",
+    accept = f"If the task does move so, pass {log.options.adding('accept', 'jumps')}."
+    unbroken = not episodes.broken[~episodes.terminated & ~log.stops].any()
+    cuts = (episodes.last & ~episodes.terminated & ~log.stops & ~log.closing)[:_ROWS]
+    inner = (episodes.followed & ~before(log.closing))[:_ROWS]
+    if cuts.any() or log.numbered or log.options.time_limit:
+        if log.has_next and unbroken and cuts.any():
+            rows = np.flatnonzero(cuts | inner)
+            if _Moves(log, next_states, rows).are_jumps(cuts[rows], _CHANCE):
+                log.refuse(
+                    cuts,
+                    "each episode that is cut off jumps to where the following one starts. If the "
+                    "environment had already been reset when the next state was logged, pass "
+                    f"{option('layout', 'same-step')}. {accept}",
+                )
+    elif unbroken and not log.closing.any() and inner.sum() > _ROWS_PER_VALUE:
+        rows = np.flatnonzero(inner)
+        moves, steps = _Moves(log, next_states, rows), episodes.length[rows]
+        starts = log.states[:_ROWS][after(episodes.last[:_ROWS], first=True)]
+        for period in moves.periods(steps):
+            due = steps % period == 0
+            if _surround(next_states[rows[due]], starts) and moves.are_jumps(
+                due, _CHANCE_OF_PERIOD
+            ):
+                log.refuse(
+                    inner & (episodes.length[:_ROWS] % period == 0),
+                    f"the state jumps here as at a reset, and does so every {period:,} steps. If "
+                    f"episodes were cut off, pass {option('time_limit', period)}. {accept}",
+                )
+
+
+class _Moves:
+    """Some steps of a log, each with its change of state and its group of comparable steps."""
+
+    def __init__(self, log: Log, next_states: np.ndarray, rows: np.ndarray) -> None:
+        self.states, actions = log.states[rows], log.actions[rows]
+        self.changes = next_states[rows] - self.states
+        discrete = [len(pd.unique(x)) * _ROWS_PER_VALUE <= len(rows) for x in self.states.T]
+        self.groups = pd.factorize(keys(self.states[:, discrete], actions))[0]
+
+    def periods(self, steps: np.ndarray) -> list[int]:
+        """The numbers that most often divide the `steps` of a group's most extreme changes."""
+        sizes = np.bincount(self.groups)
+        firsts = (np.cumsum(sizes) - sizes)[sizes > _EXTREMES]
+        votes = [
+            np.gcd.reduce(steps[np.lexsort([change, self.groups])][firsts + np.c_[:_EXTREMES]])
+            for change in (*self.changes.T, *-self.changes.T)
+        ]
+        counts = pd.Series(np.concatenate(votes)).value_counts()
+        return [int(period) for period in counts.index if period > 1][:_PERIODS]
+
+    def are_jumps(self, due: np.ndarray, chance: float) -> bool:
+        """Whether far more of the steps that are `due` are odd than happens with this `chance`."""
+        if due.all():
+            return False
+        others = pd.DataFrame(self.changes[~due]).groupby(self.groups[~due])
+        low, high, count = (
+            table.reindex(self.groups[due]).to_numpy()
+            for table in (others.min(), others.max(), others.size())
         )
+        changes, rounding = self.changes[due], _ROUNDING * np.abs(self.states[due])
+        # Beside m comparable steps, one more is the lowest or the highest with chance 2 / (m + 1).
+        luck = 2 * changes.shape[1] / (count + 1)
+        counted = luck <= _MOST_LUCK
+        outside = ((changes < low - rounding) | (changes > high + rounding)).any(axis=1)
+        odd = np.flatnonzero(due)[counted & outside]
+        if len(odd) < max(1, _ODD_SHARE * due.sum()):
+            return False
+        # Suspects of different groups are odd independently, which gives Poisson's tail. Those of
+        # one group are odd together only if its most extreme steps all happen to be due.
+        if max(pdtrc(len(odd) - 1, luck[counted].sum()), due.mean() ** len(odd)) > chance:
+            return False
+        return bool(np.mean([self._is_usual_state(row, due) for row in odd[:_NEIGHBOURS]]) > 0.5)
+
+    def _is_usual_state(self, row: int, due: np.ndarray) -> bool:
+        """Whether a suspect's state is as near to that of another step as to another suspect's.
+
+        If not, the state may explain the step, as when a clock wraps round or a ball bounces.
+        """
+        group = np.flatnonzero(self.groups == self.groups[row])
+        group = group[group != row]
+        spread = self.states[group].std(axis=0)
+        gaps = np.abs(self.states[group] - self.states[row]) @ (1 / np.where(spread, spread, 1))
+        return bool(gaps[~due[group]].min() <= gaps.min())
 
 
-def _stays_near(log: Log, ends: np.ndarray) -> bool:
-    """Whether the rows after `ends` start near them. A reset forgets where the episode was."""
-    states, following = log.states[ends[:_SOME]], log.states[ends[:_SOME] + 1]
-    own, other = (log.distance(states, x) for x in (following, np.roll(following, 1, axis=0)))
-    return bool(own.mean() < other.mean() / 2)
-
-
-def find_padding(done: np.ndarray, limit: np.ndarray) -> np.ndarray:
-    """The rows with which SCOPE-RL steps on from an end, to fill its trajectory up to `limit`."""
-    early = done & ~limit
-    if not (early & before(limit)).any() or not mostly(before(done)[early]):
-        return np.zeros(len(done), bool)
-    rows = np.arange(len(done))
-    since_end, since_limit = (np.maximum.accumulate(np.where(x, rows, -1)) for x in (early, limit))
-    return after(since_end > since_limit)
+def _surround(landings: np.ndarray, starts: np.ndarray) -> bool:
+    """Whether any of the known `starts` lies among the `landings`, in three times their range."""
+    low, high = landings.min(axis=0), landings.max(axis=0)
+    return bool(((starts >= 2 * low - high) & (starts <= 2 * high - low)).all(axis=1).any())

@@ -12,9 +12,10 @@ import pyarrow as pa
 
 from ..common import frames, limits
 from ..common.errors import InputError, nearest
-from .columns import listing, role_of
+from .columns import role_of
+from .messages import listing, option
 from .options import LogOptions
-from .parsing import NUMBER, LogTable, as_text
+from .table import NUMBER, LogTable, as_text
 
 _HEAD = 2**18  # Characters in which a CSV's header is looked for.
 _TOP = 50  # The same in rows.
@@ -88,7 +89,9 @@ def read_workbook(path: Path, options: LogOptions) -> LogTable:
         raise InputError("it is empty.")
     logs = [name for name in filled if max(_named(tops[name], options)) > 2] or filled
     if len(logs) > 1:
-        raise InputError(f"the sheets {listing(logs)} could each be the log. Choose with --sheet.")
+        raise InputError(
+            f"the sheets {listing(logs)} could each be the log. Choose with {option('sheet')}."
+        )
     start, names, header = _header(tops[logs[0]], options)
     frame = sheets[logs[0]][start:].infer_objects()
     frame.columns, frame.index = names, frame.index + 1

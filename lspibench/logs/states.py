@@ -11,62 +11,72 @@ import pandas as pd
 from ..common.errors import InputError
 from ..common.frames import TEXT
 from .columns import Columns, select
+from .messages import option
 from .options import LogOptions
-from .parsing import NUMBER, LogTable, as_text, first_filled, respelt, unescaped
+from .table import (
+    MISSING,
+    NUMBER,
+    LogTable,
+    as_labels,
+    as_text,
+    blank,
+    first_filled,
+    plain_text,
+    respelt,
+)
 
-_IF_LABELS = "If the column holds labels, name it with --labels."
-_MISSING = r"(?i:|na|nan|#?n/a|null)"
 # As in $3.50, 0.5 m, 1,234 or 12:30, but not the range 0.5..1.
 _MEASURED = r"\W?[-+]?\d[\d,' ]*[.,:]\d+(?:$|[^\d.]|\.$|\.[^.])"
 _PACKED = "BCJNG"  # The start of an LZ4 frame in Base64, as RLlib writes arrays.
 
 
-class States(NamedTuple):
-    """States and next states, with NaN for blanks, and the name and labels of each variable."""
+class Variables(NamedTuple):
+    """For each variable of the state, the column that holds it, and its labels if it has any."""
 
-    now: np.ndarray
-    next: np.ndarray
-    names: list[str]
+    owners: list[str]
     labels: list[Sequence[str]]
+
+    @property
+    def names(self) -> list[str]:
+        """A name for each variable, or none if the log only numbers them."""
+        names = [name.removeprefix("state.") for name in self.owners]
+        return [] if len(set(names)) < len(names) or all(map(str.isdigit, names)) else names
 
 
 def read_states(
     table: LogTable, columns: Columns, options: LogOptions, known: dict[str, Sequence[str]]
-) -> States:
-    """Parse the states. `known` has the labels of those columns that the log describes."""
-    chosen = select(options.labels, list(table.frame.columns))
-    if strays := set(chosen) - {*columns.state, *columns.next_state}:
-        raise InputError(f"--labels names {min(strays)!r}, which is no column of the state.")
-    successors = dict(zip(columns.state, columns.next_state, strict=False))
+) -> tuple[np.ndarray, np.ndarray | None, Variables]:
+    """The states and any next states, with NaN where missing. `known` has described labels."""
+    state, next_state = columns["state"], columns["next_state"]
+    chosen = set(select(options.labels, list(table.frame.columns)))
+    if strays := chosen - {*state, *next_state}:
+        raise InputError(f"{option('labels', min(strays))} names no column of the state.")
     numbered: dict[str, np.ndarray] = {}
     labels: dict[str, Sequence[str]] = {}
-    for name in columns.state:
-        pair = [name, successors[name]] if name in successors else [name]
+    for position, name in enumerate(state):
+        pair = [name, *next_state[position : position + 1]]
         if name in known:
             labels[name] = known[name]
             numbered |= {column: described(table, column, known[name]) for column in pair}
-        elif set(pair) & set(chosen) or _holds_labels(table, name):
-            labels[name], numbers = _labelled(table, pair, exact=bool(set(pair) & set(chosen)))
+        elif name in columns["step"] and (days := table.dates(name)):
+            numbered[name] = days[0]
+        elif chosen & set(pair) or _holds_labels(table, name):
+            labels[name], numbers = _labelled(table, pair, bool(chosen & set(pair)), options)
             numbered |= numbers
 
-    def parts(names: list[str]) -> list[np.ndarray]:
-        return [
-            numbered[n][:, None] if n in numbered else table.vectors(n, _IF_LABELS) for n in names
-        ]
+    def parse(name: str) -> np.ndarray:
+        if name in numbered:
+            return numbered[name][:, None]
+        return table.vectors(name, f"If it is a label, pass {options.adding('labels', name)}.")
 
-    now = parts(columns.state)
-    for name, part in zip(columns.state, now, strict=True):
-        if not (finite := np.isfinite(part)).all():
-            table.refuse(name, ~finite.all(axis=1), "is not a finite number or a label.")
-    following = parts(columns.next_state)
-    owners = [name for name, part in zip(columns.state, now, strict=True) for _ in part.T]
-    states = np.hstack(now)
-    next_states = np.hstack(following) if following else states
-    if next_states.shape != states.shape:
+    now = [*map(parse, state)]
+    owners = [name for name, part in zip(state, now, strict=True) for _ in part.T]
+    following = np.hstack([*map(parse, next_state)]) if next_state else None
+    if following is not None and following.shape[1] != len(owners):
         raise InputError(
-            f"the state has {len(owners)} numbers, and the next state {next_states.shape[1]}."
+            f"the state has {len(owners)} numbers, and the next state {following.shape[1]}."
         )
-    return States(states, next_states, _names(owners), [labels.get(name, ()) for name in owners])
+    return np.hstack(now), following, Variables(owners, [labels.get(name, ()) for name in owners])
 
 
 def _holds_labels(table: LogTable, name: str) -> bool:
@@ -75,20 +85,22 @@ def _holds_labels(table: LogTable, name: str) -> bool:
     if cells.dtype.kind in "biuf":
         return False
     some = as_text(first_filled(cells, 1000))
+    if name.endswith(".unreadable"):
+        table.refuse(name, ~blank(cells), "is not a dict of numbers and text.")
     table.refuse(
         name,
         some.str.startswith(_PACKED).to_numpy(),
         "is compressed and pickled, and unpickling could run code. Write the log again with "
         "RLlib's output_compress_columns=[].",
     )
-    numbers = some.str.fullmatch(f"(?:{NUMBER}|true|false)") & ~some.str.fullmatch(_MISSING)
+    numbers = some.str.fullmatch(f"(?:{NUMBER}|true|false)")
     vectors = some.str.match(r"[\w.]*[\[(]") & ~some.str.contains(r"""['"]""")
     decimals = some.str.contains(r"^[\[(].*\d\.\d") | some.str.match(_MEASURED)
     return not (numbers.any() or vectors.mean() > 0.5 or decimals.mean() > 0.5)
 
 
 def _labelled(
-    table: LogTable, names: list[str], exact: bool
+    table: LogTable, names: list[str], exact: bool, options: LogOptions
 ) -> tuple[list[str], dict[str, np.ndarray]]:
     """The sorted labels of a variable, and each cell's number among them.
 
@@ -104,7 +116,8 @@ def _labelled(
     slips = set() if exact else set(compress(labels, respelt(labels)))
     for name, (codes, texts) in found.items():
         is_slip = np.array([*(text in slips for text in texts), False])[codes]
-        table.refuse(name, is_slip, f"also occurs in another letter case or spelling. {_IF_LABELS}")
+        remedy = f"Correct it, or pass {options.adding('labels', names[0])} if both are meant."
+        table.refuse(name, is_slip, f"also occurs in another letter case or spelling. {remedy}")
     numbers = {label: float(number) for number, label in enumerate(labels)}
     return labels, {
         name: np.array([*(numbers.get(text, np.nan) for text in texts), np.nan])[codes]
@@ -118,15 +131,13 @@ def _tidied(texts: list[str], is_board: bool) -> list[str]:
     # A board in a CSV has lost its leading spaces, and differs in how many are left at its end.
     counts_spaces = any(text.endswith("  ") for text in texts) and len(set(stripped)) < len(texts)
     texts = texts if is_board or counts_spaces else stripped
-    return ["" if re.fullmatch(_MISSING, text) else text for text in texts]
+    return ["" if re.fullmatch(MISSING, text) else text for text in texts]
 
 
 def _distinct(cells: pd.Series) -> tuple[np.ndarray, list[str]]:
     """Which of a column's distinct texts each cell has, or -1, and those texts."""
-    if cells.dtype.kind == "f" and (cells.dropna() % 1 == 0).all():
-        cells = cells.astype("Int64")  # A blank turns whole numbers into floats.
-    codes, distinct = pd.factorize(cells.astype(TEXT))
-    return codes, [unescaped(text) for text in distinct]
+    codes, distinct = pd.factorize(as_labels(cells))
+    return codes, [plain_text(text) for text in distinct]
 
 
 def described(table: LogTable, name: str, labels: Sequence[str]) -> np.ndarray:
@@ -139,9 +150,3 @@ def described(table: LogTable, name: str, labels: Sequence[str]) -> np.ndarray:
 def _natural(label: str) -> tuple[list[str], str]:
     """A key that sorts s2 before s10."""
     return [part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", label)], label
-
-
-def _names(owners: list[str]) -> list[str]:
-    """A name for each state variable, or none if the log only numbers them."""
-    names = [name.removeprefix("state.") for name in owners]
-    return [] if len(set(names)) < len(names) or all(map(str.isdigit, names)) else names

@@ -1,145 +1,125 @@
-"""Columns that the reading has no use for. One that could change the result is not dropped."""
+"""Columns that the reading has no use for. Those that may mark episodes are asked about at once."""
 
-from collections import defaultdict
-from collections.abc import Iterator
+import re
 
 import numpy as np
 import pandas as pd
 
 from ..common.errors import InputError
-from .choices import parse_masks
-from .columns import stem
+from .choices import only_action
+from .columns import is_named_like_an_end, letters
 from .episodes import Episodes
-from .log import SAMPLE, Log, after, before, mostly
-from .parsing import as_text, first_filled, truth
-from .steps import Steps
+from .log import Log, after, before, count_steps
+from .messages import listing, option
+from .table import as_text, first_filled, is_flag, truth
 
-_NAME_IT = (
-    "If it is set where they end, name it with --terminated, --truncated or --done, and if where "
-    "they start, with --start. If it is neither, --ignore it."
-)
+_CHANCE = 1e-6  # A flag is a covariate if it could fall on the ends of episodes this often by luck.
+_FEWEST_ENDS = 3  # That show a pattern in a column whose name says nothing.
+_ID = r"(.*[\W_])?id|(patient|subject|participant|user|customer|client|machine|session|game|run)"
+_TIME = "(study)?(date|time(stamp)?|day|week|month|year|visit|stage|period|round|turn)(no|number)?"
+_AVAILABLE = "(is)?(avail(able|ability)?|eligible)"
 
 
-def check_before_episodes(log: Log, steps: Steps) -> None:
-    """Refuse what may be a mask of legal actions, or the only flag for ends."""
-    if not log.columns.unused:
-        return
-    if not log.columns.legal and not log.columns.next_legal:
-        for name in _possible_masks(log, steps):
-            raise InputError(
-                f"{name!r} may say which actions are legal. If it does, name its columns with "
-                "--legal, or with --next-legal. If not, --ignore them."
+def question_unused(log: Log, episodes: Episodes) -> None:
+    """Ask about all the unused columns that could change the reading. Others are covariates."""
+    doubts = {name: _doubt(log, episodes, name) for name in log.columns.unused if name}
+    names = [name for name in doubts if doubts[name]]
+    if names:
+        raise InputError(
+            f"{' '.join(doubts[name] for name in names)} To leave out {listing(names)}, pass "
+            f"{log.options.adding('ignore', *names)}."
+        )
+
+
+def _doubt(log: Log, episodes: Episodes, name: str) -> str:
+    """What a column may mean, with the option that says so, or else nothing."""
+    cells, one_step = log.table.frame[name], episodes.last.all() and episodes.terminated.all()
+    if is_flag(cells):
+        flag = truth(cells) == 1
+        is_available = re.fullmatch(_AVAILABLE, letters(name)) and not log.columns["legal"]
+        if is_available and len(log.labels) > 1 and only_action(log, flag) is not None:
+            return f"If {name!r} says whether there was a choice, pass {option('legal', name)}."
+        if not one_step and _may_mark_ends(log, episodes, name, flag):
+            terminated, truncated = ([*log.columns[r], name] for r in ("terminated", "truncated"))
+            return (
+                f"Column {name!r} may mark episodes. If it is set at terminal states, pass "
+                f"{option('terminated', terminated)}; at cuts, {option('truncated', truncated)}; "
+                f"at either, {option('done', name)}; in first rows, {option('start', name)}."
             )
-    told = {"terminated", "done"} & set(steps.flags)
-    if not (told or log.options.time_limit or log.options.episode_end):
-        for name, _ in _flags(log):
-            raise InputError(f"column {name!r} may mark episodes. {_NAME_IT}")
+    if one_step or log.has_next:  # No row then takes its next state from another.
+        return ""
+    if not log.columns["step"] and _goes_back(log, episodes, name):
+        return (
+            f"Column {name!r} goes back in time within an episode. If it orders the rows, pass "
+            f"{option('step', name)}."
+        )
+    if not log.numbered and (role := _numbers_episodes(log, episodes, name)):
+        return f"If column {name!r} numbers the {role}s, pass {option(role, name)}."
+    return ""
 
 
-def check_against_episodes(log: Log, steps: Steps, episodes: Episodes) -> None:
-    """Refuse flags and ids that may mark other ends, or other kinds of end, than were found."""
-    for name, flag in _flags(log):
-        disputed = _disputed(log, steps, episodes, flag)
-        log.refuse(disputed, f"column {name!r} may mark episodes. {_NAME_IT}")
-    ends = (episodes.last & ~log.stops)[:SAMPLE][:-1]
-    if episodes.numbered or log.has_next or np.count_nonzero(ends) < 3:
-        return
-    for name, column in _columns(log):
-        cells = column.iloc[:SAMPLE]
-        codes = pd.factorize(cells if cells.dtype.kind in "biuf" else as_text(cells))[0]
-        changes = np.diff(codes) != 0
-        is_id = (np.diff(codes) >= 0).all() and not mostly(changes, 0.9)
-        if cells.dtype.kind in "iuf" and mostly(np.diff(cells) == 1):  # It counts steps.
-            changes, is_id = np.diff(cells) <= 0, True
-        if is_id and changes[ends].all():
-            log.refuse(
-                changes & ~episodes.last[: len(changes)],
-                f"column {name!r} starts anew after every end, and after this row too. If it "
-                "numbers episodes or steps, name it with --episode or --step. If not, --ignore it.",
-            )
+def _may_mark_ends(log: Log, episodes: Episodes, name: str, flag: np.ndarray) -> bool:
+    """Whether a flag may mark ends that the other columns do not, or tell their kinds apart."""
+    steps, terminated = ~log.closing, episodes.terminated
+    ends = (episodes.last | before(log.closing) | episodes.broken) & steps
+    truncated = log.flags.get("truncated", np.zeros(len(log), bool))
+    at_limit = (episodes.length == episodes.length.max()) & ends & ~terminated
+    senses = [(rows | before(rows & ~steps)) & steps for rows in (flag, ~flag)]
+    known = [steps, after(episodes.last, first=True) & steps, terminated, truncated]
+    if "terminated" in log.flags or log.options.episode_end or log.options.time_limit:
+        # The last row of a log ends an episode, whether or not it is flagged.
+        known += [ends, ends & ~log.cut_short, at_limit]
+    if any(np.array_equal(marked, rows) for marked in senses for rows in known):
+        return False
+    if is_named_like_an_end(name):
+        return True
+
+    marked = senses[0]
+    if ends[marked].all():  # It may flag terminal states among ends that were taken for cuts.
+        by_luck = ends[steps].mean() ** marked.sum()
+        return bool(by_luck < _CHANCE and (marked & ~terminated & ~truncated).any())
+    if log.numbered or log.has_next or log.flags.keys() & {"truncated", "done"}:
+        return False
+    # Nothing else marks time limits. Such a flag is set at one step, which no episode outlasts.
+    for rows in (marked, before(marked), ~marked):
+        length, more = count_steps(episodes.last | rows), rows & ~ends
+        is_limit = (length[more] == length.max()).all() and length.max() > 1
+        if is_limit and more.sum() >= _FEWEST_ENDS:
+            return True
+    return False
 
 
-def _disputed(log: Log, steps: Steps, episodes: Episodes, flag: np.ndarray) -> np.ndarray:
-    """The rows whose reading would change if `flag`, or its opposite, marked ends or starts."""
-    is_step, terminated = episodes.is_step, episodes.terminated
-    ends = (episodes.last | before(steps.closing)) & is_step
-    senses = [(rows | before(rows & steps.closing)) & is_step for rows in (flag, ~flag)]
-    none = np.zeros(len(log), bool)
-    for marked in senses:
-        if marked.any() and ends[marked].all():
-            longest = episodes.length == episodes.length.max()
-            if marked[ends & ~log.cut_short].all():  # It repeats the ends.
-                return none
-            if longest[marked].all() and marked[longest & ends].all():  # It marks a time limit.
-                return marked & (marked.sum() > 1 and terminated[marked].all())
-            # It may tell of terminal states among the ends that were taken for time limits.
-            return marked & ~terminated & ~steps.flags.get("truncated", none)
-        if after(episodes.last, first=True)[marked].all():
-            return none
-    if episodes.numbered or (log.has_next and "truncated" in steps.flags):
-        return none
-    if not log.has_next:
-        return senses[0] & ~ends
-    for marked in senses:  # Next states show whether the episode goes on.
-        if mostly(~episodes.followed[marked & ~ends]):
-            return marked & ~ends
-    return none
+def _goes_back(log: Log, episodes: Episodes, name: str) -> bool:
+    """Whether a column of dates, or one with a name such as 'week', contradicts the rows' order."""
+    cells = log.table.frame[name]
+    if cells.dtype.kind in "iuf":
+        readings = [log.table.numbers(name)] if re.fullmatch(_TIME, letters(name)) else []
+    else:
+        is_date = (
+            cells.dtype.kind in "mM" or as_text(first_filled(cells, 1)).str.contains(r"\d").any()
+        )
+        readings = log.table.dates(name) if is_date else []
+    inner = ~episodes.last[:-1]
+    if not readings or not all((np.diff(times)[inner] < 0).any() for times in readings):
+        return False
+    # A number that recurs within an episode, such as the day of the week, is no clock.
+    visits = pd.DataFrame({"episode": np.cumsum(after(episodes.last)), "time": readings[0]})
+    return cells.dtype.kind not in "iuf" or not visits.duplicated().any()
 
 
-def _columns(log: Log) -> Iterator[tuple[str, pd.Series]]:
-    for name, cells in log.table.frame.items():
-        if name in log.columns.unused and (name or len(cells) > 2):  # Not the row numbers 0, 1.
-            yield name, cells
-
-
-def _flags(log: Log, constant: bool = False) -> Iterator[tuple[str, np.ndarray]]:
-    """The unused columns of flags, or of a few words among blanks, and where each is set."""
-    for name, cells in _columns(log):
-        if as_text(cells.iloc[:1000]).nunique() > 5:
-            continue
-        values = truth(cells)
-        missing = np.isnan(values)
-        if ((values == 0) | (values == 1) | missing).all():
-            flag = values == 1
-        elif missing.any() and cells.dtype.kind not in "biuf":
-            flag = ~missing
-        else:
-            continue
-        if flag.any() and (constant or not flag.all()):
-            yield name, flag
-
-
-def _possible_masks(log: Log, steps: Steps) -> Iterator[str]:
-    """The unused vectors of as many flags as actions, and what always allows the action taken."""
-    count = len(steps.labels)
-    rows = np.flatnonzero(~steps.closing[: min(SAMPLE, 10**7 // count)])
-    actions = steps.actions[rows]
-    taken = actions[:, None] == np.arange(count)
-    vectors: dict[str, list[np.ndarray]] = defaultdict(list)
-    for name, flag in _flags(log, constant=True):
-        vectors[stem(name)].append(flag[rows])
-    for name, cells in _columns(log):
-        if cells.dtype.kind in "biuf":
-            continue
-        some = as_text(first_filled(cells, 100))
-        if not some.str.match(r"[\w.]*[\[(]").all() or some.str.contains(r"\.\d*[1-9]").any():
-            continue
-        masks, is_vector = parse_masks(cells.iloc[rows], steps.labels)
-        if is_vector:
-            vectors[name] += list(masks.T)
-        elif masks[taken].all() and not masks.all() and not np.array_equal(masks, taken):
-            yield name
-    ended = np.any([log.stops, *steps.flags.values()], axis=0)[rows]
-    for name, parts in vectors.items():
-        flags = np.column_stack(parts)
-        if flags.all() or np.array_equal(flags, taken):
-            continue
-        if len(parts) == count > 1:
-            yield name
-        for flag in parts:
-            # An action that was taken so often, and never without the flag, seems to need it.
-            needs = np.bincount(actions[~flag], minlength=count) == 0
-            unlikely = flag.mean() ** taken.sum(axis=0) < 1e-6
-            alone = (flag[:, None] == taken).all(axis=0)
-            if (needs & unlikely & ~alone).any() and not (ended[~flag].all() or ended[flag].all()):
-                yield name
+def _numbers_episodes(log: Log, episodes: Episodes, name: str) -> str | None:
+    """The role of a column that starts anew after every known end, and elsewhere too."""
+    cells, ends = log.table.frame[name], (episodes.last & ~log.stops)[:-1]
+    inner = ~episodes.last[:-1]
+    if cells.dtype.kind in "iuf" and ends.sum() >= _FEWEST_ENDS:
+        rises = np.diff(log.table.numbers(name))
+        if (rises[ends] <= 0).all() and (rises <= 1).all() and np.mean(rises[inner] == 1) > 0.5:
+            return "step" if (rises[inner] <= 0).any() else None
+    is_named = bool(re.fullmatch(_ID, name.lower()))
+    if not is_named and (ends.sum() < _FEWEST_ENDS or cells.dtype.kind == "f"):
+        return None
+    codes = pd.factorize(cells if cells.dtype.kind in "biuf" else as_text(cells))[0]
+    changes = np.diff(codes) != 0
+    # An id has several rows, in one block unless its name says what it is.
+    is_id = codes.max() < len(codes) / 2 and ((np.diff(codes) >= 0).all() or not ends.any())
+    return "episode" if is_id and changes[ends].all() and changes[inner].any() else None

@@ -18,9 +18,8 @@ from ..core.samples import Samples
 from ..kernels.forms import Form
 from .columns import select
 from .log import Log
-from .parsing import LogTable, label_of
 from .states import described
-from .steps import Steps
+from .table import LogTable, label_of
 
 SUFFIXES = (".csv", ".jsonl", ".npz", ".parquet")
 _MARK = "lspibench "
@@ -32,6 +31,7 @@ class Description(BaseModel):
     actions: list[Any] = []
     labels: dict[str, Sequence[str]] = {}  # By the name of the state's column.
     form: Form | None = None
+    costs: bool = False
 
 
 def write_log(samples: Samples, path: Path) -> None:
@@ -117,6 +117,7 @@ def _describe(samples: Samples) -> dict[str, Any]:
         actions=[] if plain else actions,
         labels={f"state.{name}": known for name, known in pairs if known},
         form=samples.form,
+        costs=samples.costs,
     )
     text = description.model_dump_json(exclude_defaults=True, fallback=str)
     return {} if text == "{}" else {"description": _MARK + text}
@@ -135,19 +136,32 @@ def read_description(table: LogTable) -> Description:
         raise InputError("its column 'description' is damaged. Remove it.") from None
 
 
-def read_extras(log: Log, steps: Steps, description: Description) -> dict[str, Any]:
-    """The fields of `Samples` that no other log has. Also gives `steps` the described actions."""
-    table, roles, names = log.table, log.columns.single, list(log.table.frame.columns)
-    if description.actions and "order" in roles and not log.options.actions:
-        actions = table.numbers(roles["order"])
-        bad = ~np.isin(actions, range(len(description.actions)))
-        table.refuse(roles["order"], bad, "is not among the actions in the column 'description'.")
-        steps.actions = actions.astype(np.int64)
-        steps.labels = [tuple(x) if isinstance(x, list) else x for x in description.actions]
-    extras: dict[str, Any] = {}
-    if "episode" in roles and table.frame[roles["episode"]].dtype.kind in "iu":
-        extras["episodes"] = table.frame[roles["episode"]].to_numpy(copy=True)
-    seconds = {name: f"second_{name}" for name in log.columns.state}
+def restore_actions(log: Log, description: Description) -> None:
+    """Number the actions as the samples did."""
+    table, name = log.table, log.columns.name("order")
+    if not name or log.options.actions or log.options.action:
+        return
+    numbers = table.numbers(name)
+    labels = [tuple(x) if isinstance(x, list) else x for x in description.actions]
+    if labels:
+        bad = ~np.isin(numbers, range(len(labels)))
+        table.refuse(name, bad, "is not among the actions in the column 'description'.")
+        log.actions, log.labels = numbers.astype(np.int64), labels
+    else:
+        ranks = np.zeros(len(log.labels) + 1)
+        ranks[log.actions] = numbers
+        log.relabel([log.labels[number] for number in np.argsort(ranks[:-1], kind="stable")])
+    table.actions = log.labels
+
+
+def read_extras(log: Log, description: Description) -> dict[str, Any]:
+    """The fields of `Samples` that only a log from `write_samples` has."""
+    table, names, extras = log.table, list(log.table.frame.columns), {}
+    if episode := log.columns["episode"]:
+        cells = table.frame[episode[0]]
+        is_number = len(episode) == 1 and cells.dtype.kind in "iu"
+        extras["episodes"] = cells.to_numpy(copy=True) if is_number else table.ids(episode)
+    seconds = {name: f"second_{name}" for name in log.columns["state"]}
     if {*seconds.values(), "second_terminated"} <= set(names):
         extras["second_terminated"] = table.flags("second_terminated", True)
         extras["second_states"] = np.column_stack(

@@ -24,19 +24,22 @@ def comparison(fit: Fit) -> Canvas:
     _intervals(values, {"Behaviour": account.behaviour, "Policy": account.estimate})
     _intervals(difference, {"Difference": account.difference})
     difference.axvline(0, color=INK, linewidth=1)
-    values.set(xlabel="Value")
+    values.set(xlabel="Cost" if fit.samples.costs else "Value")
     difference.set(xlabel="Policy less behaviour", yticks=[])
     return canvas
 
 
 def candidates(fit: Fit) -> Canvas:
-    ranked = sorted(fit.candidates, key=lambda candidate: (candidate.value, candidate.chosen))
+    sign = -1 if fit.samples.costs else 1  # The best is on top.
+    ranked = sorted(
+        fit.candidates, key=lambda candidate: (sign * candidate.value, candidate.chosen)
+    )
     canvas, (axes,) = _canvas(0.8 + 0.22 * len(ranked), 1)
     colours = [PALETTE[0] if candidate.chosen else _GREY for candidate in ranked]
     axes.scatter([candidate.value for candidate in ranked], range(len(ranked)), c=colours, zorder=3)
     axes.axvline(fit.account.behaviour.value, color=INK, linewidth=1, linestyle="--")
     axes.set_yticks(range(len(ranked)), [_short(f"{c.basis}: {c.learner}", 60) for c in ranked])
-    axes.set(xlabel="Held-out score", ylim=(-0.6, len(ranked) - 0.4))
+    axes.set(xlabel=fit.score, ylim=(-0.6, len(ranked) - 0.4))
     return canvas
 
 

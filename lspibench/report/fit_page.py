@@ -21,7 +21,7 @@ _FIGURES = (
         fit_figures.comparison,
         "The policy and the logged behaviour",
         "Estimates with 95% intervals. The policy is better if the interval of the difference "
-        "lies above 0.",
+        "lies above 0, or for costs below 0.",
     ),
     (
         fit_figures.candidates,

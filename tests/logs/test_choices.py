@@ -55,24 +55,20 @@ def test_masks_reach_the_samples(tmp_path, spelling):
     ("columns", "name"),
     [({"open": VECTORS}, "open"), (parts("door{}"), "door*"), ({"menu": LISTS}, "menu")],
 )
-def test_a_mask_under_any_name_is_named_or_ignored(columns, name):
+def test_a_mask_under_any_name(columns, name):
     log = LOG.assign(**columns)
-    with pytest.raises(lb.InputError, match="may say which actions are legal"):
-        lb.read_samples(log)
     expect(lb.read_samples(log, legal=name))
-    assert lb.read_samples(log, ignore=name).legal is None
+    assert lb.read_samples(log).legal is None
 
 
 def test_a_column_for_each_label():
     log = LOG.assign(action=np.array(["a", "b", "c"])[ACTIONS], **parts("can_{}", "abc"))
-    with pytest.raises(lb.InputError, match="may say which actions are legal"):
-        lb.read_samples(pd.concat([log] * 2))
     expect(lb.read_samples(log, legal="can_c,can_a,can_b"))
 
 
 def test_a_vector_needs_the_order_of_text_labels():
     log = LOG.assign(action=np.array(["up", "on", "down"])[ACTIONS], action_mask=VECTORS)
-    with pytest.raises(lb.InputError, match="--actions"):
+    with pytest.raises(lb.InputError, match="`actions`"):
         lb.read_samples(log)
     expect(lb.read_samples(log, actions="up,on,down"))
 

@@ -8,6 +8,8 @@ import sys
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -126,9 +128,23 @@ def test_other_containers(read, tmp_path):
     expect(read(frame().to_json(orient="records", indent=2), "log.json"))
     expect(read(json.dumps(frame().to_dict("list"), indent=2), "log.json"))
     expect(read(frame(lambda s: {"x": s[0], "v": s[1]}).to_csv()))
+    expect(read(frame(lambda s: {"p": {"x": np.float32(s[0])}, "q": {"x": s[1]}}).to_csv()))
+    expect(read(frame(lambda s: {"x": np.array(s, np.float32)}).to_csv()))
+    expect(read(frame(lambda s: json.dumps({"x": s})).to_csv()))
     np.savez(tmp_path / "log.npz", **frame().to_dict("list"))
     expect(lb.read_samples(tmp_path / "log.npz"))
     expect(lb.read_samples(frame().to_dict("list")))
+
+
+@pytest.mark.parametrize("tensor", [False, True])
+def test_parquet_keeps_every_digit_of_a_matrix(tmp_path, tensor):
+    states = np.random.default_rng(0).random((6, 2, 3))
+    cells = pa.FixedShapeTensorArray.from_numpy_ndarray if tensor else np.ndarray.tolist
+    columns = {"s": cells(states[:-1]), "sp": cells(states[1:]), "a": ACTIONS, "r": REWARDS}
+    pq.write_table(pa.table(columns | {"terminated": [0, 0, 0, 0, 1]}), tmp_path / "log.parquet")
+    samples = lb.read_samples(tmp_path / "log.parquet")
+    assert samples.states.tolist() == states[:-1].reshape(5, 6).tolist()
+    assert samples.next_states.tolist() == states[1:].reshape(5, 6).tolist()
 
 
 def test_a_workbook(tmp_path):
@@ -139,7 +155,7 @@ def test_a_workbook(tmp_path):
     expect(lb.read_samples(path))
     with pd.ExcelWriter(path, mode="a") as book:
         log.assign(reward=[1, "?", 1, 1, 1]).to_excel(book, sheet_name="June")
-    with pytest.raises(lb.InputError, match=r"'May', 'June'.*--sheet"):
+    with pytest.raises(lb.InputError, match=r"'May', 'June'.*`sheet`"):
         lb.read_samples(path)
     expect(lb.read_samples(path, sheet="May"))
     with pytest.raises(lb.InputError, match="row 3, column 'reward'"):
@@ -209,7 +225,7 @@ def test_rows_without_a_successor_are_dropped_unless_terminal(read):
 
 
 def test_lost_rows_neither_join_states_nor_shorten_an_episode(read):
-    samples = read(CLOSED.replace("b,1,4.5,5.25,0,-1\n", ""), time_limit=3)
+    samples = read(CLOSED.replace("b,1,4.5,5.25,0,-1\n", ""), time_limit=3, gaps="drop")
     assert samples.states.tolist() == [*STATES[:2], STATES[4]]
     assert samples.terminated.tolist() == [False, True, False]
     late = read(CLOSED.replace("b,0,-0.5,3.25,3,-1\n", ""), time_limit=3)
@@ -224,12 +240,12 @@ def test_an_episode_that_merely_stops_is_not_terminal(read):
 def test_ends_that_could_be_either(read):
     bare = "\n".join(row.rsplit(",", 1)[0] for row in CLEAN.splitlines())
     for log in (DONE, CLOSED, bare):
-        with pytest.raises(ValueError, match=r"--time-limit.*--episode-end"):
+        with pytest.raises(ValueError, match=r"episode_end=.*time_limit=3"):
             read(log)
         expect(read(log, time_limit=3))
         assert read(log, episode_end="terminal").terminated.tolist() == [0, 1, 0, 0, 1]
         assert not read(log, episode_end="truncated").terminated.any()
-        with pytest.raises(ValueError, match="takes 3 steps, more than --time-limit 2"):
+        with pytest.raises(ValueError, match="more steps than time_limit=2"):
             read(log, time_limit=2)
     expect(
         lb.read_samples(
@@ -262,7 +278,7 @@ def test_an_archive_of_episodes_is_never_unpickled(tmp_path):
     path, traps = tmp_path / "log.npz", np.array([Trap()] * 5)
     arrays = {"obs": OBSERVED, "rews": REWARDS, "indices": [2], "terminal": [True, True]}
     np.savez(path, **arrays, acts=ACTIONS, infos=traps)
-    with pytest.raises(ValueError, match="--time-limit"):
+    with pytest.raises(ValueError, match="time_limit=3"):
         lb.read_samples(path)
     expect(lb.read_samples(path, time_limit=3))
     np.savez(path, **arrays, acts=traps)
@@ -340,14 +356,13 @@ VECTORS = frame().to_csv(index=False)
 REFUSED = [
     ("", "it is empty"),
     (HEADER, "no rows of data"),
-    (CLEAN.replace("reward", "gain"), "no reward column.*--reward"),
-    (CLEAN.replace("next_x", "other"), "'x' has no next-state column"),
-    (CLEAN.replace("x,v,", "x,w,"), "'next_v' matches no column"),
-    (headed("obs_0,obs_1,action,reward,next_obs_0,other,terminal"), "'obs_1' has no next-state"),
+    (CLEAN.replace("reward", "gain"), "no reward column.*`reward`.*`cost`"),
+    (CLEAN.replace("x,v,", "x,w,"), "no column of the state matches 'next_v'"),
+    (headed("obs_0,obs_1,action,reward,next_obs_0,other,terminal"), "column for 'obs_1'"),
     (headed("s0,x,a,r,s1,y,terminal"), "unclear which of 's0', 's1'"),
     (headed("x,reward,action,reward,next_x,y,terminal"), "two columns are called 'reward'"),
-    (CLEAN.replace("-0.5,", "NaN,"), "row 4, column 'x': 'NaN' is not a finite"),
-    (CLEAN.replace("8.5,0.25", "nan,nan"), "row 6, column 'next_x': 'nan' is not a finite"),
+    (CLEAN.replace("-0.5,", "NaN,"), "row 4, column 'x': 'NaN' is not a value"),
+    (CLEAN.replace("8.5,0.25", "inf,1"), "row 6, column 'next_x': 'inf' is not a finite"),
     (CLEAN.replace("8.5,", ","), "row 6, column 'next_x': a blank"),
     (CLEAN.replace("0.5,1.25", "(0.5),1.25"), r"row 2, column 'x': '\(0.5\)' is not a number"),
     (CLEAN.replace("3,-1", "(2),-1"), "row 4, column 'action'"),
@@ -361,7 +376,8 @@ REFUSED = [
     (CLOSED.replace("b,1", "b,0"), "row 6, column 'step'.*twice"),
     (CLEAN.replace("3,-1", "0.37,-1"), "row 4, column 'action': '0.37' looks like a continuous"),
     (CLEAN.replace("3,-1", '"[0.3, 1]",-1'), "row 4, column 'action'.*continuous"),
-    (CLEAN.replace("3,-1", "#N/A,-1"), "row 4, column 'action'.*text among numbers"),
+    (CLEAN.replace("3,-1", "#REF,-1"), "row 4, column 'action'.*text among numbers"),
+    (CLEAN.replace("3,-1", "#N/A,-1"), "row 4, column 'action'.*not an action"),
     (frame().assign(a=["up", "Up", "up", "on", "on"]).to_csv(), "row 2.*letter case"),
     (frame().assign(a=["on", "\xe9", "e\u0301.", "on", "on"]).to_csv(), "row 3.*spelling"),
     (CLEAN.replace("9.25,1", "9.25,2"), "row 3, column 'terminated'.*not a flag"),
@@ -369,24 +385,24 @@ REFUSED = [
     (CLEAN.replace("2,0.5", "2,0,5"), "row 3 has more than the 7 cells"),
     (CLEAN.replace("0.5,1.25", "0,5,1.25"), "row 2 has more than the 7 cells"),
     (CLEAN.replace("-0.5", '"-0.5'), "never closed"),
-    (CLEAN.replace(",", ";").replace("2;0.5", "2;1,234"), "row 3, column 'reward'.*--decimal"),
-    (SAVED["semicolons and decimal commas"].replace("2;0,5", "2;1.234"), "row 3.*--decimal"),
+    (CLEAN.replace(",", ";").replace("2;0.5", "2;1,234"), "row 3, column 'reward'.*`decimal`"),
+    (SAVED["semicolons and decimal commas"].replace("2;0,5", "2;1.234"), "row 3.*`decimal`"),
     (VECTORS.replace("[-0.5, 3.25]", "[-0.5]"), "row 4, column 's'.*ragged"),
     (VECTORS.replace("[-0.5, 3.25]", "[-0.5 ... 3.25]"), "row 4, column 's'.*not a vector"),
     (VECTORS.replace("[-0.5, 3.25]", "[-0.5, exit(1) + 1]"), "row 4, column 's'.*not a vector"),
     (VECTORS.replace("[0.5, 1.25]", "[0,5 1,25]"), "row 2, column 's'.*decimal commas"),
-    ("s,a,r\n1,0,1\n2,1,0\n3,1,0\n", "nothing marks where episodes end"),
+    ("s,a,r\n1,0,1\n2,1,0\n3,1,0\n", "nothing marks where its episodes end"),
     ("ep,s,a,r,terminal\n0,1,0,1,1\n0,2,1,0,1\n1,3,1,0,0\n", "row 2.*whole episodes"),
     ("ep,s,a,r\n" + "".join(f"{e},1,0,1\n" for e in "000111000"), "row 8.*returns after"),
-    ("s,a,r,sp\nup,0,0,Up\nUp,1,1,up\n", "row 2, column 's'.*letter case.*--labels"),
+    ("s,a,r,sp\nup,0,0,Up\nUp,1,1,up\n", "row 2, column 's'.*letter case.*labels='s'"),
     ("s,a,r,sp\nup,0,0,on.\non,1,1,up\n", "row 3, column 's'.*spelling"),
-    ("s,a,r,sp\n1,0,0,2\ngoal,1,1,1\n", "row 3, column 's'.*not a number.*--labels"),
+    ("s,a,r,sp\n1,0,0,2\ngoal,1,1,1\n", "row 3, column 's'.*not a number.*labels='s'"),
     ("s,a,r,sp\n0.5 m,0,0,0.7 m\n0.7 m,1,1,0.5 m\n", "row 2, column 's'.*not a number"),
-    ("s,a,r,sp\nup,0,0,on\nNA,1,1,up\n", "row 3, column 's': 'NA' is not a finite"),
+    ("s,a,r,sp\nup,0,0,on\nNA,1,1,up\n", "row 3, column 's': 'NA' is not a value"),
     ("s,a,r,terminal\nBCJNGGhAxQEA,0,0,1\n", "row 2.*compressed.*output_compress_columns"),
-    (CLEAN.encode("utf-16"), "--encoding"),
+    (CLEAN.encode("utf-16"), "encoding='utf-16'"),
     ("prev_state,a,r,state,terminal\n1,0,1,2,0\n2,1,1,3,1\n", "'prev_state' may hold the state"),
-    ("s,a,r,sp,game_over\n1,0,1,2,0\n2,1,1,1,1\n", "'game_over' may mark"),
+    ("s,a,r,sp,game_over\n1,0,1,2,0\n2,0,1,2,0\n2,1,1,1,1\n", "'game_over' may mark"),
     ("ep,s,a,r,terminal\n0,3,0,1,1\n0,2,1,1,0\n0,1,1,1,0\n", "row 2.*id goes on"),
     ("ep,t,s,a,r,terminal\n0,20.5,1,0,1,0\n0,19.2,2,1,1,1\n", "row 3, column 't'.*goes back"),
     ("agent,s,a,r,terminal\n0,1,0,1,0\n1,11,1,1,0\n0,2,1,1,1\n", "row 2.*take turns"),
@@ -409,6 +425,9 @@ def test_refusals_in_other_formats(read, tmp_path):
         for content in (b"", b"\x80 not a log"):
             with pytest.raises(lb.InputError, match=name):
                 read(content, name)
+    for name in ("buffer.pkl", "dataset.h5"):
+        with pytest.raises(lb.InputError, match="Recipes"):
+            read(b"", name)
     with pytest.raises(lb.InputError, match="No such file"):
         lb.read_samples(tmp_path / "absent.csv")
     with pytest.raises(lb.InputError, match="Did you mean 'time_limit'"):
@@ -455,6 +474,7 @@ def test_all_that_samples_hold_is_written(tmp_path, suffix, actions):
         state_names=["action_mask", "y"],
         state_labels=[["007", "NA", "=1", "", "plain", "never seen"], []],
         form=Form(array=True),
+        costs=True,
     )
     write_samples(samples, tmp_path / f"log{suffix}")
     back = lb.read_samples(tmp_path / f"log{suffix}")
