@@ -42,8 +42,8 @@ def lstdq(log: Evidence, act: Act) -> tuple[Valuation, Critic]:
     ridge = _RIDGE * samples.counts().mean()
     A, squares = systems.with_ridge(design, A, ridge), design.squares + ridge
     weights = systems.solve(design, A, b, squares)[0]
-    errors = samples.rewards + discount * design.values(successors, weights, rows)
-    errors -= design.values(design.taken, weights, rows)
+    errors = samples.rewards - design.values(design.taken, weights, rows)
+    errors[ongoing] += discount * design.values(successors, weights, rows[ongoing])
 
     opening = Side(design.samples.states, np.full(len(samples), -1))
     opening.actions[starts] = first
