@@ -6,7 +6,7 @@ from .episodes import Episodes
 from .log import Log, after, among, equal
 from .messages import listing, option
 from .states import Variables
-from .table import missing
+from .table import blank, missing
 
 _FILLERS = ("-1", "none", "-")  # What loggers write where no action was taken.
 
@@ -18,18 +18,21 @@ def check_closing_rows(log: Log) -> None:
         return
     at_end = log.last | log.ended | after(log.ended)
     stray = closing & ~at_end & (log.numbered | ~np.isnan(log.rewards))
+    rewarded = closing & (np.nan_to_num(log.rewards) != 0)
+    stray |= rewarded & after(log.last | log.ended, first=True)  # No step leads to it.
     if log.next_states is not None:
         stray |= closing & ~np.isnan(log.next_states).all(axis=1)
+    filler = "none" if isinstance(log.labels[0], str) else 0
     log.table.refuse(
         name,
         stray,
-        "is not an action, and only an episode's closing row may hold just a state. If it stands "
-        f"for an action, say which with {option('fill')}. If it is a label, list them all with "
-        f"{option('actions')}.",
+        "is not an action, and only an episode's closing row may have none. If it stands for one, "
+        f"say which, as in {log.options.adding('fill', f'{name}={filler}')}. If it is a label, "
+        f"list them all with {option('actions')}. If the action is unknown, remove the row.",
     )
     log.table.refuse(
         name,
-        closing & (np.nan_to_num(log.rewards) != 0),
+        rewarded,
         "is not an action, yet there is a reward. If every row's reward follows from the action "
         f"of the row before, pass {option('layout', 'late-rewards')}. If only the closing row's "
         f"does, pass {option('layout', 'final-outcome')}.",
@@ -66,6 +69,10 @@ def check_cells(log: Log, variables: Variables) -> None:
         f"is not a value. Cells are missing in {listing(faulty)}. If that is by design, say what "
         f"they stand for, as in {log.options.adding('fill', *fills)}. If not, impute them."
     )
+    if named := [
+        name for name in faulty if name in labelled and not blank(table.frame[name]).any()
+    ]:
+        cause += f" If NA is a label, pass {log.options.adding('labels', *named)}."
     if np.array_equal(holes[outcome], after(log.last | log.ended, first=True) & steps):
         cause += (
             " If a row's reward follows from the action of the row before, pass "

@@ -183,10 +183,12 @@ def find_columns(frame: pd.DataFrame, naming: Naming, options: LogOptions) -> Co
             found[role] = own
         else:
             found[role] = _best(role, [n for n in free if suggested[n] == role], following, frame)
-    if not found["action"]:
-        raise _missing("action", names)
-    if not found["reward"] and not found["cost"]:
-        raise _missing("reward", names)
+    has_state = found["state"] or following or "state" in suggested.values()
+    present_roles = (has_state, found["action"], found["reward"] or found["cost"])
+    if lacking := [
+        r for r, has in zip(("state", "action", "reward"), present_roles, strict=True) if not has
+    ]:
+        raise _missing(lacking, names)
 
     # A next action or a next reward is no part of the next state.
     keys = {_key(name) for role in found if "state" not in role for name in found[role]}
@@ -243,6 +245,8 @@ def select(wanted: str | tuple[str, ...] | None, names: list[str]) -> list[str]:
     patterns = (wanted.lower(), f"{wanted.lower()}.*")
     if found := [name for name in names if any(fnmatchcase(name.lower(), p) for p in patterns)]:
         return _numbered(found)
+    if len(found := [name for name in names if letters(name) == letters(wanted) != ""]) == 1:
+        return found
     raise InputError(f"there is no column {wanted!r}. The columns are {listing(names)}.")
 
 
@@ -290,7 +294,7 @@ def _state(present: list[str], later: list[str], names: list[str], action: str) 
     called = [name for name in present if role_of(name) == "state"]
     paired = [name for name in present if _key(name) in following]
     if not called and not paired:
-        raise _missing("state", names)
+        raise _missing(["state"], names)
     if not called:
         return _numbered(paired)
     # Such as state_0 with obs_0, obs_0 with obs_time, s with s2, or s0, a, r, s1.
@@ -341,10 +345,10 @@ def _name_them() -> str:
     return f"Name the columns with {option('state')} and {option('next_state')}."
 
 
-def _missing(role: str, names: list[str]) -> InputError:
-    remedy = f"Give its name, or its position from 0, with {option(role)}"
-    if role == "reward":
+def _missing(roles: list[str], names: list[str]) -> InputError:
+    remedy = f"Give names, or positions from 0, with {', '.join(map(option, roles))}"
+    if "reward" in roles:
         remedy += f", or with {option('cost')} if less is better"
-    if role == "action" and any(re.fullmatch(f"({_ACTION})2", letters(n)) for n in names):
+    if "action" in roles and any(re.fullmatch(f"({_ACTION})2", letters(n)) for n in names):
         remedy += f". If each stage has its own, the table is in wide form: see {RECIPES}"
-    return InputError(f"there is no {role} column among {listing(names)}. {remedy}.")
+    return InputError(f"there is no {' or '.join(roles)} column among {listing(names)}. {remedy}.")

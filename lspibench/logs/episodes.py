@@ -134,14 +134,14 @@ def _judge(log: Log, ends: np.ndarray, length: np.ndarray) -> tuple[np.ndarray, 
         return ends & (options.episode_end == "terminal"), f"every end is {options.episode_end}"
     longest, limit = int(length[ends].max()), options.time_limit
     if limit is None:
-        cut = f"If only they were cut off, pass {option('time_limit', longest)}."
         raise InputError(
             "nothing says whether an episode ends in a terminal state, after which nothing is "
             f"earned, or is cut off. The first of {ends.sum():,} ends is in row "
             f"{log.table.frame.index[ends.argmax()]}. If every end is terminal, pass "
             f"{option('episode_end', 'terminal')}, and if none is, "
             f"{option('episode_end', 'truncated')}. The longest episodes, "
-            f"{np.sum(length[ends] == longest):,} of them, take {longest:,} steps. {cut} "
+            f"{np.sum(length[ends] == longest):,} of them, take {longest:,} steps. If those were "
+            f"cut off and any others ended, pass {option('time_limit', longest)}. "
             f"{_flag_remedy(log)}"
         )
     done = log.columns.name("done")

@@ -156,11 +156,11 @@ LAYOUTS = {
 def by_names(names: list[str], options: LogOptions) -> Layout:
     """The layout that the options name, or else that the names of the columns show."""
     if options.layout:
-        if options.layout.lower() not in LAYOUTS:
+        if options.layout not in LAYOUTS:
             raise InputError(
                 f"there is no layout {options.layout!r}. {nearest(options.layout, LAYOUTS)}"
             )
-        return LAYOUTS[options.layout.lower()]
+        return LAYOUTS[options.layout]
     # A flag that the options give a role to, or leave out, is no longer a sign.
     given = {*options.ignore, *options.terminated, *options.truncated, options.done}
     free = [name.lower() for name in names if name not in given]

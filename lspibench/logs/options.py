@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from .messages import option, option_name
 
@@ -98,7 +98,7 @@ class LogOptions(BaseModel):
         extra="forbid", frozen=True, coerce_numbers_to_str=True, defer_build=True
     )
 
-    layout: str | None = None
+    layout: Annotated[str, AfterValidator(str.lower)] | None = None
     time_limit: int | None = Field(default=None, ge=1, lt=2**62)
     episode_end: Literal["terminal", "truncated"] | None = None
     state: Columns = ()

@@ -7,6 +7,7 @@ from ..common.errors import InputError
 from .columns import letters, role_of
 from .log import Log, after, before, equal
 from .messages import option
+from .table import dates
 
 _MOST_ENVIRONMENTS = 500  # That are looked for in a log without their ids.
 _FEWEST_TURNS = 10  # Fewer rows for each environment could join up by chance.
@@ -175,19 +176,26 @@ def _order_by_step(log: Log, ids: np.ndarray, sound: bool) -> None:
         log.numbered = True
         return _settle_gaps(log, steps, are_dates)
     # A 't' may be a temperature, and 'steps' those of a pedometer.
-    unsure = not log.options.step and letters(name) in ("t", "steps") and (rises != 1).any()
+    unsure = (
+        not log.options.step
+        and letters(name) in ("t", "steps")
+        and (rises != 1).any()
+        and not repeats
+    )
     if sound and not log.options.step and (repeats or unsure):
         del log.columns.roles["step"]
         return _order_by_id(log, ids, sound)
-    ignore = log.options.adding("ignore", name)
+    ignore = f"pass {log.options.adding('ignore', name)}"
     cause = f"goes back. If it orders the rows, pass {option('step', name)}. If not, {ignore}."
     table.refuse(name, back & unsure, cause)
     _sort(log, ids, order)
+    unordered = "leave that option out" if log.options.step else ignore
     table.refuse(
         name,
         np.r_[False, np.diff(steps[order]) == 0] & ~after(log.last),
         f"occurs twice in its episode. Remove one of the rows, or name all the columns that tell "
-        f"episodes apart with {option('episode')}, or a finer column with {option('step')}.",
+        f"episodes apart with {option('episode')}, or a finer column with {option('step')}. "
+        f"If the rows are in order already, {unordered}.",
     )
     return _settle_gaps(log, steps[order], are_dates)
 
@@ -195,7 +203,7 @@ def _order_by_step(log: Log, ids: np.ndarray, sound: bool) -> None:
 def _read_steps(log: Log, ids: np.ndarray) -> tuple[np.ndarray, bool]:
     """The step column as numbers, and whether it holds dates or times."""
     table, name = log.table, log.columns.name("step")
-    readings = table.dates(name)
+    readings = dates(table.frame[name])
     if readings[1:] and len({np.lexsort([days, ids]).tobytes() for days in readings}) > 1:
         raise InputError(
             f"the dates in column {name!r} could have the day or the month first, which orders "

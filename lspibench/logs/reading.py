@@ -4,6 +4,7 @@ What is declared or exact is done, and what is ambiguous is asked. No statistica
 moves or relabels a row. A log's columns are assumed to hold what their names and options say.
 """
 
+import re
 from typing import Any
 
 import numpy as np
@@ -25,7 +26,7 @@ from .options import LogOptions
 from .order import put_in_order
 from .resets import question_resets
 from .states import Variables, read_states
-from .table import LogTable
+from .table import MISSING, LogTable
 from .unused import question_unused
 from .writing import Description, read_description, read_extras, restore_actions
 
@@ -102,7 +103,7 @@ def _parse(
             table.frame = table.frame.drop(columns=[n for n in columns[role] if n not in others])
     default_memory_pool().release_unused()
 
-    keeps_na = "NA" in options.actions or bool(columns["order"])
+    keeps_na = bool(columns["order"]) or any(re.fullmatch(MISSING, x) for x in options.actions)
     actions, labels = read_actions(table, columns["action"], keeps_na)
     if not labels:
         raise InputError(f"column {columns.name('action')!r} has no action in any row.")

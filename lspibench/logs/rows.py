@@ -21,8 +21,14 @@ def decisions(log: Log) -> None:
 
 
 def opens_without_action(log: Log) -> bool:
-    """Whether the first row has a state alone."""
-    return bool(log.closing[0] and not log.has_next and not np.nan_to_num(log.rewards[0]))
+    """Whether the rows that have a state alone are those that open episodes, from the first on."""
+    blank = log.closing
+    if not blank[0] or log.has_next or np.nan_to_num(log.rewards[blank]).any():
+        return False
+    opening = (
+        after(log.last | log.ended, first=True) if log.numbered else ~after(blank & ~log.stops)
+    )
+    return bool(opening[blank].all())
 
 
 def arrivals(log: Log) -> None:

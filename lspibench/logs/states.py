@@ -20,6 +20,7 @@ from .table import (
     as_labels,
     as_text,
     blank,
+    dates,
     first_filled,
     plain_text,
     respelt,
@@ -58,7 +59,7 @@ def read_states(
         if name in known:
             labels[name] = known[name]
             numbered |= {column: described(table, column, known[name]) for column in pair}
-        elif name in columns["step"] and (days := table.dates(name)):
+        elif name in columns["step"] and (days := dates(table.frame[name])):
             numbered[name] = days[0]
         elif chosen & set(pair) or _holds_labels(table, name):
             labels[name], numbers = _labelled(table, pair, bool(chosen & set(pair)), options)
@@ -67,7 +68,10 @@ def read_states(
     def parse(name: str) -> np.ndarray:
         if name in numbered:
             return numbered[name][:, None]
-        return table.vectors(name, f"If it is a label, pass {options.adding('labels', name)}.")
+        remedy = (
+            f"Correct it, or if the column holds labels, pass {options.adding('labels', name)}."
+        )
+        return table.vectors(name, remedy)
 
     now = [*map(parse, state)]
     owners = [name for name, part in zip(state, now, strict=True) for _ in part.T]

@@ -93,7 +93,7 @@ class LogTable:
         if self.decimal == ",":
             text = text.str.translate(str.maketrans(",.", ".,"))
         values, bad = _parse(text)
-        if bad.any() and re.fullmatch(NUMBER, text.iloc[bad.argmax()].replace(",", ".")):
+        if bad.any() and re.fullmatch(r"[-+]?\d[\d.,'\s]*(e[-+]?\d+)?", text.iloc[bad.argmax()]):
             remedy = (
                 f"The decimal mark was taken to be '{self.decimal}'. Set it with "
                 f"{option('decimal')}, and write numbers with no mark between thousands."
@@ -106,7 +106,7 @@ class LogTable:
         cells = self.frame[name]
         if cells.dtype.kind in "biuf":
             return self.numbers(name)[:, None]
-        filled = ~missing(cells)
+        filled = ~(missing(cells) if cells.dtype == TEXT else blank(cells))
         first = cells.iloc[filled.argmax()]
         if not re.search(r"[\[(]", str(first)) or re.fullmatch(_BRACKETED, str(first).strip()):
             return self.numbers(name, remedy)[:, None]
@@ -166,33 +166,25 @@ class LogTable:
             ids = pd.factorize(distinct.str.normalize("NFC"))[0][codes]
         return pd.factorize(self.ids(names[:-1]) * len(ids) + ids)[0] if names[:-1] else ids
 
-    def dates(self, name: str) -> list[np.ndarray]:
-        """A column as days since 1970, once for each format of dates or times that fits it all."""
-        cells = self.frame[name]
-        if cells.dtype.kind in "biuf":
-            return []
-        codes, distinct = pd.factorize(cells if cells.dtype.kind in "mM" else as_text(cells))
-        if cells.dtype.kind == "m":
-            readings = [distinct + pd.Timestamp(0, tz="UTC")]
-        elif cells.dtype.kind == "M":
-            readings = [pd.to_datetime(distinct, utc=True)]
-        else:
-            readings = _parse_dates(distinct.where(~distinct.str.fullmatch(MISSING)))
-        epoch, day = pd.Timestamp(0, tz="UTC"), pd.Timedelta(days=1)
-        return [np.r_[(dates - epoch) / day, np.nan][codes] for dates in readings]
 
-
-def _parse_dates(text: pd.Index) -> list[pd.DatetimeIndex]:
-    first, readings = next(iter(text.dropna()), ""), []
+def dates(cells: pd.Series) -> list[np.ndarray]:
+    """A column as days since 1970, once for each format of dates or times that fits all of it."""
+    if cells.dtype.kind in "biuf":
+        return []
+    if cells.dtype.kind in "mM":
+        epoch = pd.Timestamp(0, tz="UTC")
+        spans = cells if cells.dtype.kind == "m" else pd.to_datetime(cells, utc=True) - epoch
+        return [(spans / pd.Timedelta(days=1)).to_numpy(float, na_value=np.nan)]
+    first = next(iter(as_text(first_filled(cells, 1))), "")
     if not re.search(r"\d", first) or re.fullmatch(NUMBER, first.replace(",", ".")):
         return []
-    with suppress(ValueError):
-        return [pd.to_datetime(text, format="ISO8601", utc=True)]
     with warnings.catch_warnings(action="ignore"):  # pandas warns if the day must come first.
         guesses = [guess_datetime_format(first, dayfirst) for dayfirst in (False, True)]
-    for form in filter(None, dict.fromkeys([*guesses, *_TIME_FORMATS])):
+    forms = ["ISO8601"] if re.match(r"\d{4}-", first) else dict.fromkeys([*guesses, *_TIME_FORMATS])
+    text, readings = as_text(cells).mask(missing(cells)), []
+    for form in filter(None, forms):
         with suppress(ValueError):
-            readings.append(pd.to_datetime(text, format=form, utc=True))
+            readings += dates(pd.to_datetime(text, format=form, utc=True))
     return readings
 
 
@@ -218,9 +210,9 @@ def flattened(frame: pd.DataFrame, prefix: str = "") -> pd.DataFrame:
 
 def _as_dict(text: str) -> dict[str, Any]:
     """A dict that JSON or Python has printed. Other text becomes the entry `unreadable`."""
+    with suppress(ValueError, TypeError, RecursionError):  # JSON's parser is much the quicker.
+        return dict(json.loads(text if '"' in text else text.replace("'", '"')))
     with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-        if re.match(r'{\s*"', text):
-            return json.loads(text)
         literal = _NOT_LITERAL.sub(r"\1", text).replace("True_", "True").replace("False_", "False")
         return dict(ast.literal_eval(re.sub(r"-?\b(nan|inf)\b(?=[,\])}])", "None", literal)))
     return {"unreadable": text} if text else {}

@@ -11,9 +11,10 @@ from .columns import is_named_like_an_end, letters
 from .episodes import Episodes
 from .log import Log, after, before, count_steps
 from .messages import listing, option
-from .table import as_text, first_filled, is_flag, truth
+from .table import as_text, dates, is_flag, truth
 
 _CHANCE = 1e-6  # A flag is a covariate if it could fall on the ends of episodes this often by luck.
+_ROWS = 200_000  # Ids and dates show themselves in this many rows, which keeps long logs quick.
 _FEWEST_ENDS = 3  # That show a pattern in a column whose name says nothing.
 _ID = r"(.*[\W_])?id|(patient|subject|participant|user|customer|client|machine|session|game|run)"
 _TIME = "(study)?(date|time(stamp)?|day|week|month|year|visit|stage|period|round|turn)(no|number)?"
@@ -48,12 +49,13 @@ def _doubt(log: Log, episodes: Episodes, name: str) -> str:
             )
     if one_step or log.has_next:  # No row then takes its next state from another.
         return ""
-    if not log.columns["step"] and _goes_back(log, episodes, name):
+    cells, last, stops = cells.iloc[:_ROWS], episodes.last[:_ROWS], log.stops[:_ROWS]
+    if not log.columns["step"] and _goes_back(name, cells, last):
         return (
             f"Column {name!r} goes back in time within an episode. If it orders the rows, pass "
             f"{option('step', name)}."
         )
-    if not log.numbered and (role := _numbers_episodes(log, episodes, name)):
+    if not log.numbered and (role := _numbers_episodes(name, cells, last, stops)):
         return f"If column {name!r} numbers the {role}s, pass {option(role, name)}."
     return ""
 
@@ -89,37 +91,30 @@ def _may_mark_ends(log: Log, episodes: Episodes, name: str, flag: np.ndarray) ->
     return False
 
 
-def _goes_back(log: Log, episodes: Episodes, name: str) -> bool:
+def _goes_back(name: str, cells: pd.Series, last: np.ndarray) -> bool:
     """Whether a column of dates, or one with a name such as 'week', contradicts the rows' order."""
-    cells = log.table.frame[name]
-    if cells.dtype.kind in "iuf":
-        readings = [log.table.numbers(name)] if re.fullmatch(_TIME, letters(name)) else []
-    else:
-        is_date = (
-            cells.dtype.kind in "mM" or as_text(first_filled(cells, 1)).str.contains(r"\d").any()
-        )
-        readings = log.table.dates(name) if is_date else []
-    inner = ~episodes.last[:-1]
-    if not readings or not all((np.diff(times)[inner] < 0).any() for times in readings):
+    is_count = cells.dtype.kind in "iuf" and re.fullmatch(_TIME, letters(name))
+    readings = [cells.to_numpy(float, na_value=np.nan)] if is_count else dates(cells)
+    if not readings or not all((np.diff(times)[~last[:-1]] < 0).any() for times in readings):
         return False
     # A number that recurs within an episode, such as the day of the week, is no clock.
-    visits = pd.DataFrame({"episode": np.cumsum(after(episodes.last)), "time": readings[0]})
-    return cells.dtype.kind not in "iuf" or not visits.duplicated().any()
+    visits = pd.DataFrame({"episode": np.cumsum(after(last)), "time": readings[0]})
+    return not (is_count and visits.duplicated().any())
 
 
-def _numbers_episodes(log: Log, episodes: Episodes, name: str) -> str | None:
+def _numbers_episodes(name: str, cells: pd.Series, last: np.ndarray, stops: np.ndarray) -> str:
     """The role of a column that starts anew after every known end, and elsewhere too."""
-    cells, ends = log.table.frame[name], (episodes.last & ~log.stops)[:-1]
-    inner = ~episodes.last[:-1]
+    ends, inner = (last & ~stops)[:-1], ~last[:-1]
     if cells.dtype.kind in "iuf" and ends.sum() >= _FEWEST_ENDS:
-        rises = np.diff(log.table.numbers(name))
+        rises = np.diff(cells.to_numpy(float, na_value=np.nan))
         if (rises[ends] <= 0).all() and (rises <= 1).all() and np.mean(rises[inner] == 1) > 0.5:
-            return "step" if (rises[inner] <= 0).any() else None
-    is_named = bool(re.fullmatch(_ID, name.lower()))
-    if not is_named and (ends.sum() < _FEWEST_ENDS or cells.dtype.kind == "f"):
-        return None
+            return "step" if (rises[inner] <= 0).any() else ""
     codes = pd.factorize(cells if cells.dtype.kind in "biuf" else as_text(cells))[0]
     changes = np.diff(codes) != 0
-    # An id has several rows, in one block unless its name says what it is.
-    is_id = codes.max() < len(codes) / 2 and ((np.diff(codes) >= 0).all() or not ends.any())
-    return "episode" if is_id and changes[ends].all() and changes[inner].any() else None
+    # An id has several rows. They are in one block, unless its name says what it is.
+    in_blocks = (np.diff(codes) >= 0).all() and changes.sum() >= _FEWEST_ENDS
+    is_id = re.fullmatch(_ID, name.lower()) or (
+        in_blocks and not re.fullmatch(_TIME, letters(name))
+    )
+    fits = changes[ends].all() and changes[inner].any() and codes.max() < len(codes) / 2
+    return "episode" if is_id and fits and (in_blocks or not ends.any()) else ""

@@ -131,6 +131,35 @@ QUESTIONS = {
         {"fill='x=7,lab=0,r=0'": equal("states", [[1, 0], [2, 0.5], [7, 1.5]])},
         {"layout": "decisions", "state": "x,lab", "fill": {"x": 7}},
     ),
+    "a country called NA": Question(
+        table("s,a,r NA,0,1 DE,1,2"),
+        "If NA is a label",
+        {
+            "labels='s'": lambda samples: samples.state_labels == (("DE", "NA"),),
+            "fill='s=missing'": lambda samples: samples.state_labels == (("DE", "missing"),),
+        },
+        {"layout": "decisions"},
+    ),
+    "blanks for doing nothing": Question(
+        table("ep,s,a,r 0,0,,0 0,1,,0 0,2,repair,-5 0,0,,0"),
+        "row 0, column 'a'",
+        {"fill='a=none'": equal("actions", [0, 0, 1, 0])},
+        TERMINAL_ENDS,
+    ),
+    "two rows at one step": Question(
+        table("ep,t,s,a,r 0,20,1,0,1 0,19,2,1,2 0,20,3,0,3"),
+        "occurs twice in its episode",
+        {"ignore='t'": equal("rewards", [1, 2, 3])},
+        TERMINAL_ENDS,
+    ),
+    "pumps in what was called one run": Question(
+        pd.DataFrame(
+            {"pump": np.arange(12) // 3, "month": np.arange(12) // 3, "s": 0, "a": 0, "r": 1}
+        ),
+        "'pump' numbers the episodes",
+        {"episode='pump'": has(8, 0), "ignore='pump'": has(11, 0)},
+        {"episode_end": "truncated"},
+    ),
     "a reward in a closing row": Question(
         LATE,
         "row 2, column 'a': 'NA' is not an action, yet there is a reward",
