@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from numbers import Integral, Real
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -13,12 +13,31 @@ from ..plugins import checks
 from ..plugins.fingerprint import fingerprint
 from ..plugins.origin import is_plugin
 
-if TYPE_CHECKING:
-    from .domain import Domain, State
+State = tuple[float, ...]
+_EPISODES, _STEPS = 12, 25  # The random episodes along which a symmetry is checked.
+# A built-in symmetry is checked in full by the tests. One episode shows whether it has been
+# combined with a domain that it does not belong to.
+_BUILT_IN_EPISODES = 1
+_holding: set[str] = set()  # The fingerprints of the pairs of symmetry and domain that passed.
 
-_EPISODES, _STEPS = 12, 25
-_BUILT_IN_EPISODES = 1  # Enough to catch parts that do not belong together. The tests try more.
-_holding: set[str] = set()
+
+class Dynamics(Protocol):
+    """What a symmetry is checked against: the parts of a `Domain` that step it in plain Python."""
+
+    @property
+    def n_actions(self) -> int: ...
+    @property
+    def draws(self) -> int: ...
+    @property
+    def built_in(self) -> bool: ...
+    @property
+    def state_names(self) -> Sequence[str]: ...
+    @property
+    def form(self) -> Any: ...
+    def functions(self) -> object: ...
+    def start(self, u: Any, *, sampling: bool) -> Any: ...
+    def legal_flags(self, state: Any) -> np.ndarray: ...
+    def advance(self, state: Any, action: int, u: Any) -> Any: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,12 +53,12 @@ class Symmetry:
     noise
         `(u) -> u`, the image of the random numbers. By default u and 1 - u are both tried.
     tolerance
-        How far a next state variable or a reward may be off, times its size if above 1.
+        The error allowed in a next state variable or a reward. It is relative for numbers above 1.
     """
 
     state: Callable[[Any], Any]
     actions: Sequence[int]
-    noise: Callable[["State"], "State"] | None = None
+    noise: Callable[[State], State] | None = None
     tolerance: float = 1e-9
 
     def __post_init__(self) -> None:
@@ -49,7 +68,7 @@ class Symmetry:
         if not isinstance(self.tolerance, Real) or not callable(self.noise or self.state):
             raise InputError("symmetry: tolerance must be a number, and noise a function.")
 
-    def check(self, domain: "Domain") -> None:
+    def check(self, domain: Dynamics) -> None:
         """Refuse the symmetry unless it holds along random episodes of the domain."""
         if (key := fingerprint((self, domain.functions()))) in _holding:
             return
@@ -72,7 +91,7 @@ class Symmetry:
         _holding.add(key)
 
     def errors(
-        self, domain: "Domain", noise: Callable[["State"], "State"], episodes: int
+        self, domain: Dynamics, noise: Callable[[State], State], episodes: int
     ) -> Iterator[tuple[float, str]]:
         """For each step of some random episodes, how far the image is off."""
         rng = np.random.default_rng(0)
@@ -102,7 +121,7 @@ class Symmetry:
                     break
                 state = after
 
-    def _image(self, domain: "Domain", state: "State") -> "State":
+    def _image(self, domain: Dynamics, state: State) -> State:
         image = checks.call(self.state, domain.form.spell(state))
         if not checks.are_numbers(image) or len(image) != len(state):
             problem = f"the image must be a state, not {image!r}."

@@ -1,4 +1,4 @@
-"""TD and the Bellman residual on many small chains at once, a lane for each set of features.
+"""TD and the Bellman residual on many small chains at once, one set of features per SIMD lane.
 
 Let S = sqrt(diag xi), let Q = [Q1 Q2] be the full QR factor of S Phi, and split
 H = Q' S (I - discount P) S^-1 Q into blocks at k. TD has Z = H11^-1 H12, and BR the least-squares
@@ -108,13 +108,13 @@ def _tridiagonalise(G: np.ndarray, size: int) -> None:
 
 
 def _top_eigenvalue(G: np.ndarray, size: int) -> Pack:
-    """Of a tridiagonal Gram matrix, by Laguerre's iteration, which falls to it from the trace."""
+    """The largest eigenvalue of a tridiagonal Gram matrix, by Laguerre's method from its trace."""
     z = splat(1e-30)
     for i in range(size):
         z += _get(G, i, i) * (1 + 1e-9)
     for _ in range(100):
-        # The determinant of z - G is a product of pivots. Each has derivatives, relative to
-        # itself, `slope` and `bend`.
+        # The determinant of z - G is a product of pivots. `slope` and `bend` are a pivot's first
+        # and second derivatives in z, each divided by the pivot.
         inverse = slope = bend = first = second = coupling = splat(0.0)
         least = z
         for i in range(size):
@@ -208,7 +208,7 @@ def _transform(
     Q: np.ndarray,
     moved: np.ndarray,
 ) -> None:
-    """K = Q' moved, where moved = S P S^-1 Q has two terms an entry."""
+    """K = Q' S P S^-1 Q. Each row of P has only two entries, so S P S^-1 Q is cheap."""
     n = len(advance)
     for i in range(n):
         following, share = (i + 1, advance[i]) if i < n - 1 else (i, 0.0)

@@ -122,7 +122,7 @@ def project(
     shift = projector @ miss
     weights = np.linalg.solve(R, best + shift)
     error = float(np.hypot(best_error, np.linalg.norm(shift)))
-    # What a state of no weight contributes is not limited by any norm that ignores it.
+    # If a state of weight 0 affects the solution, the xi-norm, which ignores it, gives no bound.
     unbounded = np.abs(projector[:, ~seen]).max(initial=0.0) > SINGULAR
     bound = np.inf if unbounded else max(1.0, float(np.linalg.norm(projector, 2)))
     return Projection(weights, Phi @ weights, error, best_error, bound, "ok")

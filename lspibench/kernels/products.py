@@ -17,7 +17,7 @@ def accumulate(
     out: np.ndarray, left: np.ndarray, right: np.ndarray, block: np.ndarray, weight: np.ndarray
 ) -> None:
     """out[block[i]] += weight[i] * outer(left[i], right[i]), over rows padded to whole packs."""
-    # Making arrays inside a kernel would add half a second of compiling.
+    # The scratch arrays are made here, since allocating in a kernel adds 0.5 s of compiling.
     ends, order = np.zeros(len(out) + 1, np.int64), np.empty(block.size, np.int64)
     x, y = packs.zeros(RUN * left.shape[1]), packs.zeros(RUN * out.shape[2])
     _accumulator(vector_width())(out, left, right, block, weight, (ends, order, x, y))
@@ -25,7 +25,7 @@ def accumulate(
 
 @cache
 def _accumulator(places: int) -> Kernel:
-    """The kernel for registers of so many `places`, on which no result depends."""
+    """The kernel for vectors of this many numbers. Every width gives the same result."""
     add_dense = _make_add_dense(places)
 
     def accumulate(
@@ -69,7 +69,10 @@ def _accumulator(places: int) -> Kernel:
 
 def _make_add_dense(places: int) -> Callable[..., None]:
     def add_dense(out: np.ndarray, x: np.ndarray, y: np.ndarray, count: int, pitch: int) -> None:
-        """Four rows by one register at a time. Odd and even samples sum apart, to overlap."""
+        """Add the products of `count` samples, in tiles of four rows by one vector.
+
+        Odd and even samples are summed separately, so that their multiplications can overlap.
+        """
         (height, width), sums = out.shape, table(8, places)
         if count % 2:
             _clear_row(x, count, pitch)
@@ -95,7 +98,7 @@ def _make_add_dense(places: int) -> Callable[..., None]:
 
 
 def _add_sparse(out: np.ndarray, x: np.ndarray, y: np.ndarray, count: int, pitch: int) -> None:
-    """Indicators that are written out densely are mostly zeros, whose rows need no work."""
+    """The same for features that are mostly zeros, such as indicators. It skips their rows."""
     height, width = out.shape
     for n in range(count):
         for row in range(height):

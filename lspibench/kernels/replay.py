@@ -17,10 +17,10 @@ from ..jit.primitives import fma, table
 from .choice import make_is_legal
 from .features import Features, row_width
 
-# Replay overshoots to 1e22 and recovers, so it stops only for a step that is about to overflow.
+# Weights can overshoot to 1e22 and still recover, so a fit stops only when about to overflow.
 _OVERFLOW = 1e290
-_NARROW = 32  # Features. With more, a single fit would lose too much by not being vectorised.
-_TOGETHER = 8  # Actions whose sums fit in the registers.
+_NARROW = 32  # With more features than this, a fit is quicker when vectorised along them.
+_TOGETHER = 8  # The most actions whose sums fit in the registers at once.
 # Both take the weights and the stored features, each with the index at which an action's begin.
 # `q` writes to its last argument. `update` also takes the gains, and a pack of steps.
 Q = Callable[..., None]
@@ -28,9 +28,10 @@ Update = Callable[..., None]
 
 
 class _Layout(NamedTuple):
-    """How far apart the weights of two actions are, their features, and the rows of `Fits`.
+    """The strides of the arrays that a pass reads.
 
-    The first `width` of a row's `places` are computed.
+    `block` separates the weights of two actions, and `variant` their features. Each row of `Fits`
+    has `places` numbers, one for each fit, of which the first `width` are computed.
     """
 
     block: int
@@ -127,7 +128,7 @@ def make_pass(
 
 
 def _narrow_q(size: int, count: int, layout: _Layout) -> Q:
-    """Q of `count` actions in a row. Even and odd features are summed apart, to halve the wait."""
+    """Q of `count` consecutive actions. Even and odd features have sums that run in parallel."""
     block, variant, places, width = layout
     length = count * width
 
@@ -143,8 +144,8 @@ def _narrow_q(size: int, count: int, layout: _Layout) -> Q:
     def q(w: np.ndarray, weights: int, features: np.ndarray, phi: int, out: np.ndarray) -> None:
         sums = table(2, length)
         for k in range(length):
-            sums[0, k] = sums[1, k] = -0.0  # Adding to this costs nothing.
-        for j in range(0, size, 2):  # An odd size reaches into the zeros that pad both.
+            sums[0, k] = sums[1, k] = -0.0  # LLVM drops an addition to -0.0, but not to 0.0.
+        for j in range(0, size, 2):  # For an odd size, the last term is of padding zeros.
             add(w, weights + j * places, features, phi + j, sums[0])
             add(w, weights + (j + 1) * places, features, phi + j + 1, sums[1])
         for a in range(count):

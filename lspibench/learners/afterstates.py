@@ -1,6 +1,6 @@
 """Lambda policy iteration from played episodes (Bertsekas and Ioffe 1996).
 
-An afterstate is what an action leads to before chance has its turn. If a general basis describes
+An afterstate is what an action leads to before any random event. If a general basis describes
 it, and one more feature is the reward, with the `known` weight 1, then Q(s, a) = r + V(afterstate).
 """
 
@@ -38,7 +38,7 @@ def afterstate_pi(
         The decay of the returns: 0 is one step, and 1 the rest of the episode.
     previous
         The policy that played. If it is linear in this basis, the returns bootstrap from its
-        weights, and whatever the samples leave open stays as it is. Otherwise the weights start at
+        weights, and any that the samples do not determine are kept. Otherwise the weights start at
         zero.
     """
     check_arguments(samples, basis)
@@ -76,7 +76,7 @@ def _lambda_errors(design: Design, weights: np.ndarray, discount: float, lam: fl
     followed = np.roll(continues, -1)
     following = np.where(followed, np.roll(values, -1), 0.0)
     cut = np.flatnonzero(~followed & ~samples.terminated)
-    if cut.size:  # No next action was taken there, so the greedy one stands in.
+    if cut.size:  # These episodes were cut off, so the greedy action is taken as the next.
         following[cut] = design.values(design.greedy(weights), weights, cut)
     errors = samples.rewards + discount * following - values
     systems.sum_backwards(errors, discount * lam * continues)

@@ -24,10 +24,10 @@ from ..kernels import choice, products
 from ..kernels.features import FeatureMap
 
 Matrix = Any  # A NumPy array, or a SciPy sparse array.
-SOLVED_DENSELY = 1000  # Weights of a sparse basis, up to which a dense solve is the quicker.
+SOLVED_DENSELY = 1000  # Up to this many weights, a dense solve is quicker even for a sparse basis.
 _CHUNK_NUMBERS = 2**15  # Dense features per chunk, to stay in the second-level cache.
-_KEPT_NUMBERS = 2**23  # Of a general basis's features in the next states.
-_MOST_NUMBERS = 2**22  # Of any array that is made for one chunk.
+_KEPT_NUMBERS = 2**23  # The most features of next states that are kept for a general basis.
+_MOST_NUMBERS = 2**22  # The most numbers in any array that is made for one chunk.
 _PROBED = 4096  # Samples on which the size of Q is measured.
 
 
@@ -63,10 +63,11 @@ def is_sparse(basis: Basis, n_actions: int) -> bool:
 
 
 class Design:
-    """Matrices are over the flattened weights. They are SciPy's if the design is `sparse`.
+    """The features of some samples, and sums over them.
 
-    `dense_for` names a setting that needs dense matrices, whatever the basis. `features` stands in
-    for the compiled basis.
+    Matrices have a row and a column for each weight, block after block. They are SciPy's if the
+    design is `sparse`. `dense_for` names a setting that needs dense matrices, whatever the basis.
+    `features` is the compiled basis, if the caller has it already.
     """
 
     def __init__(
@@ -94,7 +95,7 @@ class Design:
             self.known[0, feature], self.free[feature] = weight, False
 
     def reweighted(self, weights: np.ndarray) -> "Design":
-        """The same features, with rows that count otherwise. They may all count for nothing."""
+        """The same features, with other weights on the samples. Here they may all be 0."""
         design = copy(self)
         design.samples = replace(self.samples, weights=weights)
         for name in ("_own", "squares", "is_table"):
@@ -186,7 +187,7 @@ class Design:
         return self.values(self.taken, weights, rows)
 
     def chunks(self, rows: np.ndarray, width: int = 0) -> Iterator[np.ndarray]:
-        """`rows` in pieces, small enough to make `width` numbers for each row too."""
+        """`rows` in pieces, each small enough for its features and for `width` numbers a row."""
         length = max(1, min(self._chunk, _MOST_NUMBERS // max(width, 1)))
         return (rows[start : start + length] for start in range(0, len(rows), length))
 
@@ -254,7 +255,8 @@ class Design:
         pitch = self.features.pitch
         if self.basis.active:
             return _MOST_NUMBERS // pitch
-        # Enough rows for each pair of blocks to fill a good part of a run.
+        # The kernel sums `RUN` samples of one pair of blocks at a time. A chunk needs enough
+        # rows to fill a quarter of such a run for every pair.
         wanted = max(_CHUNK_NUMBERS // pitch, products.RUN * self.shape[0] ** 2 // 4, 256)
         return min(wanted, 2 * _MOST_NUMBERS // pitch, len(self.samples))
 
@@ -278,9 +280,9 @@ class Design:
 
     @cached_property
     def _next_features(self) -> np.ndarray | None:
-        """The features of each live next state and legal action, if they are worth keeping.
+        """The features of each legal action in each next state, if they are worth keeping.
 
-        A general basis often simulates the action, which is too dear to repeat in each iteration.
+        A general basis often simulates the action, which costs too much to repeat in each iteration.
         """
         basis, (states, rows, legal) = self.basis, self._next
         shape = len(rows), basis.n_actions or 0, basis.size

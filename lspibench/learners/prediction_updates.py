@@ -6,14 +6,15 @@ from typing import NamedTuple
 import numpy as np
 
 TD, GTD2, TDC, RESIDUAL = range(4)
-_FADED = 1e-17  # The weight below which a state has left a sparse trace.
+_FADED = 1e-17  # A state whose share of a sparse trace is below this is dropped from it.
 
 
 class Ordered(NamedTuple):
     """Samples in order. A state is a row of `table`, or -1 if it is terminal.
 
-    `others` are the successors that a gradient uses, each with its factor. `kept` is what remains
-    of the trace at each sample, before its ratio.
+    `others` are the successors whose features a gradient method subtracts, each multiplied by its
+    entry of `factors`. `kept` is the trace's decay at each sample, or 0 at an episode's start.
+    A TD error beyond `ceiling` means that the run has diverged.
     """
 
     table: np.ndarray
@@ -76,7 +77,7 @@ def _make_sparse_trace(add: Callable[..., None]) -> Callable[..., int]:
     def follow(
         steps: Ordered, t: int, z: np.ndarray, oldest: int, step: float, w: np.ndarray
     ) -> int:
-        """The same, where z has the share in the trace of each sample from the `oldest` on."""
+        """The same, but z holds each sample's share of the trace, from the `oldest` on."""
         decay = steps.ratios[t] * steps.kept[t]
         for i in range(oldest, t):
             z[i] *= decay

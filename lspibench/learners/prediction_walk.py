@@ -95,7 +95,7 @@ def walk(problem: AnyProblem, steps: int, seed: Seed = 0) -> Walk:
 
 
 def _finite_walk(problem: Problem, steps: int, seed: Seed) -> Walk:
-    """A shorter walk is a prefix of a longer one."""
+    """A walk drawn from the model. With the same seed, a shorter one is its prefix."""
     # A whole outcome (action, successor) is drawn at once.
     outcomes = problem.behaviour[..., None] * problem.mdp.transitions
     drawn = np.empty((5, steps), np.int32)
@@ -130,7 +130,7 @@ def _cumulative(shares: np.ndarray) -> np.ndarray:
 
 
 def _pick(cumulative: np.ndarray, draw: float) -> int:
-    """The first entry above `draw`. Arithmetic spares a mispredicted branch per halving."""
+    """The first entry above `draw`, by a binary search that has no branch to mispredict."""
     low, size = 0, len(cumulative)
     while size > 1:
         half = size // 2

@@ -21,7 +21,11 @@ class Stored(NamedTuple):
 
 
 def store_features(design: Design) -> Stored:
-    """Replay is bound by memory, so a next state that the next sample starts from is held once."""
+    """The features of all states and next states.
+
+    A next state that the following sample starts from is held only once, because the speed of
+    replay is limited by how much memory it reads.
+    """
     samples, variants = design.samples, design.basis.n_actions or 1
     joined = np.append(samples.continues()[1:], False)
     extra = ~joined & ~samples.terminated

@@ -30,7 +30,7 @@ from .sampled_truth import Draw, SampledTruth
 
 _THINNING = 50  # Steps of the behaviour for each test state that is drawn from them.
 _NEGLIGIBLE = 1e-6  # A rollout stops once the discount has brought a reward's weight below this.
-_PATIENCE = 10  # Time limits of the domain, within which an undiscounted rollout must end.
+_PATIENCE = 10  # An undiscounted rollout must end within this many times the domain's horizon.
 
 
 @dataclass(eq=False)
@@ -212,7 +212,7 @@ class DomainProblem:
     def _draw(
         self, states: np.ndarray, features: FeatureMap, known: np.ndarray | None, seed: Seed
     ) -> Draw:
-        """The means over half of the rollouts and successors."""
+        """One of the two independent estimates of the truth, each from half of the rollouts."""
         stepping, rolling = _streams(seed, Purpose.EVALUATION, 2)
         count, size = self.rollouts // 2, len(states)
         steps = self._step(self._target, np.tile(states, (count, 1)), stepping)
@@ -226,7 +226,7 @@ class DomainProblem:
         return Draw(values, steps.rewards.reshape(count, size).mean(axis=0), following)
 
     def _returns(self, states: np.ndarray, count: int, seed: Seed) -> np.ndarray:
-        """The target's mean return from each state. A value knows no time limit."""
+        """The target's mean return from each state, whatever the domain's time limit."""
         moving, acting = _streams(seed, Purpose.EVALUATION, 2)
         horizon = _PATIENCE * self.domain.horizon
         if self.discount < 1:

@@ -20,7 +20,8 @@ from ..core.domain import Domain, State, Transition
 from ..exact.linear_quadratic import QuadraticTruth, Regulator
 from .domain import DomainProblem
 
-# The state is the angle, its rate, the position and its rate. A is that program's, not physics'.
+# The state is the angle, its rate, the position and its rate. A is the matrix of that program,
+# which differs from the physical one.
 SYSTEM = Regulator(
     A=np.array([[1, 0.1, 0, 0], [1 / 3, 1.02, 0, 0], [0, 0, 1, 0.1], [0.981, -4 / 15, 0, 1]]),
     B=np.array([0, -1 / 3, 0, 4 / 15]),
@@ -61,7 +62,7 @@ def linear_cartpole(
 
 @cache
 def _parts(perfect: bool, on_policy: bool) -> tuple[Domain, Basis, np.ndarray, QuadraticTruth]:
-    """They take longer to make than a learner takes to fit."""
+    """The parts of the problem, cached because they take longer to make than a fit takes."""
     target, behaviour = (0.0, 0.0) if on_policy else (_TARGET_VARIANCE, _BEHAVIOUR_VARIANCE)
     levels, chances = (np.zeros(1), np.ones(1)) if on_policy else _noise(target, behaviour)
     basis = _products(perfect, SYSTEM.stationary(target))

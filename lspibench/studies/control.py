@@ -29,6 +29,7 @@ from .study import Cell, Outcome, Row, Study
 from .trace import Trace
 
 _FIRST = Cell(0, 1, 0)
+_QUICK_WEIGHTS = 1000  # A fit of more weights takes too long to be run just to compile it.
 _FIT_METRICS = {
     "iterations": Metric("Iterations", NON_NEGATIVE),
     "converged": Metric("Share of fits that converged", (0, 1)),
@@ -278,8 +279,8 @@ class Control(Study):
             samples = self.samples(domain, Cell(0, 1, 0))
             if basis and policies.takes_basis(self.learner.function, self.learner.settings):
                 policy = Policy(basis, np.zeros((basis.blocks(samples.n_actions), basis.size)))
-            if policy and self.learner.built_in and policy.weights.size <= 1000:
-                policies.learn(self.learner, samples, basis, _FIRST)  # A larger solve takes long.
+            if policy and self.learner.built_in and policy.weights.size <= _QUICK_WEIGHTS:
+                policies.learn(self.learner, samples, basis, _FIRST)  # To compile its kernels.
             if policy and self.sampling.rounds:
                 self.sampling.draw(domain, _FIRST, policy)
         if isinstance(domain, Domain) and policy is not None:
@@ -310,7 +311,7 @@ class Control(Study):
         return {**row, **progress, **fit.columns}
 
     def _is_nested(self, domain: Any) -> bool:
-        # An environment may carry something over from one episode to the next.
+        # A Gymnasium environment may keep state between episodes, so its sets are drawn apart.
         return self.sampling.is_nested and not isinstance(domain, Environment)
 
     def _is_exact(self, domain: Any) -> bool:

@@ -46,7 +46,7 @@ class GarnetIteration(Study):
     def run(self, cell: Cell) -> Outcome:
         trials: dict[str, list[tuple[float, ...]]] = {}
         for problem in range(cell.size):
-            # A stream each, so that series with other features still meet the same MDPs.
+            # Each part has its own stream, so series with other features get the same MDPs.
             rng = np.random.default_rng(cell.stream(Purpose.PROBLEM, problem))
             mdp = garnet(rng, self.states, self.actions, self.branching)
             optimal = mdp.solve(self.discount)[1].mean()

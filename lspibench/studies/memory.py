@@ -28,6 +28,6 @@ def of_cell(
         elif sparse:
             per_sample += row_width(basis)
     samples = min(sampling.most(size), limits.SAMPLES)
-    if 8 * samples * per_sample > 2**30:  # Episodes may be far shorter than their limit.
+    if 8 * samples * per_sample > 2**30:  # Episodes may end early, so estimate their length.
         samples = min(samples, sampling.likely(domain, size))
     return 8 * (samples * per_sample + fixed)

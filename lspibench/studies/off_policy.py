@@ -27,8 +27,8 @@ from ..simulate.sampling import collect
 from .ratios import Discount
 from .study import Cell, Outcome, Study
 
-_REMAINDER = 1e-5  # Of a true value, at the end of the rollouts that measure it.
-_ROUNDING = 1e-6
+_REMAINDER = 1e-5  # Rollouts for a true value stop once the discount has fallen to this.
+_ROUNDING = 1e-6  # An interval that misses the truth by less than this still covers it.
 
 
 class _Trial(NamedTuple):
@@ -107,7 +107,9 @@ class OffPolicy(Study):
         seed = cell.stream(Purpose.EVALUATION)
 
         def truth(policy: Any, epsilon: float) -> float:
-            if policy is not expert:  # Each log gives it other bounds, which would be compiled.
+            # A fitted policy's basis has the bounds of its log. Stepping it from Python avoids
+            # compiling a kernel for each log.
+            if policy is not expert:
                 act = as_act(policy, log)
                 policy = SimpleNamespace(act=lambda states, legal=None: act(states, legal))
             options = {"discount": self.discount, "epsilon": epsilon}

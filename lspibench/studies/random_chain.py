@@ -19,7 +19,7 @@ _LARGEST = 200  # States. The work grows as their fourth power.
 
 
 class RandomChain(Study):
-    """For n states and each k, cross `draws` draws of (Phi, xi) with as many of (P, r).
+    """For n states and k features, pair each of `draws` random (Phi, xi) with as many (P, r).
 
     `features`, `rewards` and `advance` are the ranges of uniform laws.
     """
@@ -46,7 +46,7 @@ class RandomChain(Study):
         return self
 
     def draw(self, cell: Cell, k: int) -> tuple[np.ndarray, ...]:
-        """The arguments of `compare`. Each law has its own stream, and leaves the rest alone."""
+        """The arguments of `compare`. Changing the law of one leaves the draws of the others."""
         shape = self.draws, cell.size
         rngs = [
             np.random.default_rng(cell.stream(Purpose.PROBLEM, cell.size, k, i)) for i in range(4)

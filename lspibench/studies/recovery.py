@@ -26,9 +26,10 @@ _ROUNDING = 1e-2  # The most by which rounding could move the weights of an ill-
 
 @dataclass(frozen=True)
 class Recovery:
-    """A stored cell. `rebuild` gives its study as that is today, which may not be as it was.
+    """A stored cell, from which its policy and samples are recovered.
 
-    So nothing that is computed again is given out, unless it agrees with what was stored.
+    `rebuild` makes the cell's study from today's code and files, which may have changed since the
+    run. So whatever is computed again is returned only if it agrees with what was stored.
     """
 
     cell: Cell
@@ -62,7 +63,8 @@ class Recovery:
     def samples(self) -> Samples:
         if "samples" not in self.row:
             raise InputError("This series is a baseline, so it has no samples.")
-        # A later round's depend on the policies before it, and old ones are checked by a fit.
+        # Both cases need the fit: a later round's samples depend on the policies before it, and
+        # the first release stored no checksum, so its samples are checked by what they learn.
         if self._study.sampling.rounds or "samples" not in self.arrays:
             samples = self._fit.samples
             assert samples is not None
@@ -98,14 +100,15 @@ class Recovery:
         parts = [part for part in (study.domain, study.basis, study.learner) if part]
         if all(part.built_in for part in parts) and not study.sampling.log:
             return policy
-        # A poor policy scores alike under many bases, so the fit decides where it can: a regular
-        # fixed point of LSPI is the same in every release.
+        # Equal scores are weak evidence that a plug-in basis is unchanged, since a poor policy
+        # scores alike under many bases. If LSPI converged at full rank, every release finds the
+        # same weights, so other weights prove that the basis has changed.
         regular = status == "converged" and rank == weights.size
         if study.learner and study.learner.function is lspi and regular and self._gap > _ROUNDING:
             raise refusal
         if not self._scores_as_stored(policy):
             raise refusal
-        # Otherwise the scores must tell this policy from those of a basis with its features mixed.
+        # The scores count as evidence only if negating or rotating the features would change them.
         mixed = (-weights, np.roll(weights, 1, axis=1), np.roll(weights, -1, axis=1))
         others = [replace(policy, weights=other) for other in mixed if (other != weights).any()]
         if any(map(self._scores_as_stored, others)):

@@ -25,7 +25,7 @@ _PILOT = 5000  # Steps from which the length of an episode is estimated.
 
 @dataclass(frozen=True)
 class _LaterRound(Cell):
-    """A cell in a round after the first, where every stream is a new one."""
+    """A cell in a round after the first. Each round has random streams of its own."""
 
     number: int = 2
 
@@ -93,7 +93,7 @@ class Sampling(Table):
 
     @property
     def source(self) -> object:
-        """Equal for settings that draw the same samples from a domain."""
+        """A key that is equal for settings that draw the same samples from a domain."""
         return [*self]
 
     @property
@@ -137,11 +137,11 @@ class Sampling(Table):
         return len(self._logged)
 
     def likely(self, domain: Any, size: int) -> int:
-        """Generously, how many samples a size gives, judging by a few episodes."""
+        """An estimate of the samples that a size gives, from a few episodes, with a margin."""
         if self._logged is not None or self.unit == "steps":
             return self.most(size)
         pilot = self.model_copy(update={"unit": "steps"}).draw(domain, Cell(0, _PILOT, 0))
-        episodes = int(pilot.episode_index().max())  # The last one is not whole.
+        episodes = int(pilot.episode_index().max())  # The last episode was cut short.
         if not episodes:
             return self.most(size)
         return int(1.5 * self._rounds_kept * size * _PILOT / episodes)
