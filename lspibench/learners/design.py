@@ -282,7 +282,7 @@ class Design:
     def _next_features(self) -> np.ndarray | None:
         """The features of each legal action in each next state, if they are worth keeping.
 
-        A general basis often simulates the action, which costs too much to repeat in each iteration.
+        A general basis often simulates the action, which is too slow to repeat in each iteration.
         """
         basis, (states, rows, legal) = self.basis, self._next
         shape = len(rows), basis.n_actions or 0, basis.size
