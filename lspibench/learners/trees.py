@@ -12,7 +12,8 @@ import numpy as np
 
 _TREE_PACKAGES = ("sklearn.tree", "sklearn.ensemble", "sklearn.pipeline")
 _SQUARED_SETTINGS = ("min_impurity_decrease", "ccp_alpha")  # In the units of a squared target.
-_OUTLYING = 1e6  # The squares of targets that are this far apart differ by 12 of 16 digits.
+_OUTLYING = 1e5  # The squares of targets that are this far apart differ by 10 of their 16 digits.
+_RANGE = 1e12  # No target is more units than this, however small the smallest reward is.
 _LARGEST = float(np.finfo(np.float32).max) / 1e10  # Leaves room to add up many states.
 
 
@@ -25,8 +26,8 @@ def is_made_of_trees(regressor: Any) -> bool:
 class InOwnUnits:
     """An unfitted `regressor` made of trees, to be fitted in units that suit the data.
 
-    `reward` is the size of the smallest reward. Units are powers of two, so data that were in
-    suitable units already give exactly the same trees. Outlying targets get trees of their own, and
+    `reward` is the size of the smallest reward. Units are powers of two, so that scaling by
+    them rounds nothing. Outlying targets get trees of their own, and
     a prediction is the sum over all the fitted `parts`.
     """
 
@@ -38,14 +39,15 @@ class InOwnUnits:
         from sklearn.base import clone
 
         self._origin, self._unit = np.transpose([_frame(column) for column in states.T])
-        settings, least = self.regressor.get_params(), self._reward
+        settings = self.regressor.get_params()
         squared = [key for key in settings if key.endswith(_SQUARED_SETTINGS)]
         while not self.parts or targets.any():
-            sizes = np.unique(np.abs(targets[targets != 0]))
-            typical = sizes[(len(sizes) - 1) // 2] if len(sizes) else least
-            ordinary = np.where(np.abs(targets) <= _OUTLYING * max(typical, least), targets, 0.0)
-            unit = _power_of_two(least)
-            trees = clone(self.regressor).set_params(**{k: settings[k] / unit**2 for k in squared})
+            limit = _ordinary_limit(targets, self._reward)
+            ordinary = np.where(np.abs(targets) <= limit, targets, 0.0)
+            unit = _power_of_two(max(self._reward, limit / _RANGE))
+            trees = clone(self.regressor).set_params(
+                **{k: settings[k] / unit / unit for k in squared}
+            )
             self.parts.append((trees.fit(self._scaled(states), ordinary / unit, **weights), unit))
             targets = targets - ordinary
         return self
@@ -56,6 +58,14 @@ class InOwnUnits:
 
     def _scaled(self, states: np.ndarray) -> np.ndarray:
         return np.clip((states - self._origin) / self._unit, -_LARGEST, _LARGEST)
+
+
+def _ordinary_limit(targets: np.ndarray, reward: float) -> float:
+    """The size of the largest target below the first wide gap in the upper half of the sizes."""
+    sizes = np.unique(np.maximum(np.abs(targets[targets != 0]), reward))
+    upper = sizes[(len(sizes) - 1) // 2 :] if len(sizes) else np.array([reward])
+    before_gap = np.append(upper[1:] > _OUTLYING * upper[:-1], True)
+    return float(upper[before_gap.argmax()])
 
 
 def _frame(column: np.ndarray) -> tuple[float, float]:

@@ -156,6 +156,13 @@ def test_wrong_actions_are_counted_in_any_units(unit):
     assert [against_model(model, p, 0.9)["wrong_actions"] for p in policies] == [2, 0]
 
 
+def test_trees_take_rewards_of_every_size():
+    x = np.linspace(0, 26, 500)
+    samples = lb.Samples(x, 0 * x, np.exp(-x * x), x, x >= 0)
+    policy = learners.fitted_q_sklearn(samples, 0.9, DecisionTreeRegressor())
+    np.testing.assert_allclose(policy.q(x)[:, 0], samples.rewards, atol=1e-7)
+
+
 @pytest.mark.parametrize(
     ("offset", "scale", "unit"), [(0, 1e-8, 1), (1.7e9, 1, 1), (-3e40, 1e33, 1e-12), (0, 1, 1e60)]
 )
