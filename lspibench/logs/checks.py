@@ -16,10 +16,12 @@ def check_closing_rows(log: Log) -> None:
     closing, name = log.closing, log.columns.name("action")
     if not closing.any():
         return
+    log.refuse(closing & closing.all(), f"no row holds a step. Check {option('layout')}.")
     at_end = log.last | log.ended | after(log.ended)
     stray = closing & ~at_end & (log.numbered | ~np.isnan(log.rewards))
     rewarded = closing & (np.nan_to_num(log.rewards) != 0)
-    stray |= rewarded & after(log.last | log.ended, first=True)  # No step leads to it.
+    alone = after(log.last | closing, first=True) | (log.ended & after(log.ended))
+    stray |= rewarded & alone
     if log.next_states is not None:
         stray |= closing & ~np.isnan(log.next_states).all(axis=1)
     filler = "none" if isinstance(log.labels[0], str) else 0

@@ -183,11 +183,12 @@ def find_columns(frame: pd.DataFrame, naming: Naming, options: LogOptions) -> Co
             found[role] = own
         else:
             found[role] = _best(role, [n for n in free if suggested[n] == role], following, frame)
-    has_state = found["state"] or following or "state" in suggested.values()
-    present_roles = (has_state, found["action"], found["reward"] or found["cost"])
-    if lacking := [
-        r for r, has in zip(("state", "action", "reward"), present_roles, strict=True) if not has
-    ]:
+    needed = {
+        "state": found["state"] or following or "state" in suggested.values(),
+        "action": found["action"],
+        "reward": found["reward"] or found["cost"],
+    }
+    if lacking := [role for role in needed if not needed[role]]:
         raise _missing(lacking, names)
 
     # A next action or a next reward is no part of the next state.

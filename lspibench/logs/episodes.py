@@ -10,7 +10,7 @@ import numpy as np
 
 from ..common.errors import InputError
 from .columns import is_named_like_an_end
-from .log import ENDS, Log, after, among, before, count_steps
+from .log import ENDS, Log, among, before, count_steps
 from .messages import listing, option
 from .table import is_flag
 
@@ -41,7 +41,7 @@ def find_episodes(log: Log, labelled: bool) -> Episodes:
     last |= ended & ~closed
 
     flagged = _flagged_terminal(log)
-    if flagged and limit and not log.numbered and not flags.get("truncated", last[:0]).any():
+    if flagged and limit and not log.numbered and not np.any(flags.get("truncated")):
         last |= count_steps(last | broken) % limit == 0
     length = _lengths(log, last if log.numbered else last | broken) * ~closing
     if flagged:
@@ -49,7 +49,7 @@ def find_episodes(log: Log, labelled: bool) -> Episodes:
         by_limit = _flags_time_limit(log, terminated, length)
     else:
         is_bare = not (flags or closing.any() or log.numbered or log.columns["episode"])
-        if not is_bare and (log.counter is None or not log.numbered):
+        if not is_bare and not (log.numbered and log.columns["step"]):
             _refuse_breaks(log, broken & ~last)
         last |= broken & (not log.numbered)
         # Where most episodes close with a state, one that does not has merely stopped.
@@ -144,25 +144,19 @@ def _judge(log: Log, ends: np.ndarray, length: np.ndarray) -> tuple[np.ndarray, 
             f"cut off and any others ended, pass {option('time_limit', longest)}. "
             f"{_flag_remedy(log)}"
         )
-    done = log.columns.name("done")
-    log.refuse(
-        length > limit,
-        f"its episode takes more steps than {option('time_limit', limit)} allows."
-        + f" If {done!r} is not set at time limits, pass {option('terminated', done)}."
-        * bool(done),
-    )
+    cause = f"its episode takes more steps than {option('time_limit', limit)} allows."
+    if done := log.columns.name("done"):
+        cause += f" If {done!r} is not set at time limits, pass {option('terminated', done)}."
+    log.refuse(length > limit, cause)
     return ends, "every end"
 
 
 def _flag_remedy(log: Log) -> str:
     names = [name for name in log.columns.unused if is_named_like_an_end(name)]
     names = [name for name in names if is_flag(log.table.frame[name])]
-    remedy = (
-        f"pass {option('terminated', names[:1])}"
-        if names
-        else f"name it with {option('terminated')}"
-    )
-    return f"If a column flags the terminal states, {remedy}."
+    if names:
+        return f"If a column flags the terminal states, pass {option('terminated', names[0])}."
+    return f"If a column flags the terminal states, name it with {option('terminated')}."
 
 
 def _less_time_limits(
@@ -172,8 +166,8 @@ def _less_time_limits(
     cut = ends & (length == log.options.time_limit)
     # With no flag for the ends, logging may have stopped in the last episode.
     undecided = log.cut_short & (not log.flags.keys() & {"terminated", "done"})
-    if log.table.wrapped and log.counter is None:  # The oldest episode has lost its first steps.
-        undecided |= after(log.stops, first=True)[np.arange(len(log)) - length + (length > 0)]
+    if log.table.wrapped:  # The oldest episode has lost its first steps.
+        undecided |= length == count_steps(log.stops)
     undecided &= ends & ~cut
     terminated = ends & ~cut & ~undecided
     # A state that ends a shorter episode, and that no step starts from, is terminal at any step.
@@ -191,7 +185,7 @@ def _refuse_breaks(log: Log, breaks: np.ndarray) -> None:
     options = log.options
     if options.time_limit or (options.episode_end == "terminal" and "done" not in log.flags):
         log.refuse(
-            breaks & (not (log.numbered and log.columns["step"])),
+            breaks,
             "its next state is not where its episode goes on, so the ends of episodes cannot be "
             f"placed. Name the columns with {option('episode')} and {option('step')}, or a flag "
             f"with {option('terminated')}.",

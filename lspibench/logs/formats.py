@@ -43,6 +43,7 @@ _UNREAD = {
     ),
     **dict.fromkeys((".npy", ".xls", ".ods", ".mat", ".zip"), _FORMATS),
 }
+_POLICY = "policy_batches"  # The key of RLlib's batches, and then a column of their policies.
 _DAMAGE = (
     OSError,
     ValueError,
@@ -89,11 +90,14 @@ def _read_json(path: Path, options: LogOptions) -> LogTable:
     with open_text(path, options) as file:
         records = _records(file)
         while chunk := list(islice(records, 50_000)):
-            rows = [(n, inner) for n, record in chunk for inner in _steps(n, record, options)]
+            rows = [(n, inner) for n, record in chunk for inner in _unwrapped(n, record, options)]
             parts.append(pd.DataFrame([inner for _, inner in rows], [n for n, _ in rows]))
     frame = flattened(pd.concat(parts)) if parts else pd.DataFrame()
-    if names := [name for name in frame if name.startswith("policy_batches.")]:
-        frame = _of_one_policy(frame[names])
+    if _POLICY in frame and len(policies := frame.pop(_POLICY).dropna().unique()) > 1:
+        raise InputError(
+            f"it holds the batches of the policies {listing(sorted(policies))}, whose tasks may "
+            "differ. Keep one of them in 'policy_batches'."
+        )
     rewards = next((name for name in frame if role_of(name, options) in ("reward", "cost")), None)
     if rewards and isinstance(frame[rewards].iloc[0], list):  # A record is a batch of rows.
         counts = frame.map(lambda cell: len(cell) if isinstance(cell, list) else None)
@@ -116,8 +120,11 @@ def _records(file: TextIO) -> Iterator[tuple[int, dict[str, Any]]]:
             yield row, _record(row, text)
 
 
-def _steps(row: int, record: dict[str, Any], options: LogOptions) -> list[dict[str, Any]]:
-    """The record itself, or else the steps of an episode that holds a list of them, as in RLDS."""
+def _unwrapped(row: int, record: dict[str, Any], options: LogOptions) -> list[dict[str, Any]]:
+    """A record itself, the batches in RLlib's MultiAgentBatch, or the steps of RLDS's episode."""
+    batches = record.get(_POLICY)
+    if isinstance(batches, dict) and all(isinstance(batch, dict) for batch in batches.values()):
+        return [batch | {_POLICY: policy} for policy, batch in batches.items()]
     steps = record.get("steps")
     if not (steps and isinstance(steps, list) and all(isinstance(step, dict) for step in steps)):
         return [] if steps == [] else [record]
@@ -125,17 +132,6 @@ def _steps(row: int, record: dict[str, Any], options: LogOptions) -> list[dict[s
     if not any(role_of(name, options) == "episode" for name in steps[0]):
         shared["episode"] = row
     return [shared | step for step in steps]
-
-
-def _of_one_policy(frame: pd.DataFrame) -> pd.DataFrame:
-    """The columns `policy_batches.POLICY.NAME` of RLlib's MultiAgentBatch, each as `NAME`."""
-    policies = sorted({name.split(".")[1] for name in frame})
-    if len(policies) > 1:
-        raise InputError(
-            f"it holds the batches of the policies {listing(policies)}, whose tasks may differ. "
-            "Keep one of them in 'policy_batches'."
-        )
-    return frame.rename(columns=lambda name: name.split(".", 2)[-1]).dropna(how="all")
 
 
 def _record(row: int, line: str) -> dict[str, Any]:

@@ -89,10 +89,12 @@ def _settle_zeros(log: Log) -> None:
     if not options.zeros:
         if tails.sum() <= max(1, np.sum(zero & ~tails)) or tails.all():
             return
-        # It is certain if the tails are the only rows that the steps before them do not lead to.
-        certain = np.array_equal(log.breaks() & ~(log.ended | log.stops), before(tails) & ~tails)
+        # It is certain if every end is flagged, and only the tails do not follow from their steps.
+        unexplained = log.breaks() & ~(log.ended | log.stops)
+        is_flagged = "truncated" in log.flags or "done" in log.flags
+        certain = is_flagged and np.array_equal(unexplained, before(tails) & ~tails)
         log.refuse(
-            tails & (not certain or (tails & after(log.stops, first=True)).any()),
+            tails & (not certain),
             f"from here on, {tails.sum():,} rows are 0 in every column. If a buffer never filled "
             f"them, pass {option('zeros', 'drop')}. If they are steps, {option('zeros', 'keep')}.",
         )
@@ -166,28 +168,22 @@ def _order_by_step(log: Log, ids: np.ndarray, sound: bool) -> None:
     rises = np.diff(steps[order])[np.diff(ids[order]) == 0]
     repeats = bool((rises == 0).any())
     if repeats and not log.columns["episode"]:  # Then each episode counts its steps anew.
-        cause = (
-            f"does not follow the step before it. Name the episodes' ids with {option('episode')}."
-        )
         table.refuse(
-            name, back & (are_dates | (steps > np.nanmin(steps))) & (not log.has_next), cause
+            name,
+            back & (are_dates | (steps > np.nanmin(steps))) & (not log.has_next),
+            f"does not follow the step before it. Name the episodes' ids with {option('episode')}.",
         )
         _sort(log, np.cumsum(back | after(log.stops)), None)
         log.numbered = True
         return _settle_gaps(log, steps, are_dates)
     # A 't' may be a temperature, and 'steps' those of a pedometer.
-    unsure = (
-        not log.options.step
-        and letters(name) in ("t", "steps")
-        and (rises != 1).any()
-        and not repeats
-    )
+    unsure = not log.options.step and letters(name) in ("t", "steps") and (rises != 1).any()
     if sound and not log.options.step and (repeats or unsure):
         del log.columns.roles["step"]
         return _order_by_id(log, ids, sound)
     ignore = f"pass {log.options.adding('ignore', name)}"
     cause = f"goes back. If it orders the rows, pass {option('step', name)}. If not, {ignore}."
-    table.refuse(name, back & unsure, cause)
+    table.refuse(name, back & (unsure and not repeats), cause)
     _sort(log, ids, order)
     unordered = "leave that option out" if log.options.step else ignore
     table.refuse(

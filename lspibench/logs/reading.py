@@ -27,7 +27,7 @@ from .order import put_in_order
 from .resets import question_resets
 from .states import Variables, read_states
 from .table import MISSING, LogTable
-from .unused import question_unused
+from .unused import question_clocks, question_unused
 from .writing import Description, read_description, read_extras, restore_actions
 
 
@@ -58,6 +58,7 @@ def read_log(source: Any, options: LogOptions) -> Samples:
     next_states = np.roll(log.states, -1, axis=0) if log.next_states is None else log.next_states
     if not as_written:
         question_unused(log, episodes)
+        question_clocks(log, episodes, variables.owners)
         check_steps(log, episodes)
         question_resets(log, episodes, next_states)
 

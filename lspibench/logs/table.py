@@ -147,9 +147,10 @@ class LogTable:
             return cells.to_numpy(copy=True)
         values = truth(cells)
         bad = (values != 0) & (values != 1) & (needed | ~np.isnan(values))
-        remedy = f" If it means false, pass {option('fill', f'{name}=0')}."
-        is_missing = np.isnan(values[bad.argmax()])
-        self.refuse(name, bad, f"is not a flag: true or false, 1 or 0.{remedy * int(is_missing)}")
+        cause = "is not a flag: true or false, 1 or 0."
+        if np.isnan(values[bad.argmax()]):
+            cause += f" If it means false, say so with {option('fill')}."
+        self.refuse(name, bad, cause)
         return values == 1
 
     def ids(self, names: Sequence[str]) -> np.ndarray:

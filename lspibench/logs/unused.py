@@ -1,4 +1,4 @@
-"""Columns that the reading has no use for. Those that may mark episodes are asked about at once."""
+"""Columns that may mark or order episodes, though they were given no such role."""
 
 import re
 
@@ -17,7 +17,9 @@ _CHANCE = 1e-6  # A flag is a covariate if it could fall on the ends of episodes
 _ROWS = 200_000  # Ids and dates show themselves in this many rows, which keeps long logs quick.
 _FEWEST_ENDS = 3  # That show a pattern in a column whose name says nothing.
 _ID = r"(.*[\W_])?id|(patient|subject|participant|user|customer|client|machine|session|game|run)"
-_TIME = "(study)?(date|time(stamp)?|day|week|month|year|visit|stage|period|round|turn)(no|number)?"
+_TIME = (
+    "(study)?(date|time(stamp)?|day|week|month|year|visit|stage|step|period|round|turn)(no|number)?"
+)
 _AVAILABLE = "(is)?(avail(able|ability)?|eligible)"
 
 
@@ -30,6 +32,26 @@ def question_unused(log: Log, episodes: Episodes) -> None:
             f"{' '.join(doubts[name] for name in names)} To leave out {listing(names)}, pass "
             f"{log.options.adding('ignore', *names)}."
         )
+
+
+def question_clocks(log: Log, episodes: Episodes, names: list[str]) -> None:
+    """Ask about a state variable such as 'stage' that shows the rows to be out of order."""
+    if log.columns["step"] or "timing" in log.options.accept or not _needs_order(log, episodes):
+        return
+    last = episodes.last[:_ROWS]
+    for name, values in zip(names, log.states[:_ROWS].T, strict=True):
+        # It must go both ways, since a countdown is in order too.
+        if all(_goes_back(name, pd.Series(sign * values), last) for sign in (1, -1)):
+            raise InputError(
+                f"column {name!r} goes back and forth within episodes. If it orders the rows, pass "
+                f"{option('step', name)}. If they are in order, pass "
+                f"{log.options.adding('accept', 'timing')}."
+            )
+
+
+def _needs_order(log: Log, episodes: Episodes) -> bool:
+    """Whether next states come from the order of the rows, or show that episodes are in none."""
+    return not log.has_next or (log.numbered and bool((episodes.broken & ~episodes.last).any()))
 
 
 def _doubt(log: Log, episodes: Episodes, name: str) -> str:
@@ -47,7 +69,7 @@ def _doubt(log: Log, episodes: Episodes, name: str) -> str:
                 f"{option('terminated', terminated)}; at cuts, {option('truncated', truncated)}; "
                 f"at either, {option('done', name)}; in first rows, {option('start', name)}."
             )
-    if one_step or log.has_next:  # No row then takes its next state from another.
+    if one_step or not _needs_order(log, episodes):
         return ""
     cells, last, stops = cells.iloc[:_ROWS], episodes.last[:_ROWS], log.stops[:_ROWS]
     if not log.columns["step"] and _goes_back(name, cells, last):
@@ -55,7 +77,7 @@ def _doubt(log: Log, episodes: Episodes, name: str) -> str:
             f"Column {name!r} goes back in time within an episode. If it orders the rows, pass "
             f"{option('step', name)}."
         )
-    if not log.numbered and (role := _numbers_episodes(name, cells, last, stops)):
+    if not (log.numbered or log.has_next) and (role := _numbers_episodes(name, cells, last, stops)):
         return f"If column {name!r} numbers the {role}s, pass {option(role, name)}."
     return ""
 
@@ -107,7 +129,11 @@ def _numbers_episodes(name: str, cells: pd.Series, last: np.ndarray, stops: np.n
     ends, inner = (last & ~stops)[:-1], ~last[:-1]
     if cells.dtype.kind in "iuf" and ends.sum() >= _FEWEST_ENDS:
         rises = np.diff(cells.to_numpy(float, na_value=np.nan))
-        if (rises[ends] <= 0).all() and (rises <= 1).all() and np.mean(rises[inner] == 1) > 0.5:
+        if (
+            (rises[ends] <= 0).all()
+            and (rises <= 1).all()
+            and (rises[inner] == 1).sum() > inner.sum() / 2
+        ):
             return "step" if (rises[inner] <= 0).any() else ""
     codes = pd.factorize(cells if cells.dtype.kind in "biuf" else as_text(cells))[0]
     changes = np.diff(codes) != 0

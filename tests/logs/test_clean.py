@@ -145,6 +145,12 @@ def test_machines_that_stay_healthy_are_no_unfilled_buffer():
     assert len(lb.read_samples(log | {"env_id": np.arange(5000) // 100})) == 5000
 
 
+def test_a_last_episode_that_stays_in_state_0_is_not_dropped_unasked():
+    log = {"obs": [0, 1, 0, 0, 0], "next_obs": [1, 2, 0, 0, 0], "action": [1, 1, 0, 0, 0]}
+    samples, questions = answered(log | {"reward": [0] * 5, "terminated": [0] * 5})
+    assert (len(samples), questions) == (5, 1)
+
+
 def test_episodes_that_take_up_where_the_last_one_stopped():
     walk = np.random.default_rng(0).normal(size=2001).cumsum()
     log = {"obs": walk[:-1], "next_obs": walk[1:], "action": 0 * walk[1:], "reward": walk[1:]}

@@ -116,6 +116,15 @@ QUESTIONS = {
         },
         TERMINAL_ENDS,
     ),
+    "stages out of order": Question(
+        table("ep,stage,a,r 0,2,0,1 1,1,1,2 0,1,0,3 1,2,1,4"),
+        "'stage' goes back and forth",
+        {
+            "step='stage'": equal("rewards", [3, 1, 2, 4]),
+            "accept='timing'": equal("rewards", [1, 3, 2, 4]),
+        },
+        {"state": "stage", **TERMINAL_ENDS},
+    ),
     "a pedometer's steps": Question(
         VISITS.drop(columns="week").assign(steps=[900.5, 300, 4000, 20, 70]),
         "row 1, column 'steps'.*goes back",
