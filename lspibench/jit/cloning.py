@@ -5,7 +5,7 @@ So a plug-in's functions need no decorator, and the originals stay plain Python.
 
 import functools
 import math
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
@@ -13,9 +13,10 @@ import numpy as np
 
 from ..common.errors import InputError
 from ..plugins import checks
-from ..plugins.bytecode import globals_of, members, names_in, python_function
+from ..plugins.bytecode import members, names_in, python_function
 from ..plugins.fingerprint import kernel_fingerprint
-from ..plugins.origin import in_runtime, is_plugin
+from ..plugins.origin import Origin, in_runtime, is_plugin, origin_of
+from ..plugins.walk import Reads, Walk
 from . import Kernel, intrinsics, locations, pack_intrinsics
 from .elementary import REPLACEMENTS
 from .frozen_lists import freeze
@@ -27,89 +28,117 @@ _INTRINSICS = intrinsics.INTRINSICS | pack_intrinsics.INTRINSICS
 _callees: dict[Any, Any] = {}  # Shared by all kernels, so that each is compiled once.
 
 
-class Cloner:
-    """Clones what one kernel reaches, and lists in `sources` the plug-ins that it met."""
+class Cloner(Walk):
+    """Clones what one kernel reaches, and lists in `sources` the plug-ins that it met.
+
+    It takes the same walk as the kernel's fingerprint, and copies every value that can change. So
+    the compiled code holds just the values that were hashed.
+    """
 
     def __init__(self) -> None:
+        super().__init__()
         self.sources: dict[str, Source] = {}
         self._clones: dict[FunctionType, Any] = {}
+        self._callers: list[FunctionType] = []  # The functions being cloned, outermost first.
+        self._open_modules: dict[ModuleType, ModuleType] = {}  # Modules may import each other.
 
-    def clone(
-        self, value: Any, names: frozenset[str] = frozenset(), modules: tuple[ModuleType, ...] = ()
-    ) -> Any:
-        """A copy of `value` for Numba. Of a module, only the members in `names` matter."""
+    def clone(self, function: Callable[..., Any]) -> Any:
+        """A copy of `function` for Numba."""
+        return self.visit(function)
+
+    def visit(self, value: Any) -> Any:
         given = value.__wrapped__ if isinstance(value, Kernel) else value
         value = python_function(given)
-        if isinstance(value, ModuleType):
-            return value if value in modules else self._module(value, names, (*modules, value))
-        if isinstance(value, list | tuple):
-            items = [self.clone(item, names, modules) for item in value]
-            if isinstance(value, list):
-                return freeze(items)
-            return getattr(value, "_make", tuple)(items)  # A named tuple keeps its class.
-        if isinstance(value, np.ndarray | np.void):
-            return _own_copy(value)
-        if not callable(value) or not isinstance(value, Hashable):
-            return value
-        if value in _INTRINSICS:
-            return _INTRINSICS[value]
-        if value in REPLACEMENTS or value is np.clip:
-            return _replacement(value)
-        if not isinstance(value, FunctionType) or in_runtime(value):
-            return value
+        if callable(value) and isinstance(value, Hashable):
+            if value in _INTRINSICS:
+                return _INTRINSICS[value]
+            if value in REPLACEMENTS or value is np.clip:
+                return _replacement(value)
+        if not (isinstance(value, FunctionType) and self._enters(value)):
+            return super().visit(value)
         if is_plugin(value.__code__.co_filename):
             refusals.check_function(given)
-        if value not in self._clones:
-            self._clones[value] = None  # Until it is done.
-            self._clones[value] = self._function(value)
-        if self._clones[value] is None:
+            checks.check_pure(value)
+        if value in self._callers:
             refusals.refuse(value.__code__, "a recursive function cannot be compiled. Use a loop.")
+        if value not in self._clones:
+            self._callers.append(value)
+            self._clones[value] = super().visit(value)
+            self._callers.pop()
         return self._clones[value]
 
-    def _module(
-        self, module: ModuleType, names: frozenset[str], modules: tuple[ModuleType, ...]
-    ) -> ModuleType:
-        copy = ModuleType(module.__name__)
-        vars(copy).update(vars(module))
-        for name, member in members(vars(module), names).items():
+    def _enters(self, value: Any) -> bool:
+        return not in_runtime(value)
+
+    def _sequence(self, sequence: tuple[Any, ...] | list[Any], items: list[Any]) -> Any:
+        if isinstance(sequence, list):
+            return freeze(items)
+        return getattr(sequence, "_make", tuple)(items)  # A named tuple keeps its class.
+
+    def _array(self, array: np.ndarray | np.generic) -> Any:
+        """Of a large or strided array Numba keeps only the address, and would see later edits."""
+        if isinstance(array, np.matrix | np.ma.MaskedArray):
+            raise InputError(
+                f"A plug-in reads a {type(array).__name__}, which compiled code would take for a "
+                "plain array. Convert it outside the function, with np.asarray or its method "
+                "`filled`."
+            )
+        return np.array(array, order="C") if isinstance(array, np.ndarray) else array.copy()
+
+    def _module(self, module: ModuleType) -> ModuleType:
+        """A copy with clones of the attributes that the function being cloned names.
+
+        The copy of a user's module gets no attribute that the walk has not visited.
+        """
+        if module in self._open_modules:
+            return self._open_modules[module]
+        copy = self._open_modules[module] = ModuleType(module.__name__)
+        if origin_of(module) in (Origin.RUNTIME, Origin.LSPIBENCH):
+            vars(copy).update(vars(module))
+        else:
+            self._follow(module, vars(copy))
+        for name, member in members(vars(module), names_in(self._callers[-1].__code__)).items():
             if not (isinstance(member, ModuleType) and in_runtime(member) and in_runtime(module)):
-                setattr(copy, name, self.clone(member, names, modules))
+                setattr(copy, name, self.visit(member))
+        del self._open_modules[module]
         return copy
 
-    def _function(self, function: FunctionType) -> Any:
+    def _readable(self, module: ModuleType) -> dict[str, Any]:
+        """The data that other functions may read, if they are passed the module.
+
+        Its functions are left out. One whose name merely occurs elsewhere might not compile.
+        """
+        return {
+            name: member
+            for name, member in super()._readable(module).items()
+            if not isinstance(python_function(member), FunctionType | ModuleType)
+        }
+
+    def _function(self, function: FunctionType, reads: Reads) -> Any:
+        self._visit_attributes()
         code, tag = function.__code__, kernel_fingerprint(function)
         namespace: dict[str, Any] = {"__name__": __name__}
         if is_plugin(code.co_filename):
-            checks.check_pure(function)
             namespace[SOURCE] = self.sources[tag] = Source(tag, code)
-        clone = functools.partial(self.clone, names=names_in(code))
-        namespace |= {name: clone(value) for name, value in globals_of(function).items()}
-        cells = tuple(CellType(clone(cell.cell_contents)) for cell in function.__closure__ or ())
-        code, defaults = _without_keyword_only(function)
-        copy = FunctionType(code, namespace, None, tuple(map(clone, defaults)), cells)
+        cells = tuple(CellType(reads.closure[name]) for name in code.co_freevars)
+        code, defaults = _without_keyword_only(code, reads)
+        copy = FunctionType(code, namespace | reads.globals, None, defaults, cells)
         copy.__qualname__ = f"{function.__name__}_{tag}"
         key = tag, code.co_filename, tuple(code.co_lines()), locations.wanted.get()
         if key not in _callees:
             _callees[key] = compiled(copy, inlined=True)
         return _callees[key]
 
-
-def _own_copy(array: Any) -> Any:
-    """Of a large or strided array Numba keeps only the address, and so would see later edits."""
-    if isinstance(array, np.matrix | np.ma.MaskedArray):
-        raise InputError(
-            f"A plug-in reads a {type(array).__name__}, which compiled code would take for a plain "
-            "array. Convert it outside the function, with np.asarray or its method `filled`."
-        )
-    return np.array(array, order="C") if isinstance(array, np.ndarray) else array.copy()
+    def _other(self, value: Any) -> Any:
+        return value
 
 
-def _without_keyword_only(function: FunctionType) -> tuple[CodeType, tuple[Any, ...]]:
+def _without_keyword_only(code: CodeType, reads: Reads) -> tuple[CodeType, tuple[Any, ...]]:
     """The code and defaults, with keyword-only parameters made ordinary: Numba binds them wrong."""
-    code, defaults = function.__code__, function.__defaults__ or ()
+    defaults = tuple(reads.defaults)
     if not code.co_kwonlyargcount:
         return code, defaults
-    count, given = code.co_argcount + code.co_kwonlyargcount, function.__kwdefaults__ or {}
+    count, given = code.co_argcount + code.co_kwonlyargcount, reads.keyword_defaults
     defaults += tuple(given.get(name) for name in code.co_varnames[code.co_argcount : count])
     return code.replace(co_argcount=count, co_kwonlyargcount=0), defaults
 

@@ -43,7 +43,6 @@ from .bytecode import (
     members,
     names_in,
     operands,
-    python_function,
 )
 from .inputs import Input, package_digest
 from .origin import Origin, home_of, in_runtime, origin_of, package_of
@@ -327,6 +326,9 @@ class _Hasher(Walk):
             settings = {
                 name: options[name] for name in ("fastmath", "error_model") & options.keys()
             }
+            # Declared types convert the values. Other signatures only record earlier calls.
+            declared = () if getattr(wrapper, "_can_compile", True) else wrapper.signatures
+            settings["types"] = repr((declared, getattr(wrapper, "locals", None)))
         elif hasattr(wrapper, "cache_clear"):
             settings = {}
         else:
@@ -391,7 +393,6 @@ class _KernelHasher(_Hasher):
         self._within_fixed = within_fixed
 
     def visit(self, value: Any) -> object:
-        value = python_function(value)
         if isinstance(value, FunctionType) and not self._within_fixed and _is_fixed(value):
             return [_fixed_fingerprint(value)]
         return super().visit(value)
