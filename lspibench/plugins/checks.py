@@ -19,7 +19,7 @@ _COMPARED = 12  # States on which one call compares compiled code with its Pytho
 
 
 class WrongType(InputError):
-    """A plug-in failed on the type of a value, as one does that expects another form of state."""
+    """A plug-in failed on the type of a value. It may expect another form of state."""
 
 
 def call(function: Callable[..., Any], *args: Any, **keywords: Any) -> Any:
@@ -94,7 +94,7 @@ def check_pure(function: FunctionType) -> None:
 
 
 def representatives(states: np.ndarray) -> np.ndarray:
-    """A few rows to compare on: spread from the first to the last, with the most extreme ones."""
+    """The indices of a few states to test: evenly spaced ones, and the two most extreme."""
     if len(states) <= _COMPARED:
         return np.arange(len(states))
     spread = np.linspace(0, len(states) - 1, _COMPARED - 2).astype(np.int64)
@@ -108,7 +108,7 @@ def check_agreement(function: Callable[..., Any], given: str, python: Any, compi
     # Compiled sines and exponentials differ in the last bit, which cancellation can magnify.
     slack = 1e-9 * np.abs(python[np.isfinite(python)]).max(initial=0.0)
     differs = ~np.isclose(compiled, python, 1e-6, slack, equal_nan=True)
-    # Two whole numbers that floats hold with digits to spare do not differ by rounding.
+    # Whole numbers below 1e12 are exact in a float, so any difference between two is real.
     whole = (python == np.floor(python)) & (compiled == np.floor(compiled))
     differs |= whole & (np.abs(python) < 1e12) & (python != compiled)
     if differs.any():

@@ -47,7 +47,7 @@ _EVENTS |= {"socket.connect", *_PROGRAMS}
 
 @dataclass(eq=False)
 class Watch:
-    """What was read in one `with watch()` block, which stands in the frame `base`."""
+    """What was read in one `with watch()` block. `base` is the frame that has that block."""
 
     base: FrameType
     inputs: Inputs = field(default_factory=dict)

@@ -4,19 +4,22 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from rich import progress
 from rich.console import Console
 
 from ..common.errors import InputError, blaming
-from ..plugins.inputs import ABSENT
+from ..plugins.fingerprint import Identity
+from ..plugins.inputs import ABSENT, Input
 from ..plugins.watching import Inputs, watch
 from . import editions, identity, pools
+from .directory import is_output
 from .packing import pack
 from .schedule import Job, Schedule
 from .store import Store
-from .suite import Suite, title
+from .suite import Curve, Suite, title
 from .worker import Done, Recipe, one_blas_thread
 
 _LOG_SECONDS = 30
@@ -84,19 +87,35 @@ def plan(suite: Suite, store: Store, *, recompute: bool = False) -> Plan:
         with watch() as seen:
             code = identity.code(curve.study)
         suite.journal.add(seen)
-        name = identity.key(curve.study, suite.header.seed, code.digest, curve.declared)
+        declared = _declared(curve, code, store.directory)
+        name = identity.key(curve.study, suite.header.seed, code.digest, declared)
         edition = editions.current(
-            store, name, suite.folder, recompute=recompute, declared=curve.declared is not None
+            store, name, suite.folder, recompute=recompute, declared=declared is not None
         )
         made.keys.append(edition.key)
         job = made.jobs.setdefault(edition.key, Job(curve.study, code, edition))
-        job.declared = (curve.declared or {}).values()
+        job.declared = (declared or {}).values()
         job.inputs |= {item: item.value() for item in job.declared}
         job.inputs |= identity.named_inputs(curve.study, code, suite.folder)
         job.inputs |= suite.journal.read_by(code.owners) | curve.inputs | seen.inputs
         job.seeds |= {size: max(curve.seeds, job.seeds.get(size, 0)) for size in curve.sizes}
         job.settled |= store.done(edition.key, curve.sizes, curve.seeds)
     return made
+
+
+def _declared(curve: Curve, code: Identity, directory: Path) -> dict[str, Input] | None:
+    """The declared inputs that bear on a curve.
+
+    A curve of built-in parts reads none. A listed folder may hold the run's own output, which
+    changes in every run and is left out.
+    """
+    if curve.declared is None or not (code.owners or code.unseen):
+        return None
+    return {
+        name: item
+        for name, item in curve.declared.items()
+        if item.kind != "file" or not is_output(Path(item.name), directory)
+    }
 
 
 def compute(plan: Plan, store: Store, workers: int | None, scheduler: Any, console: Console) -> int:

@@ -7,7 +7,6 @@ from pathlib import Path
 
 from ..common.errors import InputError
 from ..plugins.inputs import Input
-from .store import NAME
 
 
 def declared_inputs(entries: Sequence[str], folder: Path) -> dict[str, Input]:
@@ -35,12 +34,9 @@ def declared_inputs(entries: Sequence[str], folder: Path) -> dict[str, Input]:
 
 
 def _files(path: Path, folder: Path) -> Iterator[Path]:
-    """A file, or all the files below a folder. Those that running a suite writes are left out."""
-    in_a_run = any((folder / parent / NAME).exists() for parent in path.parents if parent.name)
-    if in_a_run or "__pycache__" in path.parts:
-        return
+    """A file, or all the files below a folder but Python's cached bytecode."""
     if (folder / path).is_dir():
         for name in os.listdir(folder / path):
             yield from _files(path / name, folder)
-    else:
+    elif "__pycache__" not in path.parts:
         yield path

@@ -19,6 +19,7 @@ from . import store
 from .locks import check_locks
 from .suite import Curve
 
+_LOCK = ".lspibench.lock"
 _FOLDERS = ("tables", "figures", "csv", "latex")
 _OUTPUTS = ("results.csv", "run.json", "claims.csv", "report.md", "report.html", *_FOLDERS)
 
@@ -38,7 +39,7 @@ def claim(directory: Path) -> Iterator[None]:
     try:
         directory.mkdir(parents=True, exist_ok=True)
         check_locks(directory)
-        with FileLock(directory / ".lspibench.lock", blocking=False):
+        with FileLock(directory / _LOCK, blocking=False):
             for folder in ("", *_FOLDERS):
                 # A run that was killed may have left the temporary files of an atomic write.
                 for draft in (directory / folder).glob(".*.[0-9]*.draft"):
@@ -52,6 +53,15 @@ def claim(directory: Path) -> Iterator[None]:
         raise InputError(
             f"Cannot write to {directory}: {error}. Any finished cells are kept."
         ) from error
+
+
+def is_output(file: Path, directory: Path) -> bool:
+    """Whether a file is one of those that a run in `directory` writes."""
+    file, directory = file.resolve(), directory.resolve()
+    if directory not in file.parents:
+        return False
+    name = file.relative_to(directory).parts[0]
+    return name in (*_OUTPUTS, _LOCK) or name.startswith(store.NAME)
 
 
 def previous(directory: Path) -> dict[str, Any]:

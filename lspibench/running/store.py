@@ -56,7 +56,8 @@ def record(curve: str, size: int, seed: int, outcome: Outcome) -> StoredCell:
 class Store:
     """Cells by curve, size and seed. None is ever changed or removed."""
 
-    def __init__(self, connection: sqlite3.Connection) -> None:
+    def __init__(self, connection: sqlite3.Connection, directory: Path) -> None:
+        self.directory = directory
         self._connection = connection
 
     def add(
@@ -131,7 +132,7 @@ def open_store(directory: Path, *, create: bool = True) -> Iterator[Store]:
     try:
         with closing(sqlite3.connect(source, timeout=_BUSY_SECONDS)) as database:
             _prepare(database, path, writing=create)
-            yield Store(database)
+            yield Store(database, directory)
     except sqlite3.OperationalError as error:
         check_locks(directory)
         busy = "locked" in str(error)

@@ -106,11 +106,11 @@ UNSEEN = {
         "int(there('flag2'))",
         {"flag@@": ""},
     ),
-    "size of a file": (
-        ["."],
+    "file that appears in a folder": (
+        ["data"],
         "",
-        "pathlib.Path('a').stat().st_size + os.path.isfile('2')",
-        {"a": "", "@@": ""},
+        "int(pathlib.Path('data/2').is_file())",
+        {"data/@@": ""},
     ),
     "file that NumPy finds missing": (
         ["*.txt"],
@@ -317,6 +317,25 @@ def test_a_series_declares_its_own_inputs(bench, edit, capsys):
     assert "Computing a again: level.txt has changed." in capsys.readouterr().err
     with pytest.raises(lb.InputError, match=r"no file or folder 'levle\.txt'"):
         bench.run(settings={"inputs": ["levle.txt"]})
+
+
+def test_a_series_without_plug_ins_ignores_the_suites_inputs(bench):
+    series = """inputs = ["level.txt"]
+    [series.own]
+    [series.plain]
+    learner = { use = "lspi", discount = 0.5 }"""
+    bench.write(CONTROL.replace("mine.py:domain", "chain") + series, "", mine=LEARNER)
+    for level, computed in [(1, 2), (2, 1)]:
+        (bench.folder / "level.txt").write_text(str(level))
+        assert bench.run().computed == computed
+
+
+def test_a_declared_folder_leaves_out_this_runs_output_and_not_another_runs(bench, edit):
+    edit(1, *UNSEEN["file that only C opens"][1:])
+    run = partial(bench.run, settings={"inputs": ["."]})
+    assert (run().computed, run().computed) == (6, 0)
+    bench.run("other")
+    assert run().computed == 6
 
 
 def test_a_csv_file_that_pandas_reads_is_the_only_input(bench, edit):
