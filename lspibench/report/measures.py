@@ -246,10 +246,14 @@ class Measures:
         """The pooled columns in which the two sides of a comparison must cover the same values."""
         # Each side may end at a round of its own: it is the final policies that are compared.
         apart = {*by, *free, *(c for c in self._last(selection, by) if c in self.rounds)}
-        given = {curve.series for curve in self.record.curves if curve.is_baseline}
-        if any(given.issuperset(side["series"].unique()) for side in (rows, others)):
+        if self._is_given(rows) or self._is_given(others):
             apart.add(self.size)
         return [c for c in self.keys if c in rows and c not in apart and rows[c].notna().any()]
+
+    def _is_given(self, rows: pd.DataFrame) -> bool:
+        """Whether the rows are all of given policies, which score the same at every size."""
+        given = {curve.series for curve in self.record.curves if curve.is_baseline}
+        return given.issuperset(rows["series"].unique())
 
     def _baseline(self, selection: Selection, by: Sequence[str]) -> tuple[Selection, set[str]]:
         """The second side of a comparison, and the columns in which it need not match the first."""
@@ -260,6 +264,8 @@ class Measures:
             c for c in (*self.record.swept, *self.rounds) if c in rows and rows[c].isna().all()
         ]
         free = {*versus, *unset}
+        if self._is_given(rows) and rows[self.size].nunique() == 1:
+            free.add(self.size)
         where = {k: v for k, v in selection.where.items() if k not in free} | versus
         return selection.model_copy(update={"where": where}), free
 

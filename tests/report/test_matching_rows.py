@@ -193,6 +193,7 @@ def test_a_given_policy_stands_for_any_size(tmp_path):
 
     measures = measured(tmp_path, steps(2900, size=300) + steps(6, "b", size=1), curve=curve)
     assert judged(measures, **A_BEATS_B).verdict == "reproduced"
+    assert judged(measures, **A_BEATS_B, each="size").verdict == "reproduced"
 
 
 def test_an_average_does_not_hide_an_exception_that_the_claim_does_not_name(tmp_path):
