@@ -2,9 +2,12 @@ from . import bases as bases
 from . import domains as domains
 from . import exact as exact
 from . import learners as learners
+from . import logs as logs
 from . import math as math
 from . import policies as policies
 from . import problems as problems
+from . import report as report
+from . import running as running
 from .common.errors import InputError as InputError
 from .core.basis import Basis as Basis
 from .core.domain import Domain as Domain
@@ -22,6 +25,7 @@ from .learners.lspi import lspi as lspi
 from .learners.plus import lspi_plus as lspi_plus
 from .learners.q_learning import q_learning as q_learning
 from .logs import read_samples as read_samples
+from .logs import write_samples as write_samples
 from .policies import load_policy as load_policy
 from .running import run as run
 from .simulate.evaluation import Scores as Scores

@@ -1,5 +1,6 @@
-"""Elementary functions and an integrator, which vectorise when they are compiled."""
+"""Elementary functions, random draws and an integrator, which vectorise when they are compiled."""
 
+from .jit.draws import categorical, exponential, normal, poisson
 from .jit.elementary import (
     acos,
     asin,
@@ -22,10 +23,14 @@ __all__ = [
     "asin",
     "atan",
     "atan2",
+    "categorical",
     "clip",
     "cos",
     "exp",
+    "exponential",
     "log",
+    "normal",
+    "poisson",
     "runge_kutta",
     "sin",
     "sincos",

@@ -12,10 +12,10 @@ from lspibench.simulate.plan import EpisodePlan, for_kernels
 def rollout_kernel(domain, policy, count=1, horizon=1):
     """The kernel, and the arguments of one call."""
     keys = streams.keys(0, 0, count)
-    _, choose, w = for_kernels(domain, EpisodePlan(keys, horizon, policy, 0.0))
+    _, choose, numbers = for_kernels(domain, EpisodePlan(keys, horizon, policy, 0.0))
     height = rollouts.STATE + len(domain.state_names) + len(domain.tracked)
     tables = np.empty((0, 2)), np.zeros((height, count)), np.zeros((height, 64))
-    settings = rollouts.Settings(w, horizon, 0.0, 0.0)
+    settings = rollouts.Settings(numbers, horizon, 0.0, 0.0)
     return kernel(rollouts.make_rollouts(domain, choose, rollouts.Variant())), (
         settings,
         keys,

@@ -11,6 +11,7 @@ import numpy as np
 from ..common.arguments import Bounds
 from ..common.errors import InputError
 from ..core.basis import Basis
+from ..kernels.passing import flat, passing
 from ..plugins.components import Use, resolve
 from .bicycle import bicycle
 from .categories import by_category
@@ -21,6 +22,7 @@ from .noisy_chain import noisy_chain
 from .polynomial import polynomial
 from .radial import radial
 from .tetris import tetris
+from .transformed import transformed
 
 __all__ = [
     "bicycle",
@@ -34,6 +36,7 @@ __all__ = [
     "tabular",
     "tetris",
     "tiles",
+    "transformed",
 ]
 
 CATALOGUE: dict[str, Callable[..., Basis]] = {
@@ -70,53 +73,72 @@ def concatenate(parts: list[Annotated[Any, Use(CATALOGUE)]], bounds: Bounds | No
     dimensions = {basis.dimension for basis in bases if basis.dimension}
     if not bases or len(dimensions) > 1 or any(basis.n_actions for basis in bases):
         raise InputError("concatenate needs one or more bases of the state, all of one dimension.")
-    if any(basis.active for basis in bases):
+    if any(basis.batched for basis in bases):
+        joined = _joined_batches(bases)
+    elif any(basis.active for basis in bases):
         joined = functools.reduce(_joined_sparse, map(_as_sparse, bases))
     else:
         joined = functools.reduce(_joined, bases)
-    recipes = [basis.recipe for basis in bases]
-    recipe = {"use": "concatenate", "parts": recipes} if all(recipes) else None
-    return replace(joined, dimension=max(dimensions, default=None)).with_recipe(recipe)
+    joined = replace(joined, dimension=max(dimensions, default=None))
+    recipe = {"use": "concatenate", "parts": [basis.recipe for basis in bases]}
+    return joined.as_built_in(recipe) if all(basis.built_in for basis in bases) else joined
 
 
 CATALOGUE["concatenate"] = concatenate
 
 
 def _joined(left: Basis, right: Basis) -> Basis:
-    first, second, split = left.features, right.features, left.size
+    first, second = (passing(part.features, 2, part.parameters) for part in (left, right))
+    split, (both, middle) = left.size, _joined_parameters(left, right)
 
-    def features(state: Any, out: np.ndarray) -> None:
-        first(state, out[:split])
-        second(state, out[split:])
+    def features(state: Any, out: np.ndarray, parameters: np.ndarray) -> None:
+        first(state, out[:split], parameters)
+        second(state, out[split:], parameters[middle:])
 
-    return Basis(features, left.size + right.size)
+    return Basis(features, left.size + right.size, parameters=both)
 
 
 def _joined_sparse(left: Basis, right: Basis) -> Basis:
-    first, second, split, offset = left.features, right.features, left.active or 0, left.size
+    first, second = (passing(part.features, 3, part.parameters) for part in (left, right))
+    split, offset, (both, middle) = left.active or 0, left.size, _joined_parameters(left, right)
     active, size = split + (right.active or 0), left.size + right.size
 
-    def features(state: Any, indices: np.ndarray, values: np.ndarray) -> None:
-        first(state, indices[:split], values[:split])
-        second(state, indices[split:], values[split:])
+    def features(state: Any, indices: np.ndarray, values: np.ndarray, parameters: Any) -> None:
+        first(state, indices[:split], values[:split], parameters)
+        second(state, indices[split:], values[split:], parameters[middle:])
         # An index that is out of its own part's range must not land in the other's.
         for k in range(split):
             indices[k] += size - offset if indices[k] >= offset else 0
         for k in range(split, active):
             indices[k] += offset if indices[k] >= 0 else 0
 
-    return Basis(features, size, active=active)
+    return Basis(features, size, active=active, parameters=both)
+
+
+def _joined_batches(bases: list[Basis]) -> Basis:
+    def features(states: np.ndarray) -> np.ndarray:
+        return np.hstack([basis(states) for basis in bases])
+
+    return transformed(features, sum(basis.size for basis in bases))
+
+
+def _joined_parameters(left: Basis, right: Basis) -> tuple[np.ndarray, int]:
+    """The flat parameters of both, and the position at which those of the second begin."""
+    first = flat(left.parameters)
+    return np.concatenate([first, flat(right.parameters)]), len(first)
 
 
 def _as_sparse(basis: Basis) -> Basis:
-    dense, size = basis.features, basis.size
+    dense, size = passing(basis.features, 2, basis.parameters), basis.size
 
-    def features(state: Any, indices: np.ndarray, values: np.ndarray) -> None:
-        dense(state, values)
+    def features(state: Any, indices: np.ndarray, values: np.ndarray, parameters: Any) -> None:
+        dense(state, values, parameters)
         for j in range(size):
             indices[j] = j
 
-    return basis if basis.active else Basis(features, size, active=size)
+    if basis.active:
+        return basis
+    return Basis(features, size, active=size, parameters=flat(basis.parameters))
 
 
 def build(factory: Callable[..., Any], settings: Mapping[str, Any], bounds: Any) -> Basis:

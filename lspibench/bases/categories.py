@@ -7,6 +7,7 @@ import numpy as np
 from ..common.errors import InputError
 from ..core.basis import Basis, built_in, check_size
 from ..core.domain import State
+from ..kernels.passing import flat, passing
 
 
 @built_in
@@ -31,14 +32,16 @@ def by_category(part: dict[str, Any], levels: list[list[float]]) -> Basis:
         raise InputError("levels must have a list for each state variable, and not all empty.")
     variable = np.array([d for d, values in enumerate(levels) for _ in values])
     level = np.concatenate(levels)
-    inner, size, copies = shared.features, shared.size, len(level)
+    inner, size, copies = passing(shared.features, 2, shared.parameters), shared.size, len(level)
     check_size(size * (1 + copies), "the size of part")
 
-    def features(state: State, out: np.ndarray) -> None:
-        inner(state, out[:size])
+    def features(state: State, out: np.ndarray, parameters: np.ndarray) -> None:
+        inner(state, out[:size], parameters)
         for copy in range(copies):
             on = 1.0 if state[variable[copy]] == level[copy] else 0.0
             for j in range(size):
                 out[(copy + 1) * size + j] = on * out[j]
 
-    return Basis(features, size * (1 + copies), dimension=len(levels))
+    return Basis(
+        features, size * (1 + copies), dimension=len(levels), parameters=flat(shared.parameters)
+    )

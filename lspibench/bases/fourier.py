@@ -25,13 +25,14 @@ def fourier(order: Whole | list[Whole], bounds: Bounds | None = None) -> Basis:
     shape = [n + 1 for n in per_variable(order, len(low), "order")]
     size, dimension = math.prod(shape), len(low)
     check_size(size, "order")
-    frequencies = np.ascontiguousarray((math.pi * np.array(list(np.ndindex(*shape))) / width).T)
+    frequencies = math.pi * np.array(list(np.ndindex(*shape))) / width
 
-    def features(state: tuple[float, ...], out: np.ndarray) -> None:
+    def features(state: tuple[float, ...], out: np.ndarray, parameters: np.ndarray) -> None:
+        """`parameters` has a row for each variable: its frequencies, and then its lower bound."""
         for j in range(size):
             angle = 0.0
             for d in range(dimension):
-                angle = fma(frequencies[d, j], state[d] - low[d], angle)
+                angle = fma(parameters[d, j], state[d] - parameters[d, size], angle)
             out[j] = sincos_fast(angle)[1]
 
-    return Basis(features, size, dimension=dimension)
+    return Basis(features, size, dimension=dimension, parameters=np.vstack([frequencies, low]).T)

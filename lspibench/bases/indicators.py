@@ -1,6 +1,7 @@
 """Sparse features that are 1 inside a box and 0 outside: tables and tile codings."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -9,6 +10,8 @@ from ..common.arguments import Bounds, Count, Points
 from ..common.errors import InputError
 from ..core.basis import Basis, built_in, check_size, extent, per_variable
 from ..core.domain import State
+
+_LOW, _DENSITY, _EDGES = range(3)  # Where each begins in a row of a tile coding's parameters.
 
 
 @built_in
@@ -56,28 +59,38 @@ def tabular(
 def _listed(points: np.ndarray, other: bool) -> Basis:
     """A table that finds a state by bisection. One that is listed twice has both features."""
     (size, dimension), order = points.shape, np.lexsort(points.T[::-1])
-    ordered = points[order]
     active = int(np.unique(points, axis=0, return_counts=True)[1].max())
 
-    def compare(row: int, state: State) -> int:
+    def compare(listed: np.ndarray, row: int, state: State) -> int:
         """-1, 0 or 1 as that row comes before the state, equals it, or comes after it."""
         for d in range(dimension):
-            if ordered[row, d] != state[d]:
-                return -1 if ordered[row, d] < state[d] else 1
+            if listed[row, d] != state[d]:
+                return -1 if listed[row, d] < state[d] else 1
         return 0
 
-    def features(state: State, indices: np.ndarray, values: np.ndarray) -> None:
+    def features(state: State, indices: np.ndarray, values: np.ndarray, parameters: Any) -> None:
+        """`parameters` has the states in order, each followed by the index of its feature."""
         low, high = 0, size
         while low < high:
             middle = (low + high) // 2
-            low, high = (middle + 1, high) if compare(middle, state) < 0 else (low, middle)
+            before = compare(parameters, middle, state) < 0
+            low, high = (middle + 1, high) if before else (low, middle)
         for k in range(active):
-            found = low + k < size and compare(low + k, state) == 0
-            indices[k], values[k] = (order[low + k], 1.0) if found else (0, 0.0)
+            found = low + k < size and compare(parameters, low + k, state) == 0
+            indices[k], values[k] = (
+                (int(parameters[low + k, dimension]), 1.0) if found else (0, 0.0)
+            )
         if other and values[0] == 0:
             indices[0], values[0] = size, 1.0
 
-    return Basis(features, size + other, active=active, dimension=dimension)
+    return Basis(
+        features,
+        size + other,
+        active=active,
+        dimension=dimension,
+        parameters=np.column_stack([points[order], order]),
+        fallback=size if other else None,
+    )
 
 
 @built_in
@@ -105,17 +118,21 @@ def tiles(tiles: Count | list[Count], tilings: Count = 1, bounds: Bounds | None 
     cells = np.arange(counts.max() + 1)
     edges = low[:, None] + width[:, None] * (cells + shifts[..., None]) / counts[:, None]
     edges = np.where(cells == 0, -np.inf, np.where(cells >= counts[:, None], np.inf, edges))
+    scales = np.broadcast_to(np.column_stack([low, density]), (tilings, dimension, _EDGES))
 
-    def features(state: State, indices: np.ndarray, values: np.ndarray) -> None:
+    def features(state: State, indices: np.ndarray, values: np.ndarray, parameters: Any) -> None:
         for tiling in range(tilings):
             index = tiling
             for d in range(dimension):
-                position = (state[d] - low[d]) * density[d] - shifts[tiling, d]
+                # The first tiling's scale serves them all, so it is applied only once.
+                scaled = (state[d] - parameters[0, d, _LOW]) * parameters[0, d, _DENSITY]
+                position = scaled - shifts[tiling, d]
                 cell = int(min(position, counts[d] - 1.0)) if position > 0 else 0
                 # Rounding can put a state that lies on an edge in the tile next to its own.
-                above = state[d] >= edges[tiling, d, np.uint64(cell + 1)]
-                below = state[d] < edges[tiling, d, np.uint64(cell)]
+                above = state[d] >= parameters[tiling, d, np.uint64(_EDGES + cell + 1)]
+                below = state[d] < parameters[tiling, d, np.uint64(_EDGES + cell)]
                 index = index * counts[d] + cell + int(above) - int(below)
             indices[tiling], values[tiling] = index, 1.0
 
-    return Basis(features, math.prod(sizes) * tilings, active=tilings, dimension=dimension)
+    size, parameters = math.prod(sizes) * tilings, np.concatenate([scales, edges], axis=2)
+    return Basis(features, size, active=tilings, dimension=dimension, parameters=parameters)

@@ -11,6 +11,7 @@ from ..common.errors import InputError
 from ..core.basis import Basis, built_in
 from ..core.domain import State
 from ..jit.primitives import load, table
+from ..kernels.passing import flat, passing
 
 
 @built_in
@@ -35,7 +36,8 @@ def logarithmic(part: dict[str, Any], bounds: Bounds | None = None) -> Basis:
     inner = from_recipe(part)
     if inner.n_actions or not inner.dimension:
         raise InputError("logarithmic needs a basis of the state.")
-    write, dimension = inner.features, inner.dimension
+    write = passing(inner.features, 3 if inner.active else 2, inner.parameters)
+    dimension, parameters = inner.dimension, flat(inner.parameters)
 
     def logarithms(state: State) -> State:
         out = table(1, dimension)[0]
@@ -43,11 +45,13 @@ def logarithmic(part: dict[str, Any], bounds: Bounds | None = None) -> Basis:
             out[d] = math.log(state[d]) / math.log(10)
         return load(out, dimension)
 
-    def dense(state: State, out: np.ndarray) -> None:
-        write(logarithms(state), out)
+    def dense(state: State, out: np.ndarray, parameters: np.ndarray) -> None:
+        write(logarithms(state), out, parameters)
 
-    def sparse(state: State, indices: np.ndarray, values: np.ndarray) -> None:
-        write(logarithms(state), indices, values)
+    def sparse(state: State, indices: np.ndarray, values: np.ndarray, parameters: Any) -> None:
+        write(logarithms(state), indices, values, parameters)
 
     features: Any = sparse if inner.active else dense
-    return Basis(features, inner.size, dimension=dimension, active=inner.active)
+    return Basis(
+        features, inner.size, dimension=dimension, active=inner.active, parameters=parameters
+    )

@@ -9,6 +9,8 @@ from ..common.arguments import Bounds, Count, Positive, Whole
 from ..core.basis import Basis, built_in, check_size, extent
 from ..jit.primitives import table
 
+_CENTRE, _FACTOR = range(2)  # The rows of the parameters.
+
 
 @built_in
 def polynomial(
@@ -43,12 +45,12 @@ def polynomial(
     parent = np.array([position[term[:-1]] for term in terms])
     variable = np.array([term[-1] if term else 0 for term in terms])
 
-    def features(state: tuple[float, ...], out: np.ndarray) -> None:
+    def features(state: tuple[float, ...], out: np.ndarray, parameters: np.ndarray) -> None:
         x = table(1, count)[0]
         for d in range(count):
-            x[d] = (state[d] - centre[d]) * factor[d]
+            x[d] = (state[d] - parameters[_CENTRE, d]) * parameters[_FACTOR, d]
         out[0] = 1.0
         for j in range(1, size):
             out[j] = out[parent[j]] * x[variable[j]]
 
-    return Basis(features, size, dimension=count)
+    return Basis(features, size, dimension=count, parameters=[centre, factor])

@@ -1,7 +1,6 @@
 """Gaussian bumps (Lagoudakis and Parr 2003, 9.1 and 9.2)."""
 
 import math
-from collections.abc import Callable
 from itertools import product
 
 import numpy as np
@@ -45,45 +44,47 @@ def radial(
         axes = [np.linspace(0, 1, n) if n > 1 else [0.5] for n in counts]
         points = low + width * np.array(list(product(*axes)))
         widths = sigma * width / np.maximum(np.array(counts) - 1, 1)
-    factors = sum(len(set(axis)) for axis in points.T)
-    make = _separable if factors < len(points) < UNROLL else _direct
-    return Basis(make(points, -0.5 / widths**2), len(points) + 1, dimension=points.shape[1])
+    counts = [len(set(axis)) for axis in points.T]
+    on_grid = math.prod(counts) == len(points) and sum(counts) < len(points) < UNROLL
+    return (_separable if on_grid else _direct)(points, -0.5 / widths**2)
 
 
-def _direct(points: np.ndarray, rates: np.ndarray) -> Callable[..., None]:
-    # The constant has a dummy centre, so that the loop's vectors line up with those of `out`.
-    axes = np.vstack([points[:1], points]).T.copy()
-    dimension, size = axes.shape
+def _direct(points: np.ndarray, rates: np.ndarray) -> Basis:
+    size, dimension = len(points) + 1, points.shape[1]
 
-    def features(state: tuple[float, ...], out: np.ndarray) -> None:
+    def features(state: tuple[float, ...], out: np.ndarray, parameters: np.ndarray) -> None:
+        """`parameters` has a row for each variable: the centres' coordinates, and then its rate."""
         for j in range(size):
             exponent = 0.0
             for d in range(dimension):
-                gap = state[d] - axes[d, j]
-                exponent = fma(gap * rates[d], gap, exponent)
+                gap = state[d] - parameters[d, j]
+                exponent = fma(gap * parameters[d, size], gap, exponent)
             out[j] = math.exp(exponent)
         out[0] = 1.0
 
-    return features
+    # The constant has a dummy centre, so that the loop's vectors line up with those of `out`.
+    parameters = np.vstack([points[:1], points, rates]).T
+    return Basis(features, size, dimension=dimension, parameters=parameters)
 
 
-def _separable(points: np.ndarray, rates: np.ndarray) -> Callable[..., None]:
-    """Centres that share coordinates, as on a grid, share exponentials: one per coordinate."""
+def _separable(points: np.ndarray, rates: np.ndarray) -> Basis:
+    """On a grid, a bump is a product of one factor for each coordinate, and centres share those."""
     count, dimension = points.shape
     pairs = sorted({pair for point in points.tolist() for pair in enumerate(point)})
     variable, coordinate = (np.array(column) for column in zip(*pairs, strict=True))
     factor = np.array([[pairs.index(pair) for pair in enumerate(point)] for point in points])
     n_factors = len(pairs)
 
-    def features(state: tuple[float, ...], out: np.ndarray) -> None:
+    def features(state: tuple[float, ...], out: np.ndarray, parameters: np.ndarray) -> None:
+        """`parameters` has the coordinate of each factor, and then the rate of each variable."""
         bumps = table(1, n_factors)[0]
         for f in range(n_factors):
-            gap = state[variable[f]] - coordinate[f]
-            bumps[f] = math.exp(gap * rates[variable[f]] * gap)
+            gap = state[variable[f]] - parameters[f]
+            bumps[f] = math.exp(gap * parameters[n_factors + variable[f]] * gap)
         out[0] = 1.0
         for j in range(count):
             out[j + 1] = bumps[factor[j, 0]]
             for d in range(1, dimension):
                 out[j + 1] *= bumps[factor[j, d]]
 
-    return features
+    return Basis(features, count + 1, dimension=dimension, parameters=[*coordinate, *rates])

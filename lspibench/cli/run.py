@@ -33,6 +33,10 @@ def run(
     recompute: Annotated[
         bool, Option("--recompute", help="Compute every cell again, though it is stored.")
     ] = False,
+    compiled: Annotated[
+        bool,
+        Option("--compile/--no-compile", help="To debug plug-ins, call them as plain Python."),
+    ] = True,
     dry_run: Annotated[
         bool, Option("--dry-run", help="Validate the suite, and count the cells done and to do.")
     ] = False,
@@ -58,6 +62,7 @@ def run(
         settings=dict(map(assignment, settings or ())),
         scheduler=scheduler,
         recompute=recompute,
+        compiled=compiled,
         dry_run=dry_run,
         report=report,
     )

@@ -32,12 +32,13 @@ def vectorisation(
 
 
 def _answer(domain: object, policy: Any) -> str:
+    from ..core.acting import Random, is_compiled
     from ..core.basis import Basis
     from ..core.domain import Domain
     from ..simulate import vectorisation as simulate
-    from ..simulate.plan import runs_in_kernels
 
-    compiled = policy is None or isinstance(policy, Basis) or runs_in_kernels(policy)
-    if not (isinstance(domain, Domain) and compiled):
+    basis = policy if isinstance(policy, Basis) else None
+    compiled = not basis.batched if basis else policy is None or is_compiled(policy)
+    if not (isinstance(domain, Domain) and (compiled or isinstance(policy, Random))):
         return "No rollouts are compiled."
     return str(simulate.vectorisation(domain, policy))

@@ -68,7 +68,8 @@ def check_types(**arguments: tuple[object, type]) -> None:
 def checked(function: Callable[P, T]) -> Callable[P, T]:
     """Validate a call against the function's annotations, and raise `InputError`."""
     config = ConfigDict(arbitrary_types_allowed=True, allow_inf_nan=False, defer_build=True)
-    names = list(inspect.signature(function).parameters)
+    signature = inspect.signature(function)
+    names = list(signature.parameters)
 
     # Only the arguments are validated here: an error from the function's own work must pass.
     @validate_call(config=config)
@@ -89,4 +90,9 @@ def checked(function: Callable[P, T]) -> Callable[P, T]:
             valid, keywords = arguments(*args, **kwargs)
         return function(*valid, **keywords)
 
+    # `help` would otherwise spell out every validator in the annotations.
+    bare = [
+        parameter.replace(annotation=parameter.empty) for parameter in signature.parameters.values()
+    ]
+    vars(call)["__signature__"] = inspect.Signature(bare)
     return call

@@ -18,6 +18,17 @@ def blaming(place: str) -> Iterator[None]:
         raise InputError(f"{place}: {error}") from error.__cause__
 
 
+@contextmanager
+def at_step(t: int | None, state: object = None, action: int | None = None) -> Iterator[None]:
+    """Say in which step of an episode bad input showed, as far as that is known."""
+    try:
+        yield
+    except InputError as error:
+        facts = {"step": t, "state": state, "action": action}
+        known = [f"{name} {value!s:.300}" for name, value in facts.items() if value is not None]
+        raise type(error)(f"{error}\nAt {', '.join(known)}.") from error.__cause__
+
+
 def nearest(word: str, choices: Iterable[str]) -> str:
     """A sentence that offers the valid choice closest to `word`, or else all of them."""
     choices = sorted(choices)

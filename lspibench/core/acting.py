@@ -5,17 +5,20 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from types import FunctionType
-from typing import Any, NoReturn, Protocol
+from typing import Any, NoReturn, Protocol, TypeGuard
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..common.compiling import is_compiling
 from ..common.errors import InputError
 from ..kernels import choice
 from ..kernels.features import FeatureMap
 from ..kernels.forms import Form, are_whole, in_first_form
+from ..kernels.passing import flat
 from ..plugins import checks
 from ..plugins.bytecode import python_function
+from ..plugins.parameters import bound_to
 from .policy import Policy
 from .states import as_legal, as_states
 
@@ -47,15 +50,20 @@ def check_policy(policy: object, n_actions: int, name: str = "policy") -> None:
             f"{name} must be an lb.Policy, a plain function rule(state), or an object with "
             f"act(states), not {policy!r:.60}."
         )
-    if isinstance(policy, Policy) and policy.is_linear and policy.n_actions != n_actions:
+    if _is_linear(policy) and policy.n_actions != n_actions:
         raise InputError(
             f"The policy has {policy.n_actions} actions, but the domain has {n_actions}."
         )
 
 
+def is_deterministic(policy: object) -> bool:
+    """Whether its action is surely a function of the state. An object may draw by itself."""
+    return _is_linear(policy) or _is_rule(policy)
+
+
 def is_compiled(policy: object) -> bool:
     """Whether a policy runs inside kernels. Any other is called from Python."""
-    return (isinstance(policy, Policy) and policy.is_linear) or _is_rule(policy)
+    return policy.basis.is_compiled if _is_linear(policy) else _is_rule(policy) and is_compiling()
 
 
 def as_actor(
@@ -70,18 +78,14 @@ def as_actor(
 
 
 class Compiled(ABC):
-    """A linear policy or a rule, as kernels take it: the function `choose`, and its weights `w`.
+    """A linear policy or a rule, as kernels take it: its `choices`, and its weights `w`.
 
     It is tried on `states`, with their flags of `legal` actions if those vary.
     """
 
-    choose: choice.Choose
+    choices: Any  # A `choice.Choices`. For a basis that is not compiled, NumPy stands in.
     w: np.ndarray
     form: Form
-
-    @abstractmethod
-    def choices(self, states: np.ndarray, legal: np.ndarray | None) -> np.ndarray:
-        """The action in each of these states."""
 
     @abstractmethod
     def verify(self, states: np.ndarray, legal: np.ndarray | None) -> None:
@@ -106,22 +110,18 @@ class _Greedy(Compiled):
     def __init__(
         self, policy: Policy, states: np.ndarray, legal: np.ndarray | None, form: Form | None
     ) -> None:
-        self.n_actions, self.w, masked = policy.n_actions, policy.contrasts(), legal is not None
+        self.n_actions = policy.n_actions
+        self.w = choice.packed_weights(policy.weights, policy.allowed)
         tried = choice.some_actions(len(states), self.n_actions, legal)
         self.features = FeatureMap(policy.basis, states, tried, form)
-        self._choices = choice.greedy_choices(self.features, self.n_actions, masked)
-        self.form, self.choose = self.features.form, self._choices.choose
-
-    def choices(self, states: np.ndarray, legal: np.ndarray | None) -> np.ndarray:
-        return self._choices(states, self.w, legal)
+        self.choices = choice.greedy_choices(self.features, self.n_actions, legal is not None)
+        self.form = self.features.form
 
     def verify(self, states: np.ndarray, legal: np.ndarray | None) -> None:
         self.features.verify(states, choice.some_actions(len(states), self.n_actions, legal))
 
     def explain(self, state: np.ndarray, legal: np.ndarray | None) -> None:
-        basis = self.features.basis
-        for action in choice.legal_actions(legal, self.n_actions) if basis.n_actions else [0]:
-            basis.in_python(state, action, self.form)
+        self.features.raise_python_error(state, choice.legal_actions(legal, self.n_actions))
 
 
 class _Rule(Compiled):
@@ -130,31 +130,26 @@ class _Rule(Compiled):
     ) -> None:
         self.rule, self.n_actions, self.form, self.w = rule, n_actions, form, choice.NO_WEIGHTS
         dimension, n_flags = states.shape[1], 0 if legal is None else n_actions
-        self.choose = choice.make_follow(rule, form, dimension, n_actions, legal is not None)
-        self._choices = choice.Choices(self.choose, dimension, n_flags, self._refuse)
+        follow = choice.make_follow(rule, form, dimension, n_actions, legal is not None)
+        parameters = flat(bound_to(rule))
+        self.choices = choice.Choices(follow, parameters, dimension, n_flags, self._refuse)
         # Only its types are tried here: the policy need never meet these states.
         checks.call(rule, form.spell(states[0]))
         try:
-            self._choices(states, self.w, legal, rows=np.arange(0))
+            self.choices(states, self.w, legal, rows=np.arange(0))
         except InputError as error:
             raise InputError(f"{error} Or pass an object with act(states), in Python.") from None
 
-    def choices(self, states: np.ndarray, legal: np.ndarray | None) -> np.ndarray:
-        return self._choices(states, self.w, legal)
-
     def verify(self, states: np.ndarray, legal: np.ndarray | None) -> None:
         rows = checks.representatives(states)
-        actions = self._choices(states, self.w, legal, rows)
+        actions = self.choices(states, self.w, legal, rows)
         for row in rows:
             state = self.form.spell(states[row])
             given = f"the state {state}"
             checks.check_agreement(self.rule, given, checks.call(self.rule, state), actions[row])
 
     def explain(self, state: np.ndarray, legal: np.ndarray | None) -> None:
-        action = checks.call(self.rule, self.form.spell(state))
-        if action not in choice.legal_actions(legal, self.n_actions):
-            problem = _illegal(action, self.form.spell(state), legal, self.n_actions)
-            raise checks.fault(self.rule, (self.form.spell(state),), problem)
+        _follow(self.rule, self.form, state, legal, self.n_actions)
 
     def _refuse(self, state: np.ndarray, legal: np.ndarray | None) -> NoReturn:
         self.explain(state, legal)
@@ -177,13 +172,15 @@ class CheckedActor:
         if isinstance(self.policy, Random):
             draws = 1 + self._rng.random((len(rows), self.n_actions))
             return np.argmax(draws if flags is None else draws * flags, axis=1)
-        if is_compiled(self.policy):
+        if _is_linear(self.policy) or is_compiled(self.policy):
             return self._run_compiled(rows, flags).astype(np.int64)
+        if _is_rule(self.policy):
+            return self._call_rule(rows, flags)
         return self._call_object(rows, flags)
 
     def repeats(self, states: np.ndarray, legal: np.ndarray | None, actions: np.ndarray) -> bool:
         """Whether the policy takes these `actions` again, and so seems not to be random."""
-        if is_compiled(self.policy):
+        if _is_linear(self.policy) or is_compiled(self.policy):
             return True
         rows = np.linspace(0, len(states) - 1, _ASKED_AGAIN).astype(np.int64)
         again = self.act(states[rows], None if legal is None else legal[rows])
@@ -193,13 +190,23 @@ class CheckedActor:
         masked = legal is not None
         known = self._compiled.get(masked)
         if known is None or (known.form.whole and not are_whole(states)):
-            form = self.form if self.form is None or are_whole(states) else Form(self.form.array)
-            known = compiled(self.policy, self.n_actions, states, legal, form)
+            known = compiled(self.policy, self.n_actions, states, legal, self._form_for(states))
             self._compiled[masked] = known
         self._calls += 1
         if self._calls.bit_count() == 1:  # Ever more rarely, so that the cost does not show.
             known.verify(states, legal)
-        return known.choices(states, legal)
+        return known.choices(states, known.w, legal)
+
+    def _call_rule(self, states: np.ndarray, legal: np.ndarray | None) -> np.ndarray:
+        def actions(form: Form) -> np.ndarray:
+            rows = zip(states, [None] * len(states) if legal is None else legal, strict=True)
+            return np.array([_follow(self.policy, form, *row, self.n_actions) for row in rows])
+
+        return actions(self._form_for(states)) if self.form else in_first_form(actions, states)
+
+    def _form_for(self, states: np.ndarray) -> Any:
+        """The domain's form, unless these states are no longer whole numbers."""
+        return self.form if self.form is None or are_whole(states) else Form(self.form.array)
 
     def _call_object(self, states: np.ndarray, legal: np.ndarray | None) -> np.ndarray:
         form = Form(whole=bool(self.form and self.form.whole))
@@ -227,6 +234,19 @@ class CheckedActor:
             problem = _illegal(f"{actions[row]:g}", form.spell(states[row]), flags, self.n_actions)
             raise InputError(f"{type(self.policy).__name__}.act: {problem}")
         return indices
+
+
+def _follow(rule: Any, form: Form, state: np.ndarray, legal: Any, n_actions: int) -> int:
+    """A rule's action in plain Python, or an error with its line if that is not legal."""
+    action = checks.call(rule, form.spell(state))
+    if not checks.are_numbers((action,)) or action not in choice.legal_actions(legal, n_actions):
+        problem = _illegal(action, form.spell(state), legal, n_actions)
+        raise checks.fault(rule, (form.spell(state),), problem)
+    return int(action)
+
+
+def _is_linear(policy: object) -> TypeGuard[Policy]:
+    return isinstance(policy, Policy) and policy.is_linear
 
 
 def _is_rule(policy: object) -> bool:

@@ -14,12 +14,14 @@ from pydantic_core import to_jsonable_python
 from ..common import limits
 from ..common.arguments import as_count, check_types, checked
 from ..common.arrays import as_array
-from ..common.errors import InputError
+from ..common.compiling import is_compiling
+from ..common.errors import InputError, blaming
 from ..jit import packs
 from ..kernels.features import FeatureMap
 from ..kernels.forms import Form
 from ..plugins import checks
 from ..plugins.fingerprint import kernel_fingerprint
+from ..plugins.parameters import as_parameters, bind
 from .states import as_states
 
 P = ParamSpec("P")
@@ -30,8 +32,6 @@ _NO_INDEX = np.iinfo(np.int64).min
 @dataclass(frozen=True, eq=False)
 class Basis:
     """Features of a state, repeated in one block of weights for each action.
-
-    A built-in basis has a `recipe`: its name and settings, which a policy file stores.
 
     Parameters
     ----------
@@ -53,11 +53,20 @@ class Basis:
     known
         Weights that need no learning, by feature of a general basis. `afterstate_pi` holds them
         fixed: 1 for a feature that is the reward, and 0 for one that flags the end.
+    parameters
+        An array of numbers, which `features` is passed if its last parameter has this name. Other
+        values of the same shape need no new compilation.
+    batched
+        `features` is ordinary Python from many states to a row of features for each, as in
+        `lb.bases.transformed`. It is never compiled.
+    fallback
+        The feature of a sparse basis that stands for every state that it does not know. A policy
+        warns when it acts in such a state.
     form
         How it takes a state. By default as the domain gives it.
     """
 
-    features: Callable[..., None]
+    features: Callable[..., Any]
     size: int
     _: KW_ONLY
     active: int | None = None
@@ -65,17 +74,30 @@ class Basis:
     n_actions: int | None = None
     together: bool = False
     known: Mapping[int, float] = field(default_factory=dict)
+    parameters: Any = None
+    batched: bool = False
+    fallback: int | None = None
     form: Form | None = None
-    # Not an argument, so that a changed copy of a built-in basis does not pass for that basis.
-    recipe: Mapping[str, Any] | None = field(default=None, init=False)
+    # These two are not arguments, so a changed copy of a built-in basis does not pass for it.
+    built_in: bool = field(default=False, init=False)  # It is tested, so kernels need not check it.
+    recipe: Mapping[str, Any] | None = field(default=None, init=False)  # For a policy file.
 
     def __post_init__(self) -> None:
-        checks.check_function("features", self.features)
+        if not (self.batched and callable(self.features)):
+            checks.check_function("features", self.features)
+        parameters = as_parameters(self.parameters, [self.features])
+        vars(self).update(features=bind(self.features, parameters), parameters=parameters)
         vars(self)["size"] = as_count("size", self.size)
         for name in ("active", "dimension", "n_actions"):
             if getattr(self, name) is not None:
                 vars(self)[name] = as_count(name, getattr(self, name))
-        check_types(form=(self.form, Form), together=(self.together, bool))
+        check_types(
+            form=(self.form, Form), together=(self.together, bool), batched=(self.batched, bool)
+        )
+        if self.batched and (self.active or self.n_actions):
+            raise InputError("A batched basis is dense, and of the state alone.")
+        if self.fallback is not None and not (self.active and self.fallback in range(self.size)):
+            raise InputError(f"fallback must be a feature below {self.size}, of a sparse basis.")
         check_size(self.size, "size", sparse=bool(self.active))
         limits.check(self.active or 0, limits.ACTIVE, "active features", "Lower active.")
         limits.check(self.n_actions or 0, limits.ACTIONS, "actions", "Lower n_actions.")
@@ -95,7 +117,7 @@ class Basis:
         weights = as_array("known", list(self.known.values()), (len(self.known),))
         vars(self)["known"] = dict(zip(map(int, self.known), weights.tolist(), strict=True))
 
-    def __call__(self, states: ArrayLike, actions: ArrayLike = 0) -> np.ndarray:
+    def __call__(self, states: ArrayLike, actions: ArrayLike | None = None) -> np.ndarray:
         """The features, one row per state.
 
         Parameters
@@ -103,7 +125,7 @@ class Basis:
         states
             (n, dimension)
         actions
-            One for each state, or one for all. Only a general basis reads them.
+            One for each state, or one for all. Only a general basis needs them.
         """
         phi = self.matrix(states, actions)
         if not self.active:
@@ -112,9 +134,14 @@ class Basis:
         limits.check(numbers, limits.STORED_FEATURES, "features", "Use basis.matrix(states).")
         return phi.toarray()
 
-    def matrix(self, states: ArrayLike, actions: ArrayLike = 0) -> Any:
+    def matrix(self, states: ArrayLike, actions: ArrayLike | None = None) -> Any:
         """The features of `states` and `actions`, as a SciPy `csr_array` if the basis is sparse."""
         rows = as_states(states, 1 if self.dimension == 1 else None)
+        if self.n_actions and actions is None:
+            raise InputError(
+                "The features of a general basis depend on the action. Pass actions too, as in "
+                "basis(states, actions)."
+            )
         chosen = np.asarray(actions if self.n_actions else 0)
         known = np.isin(chosen, np.arange(self.n_actions or 1)).all()
         if not known or chosen.shape not in ((), (1,), (len(rows),)):
@@ -127,6 +154,11 @@ class Basis:
         active = f", {self.active} active" if self.active else ""
         return f"Basis({name.partition('.')[0]}, {self.size} features{active})"
 
+    @property
+    def is_compiled(self) -> bool:
+        """Whether it runs inside kernels now. A built-in basis does even while debugging."""
+        return not self.batched and (self.built_in or is_compiling())
+
     def blocks(self, n_actions: int) -> int:
         """The number of rows of weights."""
         if self.n_actions not in (None, n_actions):
@@ -138,20 +170,19 @@ class Basis:
 
     def taking(self, form: Form | None) -> "Basis":
         """This basis, remembering the form of a domain's states for calls that have no domain."""
-        if self.recipe or self.form or form in (None, Form()):
+        if self.built_in or self.batched or self.form or form in (None, Form()):
             return self
         return replace(self, form=form)
 
     def is_same(self, other: "Basis") -> bool:
         """Whether the two have the same features, even if each was made by a call of its own."""
-        if self.recipe or other.recipe:
-            return self.recipe == other.recipe
-        same_code = kernel_fingerprint(self.features) == kernel_fingerprint(other.features)
-        return same_code and self.size == other.size
+        mine, theirs = (kernel_fingerprint((basis.features, basis.size)) for basis in (self, other))
+        return mine == theirs
 
-    def with_recipe(self, recipe: Mapping[str, Any] | None) -> "Basis":
+    def as_built_in(self, recipe: Mapping[str, Any]) -> "Basis":
+        """This basis as the built-in one that `recipe` names, with its settings."""
         basis = copy(self)
-        vars(basis)["recipe"] = recipe
+        vars(basis).update(built_in=True, recipe=recipe)
         return basis
 
     def check_dimension(self, dimension: int) -> None:
@@ -161,8 +192,21 @@ class Basis:
                 f"{dimension}. Give it centres or bounds with one entry per state variable."
             )
 
+    def rows_in_python(self, states: np.ndarray, actions: np.ndarray, form: Form) -> np.ndarray:
+        """`in_python` for many states, each with its action."""
+        if not self.batched:
+            return np.array(
+                [self.in_python(*row, form) for row in zip(states, actions, strict=True)]
+            )
+        result = checks.call(self.features, states.copy())
+        dense = result.toarray() if hasattr(result, "toarray") else result
+        with blaming(f"{checks.start_of(self.features):.150}, for {len(states):,} states"):
+            return as_array("its result", dense, (len(states), self.size))
+
     def in_python(self, state: np.ndarray, action: int, form: Form) -> np.ndarray:
         """One row of features as kernels hold it, from plain Python, or an error with the line."""
+        if self.batched:
+            return self.rows_in_python(state[None], np.array([action]), form)[0]
         columns = packs.padded(self.n_actions or 0) if self.together else 1
         out = np.full((self.active or self.size, columns), _UNWRITTEN).view(float)
         values = out[:, action if self.together else 0]
@@ -202,7 +246,7 @@ def built_in(factory: Callable[P, Basis]) -> Callable[P, Basis]:
         basis = factory(*args, **kwargs)
         # A plug-in that calls these features is signed with the recipe, which outlasts their code.
         vars(basis.features)["recipe"] = recipe
-        return basis.with_recipe(recipe)
+        return basis.as_built_in(recipe)
 
     return checked(make)
 

@@ -10,10 +10,11 @@ import numpy as np
 
 from ..common import limits
 from ..common.arguments import as_count, check_types
-from ..common.errors import InputError
+from ..common.errors import InputError, at_step
 from ..kernels.forms import Form, form_of
 from ..plugins import checks
 from ..plugins.origin import is_plugin
+from ..plugins.parameters import as_parameters, bind
 from .mdp import MDP
 from .metrics import Metric
 from .symmetry import Symmetry
@@ -80,6 +81,9 @@ class Domain(Simulator):
     tracked, track
         A fold over a rollout, for `measures` to read. It starts as `tracked`, and becomes
         `track(tracked, state, t)` before each action.
+    parameters
+        An array of numbers, which is passed to each function whose last parameter has this name.
+        Other values of the same shape need no new compilation.
     state_names
         One for each state variable.
     bounds
@@ -109,6 +113,7 @@ class Domain(Simulator):
     sampling_reset: Callable[[State], Any] | None = None
     tracked: State = ()
     track: Callable[[State, Any, float], State] = _unchanged
+    parameters: Any = None
     form: Form = field(default=Form(), init=False)
 
     def __post_init__(self) -> None:
@@ -120,6 +125,7 @@ class Domain(Simulator):
         limits.check(self.n_actions, limits.ACTIONS, "actions", "Lower n_actions.")
         limits.check(self.draws, limits.DRAWS, "draws", "Lower draws.")
         self._check_declarations()
+        self._bind_parameters()
         first = checks.call(self.reset, (0.5,) * self.draws)
         form = form_of(first) if checks.are_numbers(first) else Form(isinstance(first, np.ndarray))
         settle(tracked=tuple(map(float, self.tracked)), form=form)
@@ -172,21 +178,14 @@ class Domain(Simulator):
             raise checks.fault(reset, (u,), f"a state {problem}. It returned {state!r:.150}.")
         return tuple(map(float, state))
 
-    def advance(self, state: State, action: int, u: State) -> Transition:
-        result = checks.call(self.step, self.form.spell(state), action, u)
-        if not isinstance(result, tuple) or len(result) != 3:
-            problem = "step must return (next_state, reward, terminated)"
-        elif misfit := self._misfit(result[0], len(state)):
-            problem = f"the next state {misfit}"
-        elif not checks.are_numbers(result[1:]):
-            problem = "the reward and the flag must be finite numbers, not NaN or infinite"
-        elif result[2] not in (0, 1):
-            problem = "step must return (next_state, reward, terminated), the last true or false"
-        else:
-            return tuple(map(float, result[0])), float(result[1]), bool(result[2])
-        given = self.form.spell(state)
-        problem += f". From state {given} with action {action} it returned {result!r}."
-        raise checks.fault(self.step, (given, action, u), problem)
+    def advance(self, state: State, action: int, u: State, t: int | None = None) -> Transition:
+        """`step`. An error names the state, the action, and any step number `t`."""
+        with at_step(t, self.form.show(state), action):
+            result = checks.call(self.step, self.form.spell(state), action, u)
+            if problem := self._bad_transition(result, len(state)):
+                arguments = self.form.spell(state), action, u
+                raise checks.fault(self.step, arguments, f"{problem}. It returned {result!r}.")
+        return tuple(map(float, result[0])), float(result[1]), bool(result[2])
 
     def legal_flags(self, state: State) -> np.ndarray:
         """Whether each action is legal in a state that is not terminal."""
@@ -226,8 +225,9 @@ class Domain(Simulator):
                 raise InputError(f"A reset gave {state}, not {len(self.state_names)} numbers.")
             for t in range(self._trial_steps):
                 states.append(state)
-                self.tracked_after(self.tracked, state, t)
-                action = self._trial_action(state, t)
+                with at_step(None, self.form.show(state)):
+                    self.tracked_after(self.tracked, state, t)
+                    action = self._trial_action(state, t)
                 following, _, terminated = self.advance(state, action, self._noise(rng))
                 state = state if terminated else following
         return states
@@ -240,7 +240,10 @@ class Domain(Simulator):
                 if not checks.are_numbers(following) or not form_of(following).whole:
                     return False
                 action = self._trial_action(state, t)
-                match checks.call(self.step, self.form.spell(state), action, self._noise(rng)):
+                with at_step(None, self.form.show(state), action):
+                    u = self._noise(rng)
+                    result = checks.call(self.step, self.form.spell(state), action, u)
+                match result:
                     case following, _, terminated:
                         state = state if terminated else following
         return True
@@ -259,6 +262,18 @@ class Domain(Simulator):
     def _noise(self, rng: np.random.Generator) -> State:
         return tuple(rng.random(self.draws).tolist())
 
+    def _bad_transition(self, result: Any, length: int) -> str:
+        """What keeps `result` from being a result of `step`, if anything."""
+        if not isinstance(result, tuple) or len(result) != 3:
+            return "step must return (next_state, reward, terminated)"
+        if misfit := self._misfit(result[0], length):
+            return f"the next state {misfit}"
+        if not checks.are_numbers(result[1:]):
+            return "the reward and the flag must be finite numbers, not NaN or infinite"
+        if result[2] not in (0, 1):
+            return "step must return (next_state, reward, terminated), the last true or false"
+        return ""
+
     def _misfit(self, state: Any, length: int | None = None) -> str:
         """What keeps `state` from being a state of this domain, if anything."""
         if not isinstance(state, tuple | np.ndarray):
@@ -275,6 +290,23 @@ class Domain(Simulator):
         if self.form.whole and any(x % 1 for x in state):
             return "must be whole, as the first ones were. For floats, let reset return floats"
         return ""
+
+    def _bind_parameters(self) -> None:
+        functions = self.functions() | {"return_bounds": self.return_bounds}
+        values = [measure.value for measure in self.measures.values()]
+        mirrors = [self.symmetry.state, self.symmetry.noise] if self.symmetry else []
+        numbers = as_parameters(self.parameters, [*functions.values(), *values, *mirrors])
+        if numbers is None:
+            return
+        fields = {name: bind(function, numbers) for name, function in functions.items()}
+        fields["measures"] = {
+            name: measure._replace(value=bind(measure.value, numbers))
+            for name, measure in self.measures.items()
+        }
+        if self.symmetry:
+            state, noise = (bind(function, numbers) for function in mirrors)
+            fields["symmetry"] = replace(self.symmetry, state=state, noise=noise)
+        vars(self).update(fields, parameters=numbers)
 
     def _check_declarations(self) -> None:
         check_types(model=(self.model, MDP), symmetry=(self.symmetry, Symmetry))

@@ -12,15 +12,13 @@ from numpy.typing import ArrayLike
 
 from ..common.arrays import as_share
 from ..common.errors import InputError
-from ..kernels.choice import contrasts, greedy_choices, some_actions
+from ..kernels.choice import greedy_choices, packed_weights, some_actions
 from ..kernels.features import FeatureMap
 from .basis import Basis
 from .masks import best_actions, best_values, masked
 from .policy_file import Status, header, write_policy
 from .samples import Samples
 from .states import StateLabels, as_legal, as_states, check_labels
-
-_CHUNK_NUMBERS = 2**22  # Features that `q` holds at once.
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -137,13 +135,13 @@ class Policy(FitRecord):
         if self._overrides("q"):
             return best_actions(self.q(rows), flags)
         features = self._features(rows, flags)
-        if self.basis.recipe and self.basis.recipe.get("other"):
-            unknown = features.matrix(rows, np.zeros(len(rows), int)).indices == self.basis.size - 1
+        if self.basis.fallback is not None:
+            unknown = features.matrix(rows, np.zeros(len(rows), int)).indices == self.basis.fallback
             if unknown.any():
                 message = "A state is not in the policy's table, and gets its default action."
                 warnings.warn(message, stacklevel=2)
         choose = greedy_choices(features, self.n_actions, flags is not None)
-        return choose(rows, self.contrasts(), flags).astype(np.int64)
+        return choose(rows, packed_weights(self.weights, self.allowed), flags).astype(np.int64)
 
     def bellman_errors(self, samples: Samples, discount: float) -> np.ndarray:
         """r + `discount` max Q(s') - Q(s, a) for each of the `samples`."""
@@ -158,10 +156,6 @@ class Policy(FitRecord):
             q = self._linear_q(samples.next_states[live], legal)
             errors[live] += discount * best_values(q, self.allowed, otherwise=q.max(axis=1))
         return errors
-
-    def contrasts(self) -> np.ndarray:
-        """The weights as kernels take them."""
-        return contrasts(self.weights, self.allowed, self.basis)
 
     @property
     def is_linear(self) -> bool:
@@ -195,20 +189,8 @@ class Policy(FitRecord):
 
     def _linear_q(self, states: np.ndarray, legal: np.ndarray | None) -> np.ndarray:
         """phi . w of every legal action, and -inf for the others."""
-        features = self._features(states, legal)
-        q = np.full((len(states), self.n_actions), -np.inf)
-        wanted = np.broadcast_to(True, q.shape) if legal is None else legal
-        chunk = max(1, _CHUNK_NUMBERS // (features.pitch * (self.basis.n_actions or 1)))
-        for start in range(0, len(states), chunk):
-            part = slice(start, start + chunk)
-            if self.basis.n_actions:
-                rows, actions = np.nonzero(wanted[part])
-                phi = features.matrix(states, actions, start + rows)
-                q[start + rows, actions] = phi @ self.weights[0]
-            else:
-                phi = features.matrix(states[part], np.zeros(len(states[part]), int))
-                q[part] = masked(phi @ self.weights.T, wanted[part])
-        return q
+        wanted = np.ones((len(states), self.n_actions), bool) if legal is None else legal
+        return self._features(states, legal).q(states, self.weights, wanted)
 
     def __repr__(self) -> str:
         facts = [repr(self.basis), f"{self.n_actions} actions"]

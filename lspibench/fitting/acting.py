@@ -11,7 +11,7 @@ import numpy as np
 
 from ..common import limits
 from ..common.errors import InputError
-from ..core.acting import Random, as_actor, check_policy, is_compiled
+from ..core.acting import Random, as_actor, check_policy, is_deterministic
 from ..core.policy import Policy
 from ..core.samples import Samples
 from ..kernels.forms import Form, in_first_form
@@ -54,7 +54,7 @@ def chances(
     """How often `policy` takes each action in each state. An object is asked many times."""
     act, counts = as_act(policy, samples), np.zeros((len(states), samples.n_actions + 1))
     repeats = 1
-    if not is_compiled(policy):  # It may choose at random.
+    if not is_deterministic(policy):  # It may choose at random.
         repeats = int(np.clip(_DRAWS // len(states), _FEWEST_REPEATS, _MOST_REPEATS))
     rows = np.tile(np.arange(len(states)), repeats)
     np.add.at(counts, (rows, act(states[rows], None if legal is None else legal[rows])), 1)
@@ -128,7 +128,9 @@ def _in_positions(policy: Any, samples: Samples) -> tuple[Any, np.ndarray]:
         return policy, _action_translation(range(max(labels) + 1), labels)
     labelled = _Labelled(policy, samples)
     # A rule that answers with positions is compiled, as it is where the labels are 0, 1, ...
-    is_by_position = is_compiled(policy) and not any(isinstance(label, Real) for label in labels)
+    is_by_position = is_deterministic(policy) and not any(
+        isinstance(label, Real) for label in labels
+    )
     if is_by_position and isinstance(labelled.answers(samples.states[:1])[0], Real):
         return policy, np.arange(len(labels))
     return labelled, np.arange(len(labels))

@@ -3,7 +3,8 @@
 This is the only package that imports Numba, and it does so when a kernel is first called.
 
     primitives, packs, elementary   what kernels are written with, as plain Python
-    intrinsics, pack_intrinsics     the compiled forms of the first two, with `branching`
+    draws, integration              what simulators are written with, likewise
+    intrinsics, pack_intrinsics     the compiled forms of primitives and packs, with `branching`
     lane_loops, fission, listing    the loop over lanes, and moving it inside a long loop
     cloning, frozen_lists           copy a kernel's functions, so that they need no decorator
     pipeline, loops, constants      Numba's compiler, changed so that lane loops vectorise
@@ -23,12 +24,17 @@ from contextvars import ContextVar
 from importlib import import_module
 from typing import Any, NamedTuple
 
+from ..common.errors import InputError
 from ..plugins.fingerprint import kernel_fingerprint
 from ..plugins.origin import place
 
-__all__ = ["Kernel", "Obstacle", "kernel", "recorded_calls", "vector_width"]
+__all__ = ["Kernel", "KernelError", "Obstacle", "kernel", "recorded_calls", "vector_width"]
 
 _calls: ContextVar[list[Any] | None] = ContextVar("calls", default=None)
+
+
+class KernelError(InputError):
+    """An error that compiled code raised as it ran."""
 
 
 class Obstacle(NamedTuple):

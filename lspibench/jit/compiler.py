@@ -19,8 +19,9 @@ from numba.core import cgutils, errors
 from numba.core.compiler_lock import global_compiler_lock
 
 from ..common.errors import InputError
+from ..plugins.checks import DRAWS
 from ..plugins.origin import is_plugin, place
-from . import addresses, cache, locations
+from . import KernelError, addresses, cache, locations
 from .cloning import Cloner
 from .guards.faults import Fault
 from .intrinsics import borrowed
@@ -30,6 +31,8 @@ _PATIENCE = 15.0  # Seconds of compiling one kernel, after which the user is tol
 # The second is a class of its own from Numba 0.61.
 _REFUSALS = errors.NumbaError, getattr(errors, "UnsupportedBytecodeError", errors.NumbaError)
 _LAYOUT = 0x503  # NumPy's flags for C order, Fortran order, alignment and being writeable.
+_WHAT_COMPILES = "Keep to numbers, tuples of one type, NumPy arrays, `math` and plain functions."
+_PLAIN = "To run it as plain Python, set NUMBA_DISABLE_JIT=1 or use compiled=False."
 _dispatchers: dict[Any, Any] = {}
 
 
@@ -46,7 +49,7 @@ def run(function: Callable[..., Any], code: str, args: tuple[Any, ...]) -> Any:
     except MemoryError:
         raise
     except Exception as error:  # Only domains and bases raise.
-        raise InputError(str(error)) from None
+        raise KernelError(str(error)) from None
 
 
 def assembly(function: Callable[..., Any], args: tuple[Any, ...]) -> str:
@@ -171,7 +174,7 @@ def _located(fault: Fault, function: Callable[..., Any]) -> InputError:
     cloner = Cloner()
     cloner.clone(function)
     source = cloner.sources.get(tag)  # There is none if it was edited after the first call.
-    return InputError(f"{source.place_of(index) if source else 'A plug-in'}: {problem}")
+    return KernelError(f"{source.place_of(index) if source else 'A plug-in'}: {problem}")
 
 
 def _explained(error: Exception) -> InputError:
@@ -186,7 +189,5 @@ def _explained(error: Exception) -> InputError:
     parts = re.split(r"Failed in nopython mode pipeline.*\n", text)
     cause = re.split(r"There are \d+ cand|During:|Raised ", parts[-1])[0]
     cause = shorten(cause, 220, placeholder="").rstrip(".")
-    return InputError(
-        f"{where}: this cannot be compiled: {cause}. Keep to numbers, tuples of one type, "
-        "NumPy arrays, `math` and other plain functions."
-    )
+    remedy = DRAWS if re.search(r"scipy\.s(tats|pecial)|statistics", cause) else _WHAT_COMPILES
+    return InputError(f"{where}: this cannot be compiled: {cause}. {remedy} {_PLAIN}")

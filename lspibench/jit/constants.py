@@ -2,16 +2,40 @@
 
 from typing import Any
 
+import numpy as np
 from numba import types
 from numba.core import ir
+from numba.extending import models, register_model
 
 _PURE = (range, len, enumerate, zip, reversed)
+
+
+class FixedArray(types.Array):
+    """The type of an array whose shape is constant and whose numbers are not, as of `parameters`.
+
+    A loop over it has a known length, and so can be unrolled.
+    """
+
+    def __init__(self, shape: tuple[int, ...]) -> None:
+        self.shape = shape
+        super().__init__(types.float64, len(shape), "C", readonly=True, name=f"parameters{shape}")
+
+    @property
+    def key(self) -> tuple[int, ...]:
+        return self.shape
+
+    @property
+    def mangling_args(self) -> tuple[str, tuple[int, ...]]:
+        return "FixedArray", self.shape
+
+
+register_model(FixedArray)(models.ArrayModel)
 
 
 def constant(code: Any, typemap: Any, variable: Any) -> Any:
     """The value of a variable in Numba's intermediate `code`, or None if it is not a constant.
 
-    A tuple that is known only by its length holds `None`s.
+    A tuple or an array that is known only by its shape holds `None`s.
     """
 
     def value_of(variable: Any) -> Any:
@@ -20,6 +44,8 @@ def constant(code: Any, typemap: Any, variable: Any) -> Any:
         except (KeyError, TypeError):
             if isinstance(kind := typemap[variable.name], types.BaseTuple):
                 return (None,) * len(kind)
+            if isinstance(kind, FixedArray):
+                return np.broadcast_to(np.array(None), kind.shape)
             raise
 
     def evaluate(node: Any) -> Any:

@@ -44,4 +44,4 @@ def _compiled_sum(a: Any, b: Any) -> Any:
 
 @functools.cache
 def _class_of_length(length: int) -> Any:
-    return namedtuple(_NAME, [f"item_{i}" for i in range(length)])  # type: ignore[misc]
+    return namedtuple(_NAME, [f"item_{i}" for i in range(length)])

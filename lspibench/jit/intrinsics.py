@@ -15,6 +15,7 @@ from numba.extending import intrinsic
 
 from . import primitives
 from .branching import beyond
+from .constants import FixedArray
 from .lane_loops import each_lane
 
 
@@ -50,6 +51,33 @@ def _horner(typing_context: Any, x: Any, coefficients: Any) -> Any:
     return float64(float64, types.UniTuple(float64, len(coefficients))), codegen
 
 
+@intrinsic(prefer_literal=True)
+def _require(typing_context: Any, condition: Any, problem: Any) -> Any:
+    def codegen(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        builder.faults.note(builder.not_(args[0]), f"ValueError: {problem.literal_value}")
+
+    return types.void(types.boolean, problem), codegen
+
+
+_require.replaces = primitives.require  # The lowering knows by this that its caller may fault.
+
+
+@intrinsic
+def _as_floats(typing_context: Any, numbers: Any) -> Any:
+    is_tuple = isinstance(numbers, types.BaseTuple)
+    result = types.UniTuple(float64, len(numbers)) if is_tuple else numbers
+
+    def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        if is_tuple:
+            items = zip(cgutils.unpack_tuple(builder, args[0]), numbers, strict=True)
+            floats = [context.cast(builder, *item, float64) for item in items]
+            return context.make_tuple(builder, result, floats)
+        context.nrt.incref(builder, numbers, args[0])
+        return args[0]
+
+    return result(numbers), codegen
+
+
 def _bitcast(source: Any, target: Any) -> Any:
     def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.bitcast(args[0], context.get_value_type(target))
@@ -66,18 +94,34 @@ def _table(typing_context: Any, rows: Any, columns: Any) -> Any:
         with builder.goto_entry_block():  # Numba's own helper would also clear the slot.
             slot = builder.alloca(ir.ArrayType(ir.DoubleType(), math.prod(shape)))
         slot.align = 64
-        array = context.make_array(kind)(context, builder)
-        context.populate_array(
-            array,
-            data=builder.bitcast(slot, array.data.type),
-            shape=[cgutils.intp_t(n) for n in shape],
-            strides=[cgutils.intp_t(n) for n in (8 * shape[1], 8)],
-            itemsize=8,
-            meminfo=None,
-        )
-        return array._getvalue()
+        return _array(context, builder, kind, slot, shape)
 
     return kind(rows, columns), codegen
+
+
+@intrinsic(prefer_literal=True)
+def _shaped(typing_context: Any, flat: Any, lengths: Any) -> Any:
+    kind = FixedArray(tuple(length.literal_value for length in lengths))
+
+    def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        data = context.make_array(flat)(context, builder, args[0]).data
+        return _array(context, builder, kind, data, kind.shape)
+
+    return kind(flat, lengths), codegen
+
+
+def _array(context: Any, builder: Any, kind: Any, data: Any, shape: tuple[int, ...]) -> Any:
+    """A contiguous array of floats at the address `data`, which has no owner."""
+    array = context.make_array(kind)(context, builder)
+    context.populate_array(
+        array,
+        data=builder.bitcast(data, array.data.type),
+        shape=[cgutils.intp_t(n) for n in shape],
+        strides=[cgutils.intp_t(8 * math.prod(shape[axis + 1 :])) for axis in range(len(shape))],
+        itemsize=8,
+        meminfo=None,
+    )
+    return array._getvalue()
 
 
 def _pointers(context: Any, builder: Any, kind: Any, array: Any, count: int) -> list[Any]:
@@ -158,7 +202,10 @@ INTRINSICS: dict[Any, Any] = {
     primitives.to_bits: _bitcast(float64, int64),
     primitives.from_bits: _bitcast(int64, float64),
     primitives.beyond: beyond,
+    primitives.require: _require,
+    primitives.as_floats: _as_floats,
     primitives.table: _table,
+    primitives.shaped: _shaped,
     primitives.load: _load,
     primitives.store: _store,
     primitives.each_lane: each_lane,

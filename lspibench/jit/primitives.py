@@ -51,6 +51,17 @@ def beyond(limit: float, x: float, function: Callable[[float], float]) -> float:
     return function(x) if abs(x) > limit else x
 
 
+def require(condition: bool, problem: str) -> None:
+    """Raise the `problem` unless the condition holds. Compiled, this needs no branch."""
+    if not condition:
+        raise ValueError(problem)
+
+
+def as_floats(numbers: Sequence[float]) -> Sequence[float]:
+    """Compiled, a tuple such as (0.5, 0.5, 0) must be given one type before a loop can index it."""
+    return numbers
+
+
 def table(rows: int, columns: int) -> np.ndarray:
     """Uninitialised scratch of constant shape, which must not outlive the calling function.
 
@@ -58,6 +69,13 @@ def table(rows: int, columns: int) -> np.ndarray:
     rows of a large one overlap nothing.
     """
     return np.empty((rows, columns))
+
+
+def shaped(flat: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """The start of a contiguous array, as a read-only view of a constant `shape`."""
+    view = flat[: math.prod(shape)].reshape(shape)
+    view.flags.writeable = False
+    return view
 
 
 def load(array: np.ndarray, count: int) -> tuple[float, ...]:

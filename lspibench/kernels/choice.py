@@ -1,7 +1,8 @@
 """Choosing an action: greedily, by a user's rule, or at random.
 
-A function `choose(state, w, legal)` gives an action, and a number that is finite unless something
-is at fault. `legal` has a flag for each action, and is read only if the function is `masked`.
+A function `choose(state, w, p, legal)` gives an action, and a number that is finite unless
+something is at fault. `w` holds the `packed_weights`, and `p` the flat `parameters` of the basis or
+the rule. `legal` has a flag for each action, and is read only if the function is `masked`.
 """
 
 import math
@@ -10,31 +11,33 @@ from typing import Any
 
 import numpy as np
 
+from ..core.masks import best_actions
 from ..jit import kernel, packs
 from ..jit.primitives import UNROLL, each_lane, fma, from_bits, table, to_bits
-from .features import FeatureMap, Features, make_fill_together
+from ..plugins.parameters import bound_to
+from .features import FeatureMap, make_fill_together
 from .forms import Form, make_spell
 from .lanes import LANES, PITCH, make_gather
+from .passing import passing
 
-Choose = Callable[[np.ndarray, np.ndarray, np.ndarray], tuple[int, float]]
+Choose = Callable[[np.ndarray, np.ndarray, np.ndarray, np.ndarray], tuple[int, float]]
 NO_WEIGHTS = np.empty(0)
 _NEVER = -1e300  # Finite, so that a Q that is not finite always means faulty features.
+_LARGEST_EXPONENT = 256  # Of packed weights. It leaves room for huge features and tiny weights.
 
 
-def contrasts(weights: np.ndarray, allowed: np.ndarray, basis: Features) -> np.ndarray:
+def packed_weights(weights: np.ndarray, allowed: np.ndarray) -> np.ndarray:
     """Weights as `make_greedy` reads them: a padded row per block, then an offset per action.
 
-    Only differences between actions matter, so action 0's Q need not be computed. Scaling by a
-    power of two is exact, and keeps the weights of a diverged fit from overflowing.
+    They are scaled by a power of two, which is exact, so that a diverged fit does not overflow.
     """
-    n_actions, pitch = len(allowed), packs.padded(basis.size)
-    scaled = np.ldexp(weights, -math.frexp(np.abs(weights).max())[1])
-    offsets = len(weights) * pitch
-    flat = packs.zeros(offsets + packs.padded(n_actions))
-    rows = flat[:offsets].reshape(len(weights), pitch)
-    rows[:, : basis.size] = scaled if basis.n_actions else scaled - scaled[0]
-    flat[offsets : offsets + n_actions] = np.where(allowed, 0.0, _NEVER)
-    return flat
+    (blocks, size), n_actions = weights.shape, len(allowed)
+    offsets = blocks * packs.padded(size)
+    w = packs.zeros(offsets + packs.padded(n_actions))
+    exponent = _LARGEST_EXPONENT - math.frexp(np.abs(weights).max())[1]
+    w[:offsets].reshape(blocks, -1)[:, :size] = np.ldexp(weights, min(exponent, 0))
+    w[offsets : offsets + n_actions] = np.where(allowed, 0.0, _NEVER)
+    return w
 
 
 def make_is_legal(masked: bool) -> Callable[[np.ndarray, int], bool]:
@@ -48,13 +51,13 @@ def make_is_legal(masked: bool) -> Callable[[np.ndarray, int], bool]:
 
 
 def make_greedy(features: FeatureMap, n_actions: int, masked: bool) -> Choose:
-    """The legal action of the largest Q under the `contrasts` w. A tie goes to the lowest."""
+    """The legal action of the largest Q under the weights w. A tie goes to the lowest."""
     if features.basis.together:
         return _make_greedy_together(features, n_actions, masked)
     basis, fill, is_legal = features.basis, features.fill, make_is_legal(masked)
     size, active, general = basis.size, basis.active or 0, bool(basis.n_actions)
     pitch, filled = features.pitch, 2 * active or size
-    first, stride = (0, 0) if general else (1, packs.padded(size))
+    stride = 0 if general else packs.padded(size)
     offsets = (1 if general else n_actions) * packs.padded(size)
 
     def narrow(w: np.ndarray, row: int, phi: np.ndarray, q: float) -> float:
@@ -75,18 +78,17 @@ def make_greedy(features: FeatureMap, n_actions: int, masked: bool) -> Choose:
 
     dot = sparse if active else narrow if size <= UNROLL else wide
 
-    def greedy(state: np.ndarray, w: np.ndarray, legal: np.ndarray) -> tuple[int, float]:
+    def greedy(state: np.ndarray, w: np.ndarray, p: Any, legal: np.ndarray) -> tuple[int, float]:
         phi = table(1, pitch)[0]
         for j in range(filled, pitch):
             phi[j] = 0.0
         best, action, check = -math.inf, 0, 0.0
         if not general:
-            fill(state, 0, phi)
-            best = w[offsets] if is_legal(legal, 0) else best
-        for a in range(first, n_actions):
+            fill(state, 0, phi, p)
+        for a in range(n_actions):
             if is_legal(legal, a):  # A general basis may be undefined for an illegal action.
                 if general:
-                    fill(state, a, phi)
+                    fill(state, a, phi, p)
                 q = dot(w, a * stride, phi, w[offsets + a])
                 check = check + q if general else q
                 best, action = (q, a) if q > best else (best, action)
@@ -101,11 +103,11 @@ def _make_greedy_together(features: FeatureMap, n_actions: int, masked: bool) ->
     is_legal, size, columns = make_is_legal(masked), features.basis.size, packs.padded(n_actions)
     offsets, numbers = packs.padded(size), np.arange(float(columns))
 
-    def greedy(state: np.ndarray, w: np.ndarray, legal: np.ndarray) -> tuple[int, float]:
+    def greedy(state: np.ndarray, w: np.ndarray, p: Any, legal: np.ndarray) -> tuple[int, float]:
         wanted, phi = table(1, columns)[0], table(size, columns)
         for a in range(columns):
             wanted[a] = a < n_actions and is_legal(legal, a)
-        fill(state, wanted, phi)
+        fill(state, wanted, phi, p)
         best, actions, check = packs.splat(-math.inf), packs.splat(0.0), packs.splat(0.0)
         for first in range(0, len(wanted), packs.WIDTH):
             flags = packs.load(wanted, first)
@@ -128,16 +130,17 @@ def make_follow(
 ) -> Choose:
     """The action of a user's `rule(state)`. It is at fault if that is not a legal action."""
     spell, is_legal = make_spell(form, dimension), make_is_legal(masked)
+    own = passing(rule, 1, bound_to(rule))
 
-    def follow(state: np.ndarray, w: np.ndarray, legal: np.ndarray) -> tuple[int, float]:
-        chosen = rule(spell(state, table(1, dimension)[0]))
+    def follow(state: np.ndarray, w: np.ndarray, p: Any, legal: np.ndarray) -> tuple[int, float]:
+        chosen = own(spell(state, table(1, dimension)[0]), p)
         action = int(chosen) if (chosen >= 0) & (chosen < n_actions) else 0
         return action, 0.0 if (action == chosen) & is_legal(legal, action) else math.nan
 
     return follow
 
 
-def no_choice(state: np.ndarray, w: np.ndarray, legal: np.ndarray) -> tuple[int, float]:
+def no_choice(state: np.ndarray, w: np.ndarray, p: Any, legal: np.ndarray) -> tuple[int, float]:
     """For a policy whose every action is random."""
     return 0, 0.0
 
@@ -169,9 +172,14 @@ class Choices:
     """
 
     def __init__(
-        self, choose: Choose, dimension: int, n_flags: int, explain: Callable[..., None]
+        self,
+        choose: Choose,
+        parameters: np.ndarray,
+        dimension: int,
+        n_flags: int,
+        explain: Callable[..., None],
     ) -> None:
-        self.choose, self._explain = choose, explain
+        self.choose, self.parameters, self._explain = choose, parameters, explain
         self._kernel = kernel(_make_choices(choose, dimension, n_flags))
 
     def __call__(
@@ -181,18 +189,33 @@ class Choices:
         out = np.full(len(states), -1, np.int16)
         rows = np.arange(len(states)) if rows is None else rows
         flags = np.empty((len(states), 0), bool) if legal is None else legal
-        faulty = self._kernel(states, rows, w, flags, out)
+        faulty = self._kernel(states, rows, w, self.parameters, flags, out)
         if faulty >= 0:
             self._explain(states[faulty], None if legal is None else legal[faulty])
         return out
 
 
-def greedy_choices(features: FeatureMap, n_actions: int, masked: bool) -> Choices:
+def greedy_choices(features: FeatureMap, n_actions: int, masked: bool) -> Callable[..., np.ndarray]:
+    """The greedy actions, as `Choices` gives them. If the basis is not compiled, by NumPy."""
+    size, blocks = features.basis.size, 1 if features.basis.n_actions else n_actions
+
+    def with_numpy(states: np.ndarray, w: np.ndarray, legal: Any, rows: Any = None) -> np.ndarray:
+        rows = np.arange(len(states)) if rows is None else rows
+        wanted = np.zeros((len(states), n_actions), bool)
+        wanted[rows] = True if legal is None else legal[rows]
+        weights, offsets = np.split(w, [blocks * packs.padded(size)])
+        q = features.q(states, weights.reshape(blocks, -1)[:, :size], wanted)
+        actions = np.full(len(states), -1, np.int16)
+        actions[rows] = best_actions(q[rows] + offsets[:n_actions], wanted[rows])
+        return actions
+
     def explain(state: np.ndarray, legal: np.ndarray | None) -> None:
         features.explain_failure(state, legal_actions(legal, n_actions))
 
-    greedy = make_greedy(features, n_actions, masked)
-    return Choices(greedy, features.dimension, n_actions if masked else 0, explain)
+    if not features.compiled:
+        return with_numpy
+    greedy, n_flags = make_greedy(features, n_actions, masked), n_actions if masked else 0
+    return Choices(greedy, features.parameters, features.dimension, n_flags, explain)
 
 
 def legal_actions(legal: np.ndarray | None, n_actions: int) -> list[int]:
@@ -209,22 +232,27 @@ def _make_choices(choose: Choose, dimension: int, n_flags: int) -> Callable[...,
     gather = make_gather(dimension)
     ROW, ACTION, CHECK, height = range(dimension, dimension + 4)
 
-    def lane(i: int, z: np.ndarray, w: np.ndarray, legal: np.ndarray) -> None:
+    def lane(i: int, z: np.ndarray, w: np.ndarray, p: np.ndarray, legal: np.ndarray) -> None:
         flags = table(1, n_flags)[0]  # Floats, as in rollouts, so that both use one compilation.
         for a in range(n_flags):
             flags[a] = legal[np.uint64(to_bits(z[ROW, i])), a]
-        action, z[CHECK, i] = choose(z[:, i], w, flags)
+        action, z[CHECK, i] = choose(z[:, i], w, p, flags)
         z[ACTION, i] = from_bits(action)
 
     def choices(
-        states: np.ndarray, rows: np.ndarray, w: np.ndarray, legal: np.ndarray, out: np.ndarray
+        states: np.ndarray,
+        rows: np.ndarray,
+        w: np.ndarray,
+        p: Any,
+        legal: np.ndarray,
+        out: np.ndarray,
     ) -> int:
         z = table(height, PITCH)
         for base in range(0, rows.size, LANES):
             count = gather(z, states, rows, base)
             for i in range(LANES):
                 z[ROW, i] = from_bits(rows[base + min(i, count - 1)])
-            each_lane(lane, count, (z, w, legal))
+            each_lane(lane, count, (z, w, p, legal))
             for i in range(count):
                 if not math.isfinite(z[CHECK, i]):
                     return int(rows[base + i])

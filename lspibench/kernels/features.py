@@ -4,25 +4,30 @@ A narrow basis is unrolled, and vectorised across states. A wide one would take 
 compile that way, so it is vectorised along its features.
 
 A row of features holds all the values of a dense basis. For a sparse basis it holds the active
-values, and then their indices.
+values, and then their indices. Throughout, `p` is the basis's flat `parameters`.
 """
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NoReturn, Protocol
 
 import numpy as np
 
 from ..common import limits
 from ..common.errors import InputError
+from ..core.masks import masked
 from ..jit import kernel, packs
 from ..jit.primitives import UNROLL, each_lane, from_bits, table, to_bits
 from ..plugins import checks
 from .forms import Form, are_whole, in_first_form, make_spell
 from .lanes import LANES, PITCH, make_gather
+from .passing import flat, passing
+from .plain_features import PlainRows
 
-Fill = Callable[[np.ndarray, int, np.ndarray], None]
-FillTogether = Callable[[np.ndarray, np.ndarray, np.ndarray], None]
+Fill = Callable[[np.ndarray, int, np.ndarray, np.ndarray], None]
+FillTogether = Callable[[np.ndarray, np.ndarray, np.ndarray, np.ndarray], None]
+_CHUNK_NUMBERS = 2**22  # Features that `FeatureMap.q` holds at once.
 
 
 class Features(Protocol):
@@ -41,9 +46,13 @@ class Features(Protocol):
     @property
     def form(self) -> Form | None: ...
     @property
-    def recipe(self) -> Mapping[str, Any] | None: ...
+    def parameters(self) -> np.ndarray | None: ...
+    @property
+    def built_in(self) -> bool: ...
+    @property
+    def is_compiled(self) -> bool: ...
     def check_dimension(self, dimension: int) -> None: ...
-    def in_python(self, state: np.ndarray, action: int, form: Form) -> np.ndarray: ...
+    def rows_in_python(self, states: np.ndarray, actions: np.ndarray, form: Form) -> np.ndarray: ...
 
 
 def row_width(basis: Features) -> int:
@@ -51,14 +60,14 @@ def row_width(basis: Features) -> int:
 
 
 def make_fill_together(basis: Features, form: Form, dimension: int) -> FillTogether:
-    """`fill(state, wanted, out)` writes a column for each wanted action. A fault leaves a NaN."""
-    features, spell = basis.features, make_spell(form, dimension)
-    doubted = 0 if basis.recipe else basis.size * packs.padded(basis.n_actions or 0)
+    """`fill(state, wanted, out, p)` writes a column per wanted action. A fault leaves a NaN."""
+    features, spell = passing(basis.features, 3, basis.parameters), make_spell(form, dimension)
+    preset = 0 if basis.built_in else basis.size * packs.padded(basis.n_actions or 0)
 
-    def fill_together(state: np.ndarray, wanted: np.ndarray, out: np.ndarray) -> None:
-        for index in range(0, doubted, packs.WIDTH):
+    def fill_together(state: np.ndarray, wanted: np.ndarray, out: np.ndarray, p: Any) -> None:
+        for index in range(0, preset, packs.WIDTH):
             packs.store(out, index, packs.splat(math.nan))
-        features(spell(state, table(1, dimension)[0]), wanted, out)
+        features(spell(state, table(1, dimension)[0]), wanted, out, p)
 
     return fill_together
 
@@ -67,11 +76,11 @@ def _make_fill_from_column(basis: Features, form: Form, dimension: int) -> Fill:
     fill_together = make_fill_together(basis, form, dimension)
     size, columns = basis.size, packs.padded(basis.n_actions or 0)
 
-    def fill(state: np.ndarray, action: int, out: np.ndarray) -> None:
+    def fill(state: np.ndarray, action: int, out: np.ndarray, p: np.ndarray) -> None:
         wanted, phi = table(1, columns)[0], table(size, columns)
         for a in range(columns):
             wanted[a] = a == action
-        fill_together(state, wanted, phi)
+        fill_together(state, wanted, phi, p)
         for j in range(size):
             out[j] = phi[j, action]
 
@@ -79,34 +88,33 @@ def _make_fill_from_column(basis: Features, form: Form, dimension: int) -> Fill:
 
 
 def _make_fill(basis: Features, form: Form, dimension: int) -> Fill:
-    """`fill(state, action, out)` writes one row. A fault of the basis leaves a NaN in it."""
+    """`fill(state, action, out, p)` writes one row. A fault of the basis leaves a NaN in it."""
     if basis.together:
         return _make_fill_from_column(basis, form, dimension)
-    features, size, active = basis.features, basis.size, basis.active or 0
+    size, active, general = basis.size, basis.active or 0, bool(basis.n_actions)
+    write = passing(basis.features, 2 + general + bool(active), basis.parameters)
     spell = make_spell(form, dimension)
-    # A plug-in's values start as NaN, which shows up any that it leaves unwritten.
-    doubted = 0 if basis.recipe else active or size
+    # A plug-in's values are preset to NaN, which shows up any that it leaves unwritten.
+    preset = 0 if basis.built_in else active or size
 
-    def dense_of_state(state: Any, action: int, values: np.ndarray) -> None:
-        features(state, values)
-
-    def sparse_of_state(state: Any, action: int, indices: np.ndarray, values: np.ndarray) -> None:
-        features(state, indices, values)
-
-    write: Callable[..., None] = features
-    if not basis.n_actions:
-        write = sparse_of_state if active else dense_of_state
-
-    def dense(state: np.ndarray, action: int, out: np.ndarray) -> None:
-        for j in range(doubted):
+    def dense(state: np.ndarray, action: int, out: np.ndarray, p: np.ndarray) -> None:
+        for j in range(preset):
             out[j] = math.nan
-        write(spell(state, table(1, dimension)[0]), action, out[:size])
+        given = spell(state, table(1, dimension)[0])
+        if general:
+            write(given, action, out[:size], p)
+        else:
+            write(given, out[:size], p)
 
-    def sparse(state: np.ndarray, action: int, out: np.ndarray) -> None:
+    def sparse(state: np.ndarray, action: int, out: np.ndarray, p: np.ndarray) -> None:
         indices = table(1, active)[0].view(np.int64)
-        for k in range(doubted):
+        for k in range(preset):
             indices[k], out[k] = -1, math.nan
-        write(spell(state, table(1, dimension)[0]), action, indices, out[:active])
+        given = spell(state, table(1, dimension)[0])
+        if general:
+            write(given, action, indices, out[:active], p)
+        else:
+            write(given, indices, out[:active], p)
         for k in range(active):
             inside = (indices[k] >= 0) & (indices[k] < size)
             out[k] = out[k] if inside else math.nan
@@ -121,21 +129,23 @@ def _make_rows(fill: Fill, width: int, dimension: int) -> Callable[..., int]:
     ACTION, CHECK, PHI = range(dimension, dimension + 3)
     height = PHI + width
 
-    def lane(i: int, z: np.ndarray) -> None:
+    def lane(i: int, z: np.ndarray, p: np.ndarray) -> None:
         phi, check = table(1, width)[0], 0.0
-        fill(z[:, i], to_bits(z[ACTION, i]), phi)
+        fill(z[:, i], to_bits(z[ACTION, i]), phi, p)
         for j in range(width):
             z[PHI + j, i] = phi[j]
             check += phi[j]
         z[CHECK, i] = check
 
-    def narrow(states: np.ndarray, actions: np.ndarray, rows: np.ndarray, out: np.ndarray) -> int:
+    def narrow(
+        states: np.ndarray, actions: np.ndarray, rows: np.ndarray, p: np.ndarray, out: np.ndarray
+    ) -> int:
         z = table(height, PITCH)
         for base in range(0, rows.size, LANES):
             count = gather(z, states, rows, base)
             for i in range(LANES):
                 z[ACTION, i] = from_bits(actions[base + min(i, count - 1)])
-            each_lane(lane, count, (z,))
+            each_lane(lane, count, (z, p))
             for i in range(count):
                 if not math.isfinite(z[CHECK, i]):
                     return base + i
@@ -143,9 +153,11 @@ def _make_rows(fill: Fill, width: int, dimension: int) -> Callable[..., int]:
                     out[np.uint64(base + i), j] = z[PHI + j, i]
         return -1
 
-    def wide(states: np.ndarray, actions: np.ndarray, rows: np.ndarray, out: np.ndarray) -> int:
+    def wide(
+        states: np.ndarray, actions: np.ndarray, rows: np.ndarray, p: np.ndarray, out: np.ndarray
+    ) -> int:
         for i in range(rows.size):
-            fill(states[rows[i]], actions[i], out[i])
+            fill(states[rows[i]], actions[i], out[i], p)
             check = packs.splat(0.0)
             for j in range(0, width, packs.WIDTH):
                 check += packs.load(out[i], j)
@@ -157,7 +169,9 @@ def _make_rows(fill: Fill, width: int, dimension: int) -> Callable[..., int]:
 
 
 class FeatureMap:
-    """A basis, compiled for states like `states`, and compared with plain Python on some of them.
+    """A basis, made ready for states like `states`.
+
+    If it is `compiled`, that is done here, and it is compared with plain Python on some of them.
 
     `actions` has one that may be taken in each state, and `form` is that of the states' domain.
     `others` are further states that it will be given.
@@ -176,18 +190,30 @@ class FeatureMap:
         basis.check_dimension(self.dimension)
         limits.check(self.dimension, limits.VARIABLES, "state variables", "Use fewer.")
 
-        def prepare(chosen: Form) -> None:
-            self.form, self.fill = chosen, _make_fill(basis, chosen, self.dimension)
-            self._rows = kernel(_make_rows(self.fill, row_width(basis), self.dimension))
-            self.verify(states, actions)
+        self.compiled, self.parameters = basis.is_compiled, flat(basis.parameters)
+        self._rows: Callable[..., int]
 
-        if basis.recipe:  # Built-in features take any form, and a long tuple is slow to compile.
+        def prepare(chosen: Form) -> None:
+            self.form, width = chosen, row_width(basis)
+            if self.compiled:
+                self.fill = _make_fill(basis, chosen, self.dimension)
+                self._rows = kernel(_make_rows(self.fill, width, self.dimension))
+                self.verify(states, actions)
+            else:
+                kept = [] if basis.n_actions else [states, *others]
+                self._rows = PlainRows(partial(basis.rows_in_python, form=chosen), width, kept)
+
+        def try_out(guess: Form) -> None:
+            basis.rows_in_python(states[:1], actions[:1], guess)
+            prepare(guess)
+
+        if basis.built_in:  # Built-in features take any form, and a long tuple is slow to compile.
             prepare(Form(array=self.dimension > UNROLL))
         elif known := basis.form or form:
             whole = known.whole and (form.whole if form else all(map(are_whole, [states, *others])))
             prepare(known._replace(whole=whole))
         else:
-            in_first_form(prepare, states, *others)
+            in_first_form(try_out, states, *others)
 
     def __call__(
         self, states: np.ndarray, actions: np.ndarray, rows: Any = None, out: Any = None
@@ -195,7 +221,7 @@ class FeatureMap:
         """The features of `states[rows]` with one of `actions` each, padded to whole packs."""
         rows = np.arange(len(states)) if rows is None else rows
         out = packs.zeros(len(rows), self.pitch) if out is None else out[: len(rows)]
-        faulty = self._rows(states, actions.astype(np.int64), rows, out)
+        faulty = self._rows(states, actions.astype(np.int64), rows, self.parameters, out)
         if faulty >= 0:
             self.explain_failure(states[rows[faulty]], [actions[faulty]])
         return out
@@ -224,21 +250,45 @@ class FeatureMap:
         starts = np.arange(0, values.size + 1, active, dtype=index)
         return csr_array((values, indices.ravel(), starts), (len(phi), size))
 
+    def q(self, states: np.ndarray, weights: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+        """phi . w for each state and `wanted` action, and minus infinity for the other actions."""
+        q = np.full(wanted.shape, -np.inf)
+        asked = np.flatnonzero(wanted.any(axis=1))
+        chunk = max(1, _CHUNK_NUMBERS // (self.pitch * (self.basis.n_actions or 1)))
+        for start in range(0, len(asked), chunk):
+            rows = asked[start : start + chunk]
+            if self.basis.n_actions:
+                places, actions = np.nonzero(wanted[rows])
+                phi = self.matrix(states, actions, rows[places])
+                # Unlike BLAS, einsum gives equal rows equal values, so a tie stays a tie.
+                values = (
+                    phi @ weights[0] if self.basis.active else np.einsum("sk,k", phi, weights[0])
+                )
+                q[rows[places], actions] = values
+            else:
+                phi = self.matrix(states, np.zeros(len(rows), int), rows)
+                q[rows] = masked(phi @ weights.T, wanted[rows])
+        return q
+
     def verify(self, states: np.ndarray, actions: np.ndarray) -> None:
         """Compare a plug-in's compiled features with its Python, on some of these states."""
-        if self.basis.recipe:
+        if self.basis.built_in or not self.compiled:
             return
         rows = checks.representatives(states)
-        python = [self.basis.in_python(states[row], actions[row], self.form) for row in rows]
+        python = self.basis.rows_in_python(states[rows], actions[rows], self.form)
         compiled = self(states, actions[rows], rows)
         for row, expected, got in zip(rows, python, compiled, strict=True):
             given = f"the state {self.form.spell(states[row])}"
             checks.check_agreement(self.basis.features, given, expected, got[: len(expected)])
 
+    def raise_python_error(self, state: np.ndarray, actions: Any) -> None:
+        """Raise the error that the basis gives in plain Python with one of `actions`, if any."""
+        tried = np.array(actions if self.basis.n_actions else [0])
+        self.basis.rows_in_python(np.tile(state, (len(tried), 1)), tried, self.form)
+
     def explain_failure(self, state: np.ndarray, actions: Any) -> NoReturn:
         """Say which line made the features of a state faulty, with one of `actions`."""
-        for action in actions if self.basis.n_actions else [0]:
-            self.basis.in_python(state, action, self.form)
+        self.raise_python_error(state, actions)
         raise InputError(
             f"The compiled features of the state {self.form.spell(state)} are NaN, or too large "
             "to add up."

@@ -30,6 +30,10 @@ class Form(NamedTuple):
         values = np.array(state, np.int64 if self.whole else float)
         return values if self.array else tuple(values.tolist())
 
+    def show(self, state: Iterable[float]) -> tuple[float, ...]:
+        """A state for a message: a tuple, which prints every digit."""
+        return tuple(int(x) if self.whole and x % 1 == 0 else float(x) for x in state)
+
 
 def form_of(state: Any) -> Form:
     """The form of a state that a user's function returned."""

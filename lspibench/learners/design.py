@@ -5,7 +5,7 @@ are made a chunk at a time, so that memory does not grow with their number.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from copy import copy
 from dataclasses import replace
 from functools import cached_property
@@ -105,7 +105,7 @@ class Design:
     def greedy(self, weights: np.ndarray, second: bool = False) -> Side:
         """The next states, or the second ones, with the greedy legal action in each."""
         states, rows, legal = self._second if second else self._next
-        w = choice.contrasts(weights.reshape(self.shape), self.allowed, self.basis)
+        w = choice.packed_weights(weights.reshape(self.shape), self.allowed)
         if second or self._next_features is None:
             return Side(states, self._choices(states, w, legal, rows))
         # Unlike BLAS, einsum gives equal features equal values, so a tie goes to the lowest action.
@@ -265,7 +265,7 @@ class Design:
         return [packs.zeros(self._chunk, self.features.pitch) for _ in range(2)]
 
     @cached_property
-    def _choices(self) -> choice.Choices:
+    def _choices(self) -> Callable[..., np.ndarray]:
         has_masks = self.samples.next_legal is not None
         return choice.greedy_choices(self.features, self.samples.n_actions, has_masks)
 

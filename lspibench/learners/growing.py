@@ -14,7 +14,7 @@ from ..core.acting import AnyPolicy, check_policy
 from ..core.domain import Domain
 from ..core.environment import Environment
 from ..core.samples import Samples
-from ..simulate.episodes import check_samples
+from ..simulate.columns import check_samples
 from ..simulate.sampling import collect
 
 Rounds = Annotated[int, Field(ge=1, le=100_000)]

@@ -11,7 +11,9 @@ from ..core.basis import Basis
 from ..core.mdp import MDP
 from ..core.samples import Samples
 from ..kernels.forms import Form, make_keep
+from ..kernels.passing import flat, passing
 from ..plugins import checks
+from ..plugins.parameters import bound_to
 
 
 def model_of(samples: Samples, user: str) -> MDP:
@@ -96,10 +98,14 @@ def mirrored(samples: Samples) -> Samples:
     example = checks.call(mirror, form.spell(samples.states[0]))
     keep = make_keep(Form(array=isinstance(example, np.ndarray)), dimension)
 
-    def features(state: Any, out: np.ndarray) -> None:
-        keep(out, mirror(state))
+    numbers = bound_to(mirror)
+    reflect = passing(mirror, 1, numbers)
 
-    image, count = Basis(features, dimension, dimension=dimension, form=form), len(samples)
+    def features(state: Any, out: np.ndarray, parameters: np.ndarray) -> None:
+        keep(out, reflect(state, parameters))
+
+    image = Basis(features, dimension, dimension=dimension, parameters=flat(numbers), form=form)
+    count = len(samples)
     both = samples[np.tile(np.arange(count), 2)]
     both.actions[count:] = np.take(samples.symmetry.actions, samples.actions)
     for states in (both.states, both.next_states, both.second_states):

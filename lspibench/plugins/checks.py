@@ -16,6 +16,10 @@ from .bytecode import globals_of, operands, python_function
 from .origin import is_plugin, place
 
 _COMPARED = 12  # States on which one call compares compiled code with its Python.
+DRAWS = (
+    "Draw from `u` with lb.math.normal, exponential, poisson or categorical, as in "
+    "lb.math.poisson(u[0], mean), and give the Domain as many `draws` as it needs."
+)
 
 
 class WrongType(InputError):
@@ -89,7 +93,7 @@ def check_pure(function: FunctionType) -> None:
         if module or isinstance(getattr(value, "__self__", value), generators):
             raise InputError(
                 f"{start_of(function)}: it draws its own random numbers, which no seed could "
-                "repeat. Use `u`, and give the Domain as many `draws` as it needs."
+                f"repeat. {DRAWS}"
             )
 
 

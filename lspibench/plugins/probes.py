@@ -13,6 +13,7 @@ from typing import Any, Self
 import numpy as np
 from pydantic import BaseModel, ConfigDict, model_validator
 
+from ..common.compiling import compiling
 from .fingerprint import identify
 
 _FRACTIONAL_SIZES = np.geomspace(0.01, 10_000, 16)
@@ -135,7 +136,8 @@ def _blocks(
 ) -> Iterator[tuple[list[int], Any]]:
     """The features of those `rows` that the basis can take, found by halving where it fails."""
     phi = None
-    with suppress(Exception), np.errstate(all="ignore"):  # The user's code can raise anything.
+    # The user's code can raise anything. For so few states, plain Python is quicker than compiling.
+    with suppress(Exception), np.errstate(all="ignore"), compiling(False):
         phi = basis.matrix(states[rows], actions[rows])
     if phi is not None:
         if not isinstance(phi, np.ndarray):

@@ -13,9 +13,10 @@ from ..core.basis import Basis
 from ..core.policy import Policy
 from ..core.policy_file import StoredPolicy, read_policy
 from .chances import stochastic
+from .rules import rule
 from .tetris import tetris
 
-__all__ = ["constant", "load_policy", "random", "stochastic", "tetris"]
+__all__ = ["constant", "load_policy", "random", "rule", "stochastic", "tetris"]
 
 
 def random() -> Random:

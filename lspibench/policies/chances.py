@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from ..common.arguments import as_count
 from ..common.arrays import as_array, as_distributions
 from ..common.errors import InputError
-from ..core.acting import Random, as_actor, is_compiled
+from ..core.acting import Random, as_actor, is_deterministic
 from ..core.samples import Samples
 from ..core.states import as_states
 from ..kernels.forms import Form
@@ -78,7 +78,7 @@ class Acting(NamedTuple):
     @property
     def is_known(self) -> bool:
         """Whether its chances are surely right. Any other object may draw by itself."""
-        return is_compiled(self.policy) or isinstance(self.policy, Random | Stochastic)
+        return is_deterministic(self.policy) or isinstance(self.policy, Random | Stochastic)
 
     def seeded(self, seed: np.random.SeedSequence) -> Any:
         """The policy, with its own draws taken from `seed`."""

@@ -10,6 +10,7 @@ from typing import Any
 from rich import progress
 from rich.console import Console
 
+from ..common.compiling import is_compiling
 from ..common.errors import InputError, blaming
 from ..plugins.fingerprint import Identity
 from ..plugins.inputs import ABSENT, Input
@@ -125,7 +126,8 @@ def compute(plan: Plan, store: Store, workers: int | None, scheduler: Any, conso
         return 0
     needs = (job.study.memory(max(job.seeds)) for job in jobs.values())
     remote, asked = scheduler is not None, workers
-    workers = min(asked or pools.default_workers(max(needs)), missing)
+    # A debugger can stop only in this process, so plain Python stays here unless told otherwise.
+    workers = min(asked or (pools.default_workers(max(needs)) if is_compiling() else 1), missing)
     try:
         travelling = jobs if remote or workers > 1 else {}
         parcels = {key: pack(job.study, job.code, remote=remote) for key, job in travelling.items()}
@@ -135,14 +137,15 @@ def compute(plan: Plan, store: Store, workers: int | None, scheduler: Any, conso
         console.print(f"Using one core. {error}", soft_wrap=True)
         workers, parcels = 1, {}
     recipes = {
-        key: Recipe(parcels.get(key, job.study), job.code.owners) for key, job in jobs.items()
+        key: Recipe(parcels.get(key, job.study), job.code.owners, is_compiling())
+        for key, job in jobs.items()
     }
     with one_blas_thread(), _pool(workers, scheduler) as pool:
-        if not remote:
+        if not remote and is_compiling():
             with console.status("Compiling"), watch() as seen:
                 _warm(plan)
             plan.suite.journal.add(seen)
-        elif not pool.workers:
+        elif remote and not pool.workers:
             console.print("The cluster has no workers yet. Waiting for them.")
         with _progress(console, missing) as advance:
             for task in Schedule(plan.suite, jobs, recipes, pool):
@@ -221,6 +224,7 @@ def _progress(console: Console, total: int) -> Iterator[Callable[[int], None]]:
         refresh_per_second=2,
         speed_estimate_period=3600,
         redirect_stdout=False,
+        disable=not is_compiling(),  # It would draw over a debugger and what a plug-in prints.
     )
     task, logged = bar.add_task("", total=total), time.monotonic()
 

@@ -98,7 +98,8 @@ def find_cell(
         row = dict(store.results(curve["key"], size, seed + 1))[seed]["rows"][-1]  # The last round.
         changes = editions.changes(store, curve["key"], folder / record["folder"], declared=False)
         kind = Rescored if has_unchecked_basis(arrays) and any(changes) else Recovery
-    return kind(Cell(record["suite"]["seed"], size, seed), row, arrays, rebuild)
+    cell = Cell(record["suite"]["seed"], size, seed)
+    return kind(cell, row, arrays, rebuild, record.get("compiled", True))
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from ..common.compiling import is_compiling
 from ..plugins.components import Component, as_json
 from ..plugins.fingerprint import Identity, identify
 from ..plugins.inputs import Input
@@ -34,7 +35,8 @@ def settings(study: Study) -> dict[str, Any]:
 def code(study: Study) -> Identity:
     """Identify this package's numerical code, its libraries, and the study's plug-ins."""
     found = _identify(study, study.plugins())
-    return replace(found, digest=_digest([package(), found.digest]))
+    # Plain Python rounds otherwise than compiled code, so the two never share a cell.
+    return replace(found, digest=_digest([package(), found.digest, is_compiling()]))
 
 
 def named_inputs(study: Study, found: Identity, folder: Path) -> Inputs:

@@ -9,6 +9,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from ..common.compiling import is_compiling
 from ..core.metrics import Metric
 from ..plugins.components import as_json
 from ..plugins.origin import NUMERICAL_STACK
@@ -68,6 +69,7 @@ def describe(
         "versions": {"python": platform.python_version()}
         | {name: version(name) for name in ("lspibench", *NUMERICAL_STACK, "joblib")},
         "cpu": "; ".join(processors),
+        "compiled": is_compiling(),
         "workers": workers,
         "blas_threads": 1,
         "started": started.isoformat(timespec="seconds"),

@@ -16,6 +16,7 @@ from rich.console import Console
 
 from .. import report as reports
 from ..common.arguments import Unchecked, checked
+from ..common.compiling import compiling, is_compiling
 from ..common.errors import InputError
 from ..common.files import write_atomically
 from ..common.text import printable
@@ -107,6 +108,7 @@ def run(
     settings: Mapping[str, Any] | None = None,
     scheduler: Any = None,
     recompute: bool = False,
+    compiled: bool = True,
     dry_run: bool = False,
     report: bool = True,
     quiet: bool = False,
@@ -131,6 +133,9 @@ def run(
         The address of a Dask scheduler, or a `distributed.Client`.
     recompute
         Compute every cell again, and never go back to the stored ones.
+    compiled
+        If false, the functions of domains, bases and rules are called as plain Python, with the
+        same random numbers, and by default in this process. Use it to debug them.
     dry_run
         Only validate the suite and count its cells.
     report
@@ -146,19 +151,20 @@ def run(
     grid = {"grid.seeds": seeds, "grid.sizes": sizes}
     overrides = {**(settings or {}), **{key: v for key, v in grid.items() if v is not None}}
     only = [only] if isinstance(only, str) else list(only)
-    loaded = load(suite, overrides, only)
+    with compiling(compiled):
+        loaded = load(suite, overrides, only)
     if scheduler is None:
         _check_memory(loaded)
     directory = Path("runs", loaded.name) if out is None else Path(out)
     if dry_run:
-        with open_store(directory, create=False) as store:
+        with compiling(compiled), open_store(directory, create=False) as store:
             tried = plan(tuning.trials(loaded), store, recompute=recompute)
             work = plan(tuning.choose(loaded, tried, store)[0], store, recompute=recompute)
         done = sum(tried.done() + work.done())
         return Run(directory, tried.expected + work.expected, done, 0, [], work)
 
     console = Console(stderr=True, quiet=quiet, markup=False, highlight=False, force_jupyter=False)
-    with claim(directory):
+    with compiling(compiled), claim(directory):
         with open_store(directory) as store:
             stages = _Stages(store, console, jobs, scheduler, recompute)
             tried = stages.complete(tuning.trials(loaded), "cells for tuning")
@@ -241,7 +247,7 @@ def _command(suite: Any, overrides: Mapping[str, Any], only: Sequence[str]) -> s
     """The command that gives the same results. Where and how they were computed is left out."""
     if isinstance(suite, Mapping):
         return ""
-    words = ["lspibench", "run", str(suite)]
+    words = ["lspibench", "run", str(suite), *([] if is_compiling() else ["--no-compile"])]
     for key, value in as_json(overrides).items():
         if key == "grid.sizes":
             words += ["--sizes", ",".join(map(str, value))]

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 import psutil
 from threadpoolctl import threadpool_limits
 
+from ..common.compiling import compiling
 from ..common.errors import InputError
 from ..plugins.origin import is_own
 from ..plugins.watching import Inputs, Journal, watch
@@ -40,6 +41,7 @@ class Recipe(NamedTuple):
 
     study: Study | Parcel
     owners: frozenset[str]
+    compiled: bool = True
 
 
 class Done(NamedTuple):
@@ -82,7 +84,7 @@ def work(
 ) -> list[Done]:
     studies = {
         key: unpack(study, journal) if isinstance(study, Parcel) else study
-        for key, (study, _) in recipes.items()
+        for key, (study, *_) in recipes.items()
     }
     one_blas_thread()
     done: list[Done] = []
@@ -90,7 +92,8 @@ def work(
     for sizes, seed, curves in groups:
         cells = [Cell(root, size, seed, scratch.of(root, seed)) for size in sizes]
         for curve in curves:
-            done += _run(curve, studies[curve], cells, recipes[curve].owners, journal)
+            with compiling(recipes[curve].compiled):
+                done += _run(curve, studies[curve], cells, recipes[curve].owners, journal)
         # The command makes automatic garbage collection rare, and a cycle may hold large arrays.
         gc.collect(0)
     return done

@@ -4,7 +4,8 @@ from typing import NamedTuple, NoReturn
 
 import numpy as np
 
-from ..common.errors import InputError
+from ..common.compiling import is_compiling
+from ..common.errors import InputError, at_step
 from ..core.acting import Compiled
 from ..core.domain import Domain
 from ..plugins import checks
@@ -28,14 +29,32 @@ class Visits(NamedTuple):
 
 def audit(domain: Domain, plan: EpisodePlan, policy: Compiled | None, visits: Visits) -> None:
     """Refuse a plug-in that gives other numbers compiled than it gives in plain Python."""
+    if not is_compiling():
+        return
     batches = Batches(domain, plan.start)
-    legal = batches.mask(visits.states)
+    legal = batches.mask(visits.states, visits.times)
     if not domain.built_in:
         if plan.start != "box" and plan.starts is None:
             _compare_resets(batches, np.unique(visits.keys), plan)
         _compare_steps(batches, visits, legal)
     if policy:
         policy.verify(visits.states, legal)
+
+
+def audit_samples(
+    domain: Domain, plan: EpisodePlan, policy: Compiled | None, columns: dict[str, np.ndarray]
+) -> None:
+    """Audit steps from all over the samples, and the last of the longest episode."""
+    if domain.built_in and policy is None:
+        return
+    episodes = columns["episodes"]
+    longest = np.searchsorted(episodes, np.bincount(episodes).argmax(), side="right") - 1
+    rows = np.union1d(checks.representatives(columns["states"]), [longest])
+    times = rows - np.searchsorted(episodes, episodes[rows]) + 1
+    keys = plan.keys[episodes[rows]]
+    audit(
+        domain, plan, policy, Visits(columns["states"][rows], columns["actions"][rows], keys, times)
+    )
 
 
 def explain_failure(
@@ -52,19 +71,21 @@ def explain_failure(
     if plan.start != "box" and plan.starts is None:
         domain.start(noise_in_python(domain.draws, key, 0), sampling=plan.start == "sampling")
     here = tuple(state.tolist())
-    if tracked is not None:
-        domain.tracked_after(tuple(tracked.tolist()), here, t - 1)
-    legal = domain.legal_flags(here)
-    if policy:
-        policy.explain(state, legal if domain.masked else None)
+    with at_step(t, domain.form.show(state)):
+        if tracked is not None:
+            domain.tracked_after(tuple(tracked.tolist()), here, t - 1)
+        legal = domain.legal_flags(here)
+        if policy:
+            policy.explain(state, legal if domain.masked else None)
     for offset in (0, SECOND) if plan.doubled else (0,):
         u = noise_in_python(domain.draws, key, t, offset)
-        following, _, terminated = domain.advance(here, action, u)
+        following, _, terminated = domain.advance(here, action, u, t)
         if not terminated:
-            domain.legal_flags(following)
+            with at_step(t + 1, domain.form.show(following)):
+                domain.legal_flags(following)
     raise InputError(
-        f"{checks.start_of(domain.step)}: step {t} from the state {here} gave NaN or a number too "
-        "large to hold when compiled, but not in plain Python."
+        f"{checks.start_of(domain.step)}: step {t}, from the state {here} with action {action}, "
+        "gave NaN or a number too large to hold when compiled, but not in plain Python."
     )
 
 
@@ -81,7 +102,7 @@ def _compare_steps(batches: Batches, visits: Visits, legal: np.ndarray | None) -
     outcomes = np.column_stack(batches.step(*visits[:4]))
     for i, (row, action, key, t) in enumerate(zip(*visits[:4], strict=True)):
         state, u = tuple(row.tolist()), noise_in_python(domain.draws, key, int(t))
-        following, reward, terminated = domain.advance(state, int(action), u)
+        following, reward, terminated = domain.advance(state, int(action), u, int(t))
         given = f"the state {domain.form.spell(state)}"
         checks.check_agreement(domain.step, given, (*following, reward, terminated), outcomes[i])
         if domain.legal and legal is not None:
@@ -89,5 +110,5 @@ def _compare_steps(batches: Batches, visits: Visits, legal: np.ndarray | None) -
         if domain.tracked and visits.tracked is not None:
             tracked = visits.tracked[i : i + 1].copy()
             expected = domain.tracked_after(tuple(tracked[0].tolist()), state, int(t) - 1)
-            batches.track(tracked, visits.states[i : i + 1], t - 1)
+            batches.track(tracked, visits.states[i : i + 1], t)
             checks.check_agreement(domain.track, given, expected, tracked)

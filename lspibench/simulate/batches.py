@@ -1,4 +1,4 @@
-"""A domain's compiled functions, called from Python on many states at once."""
+"""A domain's functions, called from Python on many states at once."""
 
 import math
 from collections.abc import Callable
@@ -6,10 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..common.errors import at_step
 from ..core.domain import Domain
-from ..jit import kernel
+from ..jit import Kernel, KernelError, kernel
+from ..kernels.passing import flat
 from . import dynamics
-from .noise import make_noise
+from .noise import make_noise, noise_in_python
 
 
 class Outcomes(NamedTuple):
@@ -21,10 +23,13 @@ class Outcomes(NamedTuple):
 
 
 class Batches:
-    """Each method has a row for each episode. A fault of the domain shows as a NaN in that row."""
+    """The compiled functions. Each method takes a row for each episode, and the step's number `t`.
+
+    A result that is not valid shows as a NaN in its row.
+    """
 
     def __init__(self, domain: Domain, start: str) -> None:
-        self.domain = domain
+        self.domain, self.start, self._p = domain, start, flat(domain.parameters)
         begin, step = dynamics.make_begin(domain, start), dynamics.make_step(domain)
         mask, track = dynamics.make_mask(domain), dynamics.make_track(domain)
         self._begin, self._step = kernel(_make_begins(begin)), kernel(_make_steps(step, domain))
@@ -32,7 +37,7 @@ class Batches:
 
     def begin(self, keys: np.ndarray, box: np.ndarray) -> np.ndarray:
         states = np.empty((len(keys), len(self.domain.state_names)))
-        self._begin(keys, box, states)
+        self._begin(keys, box, states, self._p)
         return states
 
     def step(
@@ -40,29 +45,77 @@ class Batches:
     ) -> Outcomes:
         count = len(states)
         out = Outcomes(np.empty(states.shape), np.empty(count), np.empty(count, bool))
-        self._step(states, actions, keys, np.full(count, t), offset, *out)
+        self._call(self._step, t, states, actions, keys, np.full(count, offset), *out)
         return out
 
-    def mask(self, states: np.ndarray) -> np.ndarray | None:
+    def mask(self, states: np.ndarray, t: Any) -> np.ndarray | None:
         """The legal actions, or None if they do not vary. A faulty row has none."""
         if not self.domain.masked:
             return None
         legal = np.empty((len(states), self.domain.n_actions), bool)
-        self._mask(states, legal)
+        self._call(self._mask, t, states, None, legal)
         return legal
 
     def track(self, tracked: np.ndarray, states: np.ndarray, t: Any) -> np.ndarray:
         """Update `tracked` in place, and flag the rows that are faulty, which stay as they were."""
         faulty = np.zeros(len(states), bool)
         if self.domain.tracked:
-            self._track(tracked, states, np.full(len(states), t), faulty)
+            self._call(self._track, t, states, None, tracked.copy(), tracked, faulty)
         return faulty
+
+    def _call(self, run: Kernel, t: Any, states: np.ndarray, actions: Any, *others: Any) -> None:
+        """Call a kernel on all rows. If it raises, call it on each, to name the one at fault."""
+        times = np.full(len(states), t)
+        columns = [column for column in (times, states, actions, *others) if column is not None]
+        try:
+            run(self._p, *columns)
+        except KernelError:
+            for i, state in enumerate(states):
+                action = None if actions is None else actions[i]
+                with at_step(times[i], self.domain.form.show(state), action):
+                    run(self._p, *(column[i : i + 1] for column in columns))
+            raise
+
+
+class PlainBatches(Batches):
+    """The same in plain Python, with the same random numbers. A faulty row raises at once."""
+
+    def begin(self, keys: np.ndarray, box: np.ndarray) -> np.ndarray:
+        if self.start == "box":  # No function of the user's is called.
+            return super().begin(keys, box)
+        draws = (noise_in_python(self.domain.draws, key, 0) for key in keys)
+        return np.array([self.domain.start(u, sampling=self.start == "sampling") for u in draws])
+
+    def step(
+        self, states: np.ndarray, actions: np.ndarray, keys: np.ndarray, t: Any, offset: int = 0
+    ) -> Outcomes:
+        domain = self.domain
+        transitions = [
+            domain.advance(state, action, noise_in_python(domain.draws, key, t, offset), t)
+            for state, action, key in zip(states.tolist(), actions.tolist(), keys, strict=True)
+        ]
+        return Outcomes(*map(np.array, zip(*transitions, strict=True)))
+
+    def mask(self, states: np.ndarray, t: Any) -> np.ndarray | None:
+        if not self.domain.masked:
+            return None
+        legal = np.empty((len(states), self.domain.n_actions), bool)
+        for i, state in enumerate(states.tolist()):
+            with at_step(t, self.domain.form.show(state)):
+                legal[i] = self.domain.legal_flags(state)
+        return legal
+
+    def track(self, tracked: np.ndarray, states: np.ndarray, t: Any) -> np.ndarray:
+        for i, state in enumerate(states.tolist() if self.domain.tracked else ()):
+            with at_step(t, self.domain.form.show(state)):
+                tracked[i] = self.domain.tracked_after(tuple(tracked[i].tolist()), state, t - 1)
+        return np.zeros(len(states), bool)
 
 
 def _make_begins(begin: Callable[..., None]) -> Callable[..., None]:
-    def begins(keys: np.ndarray, box: np.ndarray, out: np.ndarray) -> None:
+    def begins(keys: np.ndarray, box: np.ndarray, out: np.ndarray, p: np.ndarray) -> None:
         for i in range(len(keys)):
-            begin(keys[i], box, out[i])
+            begin(keys[i], box, out[i], p)
 
     return begins
 
@@ -71,34 +124,37 @@ def _make_steps(step: Callable[..., Any], domain: Domain) -> Callable[..., None]
     noise = make_noise(domain.draws)
 
     def steps(
+        p: np.ndarray,
+        t: np.ndarray,
         states: np.ndarray,
         actions: np.ndarray,
         keys: np.ndarray,
-        t: np.ndarray,
-        offset: int,
+        offsets: np.ndarray,
         following: np.ndarray,
         rewards: np.ndarray,
         terminated: np.ndarray,
     ) -> None:
         for i in range(len(states)):
-            u = noise(keys[i], t[i], offset)
-            reward, terminated[i], check = step(states[i], actions[i], u, following[i])
+            u = noise(keys[i], t[i], offsets[i])
+            reward, terminated[i], check = step(states[i], actions[i], u, following[i], p)
             rewards[i] = reward if math.isfinite(check) else math.nan
 
     return steps
 
 
 def _make_masks(mask: Callable[..., float]) -> Callable[..., None]:
-    def masks(states: np.ndarray, out: np.ndarray) -> None:
+    def masks(p: np.ndarray, t: np.ndarray, states: np.ndarray, out: np.ndarray) -> None:
         for i in range(len(states)):
-            mask(states[i], out[i])
+            mask(states[i], out[i], p)
 
     return masks
 
 
 def _make_tracks(track: Callable[..., float]) -> Callable[..., None]:
-    def tracks(tracked: np.ndarray, states: np.ndarray, t: np.ndarray, faulty: np.ndarray) -> None:
+    def tracks(p: Any, t: Any, states: Any, before: Any, tracked: Any, faulty: Any) -> None:
         for i in range(len(states)):
-            faulty[i] = math.isnan(track(tracked[i], states[i], t[i]))
+            for k in range(before.shape[1]):  # So that a second call gives the same result.
+                tracked[i, k] = before[i, k]
+            faulty[i] = math.isnan(track(tracked[i], states[i], t[i] - 1, p))
 
     return tracks

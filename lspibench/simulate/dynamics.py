@@ -1,6 +1,7 @@
 """A domain's functions as kernels call them: on rows of floats, whatever the form of its states.
 
-Each gives a number that is finite unless the domain is at fault.
+Each gives a number that is finite unless the domain is at fault. `p` is the domain's flat
+`parameters`.
 """
 
 import math
@@ -13,19 +14,20 @@ from ..common.streams import uniform
 from ..core.domain import Domain, between
 from ..jit.primitives import load, store, table
 from ..kernels.forms import make_keep, make_spell
+from ..kernels.passing import passing
 from .noise import BOX, make_noise
 
 
-def make_begin(domain: Domain, start: str) -> Callable[[np.uint64, np.ndarray, np.ndarray], None]:
-    """`begin(key, box, out)` writes the first state, for one of `collect`'s kinds of `start`."""
+def make_begin(domain: Domain, start: str) -> Callable[..., None]:
+    """`begin(key, box, out, p)` writes the first state, for one of `collect`'s kinds of `start`."""
     dimension, whole = len(domain.state_names), domain.form.whole
-    reset, noise = domain.reset_for(start == "sampling"), make_noise(domain.draws)
-    keep = make_keep(domain.form, dimension)
+    reset = passing(domain.reset_for(start == "sampling"), 1, domain.parameters)
+    noise, keep = make_noise(domain.draws), make_keep(domain.form, dimension)
 
-    def from_reset(key: np.uint64, box: np.ndarray, out: np.ndarray) -> None:
-        keep(out, reset(noise(key, 0, 0)))
+    def from_reset(key: np.uint64, box: np.ndarray, out: np.ndarray, p: np.ndarray) -> None:
+        keep(out, reset(noise(key, 0, 0), p))
 
-    def from_box(key: np.uint64, box: np.ndarray, out: np.ndarray) -> None:
+    def from_box(key: np.uint64, box: np.ndarray, out: np.ndarray, p: np.ndarray) -> None:
         for d in range(dimension):
             low, high, u = box[d, 0], box[d, 1], uniform(key, BOX + d)
             out[d] = low + np.floor((high - low + 1) * u) if whole else between(low, high, u)
@@ -34,12 +36,14 @@ def make_begin(domain: Domain, start: str) -> Callable[[np.uint64, np.ndarray, n
 
 
 def make_step(domain: Domain) -> Callable[..., tuple[float, bool, float]]:
-    """`step(state, action, u, out)` writes the next state, and gives (reward, ended, check)."""
-    own, dimension = domain.step, len(domain.state_names)
+    """`step(state, action, u, out, p)` writes the next state. It gives (reward, ended, check)."""
+    own, dimension = passing(domain.step, 3, domain.parameters), len(domain.state_names)
     spell, keep = make_spell(domain.form, dimension), make_keep(domain.form, dimension)
 
-    def step(state: np.ndarray, action: int, u: Any, out: np.ndarray) -> tuple[float, bool, float]:
-        following, reward, terminated = own(spell(state, table(1, dimension)[0]), action, u)
+    def step(
+        state: np.ndarray, action: int, u: Any, out: np.ndarray, p: np.ndarray
+    ) -> tuple[float, bool, float]:
+        following, reward, terminated = own(spell(state, table(1, dimension)[0]), action, u, p)
         keep(out, following)
         check = float(reward)
         for d in range(dimension):
@@ -49,35 +53,36 @@ def make_step(domain: Domain) -> Callable[..., tuple[float, bool, float]]:
     return step
 
 
-def make_mask(domain: Domain) -> Callable[[np.ndarray, np.ndarray], float]:
-    """`mask(state, out)` writes a flag for each action, if the legal ones vary."""
-    legal: Any = domain.legal
+def make_mask(domain: Domain) -> Callable[..., float]:
+    """`mask(state, out, p)` writes a flag for each action, if the legal ones vary."""
+    legal = passing(domain.legal, 2, domain.parameters)
     n_actions, dimension = domain.n_actions, len(domain.state_names)
     spell = make_spell(domain.form, dimension)
 
-    def unmasked(state: np.ndarray, out: np.ndarray) -> float:
+    def unmasked(state: np.ndarray, out: np.ndarray, p: np.ndarray) -> float:
         return -0.0  # Adding this costs nothing: unlike 0.0, it leaves every number as it is.
 
-    def mask(state: np.ndarray, out: np.ndarray) -> float:
+    def mask(state: np.ndarray, out: np.ndarray, p: np.ndarray) -> float:
         given, some = spell(state, table(1, dimension)[0]), False
         for action in range(n_actions):
-            flag = bool(legal(given, action))
+            flag = bool(legal(given, action, p))
             out[action], some = flag, some | flag
         return 0.0 if some else math.nan
 
     return mask if domain.masked else unmasked
 
 
-def make_track(domain: Domain) -> Callable[[np.ndarray, np.ndarray, int], float]:
-    """`track(tracked, state, t)` updates `tracked`, unless that would make a NaN."""
-    own, count, dimension = domain.track, len(domain.tracked), len(domain.state_names)
+def make_track(domain: Domain) -> Callable[..., float]:
+    """`track(tracked, state, t, p)` updates `tracked`, unless that would make a NaN."""
+    own = passing(domain.track, 3, domain.parameters)
+    count, dimension = len(domain.tracked), len(domain.state_names)
     spell, numbers = make_spell(domain.form, dimension), ~np.isnan(domain.tracked)
-    doubted = 0 if domain.built_in else count
+    checked = 0 if domain.built_in else count
 
-    def track(tracked: np.ndarray, state: np.ndarray, t: int) -> float:
+    def track(tracked: np.ndarray, state: np.ndarray, t: int, p: np.ndarray) -> float:
         old, row, sound = load(tracked, count), table(1, count)[0], True
-        store(row, own(old, spell(state, table(1, dimension)[0]), float(t)))
-        for k in range(doubted):
+        store(row, own(old, spell(state, table(1, dimension)[0]), float(t), p))
+        for k in range(checked):
             sound &= not (numbers[k] and math.isnan(row[k]))
         # Adding zero keeps LLVM from making masked stores, which are slow on AMD's AVX2 processors.
         for k in range(count):

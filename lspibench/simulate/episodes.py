@@ -6,17 +6,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..common import limits
-from ..core.acting import Compiled
 from ..core.domain import Domain
 from ..jit import kernel
 from ..jit.primitives import table
 from ..kernels.choice import Choose
-from ..plugins import checks
 from . import dynamics
-from .audit import Visits, audit, explain_failure
+from .audit import audit_samples, explain_failure
+from .columns import check_samples, join
 from .noise import SECOND, make_explore, make_noise
 from .plan import EpisodePlan, for_kernels
+from .stepwise import replayed_on_error
 
 _CHUNK = 2**18  # Samples per call, so that memory follows what episodes yield, not their limit.
 
@@ -64,8 +63,8 @@ def _make_episodes(domain: Domain, plan: EpisodePlan, choose: Choose) -> Callabl
     n_actions, n_flags = domain.n_actions, domain.n_actions if domain.masked else 0
 
     # States are columns and flags are floats, as in rollouts, so that both use one compilation.
-    def flag(state: np.ndarray, flags: np.ndarray, out: np.ndarray, n: int) -> float:
-        check = mask(state, flags)
+    def flag(state: np.ndarray, flags: np.ndarray, out: np.ndarray, n: int, p: Any) -> float:
+        check = mask(state, flags, p)
         for a in range(n_flags):
             out[n, a] = flags[a] != 0
         return check
@@ -84,34 +83,37 @@ def _make_episodes(domain: Domain, plan: EpisodePlan, choose: Choose) -> Callabl
 
         Returns the number of rows filled, where it got to, and whether all went well.
         """
-        horizon, box, w, epsilon = settings
+        horizon, box, starts, (w, own, p), epsilon = settings
         here, following, legal = z[:, 0], z[:, 1], table(1, n_actions)[0]
         for n in range(len(out.rewards)):
             if episode == keys.size:
                 return n, episode, t, True
             key = keys[episode]
-            if t == 0:
-                begin(key, box, here)
+            if t == 0 and len(starts):
+                for d in range(dimension):
+                    here[d] = starts[episode, d]
+            elif t == 0:
+                begin(key, box, here, p)
             t += 1
             check = keep(here, out.states, n)
-            if not math.isfinite(check) or math.isnan(flag(here, legal, out.legal, n)):
+            if not math.isfinite(check) or math.isnan(flag(here, legal, out.legal, n, p)):
                 return n, episode, t, False
-            chosen, check = choose(here, w, legal)
+            chosen, check = choose(here, w, own, legal)
             if not math.isfinite(check):
                 return n, episode, t, False
             action, out.probabilities[n] = explore(key, t, chosen, legal, epsilon)
             out.actions[n], out.episodes[n] = action, episode
             if doubled:
-                _, ended, check = step(here, action, noise(key, t, SECOND), following)
+                _, ended, check = step(here, action, noise(key, t, SECOND), following, p)
                 if math.isfinite(check) and not ended:
-                    check = flag(following, legal, out.second_legal, n)
+                    check = flag(following, legal, out.second_legal, n, p)
                 if not math.isfinite(check):
                     return n, episode, t, False
                 keep(following, out.second_states, n)
                 out.second_terminated[n] = ended
-            out.rewards[n], terminated, check = step(here, action, noise(key, t, 0), following)
+            out.rewards[n], terminated, check = step(here, action, noise(key, t, 0), following, p)
             if math.isfinite(check) and not terminated:
-                check = flag(following, legal, out.next_legal, n)
+                check = flag(following, legal, out.next_legal, n, p)
             if not math.isfinite(check):
                 return n, episode, t, False
             keep(following, out.next_states, n)
@@ -127,14 +129,17 @@ def _make_episodes(domain: Domain, plan: EpisodePlan, choose: Choose) -> Callabl
 
 def sample(domain: Domain, plan: EpisodePlan) -> dict[str, Any]:
     """The columns of `Samples`."""
-    policy, choose, w = for_kernels(domain, plan)
+    policy, choose, numbers = for_kernels(domain, plan)
     episodes = kernel(_make_episodes(domain, plan, choose))
-    settings, z = (plan.horizon, plan.box, w, plan.chance), np.empty((len(domain.state_names), 2))
+    starts = np.empty((0, 2)) if plan.starts is None else plan.starts
+    settings = plan.horizon, plan.box, starts, numbers, plan.chance
+    z = np.empty((len(domain.state_names), 2))
     chunks: list[dict[str, np.ndarray]] = []
     episode, t, left = 0, 0, plan.steps
     while left and episode < len(plan.keys):
         out = _blank(domain, min(left, _CHUNK), plan.doubled)
-        count, episode, t, sound = episodes(plan.keys, settings, out, z, episode, t)
+        with replayed_on_error(domain, plan.part(slice(episode, None))):
+            count, episode, t, sound = episodes(plan.keys, settings, out, z, episode, t)
         if not sound:
             action = int(out.actions[count])
             explain_failure(domain, plan, policy, z[:, 0].copy(), action, plan.keys[episode], t)
@@ -144,30 +149,3 @@ def sample(domain: Domain, plan: EpisodePlan) -> dict[str, Any]:
     columns = join(chunks)
     audit_samples(domain, plan, policy, columns)
     return columns
-
-
-def join(chunks: list[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
-    """Chunks of columns as one. They are emptied on the way, to spare the memory."""
-    if len(chunks) == 1:
-        return chunks[0]
-    return {name: np.concatenate([chunk.pop(name) for chunk in chunks]) for name in list(chunks[0])}
-
-
-def audit_samples(
-    domain: Domain, plan: EpisodePlan, policy: Compiled | None, columns: dict[str, np.ndarray]
-) -> None:
-    """Audit steps from all over the samples, and the last of the longest episode."""
-    if domain.built_in and policy is None:
-        return
-    episodes = columns["episodes"]
-    longest = np.searchsorted(episodes, np.bincount(episodes).argmax(), side="right") - 1
-    rows = np.union1d(checks.representatives(columns["states"]), [longest])
-    times = rows - np.searchsorted(episodes, episodes[rows]) + 1
-    keys = plan.keys[episodes[rows]]
-    audit(
-        domain, plan, policy, Visits(columns["states"][rows], columns["actions"][rows], keys, times)
-    )
-
-
-def check_samples(count: int) -> None:
-    limits.check(count, limits.SAMPLES, "samples", "Lower the size or the sampling horizon.")

@@ -7,16 +7,21 @@ from numpy.typing import ArrayLike
 
 from ..common import limits, streams
 from ..common.arguments import Count, Share, Unchecked, checked
+from ..common.compiling import compiling
 from ..common.errors import InputError
 from ..core.acting import AnyPolicy, check_policy
 from ..core.domain import Domain, Measure
 from ..core.environment import Environment
+from ..core.samples import Samples
 from ..core.states import as_states
 from ..kernels.forms import are_whole
 from ..plugins import checks
 from . import rollouts as kernels
 from . import stepwise
-from .plan import EpisodePlan, check_domain, runs_in_kernels
+from .columns import check_samples
+from .episodes import sample
+from .plan import EpisodePlan, Totals, check_domain, runs_in_kernels
+from .sampling import as_samples
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -35,6 +40,9 @@ class Scores:
         A row for each number that the domain tracks.
     measures
         The domain's own scores by name. They are attributes too.
+    samples
+        The rollouts themselves, if `evaluate` was asked to `record` them. `samples.episodes` gives
+        the number of each row's rollout.
     """
 
     steps: np.ndarray
@@ -42,6 +50,7 @@ class Scores:
     terminated: np.ndarray
     tracked: np.ndarray
     measures: dict[str, np.ndarray] = field(default_factory=dict)
+    samples: Samples | None = None
 
     @property
     def discounted(self) -> np.ndarray:
@@ -84,6 +93,8 @@ def evaluate(
     discount: Share | None = None,
     starts: Unchecked[ArrayLike | None] = None,
     epsilon: Share = 0.0,
+    record: bool = False,
+    compiled: bool = True,
 ) -> Scores:
     """Run a policy from the domain's reset, for at most `horizon` steps each time.
 
@@ -108,6 +119,11 @@ def evaluate(
         A row for each state to start from. Each is run `rollouts` times, one after another.
     epsilon
         The chance, at each step, of a random legal action in place of the policy's.
+    record
+        Also keep every step of the rollouts, as `scores.samples`.
+    compiled
+        If false, the functions of the domain and the policy are called as plain Python, with the
+        same random numbers. Use it to debug them.
     """
     check_domain(domain)
     check_policy(policy, domain.n_actions)
@@ -120,16 +136,27 @@ def evaluate(
     keys = streams.keys(seed, streams.Purpose.EVALUATION, count)
     first = None if given is None else np.repeat(given, rollouts, axis=0)
     plan = EpisodePlan(keys, horizon, policy, epsilon, starts=first, discount=discount)
-    if isinstance(domain, Domain) and runs_in_kernels(policy):
-        totals = kernels.roll_out(domain, plan)
-    else:
-        totals = stepwise.roll_out(domain, plan)
-    scores = Scores(totals.steps, totals.returns, totals.terminated, totals.tracked)
+    with compiling(compiled):
+        totals = _roll_out(domain, plan, record)
+        samples = as_samples(domain, plan, totals.columns) if totals.columns else None
+    scores = Scores(totals.steps, totals.returns, totals.terminated, totals.tracked, {}, samples)
     if discount is not None:
         scores.measures["discounted"] = totals.discounted
     for name, measure in domain.measures.items():
         scores.measures[name] = _measured(name, measure, scores)
     return scores
+
+
+def _roll_out(domain: Domain | Environment, plan: EpisodePlan, record: bool) -> Totals:
+    if not runs_in_kernels(domain, plan.policy):
+        steps = len(plan.keys) * plan.horizon if record else 0
+        return stepwise.roll_out(domain, plan._replace(steps=steps))
+    totals = kernels.roll_out(domain, plan)
+    if not record:
+        return totals
+    # Compiled code is a function of the random numbers, so sampling takes the very same steps.
+    check_samples(steps := int(totals.steps.sum()))
+    return totals._replace(columns=sample(domain, plan._replace(steps=steps)))
 
 
 def _starts(domain: Domain | Environment, starts: ArrayLike) -> np.ndarray:

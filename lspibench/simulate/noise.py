@@ -5,6 +5,7 @@ kind of policy meets the same noise.
 """
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -30,8 +31,9 @@ def make_noise(draws: int) -> Callable[[np.uint64, int, int], State]:
 
 
 def noise_in_python(draws: int, key: np.uint64, t: int, offset: int = 0) -> State:
-    with np.errstate(over="ignore"):
-        return make_noise(draws)(key, t, offset)
+    """The same tuple, without compiling."""
+    counters: Any = offset + t * draws + np.arange(draws)
+    return tuple(np.ravel(uniform(key, counters)).tolist())
 
 
 def make_explore(n_actions: int, masked: bool) -> Explore:

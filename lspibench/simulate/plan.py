@@ -1,14 +1,16 @@
 """What `collect` and `evaluate` ask of a simulator, and what comes back from rollouts."""
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeGuard
 
 import numpy as np
 
+from ..common.compiling import is_compiling
 from ..common.errors import InputError
 from ..core.acting import Compiled, Random, compiled, is_compiled
 from ..core.domain import Domain
 from ..core.environment import Environment
 from ..kernels.choice import NO_WEIGHTS, Choose, no_choice
+from ..kernels.passing import flat
 
 
 class EpisodePlan(NamedTuple):
@@ -40,6 +42,11 @@ class EpisodePlan(NamedTuple):
         """The chance of a random action."""
         return 1.0 if isinstance(self.policy, Random) else self.epsilon
 
+    def part(self, episodes: slice) -> "EpisodePlan":
+        """The plan of some of its episodes."""
+        starts = None if self.starts is None else self.starts[episodes]
+        return self._replace(keys=self.keys[episodes], starts=starts)
+
 
 class Totals(NamedTuple):
     """An entry for each rollout. `tracked` has a row for each number that the domain tracks."""
@@ -49,6 +56,15 @@ class Totals(NamedTuple):
     discounted: np.ndarray
     terminated: np.ndarray
     tracked: np.ndarray
+    columns: dict[str, Any] | None = None  # Those of `Samples`, if the steps were recorded.
+
+
+class Numbers(NamedTuple):
+    """What kernels take as data: the policy's weights, and its and the domain's parameters."""
+
+    w: np.ndarray
+    of_policy: np.ndarray
+    of_domain: np.ndarray
 
 
 def check_domain(domain: object) -> None:
@@ -56,17 +72,19 @@ def check_domain(domain: object) -> None:
         raise InputError(f"domain must be an lb.Domain, not {domain!r:.60}.")
 
 
-def runs_in_kernels(policy: object) -> bool:
-    """Whether the episodes of a `Domain` can run under this policy without Python."""
-    return isinstance(policy, Random) or is_compiled(policy)
+def runs_in_kernels(domain: Domain | Environment, policy: object) -> TypeGuard[Domain]:
+    """Whether the episodes of this domain can run under this policy without Python."""
+    plain = isinstance(domain, Environment) or not is_compiling()
+    return not plain and (isinstance(policy, Random) or is_compiled(policy))
 
 
-def for_kernels(domain: Domain, plan: EpisodePlan) -> tuple[Compiled | None, Choose, np.ndarray]:
-    """The plan's policy compiled, with its `choose` and its weights. The random one needs none."""
+def for_kernels(domain: Domain, plan: EpisodePlan) -> tuple[Compiled | None, Choose, Numbers]:
+    """The plan's policy compiled, with its function `choose`. The random one needs no compiling."""
     example = domain.examples[0]  # Finding the examples tries the domain in plain Python.
+    of_domain = flat(domain.parameters)
     if isinstance(plan.policy, Random):
-        return None, no_choice, NO_WEIGHTS
+        return None, no_choice, Numbers(NO_WEIGHTS, flat(None), of_domain)
     state = example if plan.starts is None else tuple(plan.starts[0].tolist())
     legal = np.array([domain.legal_flags(state)]) if domain.masked else None
     policy = compiled(plan.policy, domain.n_actions, np.array([state]), legal, domain.form)
-    return policy, policy.choose, policy.w
+    return policy, policy.choices.choose, Numbers(policy.w, policy.choices.parameters, of_domain)

@@ -18,7 +18,8 @@ from ..kernels.lanes import LANES, PITCH
 from . import dynamics
 from .audit import Visits, audit, explain_failure
 from .noise import make_explore, make_noise
-from .plan import EpisodePlan, Totals, for_kernels
+from .plan import EpisodePlan, Numbers, Totals, for_kernels
+from .stepwise import replayed_on_error
 
 # Rows of the table of lanes. The state is followed by what the domain tracks, and then by the
 # state before the last step, if that is kept.
@@ -27,12 +28,13 @@ RUNNING, TERMINATED, FAULTY = 0.0, 1.0, math.nan  # FAULTY equals nothing: test 
 _NEGLIGIBLE = 1e-280  # A weight of a reward that went on shrinking would be subnormal, and slow.
 # The audit sees a lane at steps 1, 2, 4 and so on, one at the horizon, and a few as they end.
 _TIMED, _ENDED = 36, 4
+_HELD = 4096  # The most parameters that are copied to the stack, which is small.
 
 
 class Settings(NamedTuple):
     """The arguments of the kernel that all its calls share."""
 
-    w: np.ndarray
+    numbers: Numbers
     horizon: int
     epsilon: float
     discount: float
@@ -43,12 +45,14 @@ class Variant(NamedTuple):
 
     A `single` rollout is quicker in scalar code. A `watched` one keeps the state before each step,
     for the audit and for the explanation of a fault. That makes it up to a tenth slower.
+    `held` is how many of the policy's and of the domain's parameters it copies to its stack.
     """
 
     exploring: bool = False
     discounting: bool = False
     single: bool = False
     watched: bool = False
+    held: tuple[int, ...] = (0, 0)
 
 
 def make_rollouts(domain: Domain, choose: Choose, variant: Variant) -> Callable[..., None]:
@@ -61,7 +65,7 @@ def make_rollouts(domain: Domain, choose: Choose, variant: Variant) -> Callable[
     mask, track = dynamics.make_mask(domain), dynamics.make_track(domain)
     noise, explore = make_noise(domain.draws), make_explore(domain.n_actions, domain.masked)
     dimension, n_actions, initial = len(domain.state_names), domain.n_actions, domain.tracked
-    exploring, discounting, single, watched = variant
+    exploring, discounting, single, watched, (n_own, n_domain) = variant
     TRACKED = STATE + dimension
     # Unless it is watched, a step overwrites the state that it starts from.
     BEFORE, kept = (TRACKED + len(initial), dimension) if watched else (STATE, 0)
@@ -71,15 +75,16 @@ def make_rollouts(domain: Domain, choose: Choose, variant: Variant) -> Callable[
     # A plug-in's step may be undefined for the action of a lane that is at fault.
     guarded = domain.masked
 
-    def decide(i: int, z: np.ndarray, w: np.ndarray, t: int, epsilon: float) -> None:
+    def decide(i: int, z: np.ndarray, w: Any, own: Any, p: Any, t: int, epsilon: float) -> None:
+        """Choose the action of lane i. `own` is the policy's parameters, and `p` the domain's."""
         state, legal = z[STATE:, i], table(1, n_actions)[0]
-        check = track(z[TRACKED:, i], state, t) + mask(state, legal)
-        action, chosen = choose(state, w, legal)
+        check = track(z[TRACKED:, i], state, t, p) + mask(state, legal, p)
+        action, chosen = choose(state, w, own, legal)
         if exploring:
             action = explore(np.uint64(to_bits(z[KEY, i])), t + 1, action, legal, epsilon)[0]
         z[ACTION, i], z[CHECK, i] = from_bits(action), check + chosen
 
-    def advance(i: int, z: np.ndarray, t: int, weight: float) -> None:
+    def advance(i: int, z: np.ndarray, p: np.ndarray, t: int, weight: float) -> None:
         for d in range(kept):
             z[BEFORE + d, i] = z[STATE + d, i]
         if guarded and not abs(z[CHECK, i]) < math.inf:
@@ -88,14 +93,14 @@ def make_rollouts(domain: Domain, choose: Choose, variant: Variant) -> Callable[
         # The clamp lets LLVM drop the bounds checks of a plug-in's tables of actions.
         action = min(max(to_bits(z[ACTION, i]), 0), n_actions - 1)
         u = noise(np.uint64(to_bits(z[KEY, i])), t + 1, 0)
-        reward, terminated, check = step(z[BEFORE:, i], action, u, z[STATE:, i])
+        reward, terminated, check = step(z[BEFORE:, i], action, u, z[STATE:, i], p)
         # Zero times a check that is not finite makes it FAULTY.
         z[FATE, i] = fma(0.0, z[CHECK, i] + check, TERMINATED if terminated else RUNNING)
         z[RETURN, i] += reward
         if discounting:
             z[DISCOUNTED, i] += weight * reward
 
-    def begin(i: int, z: np.ndarray, key: Any, starts: np.ndarray, owner: int) -> None:
+    def begin(i: int, z: np.ndarray, key: Any, starts: np.ndarray, owner: int, p: Any) -> None:
         z[RETURN, i], z[DISCOUNTED, i], z[FATE, i] = 0.0, 0.0, RUNNING
         z[OWNER, i], z[KEY, i], z[ACTION, i] = owner, from_bits(key), 0.0
         store(z[TRACKED:, i], initial)
@@ -103,7 +108,7 @@ def make_rollouts(domain: Domain, choose: Choose, variant: Variant) -> Callable[
             for d in range(dimension):
                 z[STATE + d, i] = starts[owner, d]
         else:
-            reset(key, starts, z[STATE:, i])
+            reset(key, starts, z[STATE:, i], p)
         for d in range(kept):
             z[BEFORE + d, i] = z[STATE + d, i]
         for d in range(dimension):
@@ -140,27 +145,39 @@ def make_rollouts(domain: Domain, choose: Choose, variant: Variant) -> Callable[
     def rollouts(
         settings: Any, keys: np.ndarray, starts: np.ndarray, out: np.ndarray, seen: np.ndarray
     ) -> None:
-        (w, horizon, epsilon, discount), z = settings, table(height, pitch)
+        ((w, own, p), horizon, epsilon, discount), z = settings, table(height, pitch)
+        # LLVM knows that it may read the stack in every lane, also for an item under an `if`.
+        if n_own:
+            own, given = table(1, n_own)[0], own
+            _copy(given, own)
+        if n_domain:
+            p, given = table(1, n_domain)[0], p
+            _copy(given, p)
         for base in range(0, keys.size, lanes):
             live, t, weight, due, slot = min(lanes, keys.size - base), 0, 1.0, 1, 0
             for i in range(live):
-                begin(i, z, keys[base + i], starts, base + i)
+                begin(i, z, keys[base + i], starts, base + i, p)
             while True:
                 if t == 0 or t == horizon or some_finished(z, live):
                     live = retire(z, live, t, t == horizon, out)
                     if live == 0:
                         break
-                for_lanes(decide, live, (z, w, t, epsilon))
+                for_lanes(decide, live, (z, w, own, p, t, epsilon))
                 for i in spare(live):  # A policy that is not vectorised has skipped them.
                     z[ACTION, i], z[CHECK, i] = z[ACTION, 0], z[CHECK, 0]
                 if t + 1 == due:
                     copy(z, slot % live, seen, slot)
                     seen[STEPS, slot] = due
                     due, slot = min(2 * due, horizon), slot + 1
-                for_lanes(advance, live, (z, t, weight))
+                for_lanes(advance, live, (z, p, t, weight))
                 t, weight = t + 1, weight * discount if weight > _NEGLIGIBLE else 0.0
 
     return rollouts
+
+
+def _copy(source: np.ndarray, target: np.ndarray) -> None:
+    for k in range(len(target)):
+        target[k] = source[k]
 
 
 def _first_lane(body: Callable[..., None], count: int, args: tuple[Any, ...]) -> None:
@@ -169,15 +186,18 @@ def _first_lane(body: Callable[..., None], count: int, args: tuple[Any, ...]) ->
 
 def roll_out(domain: Domain, plan: EpisodePlan, watched: bool = False) -> Totals:
     """Built-in parts need no audit, so they are `watched` only in a second run, after a fault."""
-    policy, choose, w = for_kernels(domain, plan)
-    built_in = domain.built_in and isinstance(plan.policy, Policy) and plan.policy.basis.recipe
+    policy, choose, numbers = for_kernels(domain, plan)
+    built_in = domain.built_in and isinstance(plan.policy, Policy) and plan.policy.basis.built_in
     watched = watched or not built_in
-    variant = Variant(plan.chance > 0, plan.discount is not None, len(plan.keys) == 1, watched)
+    sizes = numbers.of_policy.size, numbers.of_domain.size
+    held = tuple(size if size <= _HELD else 0 for size in sizes)
+    single, discounting = len(plan.keys) == 1, plan.discount is not None
+    variant = Variant(plan.chance > 0, discounting, single, watched, held)
     if built_in:
         rollouts = _built_in_kernel(domain, plan.policy.basis, variant)
     else:
         rollouts = kernel(make_rollouts(domain, choose, variant))
-    settings = Settings(w, plan.horizon, plan.chance, plan.discount or 0.0)
+    settings = Settings(numbers, plan.horizon, plan.chance, plan.discount or 0.0)
     count, tracked = len(plan.keys), STATE + len(domain.state_names)
     height = tracked + len(domain.tracked)
     totals, seen = np.empty((OWNER + len(domain.tracked), count)), np.zeros((height, _TIMED))
@@ -187,7 +207,8 @@ def roll_out(domain: Domain, plan: EpisodePlan, watched: bool = False) -> Totals
         part = slice(base, base + batch)
         keys, starts = plan.keys[part], firsts[part]
         out = np.empty((height, len(keys)))
-        rollouts(settings, keys, starts, out, seen)
+        with replayed_on_error(domain, plan.part(part)):
+            rollouts(settings, keys, starts, out, seen)
         faulty = np.isnan(out[FATE])
         if faulty.any() and not watched:
             return roll_out(domain, plan, watched=True)

@@ -6,6 +6,7 @@ import numpy as np
 
 from ..common import limits, streams
 from ..common.arguments import Bounds, Count, Share, Unchecked, checked
+from ..common.compiling import compiling
 from ..common.errors import InputError
 from ..core.acting import AnyPolicy, Random, check_policy
 from ..core.domain import Domain
@@ -13,7 +14,8 @@ from ..core.environment import Environment
 from ..core.samples import Samples
 from ..policies.chances import Acting, Stochastic
 from . import stepwise
-from .episodes import check_samples, sample
+from .columns import check_samples
+from .episodes import sample
 from .plan import EpisodePlan, check_domain, runs_in_kernels
 
 Start = Literal["sampling", "reset", "box"]
@@ -32,6 +34,7 @@ def collect(
     behaviour: Unchecked[AnyPolicy | None] = None,
     epsilon: Share = 0.1,
     doubled: bool = False,
+    compiled: bool = True,
 ) -> Samples:
     """Sample transitions. With one seed, a smaller set is a prefix of a larger one.
 
@@ -56,6 +59,9 @@ def collect(
         The chance, at each step, of a random legal action in place of the behaviour's.
     doubled
         Also draw an independent second successor of every state and action.
+    compiled
+        If false, the functions of the domain and the behaviour are called as plain Python, with the
+        same random numbers. Use it to debug them.
     """
     check_domain(domain)
     if (episodes is None) == (steps is None):
@@ -69,11 +75,8 @@ def collect(
     keys = streams.keys(seed, streams.Purpose.SAMPLING, count)
     policy, most = Random() if behaviour is None else behaviour, steps or count * horizon
     plan = EpisodePlan(keys, horizon, policy, epsilon, start, corners, steps=most, doubled=doubled)
-    if isinstance(domain, Domain) and runs_in_kernels(policy):
-        columns = sample(domain, plan)
-    else:
-        columns = stepwise.sample(domain, plan)
-    return _as_samples(domain, plan, columns)
+    with compiling(compiled):
+        return _sampled(domain, plan)
 
 
 def step_from(
@@ -82,12 +85,17 @@ def step_from(
     """One transition from each of `states`, under a policy that is followed `epsilon`-greedily."""
     keys = streams.keys(seed, streams.Purpose.SAMPLING, len(states))
     plan = EpisodePlan(keys, 1, policy, epsilon, starts=states, steps=len(states))
-    return _as_samples(domain, plan, stepwise.sample(domain, plan))
+    return _sampled(domain, plan)
 
 
-def _as_samples(
-    domain: Domain | Environment, plan: EpisodePlan, columns: dict[str, Any]
-) -> Samples:
+def _sampled(domain: Domain | Environment, plan: EpisodePlan) -> Samples:
+    if runs_in_kernels(domain, plan.policy):
+        return as_samples(domain, plan, sample(domain, plan))
+    return as_samples(domain, plan, stepwise.sample(domain, plan))
+
+
+def as_samples(domain: Domain | Environment, plan: EpisodePlan, columns: dict[str, Any]) -> Samples:
+    """The `columns` that the episodes of a plan gave, with what their domain declares."""
     samples = Samples(
         **columns,
         action_labels=domain.action_labels,

@@ -6,11 +6,12 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from ..common.compiling import is_compiling
 from ..common.errors import InputError
 from ..core.domain import Domain
 from ..core.environment import Environment
 from .audit import explain_failure
-from .batches import Batches
+from .batches import Batches, PlainBatches
 from .noise import SECOND
 from .plan import EpisodePlan
 
@@ -52,8 +53,11 @@ def stepper_for(domain: Domain | Environment, plan: EpisodePlan) -> Iterator[Ste
 
 class DomainStepper:
     def __init__(self, domain: Domain, plan: EpisodePlan) -> None:
-        self.domain, self.plan, self.batches = domain, plan, Batches(domain, plan.start)
-        self.width = _NUMBERS // len(domain.examples[0])
+        self.domain, self.plan = domain, plan
+        self.batches = (Batches if is_compiling() else PlainBatches)(domain, plan.start)
+        # Finding the examples tries the domain in plain Python, before it is compiled.
+        dimension = len(domain.examples[0] if is_compiling() else domain.state_names)
+        self.width = _NUMBERS // dimension
 
     def begin(self, episodes: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
         plan, keys = self.plan, self.plan.keys[episodes]
@@ -62,7 +66,7 @@ class DomainStepper:
         )
         actions = np.zeros(len(keys), np.int64)
         self.refuse(~np.isfinite(states).all(axis=1), episodes, states, actions, 1)
-        legal = self.batches.mask(states)
+        legal = self.batches.mask(states, 1)
         if legal is not None:
             self.refuse(legal.sum(axis=1) == 0, episodes, states, actions, 1)
         return states, legal
@@ -78,7 +82,7 @@ class DomainStepper:
             # A rollout takes no action after its last step, but a sample's next state needs one.
             if self.domain.masked and (self.plan.steps or t < self.plan.horizon):
                 legal = np.ones((len(states), self.domain.n_actions), bool)
-                legal[~terminated] = self.batches.mask(following[~terminated])
+                legal[~terminated] = self.batches.mask(following[~terminated], t + 1)
                 self.refuse(legal.sum(axis=1) == 0, episodes, states, actions, t)
                 found.append(legal)
             return dict(zip(names, found, strict=False))

@@ -4,40 +4,69 @@ The random draws are those of the kernels, so a rule scores the same whichever w
 """
 
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from itertools import count
 from typing import Any
 
 import numpy as np
 
-from ..core.acting import Random, as_actor
+from ..common.errors import InputError, at_step
+from ..core.acting import Random, as_actor, is_deterministic
 from ..core.domain import Domain
 from ..core.environment import Environment
-from ..jit import kernel
-from .audit import Visits, audit
-from .episodes import audit_samples, check_samples, join
+from ..jit import KernelError, kernel
+from ..kernels.forms import Form
+from .audit import Visits, audit, audit_samples
+from .columns import Columns, check_samples, join
 from .noise import Explore, make_explore
 from .plan import EpisodePlan, Totals
 from .stepping import DomainStepper, Stepper, stepper_for
 
-Columns = dict[str, np.ndarray]
 _JOINED = 1024  # Steps after which their many small arrays are joined, to spare the memory.
 
 
 class _Episodes:
-    """Runs episodes of a plan."""
+    """Runs episodes of a plan, in waves that share each call of the policy.
+
+    If the plan asks for `steps`, it keeps that many as samples.
+    """
 
     def __init__(self, domain: Domain | Environment, plan: EpisodePlan, stepper: Stepper) -> None:
-        self.plan, self.stepper = plan, stepper
+        self.plan, self.stepper, self.form = plan, stepper, domain.form or Form()
         self.actor = as_actor(plan.policy, domain.n_actions, domain.form)
+        self.taken = 0
         self._explore = kernel(_make_explores(make_explore(domain.n_actions, domain.masked)))
+        self._waves: list[Columns] = []
 
-    def steps(self, episodes: np.ndarray, most: int) -> Iterator[tuple[int, Columns]]:
+    def wave(self, episodes: np.ndarray, most: int) -> Iterator[tuple[int, Columns]]:
         """For t from 1 to `most`, the transitions of the episodes that are still running."""
+        if not self.plan.steps:
+            yield from self._steps(episodes, most)
+            return
+        rows, left = [], self.plan.steps - self.taken
+        for t, row in self._steps(episodes, most):
+            yield t, row
+            self.taken += len(row["actions"])
+            check_samples(min(self.taken, self.plan.steps))
+            rows.append(row)
+            if t % _JOINED == 0:
+                rows[-_JOINED:] = [join(rows[-_JOINED:])]
+        columns = join(rows)
+        order = np.argsort(columns["episodes"], kind="stable")[:left]
+        self._waves.append({name: column[order] for name, column in columns.items()})
+
+    def samples(self) -> dict[str, Any]:
+        """The columns of `Samples`, from all the waves."""
+        columns = join(self._waves)
+        choices = columns["states"], columns.get("legal"), columns.pop("chosen")
+        if not isinstance(self.plan.policy, Random) and not self.actor.repeats(*choices):
+            del columns["probabilities"]  # The policy draws by itself, so they are unknown.
+        return columns
+
+    def _steps(self, episodes: np.ndarray, most: int) -> Iterator[tuple[int, Columns]]:
         plan, (states, legal) = self.plan, self.stepper.begin(episodes)
         for t in count(1):
-            chosen, actions = np.zeros(len(states), np.int64), np.empty(len(states), np.int64)
-            if not isinstance(plan.policy, Random):
-                chosen = self.actor.act(states, legal)
+            chosen, actions = self._chosen(states, legal, t), np.empty(len(states), np.int64)
             flags = np.empty((len(states), 0), bool) if legal is None else legal
             chances = np.empty(len(states))
             self._explore(plan.keys[episodes], t, chosen, flags, plan.chance, actions, chances)
@@ -51,37 +80,42 @@ class _Episodes:
             episodes, states = episodes[live], columns["next_states"][live]
             legal = None if legal is None else columns["next_legal"][live]
 
+    def _chosen(self, states: np.ndarray, legal: np.ndarray | None, t: int) -> np.ndarray:
+        """The policy's own actions, before exploration."""
+        if isinstance(self.plan.policy, Random):
+            return np.zeros(len(states), np.int64)
+        try:
+            return self.actor.act(states, legal)
+        except InputError:
+            # Ask again in one state at a time, to name the one at fault.
+            for i, state in enumerate(states if is_deterministic(self.plan.policy) else ()):
+                with at_step(t, self.form.show(state)):
+                    self.actor.act(states[i : i + 1], None if legal is None else legal[i : i + 1])
+            with at_step(t):
+                raise
+
 
 def sample(domain: Domain | Environment, plan: EpisodePlan) -> dict[str, Any]:
     """The columns of `Samples`."""
-    waves, done, taken = [], 0, 0
+    done = 0
     with stepper_for(domain, plan) as stepper:
         runner = _Episodes(domain, plan, stepper)
-        while taken < plan.steps and done < len(plan.keys):
+        while runner.taken < plan.steps and done < len(plan.keys):
             # As many episodes as the remaining steps are likely to need.
-            left, length = plan.steps - taken, taken // done if done else plan.horizon
+            left = plan.steps - runner.taken
+            length = runner.taken // done if done else plan.horizon
             width = min(max(left // length, 1), stepper.width, len(plan.keys) - done)
-            rows = []
-            for t, row in runner.steps(np.arange(done, done + width), min(plan.horizon, left)):
-                rows.append(row)
-                if t % _JOINED == 0:
-                    rows[-_JOINED:] = [join(rows[-_JOINED:])]
-                taken += len(row["actions"])
-                check_samples(min(taken, plan.steps))
-            wave = join(rows)
-            order = np.argsort(wave["episodes"], kind="stable")[:left]
-            waves.append({name: column[order] for name, column in wave.items()})
+            for _ in runner.wave(np.arange(done, done + width), min(plan.horizon, left)):
+                pass
             done += width
-    columns = join(waves)
-    choices = columns["states"], columns.get("legal"), columns.pop("chosen")
-    if not isinstance(plan.policy, Random) and not runner.actor.repeats(*choices):
-        del columns["probabilities"]  # The policy draws by itself, so they are unknown.
+    columns = runner.samples()
     if isinstance(domain, Domain):
         audit_samples(domain, plan, None, columns)
     return columns
 
 
 def roll_out(domain: Domain | Environment, plan: EpisodePlan) -> Totals:
+    """The totals of each rollout, and their samples if the plan asks for `steps`."""
     total = len(plan.keys)
     steps, terminated = np.zeros(total, np.int64), np.zeros(total, bool)
     returns, discounted = np.zeros(total), np.zeros(total)
@@ -91,7 +125,7 @@ def roll_out(domain: Domain | Environment, plan: EpisodePlan) -> Totals:
         for first in range(0, total, stepper.width):
             weight, seen = 1.0, []
             episodes = np.arange(first, min(first + stepper.width, total))
-            for t, row in runner.steps(episodes, plan.horizon):
+            for t, row in runner.wave(episodes, plan.horizon):
                 live = row["episodes"]
                 steps[live], terminated[live] = t, row["terminated"]
                 returns[live] += row["rewards"]
@@ -104,11 +138,26 @@ def roll_out(domain: Domain | Environment, plan: EpisodePlan) -> Totals:
                         seen.append((*step, tracked[live[0]].copy()))
             if isinstance(domain, Domain):
                 audit(domain, plan, None, Visits(*map(np.array, zip(*seen, strict=True))))
-    return Totals(steps, returns, discounted, terminated, tracked.T)
+    columns = runner.samples() if plan.steps else None
+    return Totals(steps, returns, discounted, terminated, tracked.T, columns)
+
+
+@contextmanager
+def replayed_on_error(domain: Domain, plan: EpisodePlan) -> Iterator[None]:
+    """If a kernel raises while it runs this plan, run the plan again one step at a time.
+
+    A kernel knows the line of an error, but not the episode. The replay meets the same error, and
+    adds the step, the state and the action.
+    """
+    try:
+        yield
+    except KernelError:
+        (sample if plan.steps else roll_out)(domain, plan)
+        raise
 
 
 def _track(stepper: DomainStepper, tracked: np.ndarray, row: Columns, t: int) -> np.ndarray:
-    faulty = stepper.batches.track(tracked, row["states"], t - 1)
+    faulty = stepper.batches.track(tracked, row["states"], t)
     stepper.refuse(faulty, row["episodes"], row["states"], row["actions"], t, tracked)
     return tracked
 

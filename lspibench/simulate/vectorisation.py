@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .. import jit
+from ..common.compiling import is_compiling
 from ..common.errors import InputError
 from ..core.acting import AnyPolicy, Random, check_policy
 from ..core.basis import Basis
@@ -55,8 +56,13 @@ def vectorisation(domain: Domain, policy: AnyPolicy | Basis | None = None) -> Ve
         policy = Policy(policy, np.zeros((policy.blocks(domain.n_actions), policy.size)))
     policy = Random() if policy is None else policy
     check_policy(policy, domain.n_actions)
-    if not runs_in_kernels(policy):
-        raise InputError("A policy with its own `act` is called from Python, and is not compiled.")
+    if not is_compiling():
+        raise InputError("Nothing is compiled while NUMBA_DISABLE_JIT is set. Unset it.")
+    if not runs_in_kernels(domain, policy):
+        raise InputError(
+            "A policy with its own `act`, or on a transformed basis, is called from Python and is "
+            "not compiled."
+        )
     with jit.recorded_calls() as calls:
         evaluate(domain, policy, _ROLLOUTS, horizon=1)
     # The other calls check the plug-ins against their Python.

@@ -1,6 +1,7 @@
 """The control experiment: collect samples, learn a policy, and score it. Or score a baseline."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from copy import deepcopy
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, NamedTuple, Self
 
@@ -19,9 +20,9 @@ from ..core.samples import Samples
 from ..kernels.forms import in_first_form
 from ..learners.growing import each_round
 from ..learners.traits import traits
-from ..plugins.components import Component, Use
+from ..plugins.components import Component, Use, keywords
 from ..plugins.fingerprint import fingerprint
-from ..simulate.episodes import check_samples
+from ..simulate.columns import check_samples
 from . import artefacts, diagnostics, memory, policies
 from .scoring import Evaluation
 from .sources import Sampling, in_round
@@ -75,7 +76,9 @@ class Control(Study):
     }
 
     domain: Annotated[Component, Use(domains.CATALOGUE)] | None = None
-    basis: Annotated[Component, Use(bases.CATALOGUE)] | None = None
+    basis: (
+        Annotated[Component, Use(bases.CATALOGUE, filled=("bounds", "samples", "seed"))] | None
+    ) = None
     learner: policies.Learner | None = None
     policy: policies.GivenPolicy | None = None
     sampling: Sampling = Sampling()
@@ -123,11 +126,15 @@ class Control(Study):
     @property
     def shares_sizes(self) -> bool:
         able = self.learner is not None and traits(self.learner.function).on_prefixes
-        return bool(able) and self.sampling.is_nested
+        if not (able and self.sampling.is_nested):
+            return False
+        # A library's features may depend, in their last bits, on the other states of a batch.
+        basis = self.build()[1]
+        return basis is not None and not basis.batched
 
     def run_sizes(self, cells: Sequence[Cell]) -> Iterator[Outcome]:
         on_prefixes = self.learner and traits(self.learner.function).on_prefixes
-        if not (self.learner and on_prefixes and self.sampling.is_nested):
+        if not (self.learner and on_prefixes and self.shares_sizes):
             return super().run_sizes(cells)
         domain, basis = self.build()
         if not self._is_nested(domain):
@@ -162,6 +169,7 @@ class Control(Study):
         samples, behaviour = self.samples(domain, cell), None
         if policies.takes_previous(self.learner):
             behaviour = self.sampling.first_policy(domain, cell)
+        basis = basis or self._basis_from(samples, domain, cell)
         learnt = policies.learn(self.learner, samples, basis, cell, behaviour)
         return Trained(domain, basis, samples, *learnt)
 
@@ -179,8 +187,10 @@ class Control(Study):
         def learn(number: int, samples: Samples, last: Trained) -> Trained:
             if number == 1:
                 return fit
-            learnt = policies.learn(learner, samples, basis, in_round(cell, number), last.policy)
-            return Trained(domain, basis, samples, *learnt)
+            later = in_round(cell, number)
+            own = self._basis_from(samples, domain, later) or basis
+            learnt = policies.learn(learner, samples, own, later, last.policy)
+            return Trained(domain, own, samples, *learnt)
 
         for each in each_round(first, fit, sampling.rounds or 1, sampling.keep, draw, learn):
             yield each.policy, in_round(cell, each.number), each.collected
@@ -206,17 +216,38 @@ class Control(Study):
         return sets[cell.size]
 
     def build(self) -> tuple[Any, Basis | None]:
-        """The domain and the basis, each if there is one."""
+        """The domain and the basis, each if there is one. A basis of samples is left to a cell."""
         domain = self.domain() if self.domain else None
         if self.domain and not isinstance(domain, Simulator):
             raise InputError(f"{self.domain.name} must return an lb.Domain, not {domain!r:.60}.")
-        if self.basis is None:
+        if self.basis is None or self._takes_samples:
             return domain, None
+        return domain, self._make_basis(domain)
+
+    @property
+    def _takes_samples(self) -> bool:
+        """Whether the basis is made from each cell's samples, as one with learnt centres is."""
+        return self.basis is not None and "samples" in policies.filled(
+            self.basis, _FIRST, samples=()
+        )
+
+    def _basis_from(self, samples: Samples, domain: Any, cell: Cell) -> Basis | None:
+        if self.basis is None or not self._takes_samples:
+            return None
+        # A copy, because the learner and the next series use the same samples.
+        given = policies.filled(self.basis, cell, samples=deepcopy(samples))
+        return self._make_basis(domain, **given)
+
+    def _make_basis(self, domain: Any, **given: Any) -> Basis:
+        assert self.basis is not None
+        settings = {**self.basis.settings, **given}
+        if "seed" in keywords(self.basis.function).keys() - settings:
+            raise InputError(f"{self.basis.name} needs the setting 'seed'.")
         bounds = domain.bounds if domain else None
         if bounds is None and (logged := self.sampling.logged) is not None:
             bounds = logged.bounds()
-        basis = bases.build(self.basis.function, self.basis.settings, bounds)
-        return domain, basis.taking(domain.form if domain else None)
+        basis = bases.build(self.basis.function, settings, bounds)
+        return basis.taking(domain.form if domain else None)
 
     def metrics(self) -> dict[str, Metric]:
         domain = self.build()[0]
@@ -320,7 +351,8 @@ class Control(Study):
     def _check_learner(self, domain: Any, basis: Basis | None) -> None:
         assert self.learner is not None
         if basis is None:
-            if self.learner.built_in and traits(self.learner.function).needs_basis:
+            needed = self.learner.built_in and traits(self.learner.function).needs_basis
+            if needed and self.basis is None:
                 raise InputError(f"basis: Missing. {self.learner.name} needs one.")
             return
         source = domain or self.sampling.logged

@@ -21,7 +21,7 @@ from ..fitting import Valuation, estimate, fit
 from ..fitting.acting import as_act
 from ..fitting.estimation import Method
 from ..plugins.components import Component, Use
-from ..simulate.episodes import check_samples
+from ..simulate.columns import check_samples
 from ..simulate.evaluation import evaluate
 from ..simulate.sampling import collect
 from .ratios import Discount
@@ -112,7 +112,7 @@ class OffPolicy(Study):
             if policy is not expert:
                 act = as_act(policy, log)
                 policy = SimpleNamespace(act=lambda states, legal=None: act(states, legal))
-            options = {"discount": self.discount, "epsilon": epsilon}
+            options: dict[str, Any] = {"discount": self.discount, "epsilon": epsilon}
             scores = evaluate(domain, policy, self.rollouts, horizon, seed, **options)
             return float(scores.discounted.mean())
 

@@ -76,7 +76,7 @@ def learn(
     arguments: list[Any] = [samples if learner.built_in else deepcopy(samples)]
     if takes_basis(learner.function, learner.settings):
         arguments.append(basis)
-    result = or_last_finite(learner, *arguments, **_filled(learner, cell, previous=previous))
+    result = or_last_finite(learner, *arguments, **filled(learner, cell, previous=previous))
     policy = result
     columns: Mapping[str, Any] = {}
     if type(result) is tuple and len(result) == 2 and isinstance(result[1], Mapping):
@@ -117,12 +117,12 @@ def prepare(given: Component | Path, folder: Path, basis: Basis | None) -> Compo
 
 def make(given: Component, domain: Any, cell: Cell) -> Any:
     """A given policy. Its function gets the `domain` and the cell's `seed`, if it takes them."""
-    policy = given(**_filled(given, cell, domain=domain))
+    policy = given(**filled(given, cell, domain=domain))
     check_policy(policy, domain.n_actions, f"What {given.name} returns")
     return policy
 
 
-def _filled(component: Component, cell: Cell, **values: Any) -> dict[str, Any]:
+def filled(component: Component, cell: Cell, **values: Any) -> dict[str, Any]:
     """Those of `values`, and a seed, that a function takes and the suite leaves out."""
     values["seed"] = int(cell.stream(Purpose.LEARNING).generate_state(1)[0])
     taken = inspect.signature(component.function).parameters

@@ -9,7 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from ..common.compiling import compiling
 from ..common.errors import InputError, blaming
+from ..core.basis import Basis
 from ..core.environment import Environment
 from ..core.policy import Policy
 from ..core.policy_file import parse_policy, write_policy
@@ -36,6 +38,7 @@ class Recovery:
     row: Row
     arrays: artefacts.Arrays
     rebuild: Callable[[], Control]
+    compiled: bool = True  # As in the run, since plain Python rounds otherwise.
 
     def policy(self) -> Any:
         content = artefacts.policy_content(self.arrays)
@@ -44,7 +47,7 @@ class Recovery:
         if "refusal" not in content:
             stored = parse_policy(content | {"weights": self.arrays["weights"].tolist()})
             with blaming("The stored policy"):
-                return restore(stored, self._study.build()[1] if stored.has_plug_in else None)
+                return restore(stored, self._basis if stored.has_plug_in else None)
         if not self._scores_as_stored(self._fit.policy):
             raise InputError(
                 f"The policy was not stored, because {content['refusal']}. Made again, it scores "
@@ -69,7 +72,8 @@ class Recovery:
             samples = self._fit.samples
             assert samples is not None
         else:
-            samples = self._study.samples(self._study.build()[0], self.cell)
+            with compiling(self.compiled):
+                samples = self._study.samples(self._study.build()[0], self.cell)
         if "samples" in self.arrays:
             same = (artefacts.of_samples(samples)["samples"] == self.arrays["samples"]).all()
         else:
@@ -120,7 +124,8 @@ class Recovery:
         return policy
 
     def _scores_as_stored(self, policy: Any) -> bool:
-        scores = self._study.score(self._fit.domain, policy, self._last_round[1])
+        with compiling(self.compiled):
+            scores = self._study.score(self._fit.domain, policy, self._last_round[1])
         now, then = np.array([(scores[k], self.row[k]) for k in scores if k in self.row]).T
         return bool(np.allclose(now, then, rtol=1e-6, atol=1e-12, equal_nan=True))
 
@@ -136,13 +141,19 @@ class Recovery:
             return np.inf
         return float(np.abs(policy.weights - stored).max() / (np.abs(stored).max() or 1.0))
 
+    @property
+    def _basis(self) -> Basis | None:
+        """The suite's basis. One that is made from the samples must be made again."""
+        return self._study.build()[1] or self._fit.basis
+
     @cached_property
     def _study(self) -> Control:
         return self.rebuild()
 
     @cached_property
     def _last_round(self) -> tuple[Trained, Cell, int]:
-        return deque(self._study.rounds(self._first_round(), self.cell), maxlen=1)[0]
+        with compiling(self.compiled):
+            return deque(self._study.rounds(self._first_round(), self.cell), maxlen=1)[0]
 
     def _first_round(self) -> Trained:
         study, cell = self._study, self.cell

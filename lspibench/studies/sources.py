@@ -15,7 +15,7 @@ from ..core.samples import Samples
 from ..learners.growing import Keep, Rounds
 from ..logs.options import LogOptions
 from ..plugins.components import Component
-from ..simulate.episodes import check_samples
+from ..simulate.columns import check_samples
 from ..simulate.sampling import Start, check_sampling, collect, episode_limit
 from . import policies
 from .study import Cell, Table

@@ -166,6 +166,22 @@ def test_a_changed_built_in_basis_is_a_plug_in(tmp_path):
     def features(state, out):
         out[0], out[1], out[2] = 1.0, state[1], state[0]
 
-    replace(LINEAR, basis=replace(LINEAR.basis, features=features)).save(tmp_path / "policy.json")
+    changed = replace(LINEAR.basis, features=features, parameters=None)
+    replace(LINEAR, basis=changed).save(tmp_path / "policy.json")
     with pytest.raises(lb.InputError, match="plug-in"):
         lb.load_policy(tmp_path / "policy.json")
+
+
+@pytest.mark.parametrize(
+    "basis",
+    [lb.bases.fourier(3, [(0, 9)]), lb.bases.fourier(99, [(0, 9)]), lb.bases.tabular(10)],
+    ids=["narrow", "wide", "sparse"],
+)
+def test_act_is_the_best_of_q_whatever_the_size_of_one_weight(basis):
+    rng, states = np.random.default_rng(0), np.arange(10.0)[:, None]
+    for huge in (-1e16, -1e300, 1e16):
+        for action in range(3):
+            weights = 1e-12 * rng.normal(size=(3, basis.size))
+            weights[action, 0] = huge
+            policy = lb.Policy(basis, weights)
+            assert (policy.act(states) == policy.q(states).argmax(axis=1)).all()

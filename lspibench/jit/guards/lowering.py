@@ -14,6 +14,7 @@ from numba.core import cgutils, ir
 from ..constants import constant
 from ..locations import Location, labelled
 from ..loops import LoopLower
+from ..primitives import require
 from . import analysis, faults, integers, reals
 from .analysis import REAL
 from .operation import Operand, Operation, Refusal
@@ -75,6 +76,13 @@ def _rule(function: Any, result: Any) -> Rule | None:
     return None
 
 
+def _may_fault(kind: Any) -> bool:
+    """Whether a variable's type is that of a function that may leave an exception pending."""
+    if isinstance(kind, types.Dispatcher):
+        return faults.may_fault(kind.dispatcher)
+    return getattr(getattr(kind, "typing_key", None), "replaces", None) is require
+
+
 def _copy(array: np.ndarray) -> np.ndarray:
     return np.copy(array)
 
@@ -94,8 +102,7 @@ class CallerLower(LoopLower):
 
     def pre_lower(self) -> None:
         super().pre_lower()
-        callees = {k for k in self.fndesc.typemap.values() if isinstance(k, types.Dispatcher)}
-        if self.source or any(faults.may_fault(callee.dispatcher) for callee in callees):
+        if self.source or any(map(_may_fault, self.fndesc.typemap.values())):
             self.context = faults.with_convention(self.context)
             # Python calls a kernel's entry, and Numba's own code may resume a generator.
             at_once = not self.flags.forceinline or self.generator_info is not None
