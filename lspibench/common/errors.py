@@ -29,9 +29,14 @@ def at_step(t: int | None, state: object = None, action: int | None = None) -> I
         raise type(error)(f"{error}\nAt {', '.join(known)}.") from error.__cause__
 
 
+def closest(word: str, choices: Iterable[str], likeness: float = 0.6) -> str | None:
+    """The choice that `word` may be a misspelling of, if any has this `likeness`, from 0 to 1."""
+    return next(iter(get_close_matches(word.lower(), list(choices), 1, likeness)), None)
+
+
 def nearest(word: str, choices: Iterable[str]) -> str:
     """A sentence that offers the valid choice closest to `word`, or else all of them."""
     choices = sorted(choices)
-    if close := get_close_matches(word.lower(), choices, n=1):
-        return f"Did you mean '{close[0]}'?"
+    if close := closest(word, choices):
+        return f"Did you mean '{close}'?"
     return f"Choose from: {', '.join(choices)}."

@@ -4,7 +4,6 @@ import inspect
 import json
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
-from difflib import get_close_matches
 from functools import partial
 from pathlib import Path
 from typing import Any, get_type_hints
@@ -13,7 +12,7 @@ import numpy as np
 from pydantic import ConfigDict, PydanticUserError, TypeAdapter
 from pydantic_core import core_schema
 
-from ..common.errors import InputError, nearest
+from ..common.errors import InputError, closest, nearest
 from ..common.validation import explained
 from . import loading
 from .fingerprint import fingerprint
@@ -82,10 +81,8 @@ class Use:
             table = {"use": table}
         given = dict(table)
         if "use" not in given:
-            misspelt = get_close_matches("use", map(str, given), n=1)
-            hint = (
-                f"Is '{misspelt[0]}' meant to be it?" if misspelt else nearest("", self.catalogue)
-            )
+            misspelt = closest("use", map(str, given))
+            hint = f"Is '{misspelt}' meant to be it?" if misspelt else nearest("", self.catalogue)
             raise InputError(f"'use' is missing. {hint}")
         use = given.pop("use")
         function = self._function(use, context)
@@ -177,11 +174,12 @@ def _check_keys(
     for key in given:
         if key in known or key in of_decorator:
             continue
-        meant = get_close_matches(key.lower(), needed, n=1)
+        meant = closest(key, needed)
         if not any(letter.isdigit() for letter in key):  # `weight2` is no slip for `weight1`.
-            meant += get_close_matches(key.lower(), left_out, n=1, cutoff=_SLIP)
+            meant = meant or closest(key, left_out, _SLIP)
         if meant or not takes_any:
-            hint = nearest(key, meant if takes_any else known) if known else "It has no settings."
+            choices = [meant] if meant and takes_any else list(known)
+            hint = nearest(key, choices) if known else "It has no settings."
             raise InputError(f"{name} has no setting '{key}'. {hint}")
 
 
