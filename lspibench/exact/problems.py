@@ -92,12 +92,11 @@ class Problem(ExactTruth):
     @property
     def basis(self) -> Basis:
         """The features as a basis, of states that are their numbers."""
-        rows = self.features
 
-        def features(state: tuple[float, ...], out: np.ndarray) -> None:
-            out[:] = rows[int(state[0])]
+        def features(state: tuple[float, ...], out: np.ndarray, parameters: np.ndarray) -> None:
+            out[:] = parameters[int(state[0])]
 
-        return Basis(features, rows.shape[1], dimension=1)
+        return Basis(features, self.features.shape[1], dimension=1, parameters=self.features)
 
     def successor_moments(self) -> tuple[np.ndarray, np.ndarray]:
         Phi, rewards = self.features, self.xi[:, None] * self.target * self.mdp.rewards

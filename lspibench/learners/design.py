@@ -170,16 +170,16 @@ class Design:
     ) -> np.ndarray:
         """phi(side) . weights for each of `rows`, or with `magnitudes`, |phi(side)| . |weights|.
 
-        The side must have an action in each of these rows, and no factors.
+        The side must have no factors.
         """
         weights = (abs(weights) if magnitudes else weights).reshape(self.shape)
-        values = [np.zeros(0)]
-        for part in self.chunks(rows):
-            actions = side.actions[part].astype(np.int64)
-            phi = self.features.matrix(side.states, actions, part)
+        values = np.zeros(len(rows))
+        for places in self.chunks(np.flatnonzero(side.actions[rows] >= 0)):
+            actions = side.actions[rows[places]].astype(np.int64)
+            phi = self.features.matrix(side.states, actions, rows[places])
             q = (abs(phi) if magnitudes else phi) @ weights.T
-            values.append(q[np.arange(len(part)), self._block(actions)])
-        return np.concatenate(values)
+            values[places] = q[np.arange(len(places)), self._block(actions)]
+        return values
 
     def probed_values(self, weights: np.ndarray) -> np.ndarray:
         """Q of a few thousand evenly spaced samples, which is enough to tell its size."""

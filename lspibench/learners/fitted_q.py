@@ -105,9 +105,7 @@ def _next_values(design: Design) -> Callable[[Side, np.ndarray], np.ndarray]:
     def next_values(side: Side, weights: np.ndarray) -> np.ndarray:
         nonlocal following, actions
         if not design.basis.active:
-            values, live = np.zeros(len(side.actions)), np.flatnonzero(side.actions >= 0)
-            values[live] = design.values(side, weights, live)
-            return values
+            return design.values(side, weights, np.arange(len(side.actions)))
         if following is None:
             following = design.matrix(side)
         elif len(moved := np.flatnonzero(side.actions != actions)):

@@ -8,6 +8,7 @@ import pytest
 import lspibench as lb
 from lspibench import learners
 from lspibench.learners import prediction
+from lspibench.learners.prediction_walk import walk
 
 N = 5  # The goal, which the model makes absorbing.
 
@@ -86,6 +87,14 @@ def test_a_system_without_a_solution_is_not_given_one():
     basis = lb.Basis(lambda state, out: out.fill(state[0]), 1)
     assert lb.lspi(samples, basis, 0.5).status == "unsolved"
     assert prediction.lstd(samples, basis, 0.5).status == "unsolved"
+
+
+def test_a_finite_problem_learns_the_same_through_its_basis():
+    samples = walk(lb.problems.boyan(), 500)
+    for learner in (prediction.td, prediction.lstd, prediction.brm):
+        np.testing.assert_allclose(
+            learner(samples, samples.basis).weights, learner(samples).weights
+        )
 
 
 def test_a_finite_problem_keeps_to_the_legal_actions():

@@ -63,7 +63,7 @@ def variants(rng, following, rewards, exponent):
     """
     states, actions, penalty = np.arange(STATES), np.arange(3), -(10.0**exponent)
     yield following, rewards * 10.0 ** rng.uniform(-exponent, exponent), states, actions
-    place, elsewhere = rng.integers(1, 4), rng.integers(STATES, size=STATES)
+    place, elsewhere = rng.integers(4), rng.integers(STATES, size=STATES)
     more = np.insert(following, place, elsewhere, 1), np.insert(rewards, place, penalty, 1)
     yield *more, states, actions + (actions >= place)
     # Nothing leads to the far-off state, which leads to the others.
