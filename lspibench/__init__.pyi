@@ -1,6 +1,7 @@
 from . import bases as bases
 from . import domains as domains
 from . import exact as exact
+from . import fitting as fitting
 from . import learners as learners
 from . import logs as logs
 from . import math as math
@@ -8,15 +9,14 @@ from . import policies as policies
 from . import problems as problems
 from . import report as report
 from . import running as running
+from .bases.basis import Basis as Basis
 from .common.errors import InputError as InputError
-from .core.basis import Basis as Basis
-from .core.domain import Domain as Domain
-from .core.domain import Measure as Measure
 from .core.mdp import MDP as MDP
 from .core.metrics import Metric as Metric
-from .core.policy import Policy as Policy
 from .core.samples import Samples as Samples
+from .core.simulator import Measure as Measure
 from .core.symmetry import Symmetry as Symmetry
+from .domains.domain import Domain as Domain
 from .exact.projection import project as project
 from .fitting import estimate as estimate
 from .fitting import fit as fit
@@ -27,6 +27,7 @@ from .learners.q_learning import q_learning as q_learning
 from .logs import read_samples as read_samples
 from .logs import write_samples as write_samples
 from .policies import load_policy as load_policy
+from .policies.policy import Policy as Policy
 from .running import run as run
 from .simulate.evaluation import Scores as Scores
 from .simulate.evaluation import evaluate as evaluate

@@ -13,8 +13,8 @@ from reference import assert_close
 import lspibench as lb
 from lspibench import bases, domains, exact, learners, policies, problems, report
 from lspibench.cli.catalogue import catalogue
+from lspibench.core.forms import Form
 from lspibench.exact.truth import ExactTruth
-from lspibench.kernels.forms import Form
 from lspibench.learners import prediction
 from lspibench.learners.prediction_walk import walk
 from lspibench.logs import write_samples

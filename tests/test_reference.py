@@ -2,6 +2,8 @@
 
 import inspect
 import re
+import subprocess
+import sys
 from pathlib import Path
 from pkgutil import resolve_name
 
@@ -62,3 +64,19 @@ def test_a_docstring_lists_the_arguments(name):
         assert {argument for entry in entries for argument in entry.split(", ")} == arguments
     else:
         assert arguments <= set(re.findall(r"`(\w+)`", docstring))
+
+
+@pytest.mark.parametrize("name", CALLABLES)
+def test_help_shows_a_signature_that_can_be_read(name):
+    """Spelt out, NumPy's `ArrayLike` alone takes 300 characters, and a validator nearly as many."""
+    if not hasattr(SHOWN[name], "model_fields"):
+        for parameter in inspect.signature(SHOWN[name]).parameters.values():
+            assert len(str(parameter)) < 150
+
+
+def test_every_name_in_the_manual_is_reachable_from_lb():
+    pages = "".join(page.read_text("utf-8") for page in REFERENCE.parent.glob("*.md"))
+    names = {*re.findall(r"\b(?:lb|(?<=:: )lspibench)\.([\w.]*\w)", pages)}
+    # In a new process, where nothing else has imported the packages that hold them.
+    code = "import lspibench as lb\n" + "\n".join(f"lb.{name}" for name in sorted(names))
+    subprocess.run([sys.executable, "-c", code], check=True)

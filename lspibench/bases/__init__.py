@@ -1,5 +1,7 @@
 """Bases. Each is a function of its settings, written as a user's own would be."""
 
+from __future__ import annotations
+
 import functools
 import inspect
 from collections.abc import Callable, Mapping
@@ -10,9 +12,9 @@ import numpy as np
 
 from ..common.arguments import Bounds
 from ..common.errors import InputError
-from ..core.basis import Basis
 from ..kernels.passing import flat, passing
 from ..plugins.components import Use, resolve
+from .basis import Basis
 from .bicycle import bicycle
 from .categories import by_category
 from .fourier import fourier

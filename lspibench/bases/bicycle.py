@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from ..core.basis import Basis, built_in
 from ..jit.primitives import store
+from .basis import Basis, built_in
 
 
 @built_in

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from ..common.errors import InputError
-from ..core.basis import Basis, built_in, check_size
-from ..core.domain import State
+from ..core.simulator import State
 from ..kernels.passing import flat, passing
+from .basis import Basis, built_in, check_size
 
 
 @built_in

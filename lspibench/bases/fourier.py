@@ -5,9 +5,9 @@ import math
 import numpy as np
 
 from ..common.arguments import Bounds, Whole
-from ..core.basis import Basis, built_in, check_size, extent, per_variable
 from ..jit.primitives import fma
 from ..math import sincos_fast
+from .basis import Basis, built_in, check_size, extent, per_variable
 
 
 @built_in

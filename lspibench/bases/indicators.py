@@ -8,8 +8,8 @@ import numpy as np
 from ..common import limits
 from ..common.arguments import Bounds, Count, Points
 from ..common.errors import InputError
-from ..core.basis import Basis, built_in, check_size, extent, per_variable
-from ..core.domain import State
+from ..core.simulator import State
+from .basis import Basis, built_in, check_size, extent, per_variable
 
 _LOW, _DENSITY, _EDGES = range(3)  # Where each begins in a row of a tile coding's parameters.
 

@@ -8,10 +8,10 @@ import numpy as np
 
 from ..common.arguments import Bounds
 from ..common.errors import InputError
-from ..core.basis import Basis, built_in
-from ..core.domain import State
+from ..core.simulator import State
 from ..jit.primitives import load, table
 from ..kernels.passing import flat, passing
+from .basis import Basis, built_in
 
 
 @built_in

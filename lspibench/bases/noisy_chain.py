@@ -6,8 +6,8 @@ import numpy as np
 
 from ..common.arguments import Whole
 from ..common.streams import gaussian, uniform
-from ..core.basis import Basis, built_in, check_size
 from ..jit.primitives import to_bits
+from .basis import Basis, built_in, check_size
 
 _BUMPS, _SPACING = 5, 5.0
 

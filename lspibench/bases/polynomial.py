@@ -6,8 +6,8 @@ from itertools import combinations_with_replacement
 import numpy as np
 
 from ..common.arguments import Bounds, Count, Positive, Whole
-from ..core.basis import Basis, built_in, check_size, extent
 from ..jit.primitives import table
+from .basis import Basis, built_in, check_size, extent
 
 _CENTRE, _FACTOR = range(2)  # The rows of the parameters.
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from ..common.arguments import Bounds, Count, Points, Positive
 from ..common.errors import InputError
-from ..core.basis import Basis, built_in, check_size, extent, per_variable
 from ..jit.primitives import UNROLL, fma, table
+from .basis import Basis, built_in, check_size, extent, per_variable
 
 
 @built_in

@@ -9,11 +9,11 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from ..core.basis import Basis, built_in
 from ..domains.tetris import N_ACTIONS, TALLEST_PIECE, WIDTH, check_state, placements
 from ..jit import packs
 from ..jit.packs import Pack, bit_count, bit_length
 from ..jit.primitives import table
+from .basis import Basis, built_in
 
 _ACTIONS, _COLUMNS = packs.padded(N_ACTIONS), packs.padded(WIDTH)
 _PACK, _BOARD = packs.WIDTH, WIDTH * packs.WIDTH  # A table's shape must be plain names.

@@ -1,11 +1,13 @@
 """A basis whose features come from another library."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..core.basis import Basis
+from .basis import Basis
 
 
 def transformed(function: Callable[[np.ndarray], ArrayLike], size: int) -> Basis:

@@ -32,9 +32,9 @@ def vectorisation(
 
 
 def _answer(domain: object, policy: Any) -> str:
-    from ..core.acting import Random, is_compiled
-    from ..core.basis import Basis
-    from ..core.domain import Domain
+    from ..bases.basis import Basis
+    from ..domains.domain import Domain
+    from ..policies.acting import Random, is_compiled
     from ..simulate import vectorisation as simulate
 
     basis = policy if isinstance(policy, Basis) else None

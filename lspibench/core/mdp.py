@@ -1,5 +1,7 @@
 """A finite Markov decision process, and its exact solution (Lagoudakis and Parr 2003, 2 and 3)."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 
 import numpy as np

@@ -1,5 +1,7 @@
 """A batch of transitions."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any, Self
@@ -10,7 +12,7 @@ from numpy.typing import ArrayLike
 from ..common import limits
 from ..common.arguments import check_types
 from ..common.errors import InputError
-from ..kernels.forms import Form, are_whole
+from .forms import Form, are_whole
 from .mdp import MDP
 from .states import StateLabels, check_labels
 from .symmetry import Symmetry
@@ -151,7 +153,7 @@ class Samples:
         )
 
     @staticmethod
-    def concat(sets: "Iterable[Samples]") -> "Samples":
+    def concat(sets: Iterable[Samples]) -> Samples:
         """Join sets of one problem. Their episodes are numbered anew, and so kept apart.
 
         A set without weights counts 1 a row. Probabilities and second successors are kept if every

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -71,6 +72,9 @@ def _numbered(values: np.ndarray, known: Sequence[str]) -> np.ndarray:
     if not known:
         return values.astype(float)
     numbers: dict[Any, int] = {number: number for number in range(len(known))}
+    # A text may be spelt with composed or with combining accents, and is the same label.
+    for form in ("NFD", "NFC"):
+        numbers.update({normalize(form, label): number for number, label in enumerate(known)})
     numbers.update({label: number for number, label in enumerate(known)})
     try:
         return np.array([numbers[value] for value in values], float)

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
+import lazy_loader
+
 from .acrobot import acrobot
 from .bicycle import bicycle
 from .car_on_hill import car_on_hill
@@ -13,6 +15,9 @@ from .hiv import hiv
 from .mountain_car import mountain_car
 from .pendulum import pendulum
 from .tetris import tetris
+
+# These are imported on first use, as in `lb.domains.registration.DomainEnv`.
+__getattr__ = lazy_loader.attach(__name__, submodules=["registration"])[0]
 
 CATALOGUE: dict[str, Callable[..., Any]] = {
     f.__name__: f

@@ -6,9 +6,10 @@ The state is Gymnasium's observation, so that a policy learnt on either runs on 
 import math
 
 from ..common.arguments import NotNegative, checked
-from ..core.domain import Domain, State, Transition, between
+from ..core.simulator import State, Transition
 from ..core.symmetry import Symmetry
 from ..math import clip, runge_kutta, sincos_fast
+from .domain import Domain, between
 
 # Both links are alike.
 GRAVITY, MASS, LENGTH, TO_CENTRE, INERTIA, DT = 9.8, 1.0, 1.0, 0.5, 1.0, 0.2

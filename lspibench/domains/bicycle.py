@@ -11,11 +11,12 @@ from typing import Literal
 import numpy as np
 
 from ..common.arguments import NotNegative, checked
-from ..core.domain import Domain, Measure, State, Transition, between
 from ..core.metrics import NON_NEGATIVE, Metric
+from ..core.simulator import Measure, State, Transition
 from ..core.symmetry import Symmetry
 from ..jit.primitives import fma, horner
 from ..math import clip, sincos_fast, sincos_near
+from .domain import Domain, between
 
 DT, SPEED, GRAVITY = 0.01, 10 / 3.6, 9.82
 HEIGHT, RIDER_HEIGHT, WHEELBASE, FRONT_TO_CENTRE, RADIUS = 0.94, 0.3, 1.11, 0.66, 0.34

@@ -2,9 +2,10 @@
 
 import math
 
-from ..core.domain import Domain, Measure, State, Transition
 from ..core.metrics import Metric
+from ..core.simulator import Measure, State, Transition
 from ..math import runge_kutta
+from .domain import Domain
 
 FORCE, GRAVITY, DT, TOP_SPEED = 4.0, 9.81, 0.1, 3.0
 SUBSTEPS = 100  # The curvature jumps at position 0, and a step across it converges slowly.

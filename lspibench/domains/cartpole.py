@@ -2,10 +2,11 @@
 
 import math
 
-from ..core.domain import Domain, State, Transition, between
+from ..core.simulator import State, Transition
 from ..core.symmetry import Symmetry
 from ..jit.primitives import fma
 from ..math import sincos_fast
+from .domain import Domain, between
 
 GRAVITY, CART_MASS, POLE_MASS, HALF_LENGTH, FORCE, DT = 9.8, 1.0, 0.1, 0.5, 10.0, 0.02
 MASS = CART_MASS + POLE_MASS

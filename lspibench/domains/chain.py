@@ -7,10 +7,11 @@ import numpy as np
 from ..common import limits
 from ..common.arguments import Count, Share, checked
 from ..common.errors import InputError
-from ..core.domain import Domain, State, Transition
 from ..core.mdp import MDP
+from ..core.simulator import State, Transition
 from ..core.symmetry import Symmetry
 from ..math import clip
+from .domain import Domain
 
 
 @checked

@@ -10,9 +10,8 @@ import numpy as np
 from ..common import limits
 from ..common.arguments import checked
 from ..common.errors import InputError
-from ..core.domain import Simulator
-from ..core.environment import Environment
-from ..kernels.forms import Form
+from ..core.forms import Form
+from ..core.simulator import Environment, Simulator
 
 _UNBOUNDED = 1e30  # Some environments spell infinity as the largest float32.
 

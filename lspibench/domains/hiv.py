@@ -3,8 +3,9 @@
 The model is that of Adams, Banks, Kwon and Tran (2004). Its rates are per day.
 """
 
-from ..core.domain import Domain, State, Transition
+from ..core.simulator import State, Transition
 from ..math import runge_kutta
+from .domain import Domain
 
 UNHEALTHY = (163573.0, 5.0, 11945.0, 46.0, 63919.0, 24.0)  # An equilibrium without drugs.
 DAYS = 5.0

@@ -1,7 +1,8 @@
 """The mountain car of Moore (1990), as Gymnasium's MountainCar-v0 has it."""
 
-from ..core.domain import Domain, State, Transition, between
+from ..core.simulator import State, Transition
 from ..math import clip, sincos_fast
+from .domain import Domain, between
 
 WALL, GOAL, END, TOP_SPEED, FORCE, GRAVITY = -1.2, 0.5, 0.6, 0.07, 0.001, 0.0025
 

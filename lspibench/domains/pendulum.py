@@ -4,11 +4,12 @@ import math
 from typing import Literal
 
 from ..common.arguments import NotNegative, checked
-from ..core.domain import Domain, Measure, State, Transition, between
 from ..core.metrics import Metric
+from ..core.simulator import Measure, State, Transition
 from ..core.symmetry import Symmetry
 from ..jit.primitives import fma
 from ..math import runge_kutta, sincos_fast
+from .domain import Domain, between
 
 GRAVITY, POLE_MASS, CART_MASS, LENGTH, DT = 9.8, 2.0, 8.0, 0.5, 0.1
 FORCE, NOISE = 50.0, 10.0

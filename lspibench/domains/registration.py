@@ -5,8 +5,9 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from ..core.domain import Domain, State
+from ..core.simulator import State
 from . import CATALOGUE
+from .domain import Domain
 
 
 class DomainEnv(gym.Env):

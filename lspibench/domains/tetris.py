@@ -11,9 +11,10 @@ from pydantic import Field
 
 from ..common.arguments import checked
 from ..common.errors import InputError
-from ..core.domain import Domain, Measure, State
 from ..core.metrics import NON_NEGATIVE, Metric
+from ..core.simulator import Measure, State
 from ..jit.primitives import load, table
+from .domain import Domain
 
 WIDTH, TALLEST_PIECE, TALLEST_BOARD = 10, 4, 20
 FULL = 2**WIDTH - 1

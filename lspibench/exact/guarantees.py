@@ -1,5 +1,7 @@
 """Published bounds on the error of approximate values, each with a test of its condition."""
 
+from __future__ import annotations
+
 from typing import NamedTuple
 
 import numpy as np

@@ -1,5 +1,7 @@
 """Approximate policy iteration with a model: project the policy's values, then act greedily."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from typing import Literal, NamedTuple
 

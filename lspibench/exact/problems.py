@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from ..bases.basis import Basis
 from ..common.arrays import as_array, as_distributions, as_features, as_share
 from ..common.errors import InputError
-from ..core.basis import Basis
 from ..core.mdp import MDP, as_mdp, stationary
 from ..core.samples import Samples
 from .random_problems import check_garnet, garnet, random_features

@@ -5,6 +5,8 @@ That formula squares the condition number of Phi, so the work is done in coordin
 sqrt(xi), where the xi-norm is Euclidean, and in a basis that QR has made orthonormal.
 """
 
+from __future__ import annotations
+
 from typing import Any, Literal, NamedTuple
 
 import numpy as np

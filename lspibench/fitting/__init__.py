@@ -8,9 +8,9 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from .. import bases
+from ..bases.basis import Basis
 from ..common.arguments import Share, Unchecked, Whole, checked
 from ..common.errors import InputError
-from ..core.basis import Basis
 from ..core.samples import Samples
 from ..plugins.components import resolve
 from . import smooth_search, table_search

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ..core.policy import Policy
+from ..policies.policy import Policy
 from .acting import as_act
 from .comparison import Improvement, Outcome
 from .evidence import Evidence

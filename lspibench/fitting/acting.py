@@ -11,11 +11,12 @@ import numpy as np
 
 from ..common import limits
 from ..common.errors import InputError
-from ..core.acting import Random, as_actor, check_policy, is_deterministic
-from ..core.policy import Policy
+from ..core.forms import Form
 from ..core.samples import Samples
-from ..kernels.forms import Form, in_first_form
+from ..kernels.forms import in_first_form
 from ..plugins import checks
+from ..policies.acting import Acting, Random, check_policy, is_deterministic
+from ..policies.policy import Policy
 from .evidence import first_of_each, number_rows
 from .features import Twin
 
@@ -64,10 +65,10 @@ def chances(
 def _chooser(policy: Any, n_actions: int, samples: Samples) -> Act:
     """The policy's own `act`, checked, and without compiling a basis for its bounds."""
     if not (isinstance(policy, Policy) and policy.is_linear):
-        return as_actor(policy, n_actions, samples.form).act
+        return Acting(policy, n_actions, samples.form).act
     twin = Twin.of(policy.basis)
     form = samples.form if twin.basis is policy.basis else Form()
-    actor = as_actor(replace(policy, basis=twin.basis), n_actions, form)
+    actor = Acting(replace(policy, basis=twin.basis), n_actions, form)
     return lambda states, legal: actor.act(twin.move(states), legal)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from ..common.arguments import Share, Unchecked, Whole, checked
-from ..core.acting import AnyPolicy
+from ..policies.acting import AnyPolicy
 from . import counted, stitched
 from .acting import as_act, chances
 from .comparison import Improvement

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from .. import bases
-from ..core.basis import Basis, extent
+from ..bases.basis import Basis, extent
 from ..core.samples import Samples
 from .evidence import Evidence
 

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from .. import learners
+from ..bases.basis import Basis
 from ..common.errors import InputError
-from ..core.basis import Basis
-from ..core.policy import Policy, learn
 from ..core.samples import Samples
 from ..plugins.components import Component, Use, keywords
+from ..policies.policy import Policy, learn
 from .values import Valuation
 
 IMITATION = "imitation of the log"

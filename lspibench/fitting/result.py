@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from ..core.policy import Policy
 from ..core.samples import Samples
+from ..policies.policy import Policy
 from .account import Account
 from .comparison import aligned
 from .methods import Candidate

@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..bases.basis import Basis
 from ..common.errors import InputError
-from ..core.basis import Basis
-from ..core.policy import Policy
 from ..core.samples import Samples
+from ..policies.policy import Policy
 from .acting import as_act
 from .behaviour import imitate
 from .evidence import Evidence

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from .. import bases
-from ..core.basis import Basis
-from ..core.policy import Policy
+from ..bases.basis import Basis
 from ..core.samples import Samples
+from ..policies.policy import Policy
 from .acting import chances
 from .cautious import Planner
 from .counted import CountedModel, Tabulation

@@ -51,20 +51,22 @@ class Obstacle(NamedTuple):
 class Kernel:
     """A function that is compiled, with all that it calls, for each signature it is called with.
 
-    It keeps the code as it was at the first call: make a new one to see a plug-in's edits.
+    It keeps the code as it was at the first such call: make a new one to see a plug-in's edits.
     It only borrows the arrays passed to it, so it must not return a view of one.
     """
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self.__wrapped__ = function
         self.__doc__ = function.__doc__
-        self._code = ""
+        self._codes: dict[Any, str] = {}  # Its fingerprint, as it was when each signature was met.
 
     def __call__(self, *args: Any) -> Any:
         if (calls := _calls.get()) is not None:
             calls.append((self, args))
-        self._code = self._code or kernel_fingerprint(self.__wrapped__)
-        return _compiler().run(self.__wrapped__, self._code, args)
+        kinds = _compiler().kind_of(args)
+        if kinds not in self._codes:
+            self._codes[kinds] = kernel_fingerprint(self.__wrapped__)
+        return _compiler().run(self.__wrapped__, self._codes[kinds], kinds, args)
 
     def assembly(self, *args: Any) -> str:
         """The machine code for these arguments, compiled afresh."""

@@ -36,9 +36,9 @@ _PLAIN = "To run it as plain Python, set NUMBA_DISABLE_JIT=1 or use compiled=Fal
 _dispatchers: dict[Any, Any] = {}
 
 
-def run(function: Callable[..., Any], code: str, args: tuple[Any, ...]) -> Any:
-    """Call the compiled form of `function`, whose fingerprint is `code`."""
-    key = code, *map(_kind, args)
+def run(function: Callable[..., Any], code: str, kinds: Any, args: tuple[Any, ...]) -> Any:
+    """Call the compiled form of `function`, whose fingerprint is `code`, on `args` of `kinds`."""
+    key = code, kinds
     if key not in _dispatchers:
         entry = _entry_point(function, cache.entry_name(code, numba.typeof(args)), cached=True)
         _dispatchers[key] = _compile(entry, args)
@@ -67,11 +67,11 @@ def labelled_code(function: Callable[..., Any], args: tuple[Any, ...]) -> str:
     return str(entry.inspect_llvm(entry.signatures[0]))
 
 
-def _kind(value: Any) -> Any:
+def kind_of(value: Any) -> Any:
     """Tells Numba's types apart, many times faster than `numba.typeof`."""
     if isinstance(value, np.ndarray):
         return value.dtype, value.ndim, value.flags.num & _LAYOUT
-    return (type(value), *map(_kind, value)) if isinstance(value, tuple) else type(value)
+    return (type(value), *map(kind_of, value)) if isinstance(value, tuple) else type(value)
 
 
 def _entry(args: tuple[Any, ...]) -> Any:

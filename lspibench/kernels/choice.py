@@ -11,12 +11,13 @@ from typing import Any
 
 import numpy as np
 
+from ..core.forms import Form
 from ..core.masks import best_actions
 from ..jit import kernel, packs
 from ..jit.primitives import UNROLL, each_lane, fma, from_bits, table, to_bits
 from ..plugins.parameters import bound_to
 from .features import FeatureMap, make_fill_together
-from .forms import Form, make_spell
+from .forms import make_spell
 from .lanes import LANES, PITCH, make_gather
 from .passing import passing
 

@@ -16,11 +16,12 @@ import numpy as np
 
 from ..common import limits
 from ..common.errors import InputError
+from ..core.forms import Form, are_whole
 from ..core.masks import masked
 from ..jit import kernel, packs
 from ..jit.primitives import UNROLL, each_lane, from_bits, table, to_bits
 from ..plugins import checks
-from .forms import Form, are_whole, in_first_form, make_spell
+from .forms import in_first_form, make_spell
 from .lanes import LANES, PITCH, make_gather
 from .passing import flat, passing
 from .plain_features import PlainRows

@@ -1,47 +1,19 @@
-"""The forms in which a user's functions take a state.
-
-Kernels and `Samples` hold every state as a row of floats. It is converted at each call of a user's
-function, and the state that the function returns is converted back.
-"""
+"""Converting a row of floats to the form that a user's function takes, and its result back."""
 
 import math
-from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import numpy as np
 
 from ..common import limits
 from ..common.errors import InputError
+from ..core.forms import Form, are_whole
 from ..jit.primitives import load, store
 from ..plugins.checks import WrongType
 
 T = TypeVar("T")
 _WHOLE = float(limits.WHOLE)
-
-
-class Form(NamedTuple):
-    """A state is a tuple or an `array`, of floats or of `whole` numbers."""
-
-    array: bool = False
-    whole: bool = False
-
-    def spell(self, state: Iterable[float]) -> Any:
-        """A row of floats in this form, for a call in plain Python."""
-        values = np.array(state, np.int64 if self.whole else float)
-        return values if self.array else tuple(values.tolist())
-
-    def show(self, state: Iterable[float]) -> tuple[float, ...]:
-        """A state for a message: a tuple, which prints every digit."""
-        return tuple(int(x) if self.whole and x % 1 == 0 else float(x) for x in state)
-
-
-def form_of(state: Any) -> Form:
-    """The form of a state that a user's function returned."""
-    return Form(isinstance(state, np.ndarray), np.asarray(state).dtype.kind in "biu")
-
-
-def are_whole(states: np.ndarray) -> bool:
-    return bool((states == np.floor(states)).all()) and max(states.max(), -states.min()) <= _WHOLE
 
 
 def in_first_form(attempt: Callable[[Form], T], *states: np.ndarray) -> T:

@@ -3,7 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
-from ..core.policy import Policy
+import lazy_loader
+
+from ..policies.policy import Policy
 from .afterstates import afterstate_pi
 from .fitted_q import fitted_q
 from .lspi import lspi
@@ -13,6 +15,9 @@ from .q_learning import q_learning
 from .recursive import RecursiveLSTDQ
 from .regressors import extra_trees, fitted_q_sklearn
 from .traits import traits
+
+# These are imported on first use, as in `lb.learners.prediction.lstd`.
+__getattr__ = lazy_loader.attach(__name__, submodules=["prediction", "prediction_walk"])[0]
 
 __all__ = [
     "RecursiveLSTDQ",

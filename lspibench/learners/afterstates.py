@@ -6,12 +6,12 @@ it, and one more feature is the reward, with the `known` weight 1, then Q(s, a) 
 
 import numpy as np
 
+from ..bases.basis import Basis
 from ..common.arguments import Share, Unchecked, checked
-from ..core.acting import AnyPolicy, check_policy
-from ..core.basis import Basis
-from ..core.policy import Policy
 from ..core.samples import Samples
 from ..kernels.solvers import Unsolved
+from ..policies.acting import AnyPolicy, check_policy
+from ..policies.policy import Policy
 from . import systems
 from .design import Design, check_arguments
 from .iteration import Iterates, unsolved

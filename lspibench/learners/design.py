@@ -14,9 +14,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy  # It loads scipy.sparse on first use, so a dense fit does not wait for that.
 
+from ..bases.basis import Basis
 from ..common import limits
 from ..common.errors import InputError
-from ..core.basis import Basis
 from ..core.masks import masked
 from ..core.samples import Samples
 from ..jit import packs

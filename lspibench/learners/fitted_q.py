@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterator
 import numpy as np
 import scipy
 
+from ..bases.basis import Basis
 from ..common.arguments import NotNegative, Share, Unchecked, checked
-from ..core.basis import Basis
-from ..core.policy import Policy
 from ..core.samples import Samples
+from ..policies.policy import Policy
 from .design import SOLVED_DENSELY, Design, Matrix, Side
 from .iteration import Evaluator, Iterations, iterate
 from .plus import damped

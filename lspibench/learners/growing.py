@@ -10,10 +10,10 @@ from pydantic import Field
 from ..common import streams
 from ..common.arguments import Count, Unchecked, checked
 from ..common.errors import InputError, nearest
-from ..core.acting import AnyPolicy, check_policy
-from ..core.domain import Domain
-from ..core.environment import Environment
 from ..core.samples import Samples
+from ..core.simulator import Environment
+from ..domains.domain import Domain
+from ..policies.acting import AnyPolicy, check_policy
 from ..simulate.columns import check_samples
 from ..simulate.sampling import collect
 

@@ -12,11 +12,11 @@ import numpy as np
 from pydantic import Field
 
 from ..common.arrays import as_array
-from ..core.policy import Policy
-from ..core.policy_file import Status
 from ..core.repeats import Repeats
 from ..core.samples import Samples
 from ..kernels.solvers import Singular, Unsolved
+from ..policies.policy import Policy
+from ..policies.policy_file import Status
 from .design import Design, Side, check_episodic
 from .settling import ROUNDING, Settling, lookahead
 

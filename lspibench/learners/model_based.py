@@ -8,13 +8,13 @@ import scipy
 
 from .. import exact
 from ..bases import tabular
+from ..bases.basis import Basis
 from ..common import limits
 from ..common.arguments import Share, Unchecked, Whole, checked
 from ..common.errors import InputError
-from ..core.basis import Basis
-from ..core.policy import Policy
 from ..core.samples import Samples
 from ..exact.iteration import Weighting
+from ..policies.policy import Policy
 from .design import check_arguments
 from .iteration import Iterations
 from .transforms import model_of, terminal_states

@@ -7,11 +7,11 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..bases.basis import Basis
 from ..common.arguments import NotNegative, Share, Unchecked, checked
-from ..core.basis import Basis
-from ..core.policy import Policy
 from ..core.samples import Samples
 from ..kernels import solvers
+from ..policies.policy import Policy
 from . import systems
 from .design import Design, Matrix, Side, check_arguments
 from .iteration import Evaluator, Iterations, iterate

@@ -16,9 +16,9 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from ..bases.basis import Basis
 from ..common import limits
 from ..common.arguments import NotNegative, Positive, Share, Unchecked, checked
-from ..core.basis import Basis
 from ..core.samples import Samples
 from ..exact.truth import Objective
 from ..jit import kernel

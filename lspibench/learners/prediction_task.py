@@ -6,14 +6,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..bases.basis import Basis
 from ..common.arrays import as_array
 from ..common.errors import InputError
-from ..core.acting import AnyPolicy
-from ..core.basis import Basis
 from ..core.samples import Samples
 from ..exact.problems import Problem
 from ..jit import packs
-from ..policies.chances import Acting
+from ..policies.acting import Acting, AnyPolicy
 from .design import Design, Side, check_arguments, check_episodic
 from .prediction_walk import Walk, numbers
 from .stored import Stored, store_features
@@ -183,7 +182,7 @@ def _ratios(samples: Samples, target: Any) -> np.ndarray:
     elif samples.next_legal is not None and samples.legal is None:
         raise InputError("The target needs the samples' `legal` actions, as well as next_legal.")
     else:
-        chances = Acting(target).chances_of(samples)
+        chances = Acting(target, samples.n_actions, samples.form).chances_of(samples)
     ratios = chances / samples.probabilities
     if not ratios.any():
         raise InputError("No sample has an action that the target would take.")

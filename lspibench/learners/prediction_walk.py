@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from ..bases.basis import Basis
 from ..common import limits
 from ..common.arguments import as_count
 from ..common.errors import InputError
 from ..common.streams import Purpose, Seed, keys, uniform
-from ..core.basis import Basis
 from ..core.samples import Samples
 from ..jit import kernel
 from ..problems import AnyProblem, DomainProblem, Problem

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ..bases.basis import Basis
 from ..common.arguments import Positive, Share, Unchecked, checked
 from ..common.errors import InputError
-from ..core.basis import Basis
 from ..core.masks import masked
-from ..core.policy import Policy
 from ..core.samples import Samples
 from ..jit import kernel, packs, vector_width
 from ..kernels.replay import Fits, is_narrow, make_pass
+from ..policies.policy import Policy
 from .design import Design, check_arguments, check_episodic
 from .iteration import Iterates, Iterations
 from .stored import Stored, store_features

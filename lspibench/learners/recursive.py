@@ -7,9 +7,9 @@ import numpy as np
 from ..common import limits
 from ..common.arguments import Positive, Share, Unchecked, checked
 from ..common.errors import InputError
-from ..core.policy import Policy
 from ..core.samples import Samples
 from ..jit import kernel
+from ..policies.policy import Policy
 from .design import Design, Side, as_dense, check_arguments
 from .systems import temporal_differences
 

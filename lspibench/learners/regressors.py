@@ -14,10 +14,10 @@ from threadpoolctl import ThreadpoolController
 from ..common.arguments import Count, Share, Unchecked, Whole, checked
 from ..common.errors import InputError
 from ..core.masks import best_actions, best_values
-from ..core.policy import FitRecord
 from ..core.samples import Samples
 from ..core.states import StateLabels, as_legal, as_states
 from ..plugins.components import Use
+from ..policies.policy import FitRecord
 from .design import check_episodic
 from .iteration import Iterations, is_impossible
 from .settling import PRECISION, ROUNDING, lookahead, smallest_reward

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any, NamedTuple, TypeVar
 
-from ..core.policy import Policy
+from ..policies.policy import Policy
 
 Learner = TypeVar("Learner", bound=Callable[..., Any])
 

@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from ..bases.basis import Basis
 from ..common import limits
 from ..common.errors import InputError
-from ..core.basis import Basis
+from ..core.forms import Form
 from ..core.mdp import MDP
 from ..core.samples import Samples
-from ..kernels.forms import Form, make_keep
+from ..kernels.forms import make_keep
 from ..kernels.passing import flat, passing
 from ..plugins import checks
 from ..plugins.parameters import bound_to

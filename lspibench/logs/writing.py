@@ -14,8 +14,8 @@ from pydantic import BaseModel, ValidationError
 from ..common.errors import InputError, nearest
 from ..common.files import write_atomically
 from ..common.text import escape_cell
+from ..core.forms import Form
 from ..core.samples import Samples
-from ..kernels.forms import Form
 from .columns import select
 from .log import Log
 from .states import described

@@ -6,13 +6,13 @@ from os import PathLike
 from typing import Any
 
 from .. import bases
+from ..bases.basis import Basis
 from ..common.arguments import Whole, checked
 from ..common.errors import InputError, blaming
-from ..core.acting import Random
-from ..core.basis import Basis
-from ..core.policy import Policy
-from ..core.policy_file import StoredPolicy, read_policy
+from .acting import Random
 from .chances import stochastic
+from .policy import Policy
+from .policy_file import StoredPolicy, read_policy
 from .rules import rule
 from .tetris import tetris
 

@@ -1,8 +1,8 @@
-"""Policies that draw their actions, and the chance that any policy gives to each action."""
+"""Policies that draw their actions by known chances."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,13 +10,8 @@ from numpy.typing import ArrayLike
 from ..common.arguments import as_count
 from ..common.arrays import as_array, as_distributions
 from ..common.errors import InputError
-from ..core.acting import Random, as_actor, is_deterministic
-from ..core.samples import Samples
 from ..core.states import as_states
-from ..kernels.forms import Form
 from ..plugins import checks
-
-_CHUNK_NUMBERS = 2**18  # Of a table of chances, which has a column for every action.
 
 
 @dataclass(eq=False)
@@ -39,7 +34,7 @@ class Stochastic:
         chances = np.broadcast_to(chances, (len(rows), chances.shape[-1]))
         if legal is None:
             return chances
-        _check_width(chances, legal.shape[1])
+        check_width(chances, legal.shape[1])
         totals = (chances * legal).sum(axis=1, keepdims=True)
         if not totals.all():
             raise InputError(f"No legal action has a chance in the state {rows[totals.argmin()]}.")
@@ -49,6 +44,11 @@ class Stochastic:
         sums = self.probabilities(states, legal).cumsum(axis=1)
         draws = self._rng.random((len(sums), 1)) * sums[:, -1:]
         return (sums <= draws).sum(axis=1)
+
+
+def seeded(policy: Any, seed: np.random.SeedSequence) -> Any:
+    """The policy, with any draws of its own taken from `seed`."""
+    return replace(policy, seed=seed) if isinstance(policy, Stochastic) else policy
 
 
 def stochastic(chances: Any, seed: int | None = None) -> Stochastic:
@@ -69,51 +69,6 @@ def stochastic(chances: Any, seed: int | None = None) -> Stochastic:
     return Stochastic(as_distributions("chances", chances), seed)
 
 
-class Acting(NamedTuple):
-    """A policy, with the chance `epsilon` of a random legal action in its place."""
-
-    policy: Any
-    epsilon: float = 0.0
-
-    @property
-    def is_known(self) -> bool:
-        """Whether its chances are surely right. Any other object may draw by itself."""
-        return is_deterministic(self.policy) or isinstance(self.policy, Random | Stochastic)
-
-    def seeded(self, seed: np.random.SeedSequence) -> Any:
-        """The policy, with its own draws taken from `seed`."""
-        draws = isinstance(self.policy, Stochastic)
-        return replace(self.policy, seed=seed) if draws else self.policy
-
-    def tables(
-        self, states: np.ndarray, legal: np.ndarray | None, n_actions: int, form: Form | None
-    ) -> Iterator[tuple[slice, np.ndarray]]:
-        """Runs of the states, each with the chance of every action in them."""
-        actor, length = as_actor(self.policy, n_actions, form), max(_CHUNK_NUMBERS // n_actions, 1)
-        for first in range(0, len(states), length):
-            rows = slice(first, first + length)
-            some, flags = states[rows], None if legal is None else legal[rows]
-            uniform = np.broadcast_to(1 / n_actions, (len(some), n_actions))
-            if flags is not None:
-                uniform = flags / flags.sum(axis=1, keepdims=True)
-            if isinstance(self.policy, Random):
-                own = uniform
-            elif isinstance(self.policy, Stochastic):
-                own = self.policy.probabilities(some, flags)
-                _check_width(own, n_actions)
-            else:
-                own = actor.act(some, flags)[:, None] == np.arange(n_actions)
-            yield rows, (1 - self.epsilon) * own + self.epsilon * uniform if self.epsilon else own
-
-    def chances_of(self, samples: Samples) -> np.ndarray:
-        """The chance of each sample's action."""
-        chances = np.empty(len(samples))
-        tables = self.tables(samples.states, samples.legal, samples.n_actions, samples.form)
-        for rows, table in tables:
-            chances[rows] = table[np.arange(len(table)), samples.actions[rows]]
-        return np.minimum(chances, 1.0)
-
-
-def _check_width(chances: np.ndarray, n_actions: int) -> None:
+def check_width(chances: np.ndarray, n_actions: int) -> None:
     if chances.shape[1] != n_actions:
         raise InputError(f"There are {n_actions} actions, but chances has {chances.shape[1]}.")

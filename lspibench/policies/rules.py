@@ -1,5 +1,7 @@
 """Rules whose numbers are data."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from typing import Any
 

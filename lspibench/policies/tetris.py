@@ -6,7 +6,7 @@ import numpy as np
 
 from .. import bases
 from ..common.arguments import checked
-from ..core.policy import Policy
+from .policy import Policy
 
 _LOSS = -1e6  # Far below what the other features of any move add up to.
 

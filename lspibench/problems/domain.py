@@ -1,5 +1,7 @@
 """Policy evaluation on any `Domain`."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
@@ -10,20 +12,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..bases.basis import Basis
 from ..common import limits
 from ..common.arguments import as_count, check_types
 from ..common.arrays import as_array, as_share
 from ..common.errors import InputError
 from ..common.streams import Purpose, Seed, keys
-from ..core.acting import AnyPolicy, Random, check_policy
-from ..core.basis import Basis
-from ..core.domain import Domain
 from ..core.samples import Samples
 from ..core.states import as_states
+from ..domains.domain import Domain
 from ..exact.truth import ExactTruth
 from ..kernels.features import FeatureMap
 from ..plugins import checks
-from ..policies.chances import Acting
+from ..policies.acting import Acting, AnyPolicy, Random, check_policy
+from ..policies.chances import seeded
 from ..simulate.evaluation import evaluate
 from ..simulate.sampling import Start, check_sampling, collect, step_from
 from .sampled_truth import Draw, SampledTruth
@@ -129,13 +131,13 @@ class DomainProblem:
         """The behaviour's transitions, and from each of their states an independent second one."""
         first, second = _streams(seed, Purpose.SAMPLING, 2)
         samples = self._collect(steps, first)
-        if self._behaviour != self._target:
+        if self._behaviour is not self._target:
             self._check_support(samples)
         return samples, self._step(self._behaviour, samples.states, second)
 
     def ratios(self, samples: Samples) -> np.ndarray:
         """The target's chance of each of the behaviour's actions, over the behaviour's."""
-        if self._behaviour == self._target:
+        if self._behaviour is self._target:
             return np.ones(len(samples))
         if samples.probabilities is None:
             raise InputError(
@@ -147,11 +149,16 @@ class DomainProblem:
     def _policies(self) -> tuple[Acting, Acting]:
         policy = Random() if self.target is None else self.target
         check_policy(policy, self.domain.n_actions, "target")
-        target = Acting(policy, as_share("target_epsilon", self.target_epsilon))
-        behaviour = target if self.behaviour is None else Acting(self.behaviour, 0.1)
+        epsilon = as_share("target_epsilon", self.target_epsilon)
+        target = Acting(policy, self.domain.n_actions, self.domain.form, epsilon)
+        if self.behaviour is not None:
+            policy, epsilon = self.behaviour, 0.1
+            check_policy(policy, self.domain.n_actions, "behaviour")
         if self.epsilon is not None:
-            behaviour = behaviour._replace(epsilon=as_share("epsilon", self.epsilon))
-        return target, behaviour
+            epsilon = as_share("epsilon", self.epsilon)
+        if (policy, epsilon) == (target.policy, target.epsilon):
+            return target, target
+        return target, Acting(policy, self.domain.n_actions, self.domain.form, epsilon)
 
     def _check_truth(self) -> None:
         check_types(exact=(self.exact, ExactTruth))
@@ -169,8 +176,7 @@ class DomainProblem:
         """Refuse a behaviour that never takes some action of the target's in a sampled state."""
         if self._behaviour.epsilon or not self._behaviour.is_known:
             return
-        where = samples.states, samples.legal, samples.n_actions, samples.form
-        both = zip(self._target.tables(*where), self._behaviour.tables(*where), strict=True)
+        both = zip(self._target.tables(samples), self._behaviour.tables(samples), strict=True)
         for (rows, wanted), (_, taken) in both:
             missed = (wanted > 0) & (taken == 0)
             if missed.any():
@@ -186,7 +192,7 @@ class DomainProblem:
             self.domain,
             steps=steps,
             seed=moving,
-            behaviour=self._behaviour.seeded(acting),
+            behaviour=seeded(self._behaviour.policy, acting),
             epsilon=self._behaviour.epsilon,
             horizon=self.horizon,
             start=self.start,
@@ -195,18 +201,17 @@ class DomainProblem:
 
     def _step(self, policy: Acting, states: np.ndarray, seed: Seed) -> Samples:
         moving, acting = _streams(seed, Purpose.SAMPLING, 2)
-        return step_from(self.domain, states, policy.seeded(acting), policy.epsilon, moving)
+        return step_from(self.domain, states, seeded(policy.policy, acting), policy.epsilon, moving)
 
     def _known_values(self, states: np.ndarray) -> np.ndarray | None:
         """The target's values, if they need no rollouts."""
         if self.values is not None:
             values = checks.call(self.values, states.copy())
             return as_array("What values(states) returns", values, (len(states),))
-        model, domain = self.domain.model, self.domain
+        model = self.domain.model
         if model is None or self.discount == 1 or not self._target.is_known:
             return None
-        tables = self._target.tables(model.states, model.legal, domain.n_actions, domain.form)
-        chances = np.vstack([table for _, table in tables])
+        chances = self._target.chances(model.states, model.legal)
         return model.values(chances, self.discount)[model.index(states)]
 
     def _draw(
@@ -233,7 +238,7 @@ class DomainProblem:
             horizon = math.ceil(math.log(_NEGLIGIBLE, self.discount)) if self.discount else 1
         scores = evaluate(
             self.domain,
-            self._target.seeded(acting),
+            seeded(self._target.policy, acting),
             count,
             horizon,
             moving,

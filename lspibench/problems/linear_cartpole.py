@@ -13,10 +13,11 @@ import numpy as np
 from scipy.special import ndtri
 
 from .. import policies
+from ..bases.basis import Basis
 from ..common.arguments import checked
 from ..common.streams import gaussian
-from ..core.basis import Basis
-from ..core.domain import Domain, State, Transition
+from ..core.simulator import State, Transition
+from ..domains.domain import Domain
 from ..exact.linear_quadratic import QuadraticTruth, Regulator
 from .domain import DomainProblem
 

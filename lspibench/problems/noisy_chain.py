@@ -4,7 +4,8 @@ import numpy as np
 
 from .. import bases, domains
 from ..common.arguments import Whole, checked
-from ..core.domain import Domain, State, Transition
+from ..core.simulator import State, Transition
+from ..domains.domain import Domain
 from .domain import DomainProblem
 
 _STATES, _DISCOUNT = 20, 0.9

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, NoReturn, cast
 from ..common.arguments import Unchecked, checked
 from ..common.errors import InputError, blaming, nearest
 from ..common.validation import validate
-from ..core.policy import Policy
 from ..core.samples import Samples
+from ..policies.policy import Policy
 from ..studies.study import Cell, Study
 from . import editions
 from .directory import previous

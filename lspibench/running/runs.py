@@ -33,8 +33,8 @@ from .suite import Suite, load, title
 if TYPE_CHECKING:
     import pandas as pd
 
-    from ..core.policy import Policy
     from ..core.samples import Samples
+    from ..policies.policy import Policy
 
 
 @dataclass(frozen=True, repr=False)

@@ -6,9 +6,9 @@ import numpy as np
 
 from ..common.compiling import is_compiling
 from ..common.errors import InputError, at_step
-from ..core.acting import Compiled
-from ..core.domain import Domain
+from ..domains.domain import Domain
 from ..plugins import checks
+from ..policies.compiled import Compiled
 from .batches import Batches
 from .noise import SECOND, noise_in_python
 from .plan import EpisodePlan

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..common.errors import at_step
-from ..core.domain import Domain
+from ..domains.domain import Domain
 from ..jit import Kernel, KernelError, kernel
 from ..kernels.passing import flat
 from . import dynamics

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from ..common.streams import uniform
-from ..core.domain import Domain, between
+from ..domains.domain import Domain, between
 from ..jit.primitives import load, store, table
 from ..kernels.forms import make_keep, make_spell
 from ..kernels.passing import passing

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..core.domain import Domain
+from ..domains.domain import Domain
 from ..jit import kernel
 from ..jit.primitives import table
 from ..kernels.choice import Choose

@@ -9,13 +9,13 @@ from ..common import limits, streams
 from ..common.arguments import Count, Share, Unchecked, checked
 from ..common.compiling import compiling
 from ..common.errors import InputError
-from ..core.acting import AnyPolicy, check_policy
-from ..core.domain import Domain, Measure
-from ..core.environment import Environment
+from ..core.forms import are_whole
 from ..core.samples import Samples
+from ..core.simulator import Environment, Measure
 from ..core.states import as_states
-from ..kernels.forms import are_whole
+from ..domains.domain import Domain
 from ..plugins import checks
+from ..policies.acting import AnyPolicy, check_policy
 from . import rollouts as kernels
 from . import stepwise
 from .columns import check_samples

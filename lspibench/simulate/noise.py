@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..common.streams import uniform
-from ..core.domain import State
+from ..core.simulator import State
 from ..jit.primitives import load, table
 from ..kernels.choice import make_pick
 

@@ -6,11 +6,12 @@ import numpy as np
 
 from ..common.compiling import is_compiling
 from ..common.errors import InputError
-from ..core.acting import Compiled, Random, compiled, is_compiled
-from ..core.domain import Domain
-from ..core.environment import Environment
+from ..core.simulator import Environment
+from ..domains.domain import Domain
 from ..kernels.choice import NO_WEIGHTS, Choose, no_choice
 from ..kernels.passing import flat
+from ..policies.acting import Random, is_compiled
+from ..policies.compiled import Compiled, compiled
 
 
 class EpisodePlan(NamedTuple):

@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..core.basis import Basis
-from ..core.domain import Domain
-from ..core.policy import Policy
+from ..bases.basis import Basis
+from ..domains.domain import Domain
 from ..jit import Kernel, kernel, packs
 from ..jit.primitives import BLOCK, each_lane, fma, from_bits, store, table, to_bits
 from ..kernels.choice import Choose, make_greedy
 from ..kernels.features import FeatureMap
 from ..kernels.lanes import LANES, PITCH
+from ..policies.policy import Policy
 from . import dynamics
 from .audit import Visits, audit, explain_failure
 from .noise import make_explore, make_noise

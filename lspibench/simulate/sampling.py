@@ -8,11 +8,11 @@ from ..common import limits, streams
 from ..common.arguments import Bounds, Count, Share, Unchecked, checked
 from ..common.compiling import compiling
 from ..common.errors import InputError
-from ..core.acting import AnyPolicy, Random, check_policy
-from ..core.domain import Domain
-from ..core.environment import Environment
 from ..core.samples import Samples
-from ..policies.chances import Acting, Stochastic
+from ..core.simulator import Environment
+from ..domains.domain import Domain
+from ..policies.acting import Acting, AnyPolicy, Random, check_policy
+from ..policies.chances import Stochastic
 from . import stepwise
 from .columns import check_samples
 from .episodes import sample
@@ -105,7 +105,8 @@ def as_samples(domain: Domain | Environment, plan: EpisodePlan, columns: dict[st
         model=domain.model,
     )
     if isinstance(plan.policy, Stochastic):
-        samples.probabilities = Acting(plan.policy, plan.epsilon).chances_of(samples)
+        acting = Acting(plan.policy, domain.n_actions, samples.form, plan.epsilon)
+        samples.probabilities = acting.chances_of(samples)
     return samples
 
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from ..common.compiling import is_compiling
 from ..common.errors import InputError
-from ..core.domain import Domain
-from ..core.environment import Environment
+from ..core.simulator import Environment
+from ..domains.domain import Domain
 from .audit import explain_failure
 from .batches import Batches, PlainBatches
 from .noise import SECOND

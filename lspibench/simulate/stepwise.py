@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 
 from ..common.errors import InputError, at_step
-from ..core.acting import Random, as_actor, is_deterministic
-from ..core.domain import Domain
-from ..core.environment import Environment
+from ..core.forms import Form
+from ..core.simulator import Environment
+from ..domains.domain import Domain
 from ..jit import KernelError, kernel
-from ..kernels.forms import Form
+from ..policies.acting import Acting, Random, is_deterministic
 from .audit import Visits, audit, audit_samples
 from .columns import Columns, check_samples, join
 from .noise import Explore, make_explore
@@ -33,7 +33,7 @@ class _Episodes:
 
     def __init__(self, domain: Domain | Environment, plan: EpisodePlan, stepper: Stepper) -> None:
         self.plan, self.stepper, self.form = plan, stepper, domain.form or Form()
-        self.actor = as_actor(plan.policy, domain.n_actions, domain.form)
+        self.actor = Acting(plan.policy, domain.n_actions, domain.form)
         self.taken = 0
         self._explore = kernel(_make_explores(make_explore(domain.n_actions, domain.masked)))
         self._waves: list[Columns] = []

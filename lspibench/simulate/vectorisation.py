@@ -1,16 +1,18 @@
 """Asking whether the rollouts of a domain and a policy run as vector code."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 
 import numpy as np
 
 from .. import jit
+from ..bases.basis import Basis
 from ..common.compiling import is_compiling
 from ..common.errors import InputError
-from ..core.acting import AnyPolicy, Random, check_policy
-from ..core.basis import Basis
-from ..core.domain import Domain
-from ..core.policy import Policy
+from ..domains.domain import Domain
+from ..policies.acting import AnyPolicy, Random, check_policy
+from ..policies.policy import Policy
 from . import rollouts
 from .evaluation import evaluate
 from .plan import runs_in_kernels

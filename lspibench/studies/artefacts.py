@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from ..core.basis import Basis
-from ..core.policy import Policy
-from ..core.policy_file import header
+from ..bases.basis import Basis
 from ..core.samples import Samples
+from ..policies.policy import Policy
+from ..policies.policy_file import header
 
 Arrays = Mapping[str, np.ndarray]
 

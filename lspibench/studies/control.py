@@ -9,19 +9,19 @@ import numpy as np
 from pydantic import PrivateAttr, ValidationInfo, model_validator
 
 from .. import bases, domains
+from ..bases.basis import Basis
 from ..common.errors import InputError
 from ..common.streams import Purpose
-from ..core.basis import Basis
-from ..core.domain import Domain, Simulator
-from ..core.environment import Environment
 from ..core.metrics import NON_NEGATIVE, Metric
-from ..core.policy import FitRecord, Policy
 from ..core.samples import Samples
+from ..core.simulator import Environment, Simulator
+from ..domains.domain import Domain
 from ..kernels.forms import in_first_form
 from ..learners.growing import each_round
 from ..learners.traits import traits
 from ..plugins.components import Component, Use, keywords
 from ..plugins.fingerprint import fingerprint
+from ..policies.policy import FitRecord, Policy
 from ..simulate.columns import check_samples
 from . import artefacts, diagnostics, memory, policies
 from .scoring import Evaluation

@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 
 from ..common.errors import InputError
-from ..core.acting import Random, as_actor
+from ..core.forms import Form
 from ..core.mdp import MDP
 from ..core.metrics import NON_NEGATIVE, UNBOUNDED, Metric
-from ..core.policy import Policy
 from ..core.samples import Samples
-from ..kernels.forms import Form
+from ..policies.acting import Acting
+from ..policies.policy import Policy
 from .study import Row
 
 # An action is wrong if its optimal Q is below the best by this share of the state's value. In the
@@ -33,16 +33,10 @@ def model_metrics(model: MDP) -> dict[str, Metric]:
 
 def against_model(model: MDP, policy: Any, discount: float, form: Form | None = None) -> Row:
     """How far the policy is from the optimum, by the domain's model."""
-    legal, n_actions = model.legal_pairs, model.rewards.shape[1]
-    if isinstance(policy, Random):
-        chances = legal / legal.sum(axis=1, keepdims=True)
-    else:
-        actor = as_actor(policy, n_actions, form)
-        chances = np.eye(n_actions)[actor.act(model.states, model.legal)]
-        if not actor.repeats(model.states, model.legal, chances.argmax(axis=1)):
-            return dict.fromkeys(
-                model_metrics(model), np.nan
-            )  # It acts at random, by unknown chances.
+    acting = Acting(policy, model.rewards.shape[1], form)
+    chances = acting.chances(model.states, model.legal)
+    if not (acting.is_known or acting.repeats(model.states, model.legal, chances.argmax(axis=1))):
+        return dict.fromkeys(model_metrics(model), np.nan)  # It acts at random, by unknown chances.
     actions, best = model.solve(discount)
     # A value that is the difference of larger terms has their rounding errors.
     P, r = model.chain(actions)

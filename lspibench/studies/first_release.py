@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from ..common import streams
-from ..core.environment import Environment
 from ..core.samples import Samples
+from ..core.simulator import Environment
 from .sources import Sampling
 from .study import Cell
 

@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from ..bases.basis import Basis
 from ..common import limits
-from ..core.basis import Basis
 from ..kernels.features import row_width
 from ..learners.design import is_sparse
 from ..learners.traits import traits

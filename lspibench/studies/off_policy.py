@@ -14,13 +14,13 @@ from ..common.errors import InputError
 from ..common.streams import Purpose
 from ..core.mdp import MDP
 from ..core.metrics import NON_NEGATIVE, UNBOUNDED, Metric
-from ..core.policy import Policy
 from ..core.samples import Samples
 from ..exact.random_problems import check_garnet, garnet
 from ..fitting import Valuation, estimate, fit
 from ..fitting.acting import as_act
 from ..fitting.estimation import Method
 from ..plugins.components import Component, Use
+from ..policies.policy import Policy
 from ..simulate.columns import check_samples
 from ..simulate.evaluation import evaluate
 from ..simulate.sampling import collect

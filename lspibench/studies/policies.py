@@ -11,14 +11,14 @@ import numpy as np
 from pydantic import PlainSerializer, PlainValidator, ValidationInfo
 
 from .. import learners, policies
+from ..bases.basis import Basis
 from ..common.errors import InputError
 from ..common.streams import Purpose
-from ..core.acting import check_policy
-from ..core.basis import Basis
 from ..core.metrics import Metric
-from ..core.policy import or_last_finite
 from ..core.samples import Samples
 from ..plugins.components import Component, Use, as_json
+from ..policies.acting import check_policy
+from ..policies.policy import or_last_finite
 from .study import Cell, Row
 
 _GIVEN = Use(policies.CATALOGUE, filled=("domain", "seed"))

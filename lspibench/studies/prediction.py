@@ -9,12 +9,12 @@ import numpy as np
 from pydantic import PrivateAttr, TypeAdapter, ValidationInfo, field_validator, model_validator
 
 from .. import bases, domains, problems
+from ..bases.basis import Basis
 from ..common.arguments import Bounds, Count, Share
 from ..common.errors import InputError
 from ..common.streams import Purpose
-from ..core.basis import Basis
-from ..core.domain import Domain
 from ..core.metrics import NON_NEGATIVE, Metric
+from ..domains.domain import Domain
 from ..exact.truth import ExactTruth
 from ..kernels.features import row_width
 from ..learners import prediction

@@ -9,15 +9,15 @@ from typing import Any
 
 import numpy as np
 
+from ..bases.basis import Basis
 from ..common.compiling import compiling
 from ..common.errors import InputError, blaming
-from ..core.basis import Basis
-from ..core.environment import Environment
-from ..core.policy import Policy
-from ..core.policy_file import parse_policy, write_policy
 from ..core.samples import Samples
+from ..core.simulator import Environment
 from ..learners import lspi
 from ..policies import restore
+from ..policies.policy import Policy
+from ..policies.policy_file import parse_policy, write_policy
 from . import artefacts, first_release, policies
 from .control import Control, Trained
 from .study import Cell, Row

@@ -9,8 +9,8 @@ from pydantic import Field
 from ..common.arguments import Count, Points, Share
 from ..common.errors import InputError, blaming
 from ..common.streams import Seed
-from ..core.environment import Environment
 from ..core.metrics import UNBOUNDED, Metric
+from ..core.simulator import Environment
 from ..core.states import as_states
 from ..simulate.evaluation import check_evaluation, evaluate
 from .study import Table

@@ -7,10 +7,10 @@ from typing import Any, Literal, Self
 import numpy as np
 from pydantic import PrivateAttr, ValidationInfo, model_validator
 
+from ..bases.basis import Basis
 from ..common.arguments import Bounds, Count, Share
 from ..common.errors import InputError
 from ..common.streams import Purpose
-from ..core.basis import Basis
 from ..core.samples import Samples
 from ..learners.growing import Keep, Rounds
 from ..logs.options import LogOptions

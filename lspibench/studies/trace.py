@@ -12,7 +12,7 @@ from ..common.streams import Seed
 from ..core.masks import best_actions
 from ..core.mdp import MDP
 from ..core.metrics import Metric
-from ..core.policy import Policy
+from ..policies.policy import Policy
 from ..simulate.sampling import collect
 from .study import Row, Table
 

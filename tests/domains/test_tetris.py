@@ -8,9 +8,9 @@ import pytest
 from reference import DATA
 
 import lspibench as lb
-from lspibench.core.acting import as_actor
+from lspibench.core.forms import Form
 from lspibench.domains.tetris import drop
-from lspibench.kernels.forms import Form
+from lspibench.policies.acting import Acting
 from lspibench.simulate.batches import Batches
 
 features = importlib.import_module("lspibench.bases.tetris")
@@ -101,7 +101,7 @@ def test_whole_games(full, lenient, last):
     if lenient and not full:
         pytest.skip("it compiles anew, so it needs --full")
     domain = lb.domains.tetris(lenient=lenient)
-    act = as_actor(lb.policies.tetris(lenient=lenient), 34).act
+    act = Acting(lb.policies.tetris(lenient=lenient), 34).act
     scores = {1: (5111, 12800), 2: (1839, 4619), 3: (1596, 4011), 4: (913, 2304), 5: last}
     for game in scores if full else (4, 5):
         assert play(game, domain, act) == scores[game]

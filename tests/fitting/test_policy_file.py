@@ -6,7 +6,7 @@ import pytest
 from reference import DATA, quadratic
 
 import lspibench as lb
-from lspibench.kernels.forms import Form
+from lspibench.core.forms import Form
 
 EXAMPLE = DATA / "policies" / "format-1.json"
 BOUNDS = [(-1, 1), (0, 2)]

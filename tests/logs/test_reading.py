@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 
 import lspibench as lb
 from lspibench.cli import log_options
-from lspibench.kernels.forms import Form
+from lspibench.core.forms import Form
 from lspibench.logs import LogOptions, write_samples
 
 # The first episode ends in a terminal state. The second is cut off after three steps.

@@ -8,7 +8,7 @@ import pytest
 from reference import DATA
 
 import lspibench as lb
-from lspibench.kernels.forms import Form
+from lspibench.core.forms import Form
 
 POLICIES = DATA / "policies"
 SOURCE = (POLICIES / "plug_ins.py").read_text()

@@ -6,7 +6,7 @@ from boards import FORMS, HEAP, heaps, legal, optimal_q
 from scipy import stats
 
 import lspibench as lb
-from lspibench.kernels.forms import Form
+from lspibench.core.forms import Form
 
 TABLE = lb.bases.tabular(bounds=[(0, HEAP)] * 2)
 

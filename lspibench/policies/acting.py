@@ -1,27 +1,27 @@
 """What counts as a policy, and asking any policy for its actions."""
 
 import inspect
-from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from types import FunctionType
-from typing import Any, NoReturn, Protocol, TypeGuard
+from typing import Any, Protocol, TypeGuard
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ..common.compiling import is_compiling
 from ..common.errors import InputError
-from ..kernels import choice
-from ..kernels.features import FeatureMap
-from ..kernels.forms import Form, are_whole, in_first_form
-from ..kernels.passing import flat
+from ..core.forms import Form, are_whole
+from ..core.samples import Samples
+from ..core.states import as_legal, as_states
+from ..kernels.forms import in_first_form
 from ..plugins import checks
 from ..plugins.bytecode import python_function
-from ..plugins.parameters import bound_to
+from .chances import Stochastic, check_width
+from .compiled import Compiled, compiled, follow, illegal
 from .policy import Policy
-from .states import as_legal, as_states
 
+_CHUNK_NUMBERS = 2**18  # Of a table of chances, which has a column for every action.
 _ASKED_AGAIN = 1000  # States in which a policy object is asked again, to see if it is random.
 
 
@@ -66,101 +66,27 @@ def is_compiled(policy: object) -> bool:
     return policy.basis.is_compiled if _is_linear(policy) else _is_rule(policy) and is_compiling()
 
 
-def as_actor(
-    policy: AnyPolicy, n_actions: int, form: Form | None = None, seed: int = 0
-) -> "CheckedActor":
-    """Any policy as an object with `act(states, legal=None)`, which is cheap to call often.
+class Acting:
+    """Any policy, as something to ask for actions and for their chances. It is cheap to ask often.
 
-    `form` is how the states' domain spells them, and `seed` is for the random policy.
-    """
-    check_policy(policy, n_actions)
-    return CheckedActor(policy, n_actions, form, seed)
-
-
-class Compiled(ABC):
-    """A linear policy or a rule, as kernels take it: its `choices`, and its weights `w`.
-
-    It is tried on `states`, with their flags of `legal` actions if those vary.
+    Parameters
+    ----------
+    form : how the states' domain spells them
+    epsilon : the chance of a random legal action in place of the policy's. It counts in the
+        chances. `act` gives the policy's own actions, since a simulator draws the random ones.
+    seed : of the random policy's draws
     """
 
-    choices: Any  # A `choice.Choices`. For a basis that is not compiled, NumPy stands in.
-    w: np.ndarray
-    form: Form
-
-    @abstractmethod
-    def verify(self, states: np.ndarray, legal: np.ndarray | None) -> None:
-        """Compare the compiled code with plain Python on some of these states."""
-
-    @abstractmethod
-    def explain(self, state: np.ndarray, legal: np.ndarray | None) -> None:
-        """Raise the error that plain Python shows in this state, if it shows one."""
-
-
-def compiled(
-    policy: Any, n_actions: int, states: np.ndarray, legal: np.ndarray | None, form: Form | None
-) -> Compiled:
-    if isinstance(policy, Policy):
-        return _Greedy(policy, states, legal, form)
-    if form is not None:
-        return _Rule(policy, n_actions, states, legal, form)
-    return in_first_form(lambda guess: _Rule(policy, n_actions, states, legal, guess), states)
-
-
-class _Greedy(Compiled):
     def __init__(
-        self, policy: Policy, states: np.ndarray, legal: np.ndarray | None, form: Form | None
+        self,
+        policy: Any,
+        n_actions: int,
+        form: Form | None = None,
+        epsilon: float = 0.0,
+        seed: int = 0,
     ) -> None:
-        self.n_actions = policy.n_actions
-        self.w = choice.packed_weights(policy.weights, policy.allowed)
-        tried = choice.some_actions(len(states), self.n_actions, legal)
-        self.features = FeatureMap(policy.basis, states, tried, form)
-        self.choices = choice.greedy_choices(self.features, self.n_actions, legal is not None)
-        self.form = self.features.form
-
-    def verify(self, states: np.ndarray, legal: np.ndarray | None) -> None:
-        self.features.verify(states, choice.some_actions(len(states), self.n_actions, legal))
-
-    def explain(self, state: np.ndarray, legal: np.ndarray | None) -> None:
-        self.features.raise_python_error(state, choice.legal_actions(legal, self.n_actions))
-
-
-class _Rule(Compiled):
-    def __init__(
-        self, rule: Any, n_actions: int, states: np.ndarray, legal: np.ndarray | None, form: Form
-    ) -> None:
-        self.rule, self.n_actions, self.form, self.w = rule, n_actions, form, choice.NO_WEIGHTS
-        dimension, n_flags = states.shape[1], 0 if legal is None else n_actions
-        follow = choice.make_follow(rule, form, dimension, n_actions, legal is not None)
-        parameters = flat(bound_to(rule))
-        self.choices = choice.Choices(follow, parameters, dimension, n_flags, self._refuse)
-        # Only its types are tried here: the policy need never meet these states.
-        checks.call(rule, form.spell(states[0]))
-        try:
-            self.choices(states, self.w, legal, rows=np.arange(0))
-        except InputError as error:
-            raise InputError(f"{error} Or pass an object with act(states), in Python.") from None
-
-    def verify(self, states: np.ndarray, legal: np.ndarray | None) -> None:
-        rows = checks.representatives(states)
-        actions = self.choices(states, self.w, legal, rows)
-        for row in rows:
-            state = self.form.spell(states[row])
-            given = f"the state {state}"
-            checks.check_agreement(self.rule, given, checks.call(self.rule, state), actions[row])
-
-    def explain(self, state: np.ndarray, legal: np.ndarray | None) -> None:
-        _follow(self.rule, self.form, state, legal, self.n_actions)
-
-    def _refuse(self, state: np.ndarray, legal: np.ndarray | None) -> NoReturn:
-        self.explain(state, legal)
-        raise InputError(f"Compiled, the rule gives no legal action in {self.form.spell(state)}.")
-
-
-class CheckedActor:
-    """Asks a policy for its actions, and refuses any that is not legal."""
-
-    def __init__(self, policy: Any, n_actions: int, form: Form | None, seed: int) -> None:
-        self.policy, self.n_actions, self.form = policy, n_actions, form
+        check_policy(policy, n_actions)
+        self.policy, self.n_actions, self.form, self.epsilon = policy, n_actions, form, epsilon
         self._rng, self._calls = np.random.default_rng(seed), 0
         self._compiled: dict[bool, Compiled] = {}
         self._takes_legal = hasattr(policy, "act") and _takes(policy.act, "legal")
@@ -177,6 +103,40 @@ class CheckedActor:
         if _is_rule(self.policy):
             return self._call_rule(rows, flags)
         return self._call_object(rows, flags)
+
+    @property
+    def is_known(self) -> bool:
+        """Whether its chances are surely right. Any other object may draw by itself."""
+        return is_deterministic(self.policy) or isinstance(self.policy, Random | Stochastic)
+
+    def chances(self, states: np.ndarray, legal: np.ndarray | None) -> np.ndarray:
+        """The chance of every action in each state. An object's one answer is taken as certain."""
+        uniform = np.broadcast_to(1 / self.n_actions, (len(states), self.n_actions))
+        if legal is not None:
+            uniform = legal / legal.sum(axis=1, keepdims=True)
+        if isinstance(self.policy, Random):
+            own = uniform
+        elif isinstance(self.policy, Stochastic):
+            own = self.policy.probabilities(states, legal)
+            check_width(own, self.n_actions)
+        else:
+            own = 1.0 * (self.act(states, legal)[:, None] == np.arange(self.n_actions))
+        return (1 - self.epsilon) * own + self.epsilon * uniform if self.epsilon else own
+
+    def tables(self, samples: Samples) -> Iterator[tuple[slice, np.ndarray]]:
+        """The `chances` in the samples' states, for a run of rows at a time."""
+        length = max(_CHUNK_NUMBERS // self.n_actions, 1)
+        for first in range(0, len(samples), length):
+            rows = slice(first, first + length)
+            legal = None if samples.legal is None else samples.legal[rows]
+            yield rows, self.chances(samples.states[rows], legal)
+
+    def chances_of(self, samples: Samples) -> np.ndarray:
+        """The chance of each sample's action."""
+        chances = np.empty(len(samples))
+        for rows, table in self.tables(samples):
+            chances[rows] = table[np.arange(len(table)), samples.actions[rows]]
+        return np.minimum(chances, 1.0)
 
     def repeats(self, states: np.ndarray, legal: np.ndarray | None, actions: np.ndarray) -> bool:
         """Whether the policy takes these `actions` again, and so seems not to be random."""
@@ -200,7 +160,7 @@ class CheckedActor:
     def _call_rule(self, states: np.ndarray, legal: np.ndarray | None) -> np.ndarray:
         def actions(form: Form) -> np.ndarray:
             rows = zip(states, [None] * len(states) if legal is None else legal, strict=True)
-            return np.array([_follow(self.policy, form, *row, self.n_actions) for row in rows])
+            return np.array([follow(self.policy, form, *row, self.n_actions) for row in rows])
 
         return actions(self._form_for(states)) if self.form else in_first_form(actions, states)
 
@@ -231,18 +191,9 @@ class CheckedActor:
         if not good.all():
             row = good.argmin()
             flags = None if legal is None else legal[row]
-            problem = _illegal(f"{actions[row]:g}", form.spell(states[row]), flags, self.n_actions)
+            problem = illegal(f"{actions[row]:g}", form.spell(states[row]), flags, self.n_actions)
             raise InputError(f"{type(self.policy).__name__}.act: {problem}")
         return indices
-
-
-def _follow(rule: Any, form: Form, state: np.ndarray, legal: Any, n_actions: int) -> int:
-    """A rule's action in plain Python, or an error with its line if that is not legal."""
-    action = checks.call(rule, form.spell(state))
-    if not checks.are_numbers((action,)) or action not in choice.legal_actions(legal, n_actions):
-        problem = _illegal(action, form.spell(state), legal, n_actions)
-        raise checks.fault(rule, (form.spell(state),), problem)
-    return int(action)
 
 
 def _is_linear(policy: object) -> TypeGuard[Policy]:
@@ -256,11 +207,3 @@ def _is_rule(policy: object) -> bool:
 def _takes(function: Callable[..., Any], keyword: str) -> bool:
     parameters = inspect.signature(function).parameters
     return keyword in parameters or any(p.kind == p.VAR_KEYWORD for p in parameters.values())
-
-
-def _illegal(action: object, state: object, legal: np.ndarray | None, n_actions: int) -> str:
-    options = f"0 to {n_actions - 1}" if legal is None else np.flatnonzero(legal).tolist()
-    return (
-        f"it chose the illegal action {action} in the state {state}. "
-        f"The legal actions there are {options!s:.150}."
-    )

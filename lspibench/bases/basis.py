@@ -1,5 +1,7 @@
 """A linear architecture: Q(s, a) = phi(s, a) . w (Lagoudakis and Parr 2003, 5)."""
 
+from __future__ import annotations
+
 import functools
 import inspect
 from collections.abc import Callable, Mapping
@@ -16,13 +18,13 @@ from ..common.arguments import as_count, check_types, checked
 from ..common.arrays import as_array
 from ..common.compiling import is_compiling
 from ..common.errors import InputError, blaming
+from ..core.forms import Form
+from ..core.states import as_states
 from ..jit import packs
 from ..kernels.features import FeatureMap
-from ..kernels.forms import Form
 from ..plugins import checks
 from ..plugins.fingerprint import kernel_fingerprint
 from ..plugins.parameters import as_parameters, bind
-from .states import as_states
 
 P = ParamSpec("P")
 _UNWRITTEN = np.uint64(0x7FF8_0000_0BAD_F00D)  # A NaN that arithmetic does not make.
@@ -168,18 +170,18 @@ class Basis:
         limits.check(blocks * self.size, limit, "weights", "Choose a smaller basis.")
         return blocks
 
-    def taking(self, form: Form | None) -> "Basis":
+    def taking(self, form: Form | None) -> Basis:
         """This basis, remembering the form of a domain's states for calls that have no domain."""
         if self.built_in or self.batched or self.form or form in (None, Form()):
             return self
         return replace(self, form=form)
 
-    def is_same(self, other: "Basis") -> bool:
+    def is_same(self, other: Basis) -> bool:
         """Whether the two have the same features, even if each was made by a call of its own."""
         mine, theirs = (kernel_fingerprint((basis.features, basis.size)) for basis in (self, other))
         return mine == theirs
 
-    def as_built_in(self, recipe: Mapping[str, Any]) -> "Basis":
+    def as_built_in(self, recipe: Mapping[str, Any]) -> Basis:
         """This basis as the built-in one that `recipe` names, with its settings."""
         basis = copy(self)
         vars(basis).update(built_in=True, recipe=recipe)
@@ -243,10 +245,7 @@ def built_in(factory: Callable[P, Basis]) -> Callable[P, Basis]:
         call = inspect.signature(factory).bind(*args, **kwargs)
         call.apply_defaults()
         recipe = {"use": factory.__name__, **to_jsonable_python(call.arguments)}
-        basis = factory(*args, **kwargs)
-        # A plug-in that calls these features is signed with the recipe, which outlasts their code.
-        vars(basis.features)["recipe"] = recipe
-        return basis.as_built_in(recipe)
+        return factory(*args, **kwargs).as_built_in(recipe)
 
     return checked(make)
 

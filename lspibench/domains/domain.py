@@ -1,56 +1,26 @@
 """What a control problem declares."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from ..common import limits
 from ..common.arguments import as_count, check_types
 from ..common.errors import InputError, at_step
-from ..kernels.forms import Form, form_of
+from ..core.forms import Form, form_of
+from ..core.mdp import MDP
+from ..core.simulator import Measure, Simulator, State, Transition
+from ..core.symmetry import Symmetry
 from ..plugins import checks
 from ..plugins.origin import is_plugin
 from ..plugins.parameters import as_parameters, bind
-from .mdp import MDP
-from .metrics import Metric
-from .symmetry import Symmetry
-
-State = tuple[float, ...]
-Transition = tuple[State, float, bool]  # The next state, the reward, and whether it terminated.
-
-
-class Measure(NamedTuple):
-    """A domain's own score.
-
-    Parameters
-    ----------
-    value
-        `(scores) -> array` with an entry for each rollout, NaN where there is none.
-    metric
-        What the score means to a report.
-    """
-
-    value: Callable[[Any], np.ndarray]
-    metric: Metric
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class Simulator:
-    """What any simulator may say of itself. `Domain` describes the fields."""
-
-    state_names: Sequence[str] = ()
-    bounds: Sequence[tuple[float, float]] | None = None
-    horizon: int = 1000
-    continuing: bool = False
-    longer_is_better: bool | None = None
-    return_bounds: Callable[[int], tuple[float, float]] | None = None
-    measures: Mapping[str, Measure] = field(default_factory=dict)
-    model: MDP | None = None
-    symmetry: Symmetry | None = None
+from .mirroring import check_symmetry
 
 
 def _unchanged(tracked: State, state: Any, t: float) -> State:
@@ -145,7 +115,7 @@ class Domain(Simulator):
         elif self.model and self.model.legal is not None:
             raise InputError("The model has legal actions, so the domain needs `legal` too.")
         if self.symmetry:
-            self.symmetry.check(self)
+            check_symmetry(self.symmetry, self)
 
     def functions(self) -> dict[str, Callable[..., Any]]:
         optional = [name for name in ("legal", "sampling_reset") if getattr(self, name)]

@@ -16,15 +16,15 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import BaseModel, ConfigDict
 
+from ..bases.basis import Basis
 from ..common import limits
 from ..common.errors import InputError, blaming
 from ..common.files import check_format, write_atomically
 from ..common.validation import validate
-from ..kernels.forms import Form
+from ..core.forms import Form
 from ..plugins.components import as_json
 from ..plugins.origin import Origin, origin_of
 from ..plugins.probes import Probes, probe
-from .basis import Basis
 
 FORMAT = 3
 Status = Literal["converged", "cycling", "capped", "diverged", "unsolved"]

@@ -1,5 +1,7 @@
 """A greedy policy over a linear Q, and the record of the fit that gave it."""
 
+from __future__ import annotations
+
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
@@ -10,15 +12,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..bases.basis import Basis
 from ..common.arrays import as_share
 from ..common.errors import InputError
+from ..core.masks import best_actions, best_values, masked
+from ..core.samples import Samples
+from ..core.states import StateLabels, as_legal, as_states, check_labels
 from ..kernels.choice import greedy_choices, packed_weights, some_actions
 from ..kernels.features import FeatureMap
-from .basis import Basis
-from .masks import best_actions, best_values, masked
 from .policy_file import Status, header, write_policy
-from .samples import Samples
-from .states import StateLabels, as_legal, as_states, check_labels
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
