@@ -92,14 +92,17 @@ def test_the_general_basis_of_tetris(tmp_path):
 @pytest.mark.parametrize("name", learners.CATALOGUE)
 def test_learners(name, tmp_path):
     learner, samples = learners.CATALOGUE[name], lb.collect(CHAIN, steps=3000)
+    if learner is learners.cloning:
+        samples = lb.collect(CHAIN, steps=3000, behaviour=lambda state: int(state[0] < 3))
     table, before = lb.bases.tabular(bounds=CHAIN.bounds), samples[np.arange(3000)]
     first, second = (learner(samples, table, **required(learner, 2)) for _ in range(2))
     for key, column in before._columns().items():
         np.testing.assert_array_equal(getattr(samples, key), column)
     assert (first.weights == second.weights).all()
     assert first.act(CHAIN.model.states).tolist() == [1, 1, 0, 0]
-    assert (first.history[-1] == first.weights).all()
-    assert first.iterations == len(first.history)
+    if learner is not learners.cloning:
+        assert (first.history[-1] == first.weights).all()
+        assert first.iterations == len(first.history)
     first.save(tmp_path / "policy.json")
     assert repr(lb.load_policy(tmp_path / "policy.json")) == repr(first)
 
@@ -137,7 +140,8 @@ def public_calls():
     policy, model = lb.Policy(table, np.eye(4)[:2]), CHAIN.model
     learning = {"samples": samples, "basis": table, "discount": 0.8}
     P, r = model.chain([0] * 4)
-    yield from ((f, learning | required(f, 2)) for f in learners.CATALOGUE.values())
+    for learner in learners.CATALOGUE.values():
+        yield learner, {"samples": samples, "basis": table} | required(learner, 2)
     yield from ((f, learning) for f in (prediction.td, prediction.lstd, prediction.lars_td))
     yield from ((f, required(f)) for f in domains.CATALOGUE.values())
     yield from ((f, required(f) | {"bounds": [(0, 1)]}) for f in (bases.tiles, bases.concatenate))

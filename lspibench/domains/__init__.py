@@ -12,6 +12,8 @@ from .cartpole import cartpole
 from .chain import chain
 from .environments import gymnasium
 from .hiv import hiv
+from .inventory import inventory
+from .maintenance import maintenance
 from .mountain_car import mountain_car
 from .pendulum import pendulum
 from .tetris import tetris
@@ -30,6 +32,8 @@ CATALOGUE: dict[str, Callable[..., Any]] = {
         acrobot,
         car_on_hill,
         hiv,
+        inventory,
+        maintenance,
         tetris,
         gymnasium,
     )
@@ -43,6 +47,8 @@ __all__ = [
     "chain",
     "gymnasium",
     "hiv",
+    "inventory",
+    "maintenance",
     "mountain_car",
     "pendulum",
     "tetris",

@@ -7,6 +7,7 @@ import lazy_loader
 
 from ..policies.policy import Policy
 from .afterstates import afterstate_pi
+from .behaviour import cloning
 from .fitted_q import fitted_q
 from .lspi import lspi
 from .model_based import projected_q, projected_v
@@ -22,6 +23,7 @@ __getattr__ = lazy_loader.attach(__name__, submodules=["prediction", "prediction
 __all__ = [
     "RecursiveLSTDQ",
     "afterstate_pi",
+    "cloning",
     "extra_trees",
     "fitted_q",
     "fitted_q_sklearn",
@@ -40,6 +42,7 @@ _ALL: list[Callable[..., Any]] = [
     afterstate_pi,
     fitted_q,
     q_learning,
+    cloning,
     projected_q,
     projected_v,
     fitted_q_sklearn,

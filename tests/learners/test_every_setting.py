@@ -155,7 +155,7 @@ def cases():
 
 def test_the_tables_name_every_learner():
     every = learners.CATALOGUE.keys() | learners.WITHOUT_BASIS.keys()
-    assert every <= CONTROL.keys()
+    assert every - {"cloning"} <= CONTROL.keys()  # Cloning learns no Q.
 
 
 @pytest.mark.parametrize(("name", "kind"), list(cases()))

@@ -93,8 +93,8 @@ def check(policy, samples):
     assert np.abs(policy.bellman_errors(samples, 0.8)).max() < 0.05
 
 
-# afterstate_pi evaluates the policy that played, which here is the random one.
-@pytest.mark.parametrize("name", [name for name in learners.CATALOGUE if name != "afterstate_pi"])
+# afterstate_pi and cloning start from the policy that played, which here is the random one.
+@pytest.mark.parametrize("name", sorted(learners.CATALOGUE.keys() - {"afterstate_pi", "cloning"}))
 def test_every_learner(samples, name):
     learner = learners.CATALOGUE[name]
     check(learner(samples, BASES["table"], 0.8, **SETTINGS.get(name, {})), samples)

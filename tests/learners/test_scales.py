@@ -74,7 +74,8 @@ def variants(rng, following, rewards, exponent):
 
 
 def test_the_table_names_every_learner():
-    assert learners.CATALOGUE.keys() | learners.WITHOUT_BASIS.keys() <= LEARNERS.keys()
+    every = learners.CATALOGUE.keys() | learners.WITHOUT_BASIS.keys()
+    assert every - {"cloning"} <= LEARNERS.keys()  # Cloning learns no Q.
 
 
 @pytest.mark.parametrize("name", LEARNERS)

@@ -1,0 +1,124 @@
+"""A model of how the samples' actions were chosen, and the policy that imitates it.
+
+The model is a multinomial logit: among the legal actions, p(a | s) is proportional to
+exp(phi(s, a) . weights). Its logits are linear in the features, as Q is, so any sum of the two is a
+linear policy.
+"""
+
+import numpy as np
+import scipy
+
+from ..bases.basis import Basis
+from ..common.arguments import Unchecked, checked
+from ..core.masks import masked
+from ..core.samples import Samples
+from ..policies.policy import Policy
+from .design import SOLVED_DENSELY, Design, Matrix, Side, as_dense
+
+_PRIOR = 1.0  # The precision of a Gaussian prior on the weights of whitened features.
+_DEPENDENT = 1e-9  # A direction with less than this share of the largest power is dropped.
+_ITERATIONS = 100
+_MOST_NUMBERS = 2**24  # A batch with more features than this in all is modelled from a subset.
+
+
+@checked
+def cloning(samples: Unchecked[Samples], basis: Unchecked[Basis]) -> Policy:
+    """Behaviour cloning: take the action that the samples' behaviour most likely took.
+
+    It ignores the rewards, and the policy's `q` gives the logits of a softmax regression.
+
+    Parameters
+    ----------
+    samples, basis
+        As in `lspi`.
+    """
+    design = Design(samples, basis)
+    rows = modelled_rows(design, len(samples))
+    return Policy(
+        design.basis,
+        softmax_regression(choice_features(design, rows), samples[rows]),
+        allowed=design.allowed,
+        action_labels=samples.action_labels,
+        state_names=samples.state_names,
+        state_labels=samples.state_labels,
+    )
+
+
+def modelled_rows(design: Design, most: int) -> np.ndarray:
+    """At most `most` of the samples that count, and no more than fit in memory.
+
+    The subset is random, since evenly spaced rows could all be the same step of their episodes.
+    """
+    basis, rows = design.basis, np.flatnonzero(design.samples.counts())
+    most = min(
+        most, max(_MOST_NUMBERS // ((basis.active or basis.size) * (basis.n_actions or 1)), 1)
+    )
+    if len(rows) <= most:
+        return rows
+    return np.sort(np.random.default_rng(0).choice(rows, most, replace=False))
+
+
+def choice_features(design: Design, rows: np.ndarray) -> Matrix:
+    """The features of the states in `rows`, as `softmax_regression` takes them."""
+    samples = design.samples
+    if not design.basis.n_actions:
+        return design.features.matrix(samples.states, samples.actions[rows], rows)
+    actions = np.tile(np.arange(samples.n_actions), len(rows))
+    if samples.legal is not None:
+        actions[~samples.legal[rows].ravel()] = -1
+    states = np.repeat(samples.states[rows], samples.n_actions, axis=0)
+    return design.matrix(Side(states, actions), np.arange(len(states)))
+
+
+def softmax_regression(phi: Matrix, samples: Samples, prior: float = _PRIOR) -> np.ndarray:
+    """The most probable weights of the logits, given the samples' actions, masks and weights.
+
+    `phi` is dense or sparse. With a row for each sample, the result has a row for each action. For
+    a general basis, `phi` has a row for each action of each sample, and the result has one row.
+    `prior` is the precision of the weights of whitened features, so units do not matter.
+    """
+    counts, taken = samples.counts() / samples.counts().mean(), np.arange(len(samples))
+    phi, whiten = _whitened(phi, np.repeat(counts, phi.shape[0] // len(samples)))
+    shape = len(samples) * samples.n_actions // phi.shape[0], phi.shape[1]
+    if not phi.shape[1]:
+        return np.zeros((shape[0], whiten.shape[0]))
+
+    def loss(flat: np.ndarray) -> tuple[float, np.ndarray]:
+        logs = log_chances(logits(phi, flat.reshape(shape), samples), samples.legal)
+        excess = np.exp(logs)
+        excess[taken, samples.actions] -= 1
+        excess *= counts[:, None]
+        gradient = (phi.T @ excess.reshape(-1, shape[0])).T.ravel() + prior * flat
+        value = prior * flat @ flat / 2 - counts @ logs[taken, samples.actions]
+        return value / len(samples), gradient / len(samples)
+
+    found = scipy.optimize.minimize(
+        loss, np.zeros(shape).ravel(), jac=True, method="L-BFGS-B", options={"maxiter": _ITERATIONS}
+    )
+    return (whiten @ found.x.reshape(shape).T).T
+
+
+def logits(phi: Matrix, weights: np.ndarray, samples: Samples) -> np.ndarray:
+    """phi . weights, with a row for each sample and a column for each action."""
+    # NumPy reduces over a few actions much faster if each action's numbers are contiguous.
+    return np.asfortranarray((phi @ weights.T).reshape(len(samples), samples.n_actions))
+
+
+def log_chances(logits: np.ndarray, legal: np.ndarray | None) -> np.ndarray:
+    """The softmax over the legal actions of each row, as logarithms."""
+    return scipy.special.log_softmax(masked(logits, legal), axis=1)
+
+
+def _whitened(phi: Matrix, counts: np.ndarray) -> tuple[Matrix, Matrix]:
+    """`phi @ whiten`, whose columns have a mean square of 1, and `whiten`.
+
+    The columns are also made uncorrelated, unless they are sparse or too many.
+    """
+    power = counts @ (phi * phi) / len(counts)
+    whiten = scipy.sparse.diags_array(np.where(power > 0, power, np.inf) ** -0.5)
+    if isinstance(phi, np.ndarray) and phi.shape[1] <= SOLVED_DENSELY:
+        scaled = phi @ (whiten := as_dense(whiten))
+        power, axes = np.linalg.eigh((scaled.T * counts) @ scaled / len(counts))
+        kept = power > _DEPENDENT * power[-1]
+        whiten = whiten @ axes[:, kept] / np.sqrt(power[kept])
+    return phi @ whiten, whiten
