@@ -28,7 +28,7 @@ RUNNING, TERMINATED, FAULTY = 0.0, 1.0, math.nan  # FAULTY equals nothing: test 
 _NEGLIGIBLE = 1e-280  # A weight of a reward that went on shrinking would be subnormal, and slow.
 # The audit sees a lane at steps 1, 2, 4 and so on, one at the horizon, and a few as they end.
 _TIMED, _ENDED = 36, 4
-_HELD = 4096  # The most parameters that are copied to the stack, which is small.
+_HELD = 4096  # The longest array of `Numbers` that is copied to the stack, which is small.
 
 
 class Settings(NamedTuple):
@@ -45,14 +45,14 @@ class Variant(NamedTuple):
 
     A `single` rollout is quicker in scalar code. A `watched` one keeps the state before each step,
     for the audit and for the explanation of a fault. That makes it up to a tenth slower.
-    `held` is how many of the policy's and of the domain's parameters it copies to its stack.
+    `held` has the length of each of the `Numbers` that it copies to its stack, and otherwise 0.
     """
 
     exploring: bool = False
     discounting: bool = False
     single: bool = False
     watched: bool = False
-    held: tuple[int, ...] = (0, 0)
+    held: tuple[int, ...] = (0, 0, 0)
 
 
 def make_rollouts(domain: Domain, choose: Choose, variant: Variant) -> Callable[..., None]:
@@ -65,7 +65,7 @@ def make_rollouts(domain: Domain, choose: Choose, variant: Variant) -> Callable[
     mask, track = dynamics.make_mask(domain), dynamics.make_track(domain)
     noise, explore = make_noise(domain.draws), make_explore(domain.n_actions, domain.masked)
     dimension, n_actions, initial = len(domain.state_names), domain.n_actions, domain.tracked
-    exploring, discounting, single, watched, (n_own, n_domain) = variant
+    exploring, discounting, single, watched, (n_weights, n_own, n_domain) = variant
     TRACKED = STATE + dimension
     # Unless it is watched, a step overwrites the state that it starts from.
     BEFORE, kept = (TRACKED + len(initial), dimension) if watched else (STATE, 0)
@@ -146,7 +146,11 @@ def make_rollouts(domain: Domain, choose: Choose, variant: Variant) -> Callable[
         settings: Any, keys: np.ndarray, starts: np.ndarray, out: np.ndarray, seen: np.ndarray
     ) -> None:
         ((w, own, p), horizon, epsilon, discount), z = settings, table(height, pitch)
-        # LLVM knows that it may read the stack in every lane, also for an item under an `if`.
+        # LLVM knows that nothing changes these copies, so it spreads a number over a vector once
+        # and not in every step. It also knows that every lane may read them, even under an `if`.
+        if n_weights:
+            w, given = table(1, n_weights)[0], w
+            _copy(given, w)
         if n_own:
             own, given = table(1, n_own)[0], own
             _copy(given, own)
@@ -189,8 +193,7 @@ def roll_out(domain: Domain, plan: EpisodePlan, watched: bool = False) -> Totals
     policy, choose, numbers = for_kernels(domain, plan)
     built_in = domain.built_in and isinstance(plan.policy, Policy) and plan.policy.basis.built_in
     watched = watched or not built_in
-    sizes = numbers.of_policy.size, numbers.of_domain.size
-    held = tuple(size if size <= _HELD else 0 for size in sizes)
+    held = tuple(array.size if array.size <= _HELD else 0 for array in numbers)
     single, discounting = len(plan.keys) == 1, plan.discount is not None
     variant = Variant(plan.chance > 0, discounting, single, watched, held)
     if built_in:
