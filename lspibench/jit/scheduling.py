@@ -32,8 +32,9 @@ class _Timing(NamedTuple):
 
 # These become part of the instruction that uses them, so they go right before it.
 _FOLDED = {"load", "getelementptr", "bitcast", "fneg"}
-# A comparison also goes right before its use. Any earlier, its result would only hold a register.
-_LATE = _FOLDED | {"icmp", "fcmp", "fabs"}
+# These also go right before their first use. Any earlier, their result would only hold a register,
+# as all the products that make a state's features would.
+_LATE = _FOLDED | {"icmp", "fcmp", "fabs", "fmul"}
 _TIMINGS = dict.fromkeys(_FOLDED, _Timing(0, 0)) | {
     "fadd": _Timing(0.6, 3),
     "fsub": _Timing(0.6, 3),
