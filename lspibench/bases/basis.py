@@ -27,7 +27,8 @@ from ..plugins.fingerprint import kernel_fingerprint
 from ..plugins.parameters import as_parameters, bind
 
 P = ParamSpec("P")
-_UNWRITTEN = np.uint64(0x7FF8_0000_0BAD_F00D)  # A NaN that arithmetic does not make.
+# The bits of a NaN that no arithmetic produces, which mark a feature that was never written.
+_UNWRITTEN = np.uint64(0x7FF8_0000_0BAD_F00D)
 _NO_INDEX = np.iinfo(np.int64).min
 
 
@@ -53,7 +54,7 @@ class Basis:
         A general basis whose actions share work is `features(state, wanted, out)`. It fills the
         column `out[:, action]` wherever `wanted[action]` is not 0, and may write to the others.
     known
-        Weights that need no learning, by feature of a general basis. `afterstate_pi` holds them
+        Weights that need no learning, by feature of a general basis. Learners hold them
         fixed: 1 for a feature that is the reward, and 0 for one that flags the end.
     parameters
         An array of numbers, which `features` is passed if its last parameter has this name. Other

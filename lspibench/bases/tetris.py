@@ -16,9 +16,12 @@ from ..jit.primitives import table
 from .basis import Basis, built_in
 
 _ACTIONS, _COLUMNS = packs.padded(N_ACTIONS), packs.padded(WIDTH)
-_PACK, _BOARD = packs.WIDTH, WIDTH * packs.WIDTH  # A table's shape must be plain names.
+# The compiler needs a table's shape as plain constants, not as attributes of a module.
+_PACK, _BOARD = packs.WIDTH, WIDTH * packs.WIDTH
 _COLUMN_NUMBERS = np.arange(_COLUMNS, dtype=np.int32)
-_FAR_ABOVE = 100  # Of a piece in a column that it does not reach, so that nothing there stops it.
+# The row given to a piece in a column that it does not cover. It is so high that nothing in that
+# column stops the piece.
+_FAR_ABOVE = 100
 
 
 def _piece_tables() -> tuple[np.ndarray, np.ndarray]:

@@ -14,7 +14,9 @@ def main() -> None:
     message = "Interrupted."
     if sys.argv[1:2] == ["run"]:
         gc.set_threshold(_NEW_OBJECTS_PER_COLLECTION)
-        os.environ["OPENBLAS_NUM_THREADS"] = "1"  # Cells use one, and so SciPy can load late.
+        # Cells use one BLAS thread. With this variable set, SciPy's BLAS obeys whenever it is
+        # loaded, so it need not be imported early.
+        os.environ["OPENBLAS_NUM_THREADS"] = "1"
         message += " Finished cells are kept: run the same command again to go on."
         if "--recompute" in sys.argv:
             message += " Leave out --recompute, or it starts afresh."
@@ -29,4 +31,6 @@ def main() -> None:
         print(message, file=sys.stderr)
         sys.exit(130)
     finally:
-        gc.freeze()  # Or the exit would spend a fifth of a second on freeing them.
+        # Freezing the objects saves the fifth of a second that the exit would spend on freeing
+        # them.
+        gc.freeze()

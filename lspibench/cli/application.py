@@ -6,6 +6,7 @@ import sys
 import typer
 
 from ..common.errors import InputError
+from ..common.options import as_flags
 from ..common.text import printable
 from . import catalogue, estimate, fit, report, run, vectorisation
 
@@ -24,7 +25,8 @@ def run_command() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # The locale may lack a title's letters.
     try:
-        app(prog_name="lspibench")
+        with as_flags():
+            app(prog_name="lspibench")
     except (InputError, OSError) as error:
         print(f"Error: {printable(str(error)).strip()}", file=sys.stderr)
         sys.exit(2)

@@ -18,7 +18,8 @@ def catalogue() -> None:
     from ..studies import STUDIES
 
     _show("Suites", ((name, read(path).get("title", "")) for name, path in shipped().items()))
-    # With each, how many arguments the study passes itself.
+    # Each catalogue comes with the number of leading arguments that the study passes, which are not
+    # settings.
     catalogues: dict[str, tuple[Any, int]] = {
         "Domains": (domains.CATALOGUE, 0),
         "Bases": (bases.CATALOGUE, 0),

@@ -26,7 +26,8 @@ def interruptible(message: str) -> Iterator[None]:
 
     def announce() -> None:
         if announced.acquire(blocking=False):
-            cursor = "\x1b[?25h" if os.isatty(2) else ""  # A progress bar may have hidden it.
+            # The terminal's cursor is shown again, since a progress bar may have hidden it.
+            cursor = "\x1b[?25h" if os.isatty(2) else ""
             os.write(2, f"{cursor}\n{message}\n".encode())
             # A library that is interrupted, above all in its import, may print a traceback.
             os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
@@ -52,7 +53,8 @@ def interruptible(message: str) -> Iterator[None]:
     try:
         yield
     finally:
-        if raised.is_set():  # Whatever error a library has turned the interrupt into.
+        # A library may have turned the interrupt into any other error.
+        if raised.is_set():
             sys.exit(STATUS)
         for number, handler in handlers.items():
             signal.signal(number, handler)

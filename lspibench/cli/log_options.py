@@ -79,9 +79,7 @@ def _parameter(name: str) -> inspect.Parameter:
 def read_log(log: Path, log_options: dict[str, Any]) -> "Samples":
     """Read the log, and print how it was read."""
     from ..logs import read_samples
-    from ..logs.messages import as_flags
 
-    with as_flags():
-        samples = read_samples(log, **log_options)
+    samples = read_samples(log, **log_options)
     print(printable("\n".join(samples.reading)), end="\n\n", flush=True)
     return samples

@@ -22,7 +22,8 @@ def report(
 
     runs = sorted(path.parent for path in directory.glob("*/run.json"))
     if runs and not (directory / "run.json").exists():
-        page = write_index(directory, runs)[-1]  # First, so that each report links back to it.
+        # The index is written first, so that each report can link back to it.
+        page = write_index(directory, runs)[-1]
         for run in runs:
             typer.echo(one_line(write_report(run, pdf=pdf, png=png, latex=latex)[-1]), err=True)
     else:

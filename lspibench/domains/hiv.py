@@ -26,7 +26,8 @@ def hiv() -> Domain:
         reward = 1000 * effectors - 0.1 * virus - 20000 * first**2 - 2000 * second**2
         return following, reward, False
 
-    # It has no bounds, since the integration overflows from much of any box that holds its states.
+    # The domain declares no bounds. Any box round its states includes many from which the
+    # integration overflows.
     return Domain(
         lambda u: UNHEALTHY,
         step,

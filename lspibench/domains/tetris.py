@@ -95,7 +95,9 @@ def tetris(
         state_names=(*(f"row_{r}" for r in range(height)), "piece"),
         horizon=1_000_000,
         longer_is_better=True,
-        return_bounds=lambda horizon: NON_NEGATIVE,  # What the horizon allows is too far to help.
+        # The return has no useful upper bound: the one that follows from the horizon is far too
+        # high to narrow an interval.
+        return_bounds=lambda horizon: NON_NEGATIVE,
         measures={
             "finished": Measure(
                 lambda scores: scores.terminated, Metric("Share of games played out", (0, 1))

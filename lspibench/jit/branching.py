@@ -2,6 +2,9 @@
 
 LLVM turns every condition in a lane loop into a select, but it can replace a call by a vector
 variant of the callee. So the scalar form is a call, whose variants test all their lanes at once.
+
+It lets `sin` and `cos` be right for every angle, while only a huge angle pays for the table that
+reduces it.
 """
 
 from typing import Any

@@ -21,7 +21,8 @@ from numba.core.runtime import rtsys
 
 from ..plugins.bytecode import digest
 
-LIMIT = 256 * 2**20  # Bytes, which is over a thousand kernels.
+# The most bytes that the cache holds, which is enough for over a thousand kernels.
+LIMIT = 256 * 2**20
 
 
 def entry_name(code: str, signature: Any) -> str:
@@ -94,7 +95,8 @@ def prune(folder: Path, limit: int) -> None:
 
 @functools.cache
 def _report_no_cache() -> None:
-    if multiprocessing.current_process().name != "MainProcess":  # Its parent has said so.
+    # A worker stays quiet, because the process that started it has already given this warning.
+    if multiprocessing.current_process().name != "MainProcess":
         return
     logging.getLogger("lspibench").warning(
         "No cache folder is writable, so kernels are compiled anew. Set NUMBA_CACHE_DIR to one."

@@ -19,6 +19,7 @@ from numba.core import cgutils, errors
 from numba.core.compiler_lock import global_compiler_lock
 
 from ..common.errors import InputError
+from ..common.options import switch
 from ..plugins.checks import DRAWS
 from ..plugins.origin import is_plugin, place
 from . import KernelError, addresses, cache, locations
@@ -28,11 +29,11 @@ from .intrinsics import borrowed
 from .pipeline import compiled
 
 _PATIENCE = 15.0  # Seconds of compiling one kernel, after which the user is told.
-# The second is a class of its own from Numba 0.61.
+# Numba's errors for code that it cannot compile. From Numba 0.61, the one for unsupported bytecode
+# is no longer a NumbaError.
 _REFUSALS = errors.NumbaError, getattr(errors, "UnsupportedBytecodeError", errors.NumbaError)
 _LAYOUT = 0x503  # NumPy's flags for C order, Fortran order, alignment and being writeable.
 _WHAT_COMPILES = "Keep to numbers, tuples of one type, NumPy arrays, `math` and plain functions."
-_PLAIN = "To run it as plain Python, set NUMBA_DISABLE_JIT=1 or use compiled=False."
 _dispatchers: dict[Any, Any] = {}
 
 
@@ -48,7 +49,9 @@ def run(function: Callable[..., Any], code: str, kinds: Any, args: tuple[Any, ..
         raise _located(fault, function) from None
     except MemoryError:
         raise
-    except Exception as error:  # Only domains and bases raise.
+    except Exception as error:
+        # Our own loops never raise, so this is an error of a built-in domain or basis about its
+        # input.
         raise KernelError(str(error)) from None
 
 
@@ -173,7 +176,8 @@ def _located(fault: Fault, function: Callable[..., Any]) -> InputError:
     tag, index, problem = fault.args
     cloner = Cloner()
     cloner.clone(function)
-    source = cloner.sources.get(tag)  # There is none if it was edited after the first call.
+    # The function is not found if it has been edited since the kernel was compiled.
+    source = cloner.sources.get(tag)
     return KernelError(f"{source.place_of(index) if source else 'A plug-in'}: {problem}")
 
 
@@ -190,4 +194,8 @@ def _explained(error: Exception) -> InputError:
     cause = re.split(r"There are \d+ cand|During:|Raised ", parts[-1])[0]
     cause = shorten(cause, 220, placeholder="").rstrip(".")
     remedy = DRAWS if re.search(r"scipy\.s(tats|pecial)|statistics", cause) else _WHAT_COMPILES
-    return InputError(f"{where}: this cannot be compiled: {cause}. {remedy} {_PLAIN}")
+    plain = switch("compiled=False", "run --no-compile")
+    return InputError(
+        f"{where}: this cannot be compiled: {cause}. {remedy} To call it as plain Python, set "
+        f"NUMBA_DISABLE_JIT=1 or use {plain}."
+    )

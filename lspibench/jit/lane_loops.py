@@ -1,4 +1,10 @@
-"""The compiled form of `primitives.each_lane`. There are three, for three kinds of body."""
+"""The compiled form of `primitives.each_lane`, the loop that runs one rollout in each lane.
+
+A lane is one place in a vector register. The loop is written in one of three ways. If the body can
+be vectorised, the lanes run in blocks of whole vectors. If the body has a long loop of its own,
+`fission` splits it there, and the lanes take that loop's turns together. Otherwise they run one by
+one, as scalar code.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,7 +24,9 @@ from .loops import compiled_for, hint_loop, keep_blocks, shape_of
 # Each operation of a step waits for the one before, so several vectors run side by side to keep
 # the processor busy.
 _INTERLEAVED = 4
-_FEW = 2  # No more lanes than this finish a long loop sooner one by one than in vectors.
+# Once only this many lanes are still inside a long loop, scalar code finishes them sooner than
+# vector code.
+_FEW = 2
 
 
 @intrinsic

@@ -1,4 +1,10 @@
-"""Numba's containers of LLVM code, changed to optimise it no more often than it needs."""
+"""Which of LLVM's optimisations run on which code. Numba calls a container of code a library.
+
+A function with a loop is optimised alone before it is inlined, because its loops must be unrolled
+by the time that the lane loop is vectorised. Any other function is optimised only inside its
+kernel, and none is turned into machine code by itself, which halves the time of compiling. The
+finished kernel is then passed to `scheduling`.
+"""
 
 from typing import Any
 
@@ -13,7 +19,8 @@ _WRAPPER = "_ZN7cpython"  # How the symbol of the function that Python calls beg
 class _Library(codegen.JITCodeLibrary):
     """Numba optimises each function alone, and again once it is inlined. Only loops need both."""
 
-    level = 0  # Of optimisation, before inlining. The lowering sets it.
+    # The level at which LLVM optimises each function before inlining it. `LoopLower` sets it.
+    level = 0
 
     def _optimize_functions(self, module: Any) -> None:
         module.data_layout = self._final_module.data_layout

@@ -47,7 +47,8 @@ def labelled(builder: Any, location: Location) -> Iterator[None]:
 
 @functools.lru_cache(16)
 def _scope(module: Any, file: str) -> Any:
-    name = file.encode(errors="surrogateescape").hex()  # Which needs no escapes.
+    # The file's name is written in hexadecimal, so that no character needs an escape.
+    name = file.encode(errors="surrogateescape").hex()
     about = {"name": name, "unit": _unit(module)}
     return module.add_debug_info("DISubprogram", about, is_distinct=True)
 

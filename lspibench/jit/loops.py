@@ -1,5 +1,10 @@
 """Telling LLVM what to unroll and inline, so that it vectorises the lane loop round them.
 
+LLVM vectorises only an innermost loop. If a basis has a loop over its 36 features, that loop is the
+innermost, and the loop over rollouts stays scalar. So a short loop of constant length is marked to
+be unrolled, and every function is inlined. That is what makes rollouts 8 to 12 times as fast as a
+scalar loop.
+
 Both multiply the code to be compiled. So neither is forced on a plug-in's function that could not
 be vectorised anyway, and a loop is not unrolled if that would make too much code.
 """
@@ -20,9 +25,15 @@ from .constants import constant
 from .pack_intrinsics import PackType
 from .primitives import UNROLL
 
-_UNROLLED_WORK = 8 * UNROLL  # Of a whole nest of loops; beyond it compiling takes too long.
-_UNROLLED_SIZE = 20_000  # The same, in operations of plug-ins, those of callees included.
-_UNROLLED_ARITHMETIC = 4_000  # The same, for a loop on numbers alone, which `fission` can take.
+# A nest of loops is unrolled only if it has at most this many turns in all. More would take too
+# long to compile.
+_UNROLLED_WORK = 8 * UNROLL
+# Nor is a loop unrolled if that would make more than this many of a plug-in's operations, counting
+# those of the functions that it calls.
+_UNROLLED_SIZE = 20_000
+# The limit is lower for a loop that uses no arrays, because `fission` can vectorise that without
+# unrolling it.
+_UNROLLED_ARITHMETIC = 4_000
 _OPERATIONS = ("binop", "inplace_binop", "unary", "call", "getitem")
 
 
@@ -108,7 +119,8 @@ class LoopLower(lowering.Lower):
 
     def lower_function_body(self) -> Any:
         for attribute in x86.attributes(self.context):
-            set.add(self.function.attributes, attribute)  # llvmlite's own `add` refuses them.
+            # llvmlite's own `add` refuses attributes that it does not know, so the set's is called.
+            set.add(self.function.attributes, attribute)
         if self.stays_scalar:
             self.function.attributes.discard("alwaysinline")
         self.last_blocks: dict[Any, Any] = {}  # Where each of Numba's blocks ends in LLVM.

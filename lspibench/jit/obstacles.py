@@ -39,7 +39,8 @@ def find(module: str) -> list[Obstacle]:
                 bodies.setdefault(mark, []).append(instruction)
     assert bodies, "The kernel has no lane loop."
     whole = [reader.with_callees(body) for body in bodies.values()]
-    # Where there are plug-ins, the question is about them. Drawing a random action may stay scalar.
+    # The user asks about the plug-ins, so lane loops without one are left out. One of those, which
+    # draws random actions, may stay scalar.
     asked = [body for body in whole if _in_plugins(body)] or whole
     return sorted({obstacle for body in asked for obstacle in _obstacles(body)})
 
@@ -68,7 +69,8 @@ class _Reader:
     def with_callees(self, body: list[_Instruction]) -> list[_Instruction]:
         """A body, and the instructions of the functions that were not inlined into it."""
         body, seen = list(body), set()
-        for call in body:  # It grows on the way.
+        # The loop also visits the instructions that it appends.
+        for call in body:
             name = callee(call.text)
             visit = name, call.lines[:1]
             if name.startswith(_NUMBA) and visit not in seen:
@@ -115,7 +117,8 @@ def _at_head(jump: _Instruction) -> _Instruction:
     paths = [lines[::-1] for lines in jump.repeats - outer if lines]
     if not paths:
         return jump._replace(lines=())
-    # The paths part in the loop's own function, where its head has the lowest line.
+    # A path lists the calls that led to an instruction. All paths are the same down to the function
+    # that holds the loop, and there the lowest line is the loop's head.
     first, last = min(paths), max(paths)
     differ = (n for n, (a, b) in enumerate(zip(first, last, strict=False)) if a != b)
     depth = next(differ, len(first) - 1)

@@ -29,7 +29,8 @@ def run(codegen: Any, module: Any, *names: str) -> None:
 
 def simplify(codegen: Any, module: Any, functions: list[Any], level: int) -> None:
     """Optimise these functions of a module. It unrolls short loops, but does not vectorise."""
-    if IS_LEGACY:  # Only its passes for a whole module unroll.
+    # In the older LLVM only the pass manager for a whole module unrolls loops.
+    if IS_LEGACY:
         # The target's analysis passes are left out: for Zen 3 they would unroll long loops too.
         manager = llvm.create_module_pass_manager()
         options = {"opt": level, "loop_vectorize": False, "slp_vectorize": False}

@@ -68,7 +68,8 @@ class _Pipeline(compiler.CompilerBase):
         try:
             return super().compile_extra(function)
         except (NotImplementedError, LookupError, AssertionError, AttributeError) as error:
-            # Numba meets some Python that it lacks with one of these, which names no line.
+            # For some Python that it cannot compile, Numba raises one of these errors, which name
+            # no line.
             if SOURCE not in function.__globals__:
                 raise
             where = ir.Loc(function.__code__.co_filename, function.__code__.co_firstlineno)

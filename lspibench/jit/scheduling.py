@@ -6,6 +6,8 @@ runs beside a division. Here independent chains take turns, by list scheduling.
 
 Only the order changes, so no result does. An instruction stays after those whose values it uses,
 and one that may write memory keeps its place among all that touch memory.
+
+Without this pass, the bicycle's rollouts take about 1.2 times as long.
 """
 
 import heapq
@@ -55,7 +57,8 @@ _RUN = re.compile(rf"(?m)(?:^  (?! |\]|br |ret |switch |unreachable|%{NAME} = ph
 _VALUE = re.compile(f"%{NAME}")
 _VECTOR_LOAD = re.compile(r"  (%[\w.$-]+) = load <")
 _ARITHMETIC = re.compile(r"= f(add|sub|mul|div) <|@llvm\.fma\.v")
-_LEAST_ARITHMETIC = 32  # A processor sees the whole of a shorter run at once.
+# A run with fewer vector operations keeps its order, because the processor sees all of it at once.
+_LEAST_ARITHMETIC = 32
 _FENCED = 32  # Instructions between two fences. LLVM may still move them among each other.
 
 
@@ -136,7 +139,8 @@ def _graph(lines: list[str]) -> list[_Instruction]:
     instructions = [_Instruction(text, _kind(text), i) for i, text in enumerate(lines)]
     makers: dict[str, _Instruction] = {}
     last_store: list[_Instruction] = []
-    loads: list[_Instruction] = []  # Since that store.
+    # The loads that have come since the last store.
+    loads: list[_Instruction] = []
     for instruction in instructions:
         names = _VALUE.findall(instruction.text)
         earlier = [makers[name] for name in names if name in makers]

@@ -23,8 +23,12 @@ from .passing import passing
 
 Choose = Callable[[np.ndarray, np.ndarray, np.ndarray, np.ndarray], tuple[int, float]]
 NO_WEIGHTS = np.empty(0)
-_NEVER = -1e300  # Finite, so that a Q that is not finite always means faulty features.
-_LARGEST_EXPONENT = 256  # Of packed weights. It leaves room for huge features and tiny weights.
+# The offset of an action that is not allowed. It is finite, so a Q that is not finite always means
+# faulty features.
+_NEVER = -1e300
+# Packed weights are at most 2 to this power. That leaves room both for huge features and for tiny
+# weights.
+_LARGEST_EXPONENT = 256
 
 
 def packed_weights(weights: np.ndarray, allowed: np.ndarray) -> np.ndarray:
@@ -234,7 +238,9 @@ def _make_choices(choose: Choose, dimension: int, n_flags: int) -> Callable[...,
     ROW, ACTION, CHECK, height = range(dimension, dimension + 4)
 
     def lane(i: int, z: np.ndarray, w: np.ndarray, p: np.ndarray, legal: np.ndarray) -> None:
-        flags = table(1, n_flags)[0]  # Floats, as in rollouts, so that both use one compilation.
+        # The flags are copied to floats, as rollouts hold them, so that both kernels share one
+        # compiled `choose`.
+        flags = table(1, n_flags)[0]
         for a in range(n_flags):
             flags[a] = legal[np.uint64(to_bits(z[ROW, i])), a]
         action, z[CHECK, i] = choose(z[:, i], w, p, flags)

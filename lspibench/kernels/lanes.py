@@ -13,7 +13,8 @@ def make_gather(dimension: int) -> Callable[..., int]:
         """Put the next rows of `states` in lanes, and count them. Spare lanes repeat the last."""
         count = min(LANES, rows.size - base)
         for i in range(LANES):
-            row = np.uint64(rows[base + min(i, count - 1)])  # Unsigned: never from the end.
+            # With an unsigned index, Numba does not test whether it counts from the end.
+            row = np.uint64(rows[base + min(i, count - 1)])
             for d in range(dimension):
                 z[d, i] = states[row, d]
         return count

@@ -50,4 +50,3 @@ _ALL: list[Callable[..., Any]] = [
 
 CATALOGUE: dict[str, Callable[..., Policy]] = {f.__name__: f for f in _ALL if traits(f).needs_basis}
 WITHOUT_BASIS = {f.__name__: f for f in _ALL if not traits(f).needs_basis}
-EXTRAS = {f: extra for f in _ALL if (extra := traits(f).extra)}

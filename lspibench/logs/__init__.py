@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from ..common.errors import InputError
+from ..common.options import option_name
 from ..common.validation import dotted, validate
 from ..core.samples import Samples
-from .messages import option_name
 from .options import LogOptions
 
 __all__ = ["LogOptions", "read_samples", "write_samples"]

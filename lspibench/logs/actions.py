@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from ..common.frames import TEXT
+from ..common.options import option
 from .log import Log
-from .messages import option
 from .table import MISSING, LogTable, as_text, label_of, respelt
 
 _FEW_LABELS = 64  # More than this, if some occur just once, may be measurements.

@@ -10,9 +10,10 @@ import pandas as pd
 
 from ..common import limits
 from ..common.errors import InputError
+from ..common.options import option
 from .layouts import by_names
 from .log import ENDS
-from .messages import RECIPES, option
+from .messages import RECIPES
 from .options import LogOptions
 from .table import LogTable
 

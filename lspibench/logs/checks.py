@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from ..common.options import option
 from .episodes import Episodes
 from .log import Log, after, among, equal
-from .messages import listing, option
+from .messages import listing
 from .states import Variables
 from .table import blank, missing
 

@@ -7,10 +7,11 @@ import numpy as np
 import pandas as pd
 
 from ..common.errors import InputError
+from ..common.options import option
 from .columns import letters, stem
 from .episodes import Episodes
 from .log import Log, after, keys
-from .messages import listing, option
+from .messages import listing
 from .table import is_flag, lists
 
 _CHANCE = 1e-6  # How rarely true probabilities may seem to contradict the actions.

@@ -11,7 +11,8 @@ from unicodedata import normalize
 import pandas as pd
 
 from ..common.errors import InputError
-from .messages import RECIPES, listing, option
+from ..common.options import option
+from .messages import RECIPES, listing
 from .options import LogOptions
 from .table import is_flag
 

@@ -9,9 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ..common.errors import InputError
+from ..common.options import option
 from .columns import is_named_like_an_end
 from .log import ENDS, Log, among, before, count_steps
-from .messages import listing, option
+from .messages import listing
 from .table import is_flag
 
 

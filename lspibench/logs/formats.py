@@ -19,9 +19,10 @@ from pyarrow.parquet import ParquetFile
 
 from ..common import limits
 from ..common.errors import InputError
+from ..common.options import option
 from .arrays import from_arrays, read_minari, read_npz
 from .columns import role_of
-from .messages import RECIPES, listing, option
+from .messages import RECIPES, listing
 from .options import LogOptions
 from .sheets import open_text, read_csv, read_workbook
 from .table import LogTable, flattened

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
-from .messages import option, option_name
+from ..common.options import option, option_name
 
 
 def _items(value: Any) -> Any:

@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 
 from ..common.errors import InputError
+from ..common.options import option
 from .columns import letters, role_of
 from .log import Log, after, before, equal
-from .messages import option
 from .table import dates
 
 _MOST_ENVIRONMENTS = 500  # That are looked for in a log without their ids.

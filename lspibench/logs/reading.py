@@ -11,6 +11,7 @@ import numpy as np
 from pyarrow import default_memory_pool
 
 from ..common.errors import InputError
+from ..common.options import option
 from ..core.samples import Samples
 from . import layouts
 from .actions import number_actions, read_actions
@@ -21,7 +22,7 @@ from .episodes import Episodes, find_episodes
 from .formats import read_table
 from .layouts import LAYOUTS, Layout
 from .log import ENDS, Log, after
-from .messages import listing, option
+from .messages import listing
 from .options import LogOptions
 from .order import put_in_order
 from .resets import question_resets

@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 from scipy.special import pdtrc
 
+from ..common.options import option
 from .episodes import Episodes
 from .log import Log, after, before, keys
-from .messages import option
 
 _ROWS = 50_000  # Only the first rows are tested, which keeps long logs quick.
 _CHANCE = 1e-5  # Of asking about a clean log.

@@ -6,8 +6,8 @@ and its flags. An episode may end in a closing row, which holds just a state.
 
 import numpy as np
 
+from ..common.options import option
 from .log import Log, after, among, before, count_steps
-from .messages import option
 
 _FEWEST_RESETS = 5  # Fewer true steps could all have the marks of a reset by coincidence.
 

@@ -12,8 +12,9 @@ import pyarrow as pa
 
 from ..common import frames, limits
 from ..common.errors import InputError, nearest
+from ..common.options import option
 from .columns import role_of
-from .messages import listing, option
+from .messages import listing
 from .options import LogOptions
 from .table import NUMBER, LogTable, as_text
 

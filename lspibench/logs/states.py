@@ -10,8 +10,8 @@ import pandas as pd
 
 from ..common.errors import InputError
 from ..common.frames import TEXT
+from ..common.options import option
 from .columns import Columns, select
-from .messages import option
 from .options import LogOptions
 from .table import (
     MISSING,

@@ -17,7 +17,7 @@ from pandas.tseries.api import guess_datetime_format
 from ..common import limits
 from ..common.errors import InputError
 from ..common.frames import TEXT, is_text
-from .messages import option
+from ..common.options import option
 
 # Each pattern is one group, because pandas 2.2 would anchor only the first and last alternatives.
 NUMBER = r"(?i:[-+]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[-+]?[0-9]+)?|nan|inf|infinity))"

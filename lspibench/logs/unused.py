@@ -6,11 +6,12 @@ import numpy as np
 import pandas as pd
 
 from ..common.errors import InputError
+from ..common.options import option
 from .choices import only_action
 from .columns import is_named_like_an_end, letters
 from .episodes import Episodes
 from .log import Log, after, before, count_steps
-from .messages import listing, option
+from .messages import listing
 from .table import as_text, dates, is_flag, truth
 
 _CHANCE = 1e-6  # A flag is a covariate if it could fall on the ends of episodes this often by luck.

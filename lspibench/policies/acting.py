@@ -21,7 +21,8 @@ from .chances import Stochastic, check_width
 from .compiled import Compiled, compiled, follow, illegal
 from .policy import Policy
 
-_CHUNK_NUMBERS = 2**18  # Of a table of chances, which has a column for every action.
+# A table of chances has a column for every action, and at most about this many numbers.
+_CHUNK_NUMBERS = 2**18
 _ASKED_AGAIN = 1000  # States in which a policy object is asked again, to see if it is random.
 
 
@@ -153,7 +154,9 @@ class Acting:
             known = compiled(self.policy, self.n_actions, states, legal, self._form_for(states))
             self._compiled[masked] = known
         self._calls += 1
-        if self._calls.bit_count() == 1:  # Ever more rarely, so that the cost does not show.
+        # The compiled code is compared with Python at calls 1, 2, 4, 8 and so on, which keeps the
+        # cost small.
+        if self._calls.bit_count() == 1:
             known.verify(states, legal)
         return known.choices(states, known.w, legal)
 

@@ -72,7 +72,8 @@ class _Rule(Compiled):
         choose = choice.make_follow(rule, form, dimension, n_actions, legal is not None)
         parameters = flat(bound_to(rule))
         self.choices = choice.Choices(choose, parameters, dimension, n_flags, self._refuse)
-        # Only its types are tried here: the policy need never meet these states.
+        # The rule is called only to find a wrong type early. Its action is not judged, since it may
+        # never meet this state.
         checks.call(rule, form.spell(states[0]))
         try:
             self.choices(states, self.w, legal, rows=np.arange(0))

@@ -17,6 +17,7 @@ import pandas as pd
 
 from ..common.arguments import checked
 from ..common.errors import InputError
+from ..common.options import switch
 from ..core.metrics import Metric
 from ..run_directory import FAILED, RunRecord, read_run
 from . import text
@@ -130,7 +131,8 @@ def compare(old: str | Path, new: str | Path, *, common: bool = False) -> Compar
     if lost := _only_in(olds, news):
         (notes if common else doubts).append(f"Not compared, as only {old} has them: {lost}.")
         if not common:
-            doubts.append("To judge only what both runs have, add --common.")
+            remedy = switch("common=True", "--common")
+            doubts.append(f"To judge only what both runs have, add {remedy}.")
     if added := _only_in(news, olds):
         notes.append(f"Not compared, as only {new} has them: {added}.")
     worse = sum(pair.outcome == "worse" for pair in pairs)

@@ -9,6 +9,7 @@ from typing import Any
 from joblib import ParallelBackendBase
 
 from ..common.errors import InputError
+from ..common.options import option
 from ..plugins.loading import describe
 from .pools import DeadlyTask, Pool
 from .processes import in_parallel
@@ -23,7 +24,7 @@ def cluster(scheduler: Any) -> Iterator[Pool]:
         from distributed import Client, KilledWorker
     except ImportError:
         raise InputError(
-            "--scheduler needs Dask: pip install '.[dask]' in lspibench's folder."
+            f"{option('scheduler')} needs Dask: pip install '.[dask]' in lspibench's folder."
         ) from None
     with ExitStack() as stack:
         client = scheduler

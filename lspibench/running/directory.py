@@ -13,6 +13,7 @@ from filelock import FileLock, Timeout
 
 from ..common.errors import InputError
 from ..common.files import write_atomically
+from ..common.options import option
 from ..common.text import escape_cell
 from ..run_directory import FORMAT
 from . import store
@@ -27,14 +28,15 @@ _OUTPUTS = ("results.csv", "run.json", "claims.csv", "report.md", "report.html",
 @contextmanager
 def claim(directory: Path) -> Iterator[None]:
     """Hold a directory for one run. The system frees the lock however the run ends."""
+    elsewhere = f"choose another {option('out')}."
     if previous(directory).get("format", FORMAT) > FORMAT:
-        raise InputError(f"{directory} is from a later release. Upgrade, or choose another --out.")
+        raise InputError(f"{directory} is from a later release. Upgrade, or {elsewhere}")
     if not (directory / store.NAME).exists() and not previous(directory):
         for name in _OUTPUTS:
             if (directory / name).exists():
                 raise InputError(
                     f"{directory / name} was not written by a run, and would be overwritten. "
-                    "Choose another --out."
+                    f"Move it, or {elsewhere}"
                 )
     try:
         directory.mkdir(parents=True, exist_ok=True)
@@ -46,9 +48,7 @@ def claim(directory: Path) -> Iterator[None]:
                     draft.unlink()
             yield
     except Timeout:
-        raise InputError(
-            f"Another run is using {directory}. Wait for it, or choose another --out."
-        ) from None
+        raise InputError(f"Another run is using {directory}. Wait for it, or {elsewhere}") from None
     except OSError as error:
         raise InputError(
             f"Cannot write to {directory}: {error}. Any finished cells are kept."

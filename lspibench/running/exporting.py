@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, cast
 
 from ..common.arguments import Unchecked, checked
 from ..common.errors import InputError, blaming, nearest
+from ..common.options import option, switch
 from ..common.validation import validate
 from ..core.samples import Samples
 from ..policies.policy import Policy
@@ -123,7 +124,7 @@ def _choose(curves: list[dict[str, Any]], series: str | None, at: Mapping[str, A
     """The records of one curve. A tuned curve has several if its choice changes with the size."""
     names = list(dict.fromkeys(curve["series"] for curve in curves))
     if series is None and len(names) > 1:
-        raise InputError(f"Say which --series. {nearest('', names)}")
+        raise InputError(f"Say which {option('series')}. {nearest('', names)}")
     if series is not None and series not in names:
         raise InputError(f"There is no series '{series}'. {nearest(series, names)}")
     curves = [curve for curve in curves if series in (None, curve["series"])]
@@ -134,8 +135,10 @@ def _choose(curves: list[dict[str, Any]], series: str | None, at: Mapping[str, A
         if not (curves := [curve for curve in curves if curve["sweep"][path] == label(value)]):
             raise InputError(f"{path} was never {value}. {nearest('', values)}")
     if any(curve["sweep"] != curves[0]["sweep"] for curve in curves):
-        options = (f"--at {path}={v}" for path, v in curves[0]["sweep"].items() if path not in at)
-        raise InputError(f"The series is swept. Say which curve, as in: {' '.join(options)}")
+        point = dict(at) | {path: v for path, v in curves[0]["sweep"].items() if path not in at}
+        flags = " ".join(f"--at {path}={value}" for path, value in point.items())
+        example = switch(f"at={point}", flags)
+        raise InputError(f"The series is swept. Say which curve, as in: {example}")
     return curves
 
 

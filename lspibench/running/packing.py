@@ -20,6 +20,7 @@ import cloudpickle
 from pydantic import BaseModel
 
 from ..common.errors import InputError
+from ..common.options import option
 from ..plugins.fingerprint import Identity, fingerprint, process_wide
 from ..plugins.inputs import package_digest
 from ..plugins.loading import describe
@@ -53,7 +54,7 @@ def pack(study: Study, code: Identity, *, remote: bool) -> Parcel:
         except Exception as error:
             raise InputError(
                 f"A plug-in cannot be sent to workers: {error}. Make such objects inside its "
-                "functions, or run with --jobs 1."
+                f"functions, or run with {option('jobs', 1)}."
             ) from error
         importable = tuple(sorted(name for name in code.importable if _is_imported(name[0])))
     packages = tuple(sorted(code.packages))
@@ -86,7 +87,7 @@ def unpack(parcel: Parcel, journal: Journal) -> Study:
             f"{worker} has other code than this process, so it is rejected. Both need the same "
             f"{', '.join([*parcel.packages, 'plug-in modules'])}. "
             "After an edit or an upgrade, restart the one that is out of date. If a module's "
-            "variables change after its import, pass them as settings, or run with --jobs 1."
+            "variables change after its import, pass them as settings, or use only one worker."
         )
     return study
 

@@ -19,6 +19,7 @@ from ..common.arguments import Unchecked, checked
 from ..common.compiling import compiling, is_compiling
 from ..common.errors import InputError
 from ..common.files import write_atomically
+from ..common.options import option
 from ..common.text import printable
 from ..plugins.components import as_json
 from ..run_directory import read_run
@@ -147,7 +148,7 @@ def run(
     if not isinstance(suite, str | PathLike | Mapping):
         raise InputError(f"suite must be a path, a name or a dictionary, not {suite!r:.60}.")
     if jobs is not None and (not isinstance(jobs, int) or jobs < 1):
-        raise InputError(f"--jobs must be 1 or more, not {jobs!r}.")
+        raise InputError(f"{option('jobs')} must be 1 or more, not {jobs!r}.")
     grid = {"grid.seeds": seeds, "grid.sizes": sizes}
     overrides = {**(settings or {}), **{key: v for key, v in grid.items() if v is not None}}
     only = [only] if isinstance(only, str) else list(only)

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from ..common.errors import InputError
+from ..common.options import option
 from ..studies.study import Outcome
 from .locks import check_locks
 
@@ -160,7 +161,7 @@ def _prepare(database: sqlite3.Connection, path: Path, *, writing: bool) -> None
         FROM pragma_application_id, pragma_user_version"""
     ).fetchone()
     if used and application != _APPLICATION:
-        raise InputError(f"{path} is another program's database. Choose another --out.")
+        raise InputError(f"{path} is another program's database. Choose another {option('out')}.")
     if version > FORMAT:
         raise InputError(f"{path} has format {version}. Upgrade lspibench to read it.")
     if writing:

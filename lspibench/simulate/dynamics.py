@@ -60,7 +60,9 @@ def make_mask(domain: Domain) -> Callable[..., float]:
     spell = make_spell(domain.form, dimension)
 
     def unmasked(state: np.ndarray, out: np.ndarray, p: np.ndarray) -> float:
-        return -0.0  # Adding this costs nothing: unlike 0.0, it leaves every number as it is.
+        # The caller adds this to its check. LLVM drops an addition of -0.0, which changes no
+        # number, but must keep one of 0.0.
+        return -0.0
 
     def mask(state: np.ndarray, out: np.ndarray, p: np.ndarray) -> float:
         given, some = spell(state, table(1, dimension)[0]), False

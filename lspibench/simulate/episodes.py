@@ -62,7 +62,8 @@ def _make_episodes(domain: Domain, plan: EpisodePlan, choose: Choose) -> Callabl
     noise, dimension, doubled = make_noise(domain.draws), len(domain.state_names), plan.doubled
     n_actions, n_flags = domain.n_actions, domain.n_actions if domain.masked else 0
 
-    # States are columns and flags are floats, as in rollouts, so that both use one compilation.
+    # States are held in columns and flags as floats, just as in rollouts. Both kernels can then
+    # share one compilation of the step and of the policy.
     def flag(state: np.ndarray, flags: np.ndarray, out: np.ndarray, n: int, p: Any) -> float:
         check = mask(state, flags, p)
         for a in range(n_flags):

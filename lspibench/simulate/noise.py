@@ -14,7 +14,9 @@ from ..core.simulator import State
 from ..jit.primitives import load, table
 from ..kernels.choice import make_pick
 
-BEHAVIOUR, SECOND, BOX = (n << 60 for n in (1, 2, 3))  # Offsets; the dynamics begin at 0.
+# The positions in a stream at which the draws for exploring, for a second successor and for a start
+# in a box begin. Those of `reset` and `step` begin at 0.
+BEHAVIOUR, SECOND, BOX = (n << 60 for n in (1, 2, 3))
 Explore = Callable[[np.uint64, int, int, np.ndarray, float], tuple[int, float]]
 
 

@@ -24,9 +24,13 @@ from .stepwise import replayed_on_error
 # Rows of the table of lanes. The state is followed by what the domain tracks, and then by the
 # state before the last step, if that is kept.
 STEPS, RETURN, DISCOUNTED, FATE, OWNER, KEY, ACTION, CHECK, STATE = range(9)
-RUNNING, TERMINATED, FAULTY = 0.0, 1.0, math.nan  # FAULTY equals nothing: test it by `isnan`.
-_NEGLIGIBLE = 1e-280  # A weight of a reward that went on shrinking would be subnormal, and slow.
-# The audit sees a lane at steps 1, 2, 4 and so on, one at the horizon, and a few as they end.
+# The values of the row FATE. FAULTY is NaN, so it must be tested with `isnan`.
+RUNNING, TERMINATED, FAULTY = 0.0, 1.0, math.nan
+# Below this, the discount's power is taken as 0. It would soon be subnormal, and arithmetic on such
+# numbers is slow.
+_NEGLIGIBLE = 1e-280
+# The audit is given one lane at steps 1, 2, 4 and so on up to the horizon, which takes at most
+# _TIMED columns. It also gets the last step of _ENDED rollouts that terminated.
 _TIMED, _ENDED = 36, 4
 _HELD = 4096  # The longest array of `Numbers` that is copied to the stack, which is small.
 
@@ -94,7 +98,8 @@ def make_rollouts(domain: Domain, choose: Choose, variant: Variant) -> Callable[
         action = min(max(to_bits(z[ACTION, i]), 0), n_actions - 1)
         u = noise(np.uint64(to_bits(z[KEY, i])), t + 1, 0)
         reward, terminated, check = step(z[BEFORE:, i], action, u, z[STATE:, i], p)
-        # Zero times a check that is not finite makes it FAULTY.
+        # 0 times a check is 0 if the check is finite and NaN if not, so this sets FAULTY without a
+        # branch.
         z[FATE, i] = fma(0.0, z[CHECK, i] + check, TERMINATED if terminated else RUNNING)
         z[RETURN, i] += reward
         if discounting:
@@ -167,7 +172,9 @@ def make_rollouts(domain: Domain, choose: Choose, variant: Variant) -> Callable[
                     if live == 0:
                         break
                 for_lanes(decide, live, (z, w, own, p, t, epsilon))
-                for i in spare(live):  # A policy that is not vectorised has skipped them.
+                # A policy that runs as scalar code has left the spare lanes without an action, but
+                # a vectorised step will read them.
+                for i in spare(live):
                     z[ACTION, i], z[CHECK, i] = z[ACTION, 0], z[CHECK, 0]
                 if t + 1 == due:
                     copy(z, slot % live, seen, slot)
@@ -205,7 +212,8 @@ def roll_out(domain: Domain, plan: EpisodePlan, watched: bool = False) -> Totals
     height = tracked + len(domain.tracked)
     totals, seen = np.empty((OWNER + len(domain.tracked), count)), np.zeros((height, _TIMED))
     firsts = np.empty((0, 2)) if plan.starts is None else plan.starts
-    batch = LANES * max(1, min(100_000 // plan.horizon, 64))  # Python sees Ctrl-C between calls.
+    # Each call of the kernel is kept short, because Python can see Ctrl-C only between calls.
+    batch = LANES * max(1, min(100_000 // plan.horizon, 64))
     for base in range(0, count, batch):
         part = slice(base, base + batch)
         keys, starts = plan.keys[part], firsts[part]

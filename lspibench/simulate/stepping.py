@@ -16,7 +16,8 @@ from .noise import SECOND
 from .plan import EpisodePlan
 
 _ENVIRONMENTS = 32  # Gymnasium environments that share one call of the policy.
-_NUMBERS = 2**22  # Of the states of a domain's episodes that run together.
+# As many of a domain's episodes run together as have this many numbers in their states.
+_NUMBERS = 2**22
 
 
 class Stepper(Protocol):

@@ -67,6 +67,7 @@ def vectorisation(domain: Domain, policy: AnyPolicy | Basis | None = None) -> Ve
         )
     with jit.recorded_calls() as calls:
         evaluate(domain, policy, _ROLLOUTS, horizon=1)
-    # The other calls check the plug-ins against their Python.
+    # Of the kernels that were called, only that of the rollouts is of interest. The others audit
+    # the plug-ins.
     kernel, args = next((k, a) for k, a in calls if k.__wrapped__.__module__ == rollouts.__name__)
     return Vectorisation(tuple(kernel.obstacles(*args)))

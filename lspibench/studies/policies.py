@@ -16,6 +16,7 @@ from ..common.errors import InputError
 from ..common.streams import Purpose
 from ..core.metrics import Metric
 from ..core.samples import Samples
+from ..learners.traits import traits
 from ..plugins.components import Component, Use, as_json
 from ..policies.acting import check_policy
 from ..policies.policy import or_last_finite
@@ -96,7 +97,8 @@ def learn(
 
 def extra(learner: Component) -> object:
     """The optional package that a learner needs, if any. It is an error if that is missing."""
-    return next((load() for f, load in learners.EXTRAS.items() if f is learner.function), None)
+    load = traits(learner.function).extra
+    return load and load()
 
 
 def declared_columns(learner: Component) -> dict[str, Metric]:

@@ -78,7 +78,7 @@ def test_faulty_plugins_get_a_short_message(bench, table, source, message):
 def test_a_plugin_that_cannot_travel_says_so(bench, monkeypatch):
     source = "import threading\nLOCK = threading.Lock()\ndef model(cell): return int(LOCK.locked())"
     bench.write("model = 'mine.py:model'", mine=source)
-    with pytest.raises(lb.InputError, match="--jobs 1"):
+    with pytest.raises(lb.InputError, match="jobs=1"):
         bench.run(jobs=2)
     monkeypatch.setattr("lspibench.running.pools.default_workers", lambda _: 2)
     assert bench.run(jobs=None).done == 6

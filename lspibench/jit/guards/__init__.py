@@ -2,6 +2,7 @@
 
 Numba departs from Python without a word: whole numbers wrap round, `7 // 0` is 0, and so is a
 variable that was never set. Only plug-ins are guarded, so this package's own kernels pay nothing.
+The guards buy no speed: they are what keeps a plug-in's numbers right.
 
     refusals    turns away the code whose meaning Numba would change
     rewrites    changes a plug-in's code before Numba infers its types

@@ -138,8 +138,10 @@ def _results(function: Callable[..., Any], operands: list[Classes]) -> Classes:
     """The classes that an operation returns, found by trying it on ones."""
     results = set()
     for classes in product(*operands):
-        with suppress(TypeError):  # Such as a shift of a float.
-            if function is operator.invert:  # Python warns of it for a bool.
+        # Some combinations do not exist, such as a shift of a float.
+        with suppress(TypeError):
+            # The class of `~x` is given without trying it, because Python warns when x is a bool.
+            if function is operator.invert:
                 results.add(int if classes == (bool,) else classes[0])
             else:
                 results.add(type(function(*(each(1) for each in classes))))

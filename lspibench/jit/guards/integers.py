@@ -94,7 +94,8 @@ def division(op: Operation) -> Any:
     b = op.cast(1, types.int64)
     op.fail_if(cgutils.is_null(builder, b), ZERO_DIVISION)
     if op.function is operator.mod and dividend.kind == types.uint64 and op.kind.signed:
-        # The last step of a hash. Numba would read the top bit of the dividend as a sign.
+        # This is how a hash usually ends. The dividend may have wrapped round, and Numba would then
+        # take its top bit for a sign.
         _refuse_numpy_float(op)
         op.fail_if(cgutils.is_neg_int(builder, b), "an unsigned number has a negative divisor")
         positive = builder.icmp_signed(">", b, b.type(0))

@@ -104,7 +104,8 @@ class CallerLower(LoopLower):
         super().pre_lower()
         if self.source or any(map(_may_fault, self.fndesc.typemap.values())):
             self.context = faults.with_convention(self.context)
-            # Python calls a kernel's entry, and Numba's own code may resume a generator.
+            # A pending exception would be lost if the caller is not ours. That is so for a kernel's
+            # entry, which Python calls, and for a generator, which Numba's own code may resume.
             at_once = not self.flags.forceinline or self.generator_info is not None
             faults.Faults(self.context, self.builder, self.source and self.locate, at_once)
 
@@ -113,7 +114,8 @@ class CallerLower(LoopLower):
             loops = [loop for loop in self.loops if block in loop.blocks]
             if any(block is loop.head and (loop.is_while or loop.only_computes) for loop in loops):
                 pending.raise_pending()
-            # A wide basis is vectorised along the loop that writes its features.
+            # A wide basis is vectorised along the loop that writes its features. Keeping the first
+            # fault would prevent that, so any one of that loop's faults is kept.
             pending.keep_first = not (self.is_plugin and any(loop.fills_array for loop in loops))
         super().lower_block(block)
 
@@ -203,7 +205,8 @@ class PluginLower(CallerLower):
             op = Operation(self.context, self.builder, operator.setitem, [item], *about, list)
             problem = f"the number does not fit in an array of {array.dtype}"
             op.fail_if(integers.does_not_fit(op, 0, array.dtype), problem)
-            if isinstance(item.kind, types.Float):  # What would be stored is undefined.
+            # A float that does not fit has no defined conversion, so the error cannot wait.
+            if isinstance(item.kind, types.Float):
                 self.builder.faults.raise_pending()
         return super().lower_setitem(target, index, value, signature)
 

@@ -17,7 +17,8 @@ class Rewrites(compiler_machinery.FunctionPass):
 
     _name = "lspibench_rewrites"
 
-    def __init__(self) -> None:  # Numba declares it abstract.
+    # Numba's base class declares this method abstract, so it must be written out.
+    def __init__(self) -> None:
         super().__init__()
 
     def run_pass(self, state: Any) -> bool:
