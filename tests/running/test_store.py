@@ -166,7 +166,7 @@ def learner(samples, basis, level: float = 1):
     policy, samples = export(".", "b", 5, 2, at={"learner.level": 3.0})
     assert (policy.weights[0, 0], len(samples)) == (15, 5)
     for arguments, message in [
-        ((), "Say which --series"),
+        ((), "Say which `series`"),
         (("c",), "no series 'c'"),
         (("b",), "--at learner.level=2"),
         (("a", 7), "no result for size 7"),
