@@ -25,6 +25,10 @@ if TYPE_CHECKING:
 
 FORMAT = 1
 
+# A suite's tasks are recorded as a sweep of this column. Of a task's scores, only the normalised
+# one may be pooled with those of other tasks.
+TASK, NORMALISED = "task", "normalised"
+
 # The values of the column `status` that mean that a fit failed, each with the words for it.
 FAILED = {"diverged": "diverged", "unsolved": "stopped at a solve that did not converge"}
 
@@ -72,11 +76,14 @@ class CurveRecord(_Record):
     better: dict[str, Literal["higher", "lower"] | None] | None = None
     labels: dict[str, str] = {}
     tuning: TuningRecord | None = None
+    # With a reference: the median CPU time of a fit at the largest size.
+    fit_seconds: float | None = None
 
     @property
     def task(self) -> str:
         """What the curve is scored on, as text. Only curves with the same task can be ranked."""
-        return json.dumps([self.settings.get(key) for key in ("domain", "problem")], sort_keys=True)
+        parts = [self.settings.get(key) for key in ("domain", "problem")]
+        return json.dumps([self.sweep.get(TASK), *parts], sort_keys=True)
 
     @property
     def is_baseline(self) -> bool:

@@ -24,7 +24,7 @@ def run(
     seeds: Annotated[int | None, Option(metavar="N", help="Replace the number of seeds.")] = None,
     sizes: Annotated[str | None, Option(metavar="500,5000", help="Replace the sizes.")] = None,
     only: Annotated[
-        list[str] | None, Option(metavar="SERIES", help="Run this series alone. Repeatable.")
+        list[str] | None, Option(metavar="NAME", help="Run this series or task alone. Repeatable.")
     ] = None,
     settings: Annotated[
         list[str] | None,

@@ -11,6 +11,7 @@ from .behaviour import cloning
 from .fitted_q import fitted_q
 from .lspi import lspi
 from .model_based import projected_q, projected_v
+from .pessimistic import pessimistic
 from .plus import lambda_pi, lspi_plus
 from .q_learning import q_learning
 from .recursive import RecursiveLSTDQ
@@ -30,6 +31,7 @@ __all__ = [
     "lambda_pi",
     "lspi",
     "lspi_plus",
+    "pessimistic",
     "projected_q",
     "projected_v",
     "q_learning",
@@ -43,6 +45,7 @@ _ALL: list[Callable[..., Any]] = [
     fitted_q,
     q_learning,
     cloning,
+    pessimistic,
     projected_q,
     projected_v,
     fitted_q_sklearn,

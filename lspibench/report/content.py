@@ -8,6 +8,7 @@ from ..run_directory import FAILED, RunRecord
 from . import figures, tables, text, tuning
 from .blocks import Block, Entry, Page, Paragraph, Section, Sheet
 from .findings import Findings, cautions
+from .leaderboard import Leaderboard
 from .measures import Measures
 from .selecting import NoData
 from .spec import Figure
@@ -19,9 +20,20 @@ def compose(measures: Measures, findings: Findings) -> Page:
     """The report of a run."""
     spec = measures.spec
     declared = list(figures.defaults(measures) if spec.figures is None else spec.figures)
-    pictures = _pictures(measures, declared, first=1)
     listed = tables.defaults(measures) if spec.tables is None else spec.tables
-    sheets = [
+    opening: Callable[[], Sheet] = partial(tables.opening, measures)
+    pictures: list[Block] = []
+    sheets: list[Block] = []
+    if measures.is_ranked:
+        board = Leaderboard(measures)
+        opening = opening if spec.summary else board.sheet
+        pictures.append(_attempt("Aggregates", partial(board.intervals, 1)))
+        pictures.append(_attempt("Performance profiles", partial(board.profiles, 2)))
+        sheets += [_attempt("Leaderboard", board.sheet)] if spec.summary else []
+        sheets.append(_attempt("Probability of improvement", board.improvements))
+        listed = [board.by_task(), *(spec.tables or ())]
+    pictures += _pictures(measures, declared, first=len(pictures) + 1)
+    sheets += [
         _attempt(table.title, partial(tables.tabulate, measures, table))
         for table in (*listed, *tables.pairs(measures))
     ]
@@ -33,14 +45,14 @@ def compose(measures: Measures, findings: Findings) -> Page:
             *findings.opening(),
             *_links(measures),
             *_failed_fits(measures),
-            _attempt("Summary", partial(tables.opening, measures)),
+            _attempt("Summary", opening),
             *pictures[:1],
         ],
         "Claims" if findings.claims else "Answers": list(findings.sheets()),
         "What is missing": list(_missing(measures)),
         "Figures": pictures[1:],
         "Tables": sheets,
-        "Tuning": _tuning(measures, first_figure=len(declared) + 1),
+        "Tuning": _tuning(measures, first_figure=len(pictures) + 1),
         "How the fits ended": [tables.statuses(measures)] if _has_statuses(measures) else [],
         "How to reproduce it": list(_provenance(measures.record)),
     }

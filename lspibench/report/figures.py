@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..run_directory import NORMALISED, TASK
 from .blocks import Picture
 from .measures import STATISTICS, Measures
 from .plot import Level, Plot
@@ -15,15 +16,22 @@ from .spec import Figure, Selection
 from .statistics import WITHOUT_INTERVAL, Summary
 
 MOST_PANELS = 30
-_ESTIMATE = ["_value", "_low", "_high", "_seeds"]
+ESTIMATE = ["_value", "_low", "_high", "_seeds"]
 
 
 def defaults(measures: Measures) -> Iterator[Figure]:
+    """The figures of a suite that declares none. Each task has panels of its own."""
+    for figure in _of_one_task(measures):
+        apart = {"panels": [TASK, *figure.panels], "same_y": figure.metrics == [NORMALISED]}
+        yield figure.model_copy(update=apart) if TASK in measures.record.swept else figure
+
+
+def _of_one_task(measures: Measures) -> Iterator[Figure]:
     """Learning curves of the headline metrics, and a figure for each series with a sweep."""
     curves, size = measures.record.curves, measures.size
-    sweeps = {curve.series: list(curve.sweep) for curve in curves}
+    sweeps = {curve.series: [path for path in curve.sweep if path != TASK] for curve in curves}
     if plain := [series for series, swept in sweeps.items() if not swept]:
-        one_size = len({s for curve in curves if not curve.sweep for s in curve.sizes}) == 1
+        one_size = len({s for curve in curves if curve.series in plain for s in curve.sizes}) == 1
         for name in measures.headline:
             common: dict[str, Any] = {"y": name, "where": {"series": plain}}
             title, few = measures.label(name), len(plain) <= 3
@@ -70,8 +78,15 @@ def picture(measures: Measures, figure: Figure, number: int) -> Picture:
     if len(panels) > MOST_PANELS:
         notes.append(f"Only the first {MOST_PANELS} of {len(panels)} panels are shown.")
     plot = Plot(figure, points, panels[:MOST_PANELS], _baselines(measures, figure, x))
-    caption = " ".join(filter(None, notes))
-    return Picture(number, figure.title, caption, partial(_draw, measures, plot), _data(plot, by))
+    return of_plot(measures, plot, by, " ".join(filter(None, notes)), number)
+
+
+def of_plot(
+    measures: Measures, plot: Plot, by: Sequence[str], caption: str, number: int
+) -> Picture:
+    """The picture of points that the columns `by` tell apart."""
+    draw = partial(_draw, measures, plot)
+    return Picture(number, plot.figure.title, caption, draw, _data(plot, by))
 
 
 def _draw(measures: Measures, plot: Plot, suffixes: Collection[str]) -> dict[str, bytes]:
@@ -96,7 +111,7 @@ def _points(measures: Measures, figure: Figure, by: Sequence[str], x: str) -> pd
             ]
             keys = pd.DataFrame(list(scores), columns=by).astype(rows.dtypes[by].to_dict())
             observed = pd.Series([cell.observed for cell in scores.values()], dtype=object)
-            rows = keys.join(pd.DataFrame(estimates, columns=_ESTIMATE))
+            rows = keys.join(pd.DataFrame(estimates, columns=ESTIMATE))
             rows = rows.assign(_x=rows[x], _scores=observed)
         frames.append(rows.assign(metric=name))
     points = pd.concat(frames, ignore_index=True).dropna(subset=["_x"])
@@ -137,11 +152,11 @@ def _baselines(measures: Measures, figure: Figure, x: str) -> list[Level]:
 
 def _data(plot: Plot, by: Sequence[str]) -> list[Sequence[Any]]:
     """What is drawn, as rows under a header."""
-    kinds = {"curve": _ESTIMATE, "heatmap": ["_value", "_seeds"], "lines": ["seed", "_value"]}
+    kinds = {"curve": ESTIMATE, "heatmap": ["_value", "_seeds"], "lines": ["seed", "_value"]}
     columns = list(dict.fromkeys([*by, "metric", *kinds[plot.figure.kind]]))
     rows = plot.points[columns].to_numpy(object).tolist()
     for curve, metric, estimate in plot.baselines:
-        row = curve | {"metric": metric} | dict(zip(_ESTIMATE, estimate, strict=True))
+        row = curve | {"metric": metric} | dict(zip(ESTIMATE, estimate, strict=True))
         rows.append([row.get(column, np.nan) for column in columns])
     return [[column.removeprefix("_") for column in columns], *rows]
 

@@ -41,7 +41,7 @@ class Findings:
             if question.note:
                 yield Paragraph(question.note, "caption")
             yield from (_statement(*answer) for answer in answers)
-        if not self.claims and not self.questions:
+        if not (self.claims or self.questions or self._measures.is_ranked):
             yield from _leaders(self._measures)
 
     def sheets(self) -> Iterator[Sheet]:

@@ -13,7 +13,7 @@ from ..common.frames import is_text
 from ..common.text import setting_text
 from ..common.validation import validate
 from ..core.metrics import NON_NEGATIVE, UNBOUNDED, Metric
-from ..run_directory import FAILED, CurveRecord, Results, common_meaning, read_run
+from ..run_directory import FAILED, NORMALISED, TASK, CurveRecord, Results, common_meaning, read_run
 from . import markup, text
 from .selecting import NoData, describe, groups, listed, numeric, require, select, within
 from .spec import Claim, Range, ReportSpec, Selection, Where
@@ -71,7 +71,12 @@ class Measures:
         present = [name for name in record.metrics if name in self.frame]
         directed = [name for name in present if any(m.better for m in self._meanings[name])]
         others = [name for name in present if name not in self.keys]
-        self.headline = self.spec.headline or (directed or others)[:2]
+        # Whether the run has tasks that all have a reference, and so a leaderboard.
+        self.is_ranked = TASK in record.swept and all(
+            record.meaning(NORMALISED, curve) for curve in record.curves
+        )
+        usual = [NORMALISED] if self.is_ranked else (directed or others)[:2]
+        self.headline = self.spec.headline or usual
 
     def _ordered(self, frame: pd.DataFrame) -> pd.DataFrame:
         """Make text sort in the order of the suite, or else of its first appearance."""
@@ -114,6 +119,8 @@ class Measures:
         """The title of a column."""
         if column.startswith("tuned.") and column not in self._labels:
             return self.label(column.removeprefix("tuned."))
+        if column == TASK and TASK in self.record.swept:
+            return self._labels.get(TASK, "Task")
         return self.metric(column).label if column != "series" else "Series"
 
     def word(self, value: Any) -> str:
@@ -280,8 +287,10 @@ class Measures:
         metric = self.metric(name, selection, meanings)
         uneven = self.record.missing or len({curve.seeds for curve in self.record.curves}) > 1
         cells = self._cell_numbers(rows) if uneven else None
-        scores = {}
+        tasks, scores = self._task_numbers(rows), {}
         for key, positions in groups(rows, by).items():
+            if np.ptp(tasks[positions]):
+                _check_pooling_of_tasks(selection, name)
             if len(meanings) > 1:
                 pooled = [meanings[code] for code in np.unique(codes[positions])]
                 _check_directions(pooled)
@@ -302,6 +311,19 @@ class Measures:
             own = self.record.meaning(name, self.curves[key]) if key in self.curves else None
             codes[positions] = found.setdefault(own or self.metric(name), len(found))
         return list(found), codes
+
+    def _task_numbers(self, rows: pd.DataFrame) -> np.ndarray:
+        """For each row, a number for what its curve was scored on."""
+        numbers = np.zeros(len(rows), int)
+        if len(set(self._tasks.values())) > 1:
+            for key, positions in groups(rows, self.curve_keys).items():
+                numbers[positions] = self._tasks.get(key, -1)
+        return numbers
+
+    @cached_property
+    def _tasks(self) -> dict[tuple, int]:
+        found: dict[str, int] = {}
+        return {self.key_of(c): found.setdefault(c.task, len(found)) for c in self.record.curves}
 
     def _cell_numbers(self, rows: pd.DataFrame) -> np.ndarray:
         """For each row, a number for its curve and size."""
@@ -390,6 +412,22 @@ def _check_directions(metrics: Iterable[Metric]) -> None:
         raise NoData(
             "it mixes curves for which a higher value is better with curves for which a lower one "
             "is. Take them one at a time, with `where`, `each`, `rows` or `panels`"
+        )
+
+
+def _check_pooling_of_tasks(selection: Selection, metric: str) -> None:
+    """Refuse a statistic that a seed's pool over several tasks would falsify."""
+    if metric != NORMALISED:
+        raise NoData(
+            "it pools the scores of different tasks or domains, whose scales differ. Take them one "
+            f"at a time, with `where`, `each`, `rows` or `panels`, or give each task a `reference` "
+            f"and use `{NORMALISED}`"
+        )
+    asked = {getattr(selection, "statistic", None), *getattr(selection, "statistics", ())}
+    if asked & {"wins", "iqm"}:
+        raise NoData(
+            "over several tasks, `wins` and `iqm` are not statistics of each seed's mean. The "
+            "leaderboard has them"
         )
 
 

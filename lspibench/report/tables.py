@@ -145,8 +145,8 @@ def defaults(measures: Measures) -> Iterator[TableSpec]:
 def pairs(measures: Measures) -> Iterator[TableSpec]:
     """Series against series, seed by seed."""
     first, *others = measures.record.series
-    chosen = measures.spec.pairs
-    for one, other in [(other, first) for other in others] if chosen is None else chosen:
+    usual = [] if measures.is_ranked else [(other, first) for other in others]
+    for one, other in usual if measures.spec.pairs is None else measures.spec.pairs:
         yield TableSpec(
             title=f"{measures.word(one)} against {measures.word(other)}",
             name=slug(f"{one} against {other}"),

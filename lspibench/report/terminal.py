@@ -15,6 +15,7 @@ from ..run_directory import read_run
 from . import tables
 from .blocks import Entry, Sheet
 from .findings import Findings, cautions
+from .leaderboard import Leaderboard
 from .markup import plain
 from .measures import Measures
 from .selecting import NoData
@@ -30,7 +31,9 @@ def summary(directory: str | Path) -> RenderableType:
     measures = Measures(read_run(directory))
     parts: list[RenderableType] = [Text(plain(measures.title), "bold")]
     try:
-        parts.append(show(tables.opening(measures)._replace(title="")))
+        ranked = measures.is_ranked and not measures.spec.summary
+        sheet = Leaderboard(measures).sheet() if ranked else tables.opening(measures)
+        parts.append(show(sheet._replace(title="")))
     except NoData as reason:
         parts.append(Text(plain(f"No summary: {reason}.")))
     lines = [Findings(measures).tally, *cautions(measures.record)]

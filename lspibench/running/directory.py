@@ -93,7 +93,7 @@ def write_results(
             for seed, found in cells.results(key, size, curve.seeds):
                 cell = curve.columns(size, seed)
                 for row in found["rows"]:
-                    results.add(row | cell)
+                    results.add(row | curve.normalised(row) | cell)
                 for name, rows in found["tables"].items():
                     for row in rows:
                         tables[name].add(row | cell)

@@ -7,6 +7,7 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 from ..common.compiling import is_compiling
@@ -17,6 +18,7 @@ from ..run_directory import FORMAT
 from . import identity
 from .compute import Plan
 from .directory import previous, row_keys, swept
+from .store import Store
 from .suite import Curve, Suite, metrics
 
 
@@ -30,6 +32,7 @@ def describe(
     processors: list[str],
     started: datetime,
     reused: int,
+    fit_seconds: list[float | None],
 ) -> dict[str, Any]:
     """The contents of run.json.
 
@@ -57,7 +60,8 @@ def describe(
                 "key": key,
             }
             | _choice(curve)
-            for curve, key in zip(suite.curves, plan.keys, strict=True)
+            | ({"reference": curve.reference, "fit_seconds": seconds} if curve.reference else {})
+            for curve, key, seconds in zip(suite.curves, plan.keys, fit_seconds, strict=True)
         ],
         "size_column": study.size_column,
         "keys": list(dict.fromkeys([*swept(suite.curves), *row_keys(suite.curves)])),
@@ -79,9 +83,22 @@ def describe(
     return record | {"timing": _timing(record, previous(directory), reused, done)}
 
 
+def fit_times(plan: Plan, store: Store) -> list[float | None]:
+    """The median CPU time of the largest fits of each curve that has a reference.
+
+    The median leaves out the first fit of a process, which loads or compiles its kernels.
+    """
+    medians = []
+    for curve, key in zip(plan.suite.curves, plan.keys, strict=True):
+        cells = store.results(key, curve.sizes[-1], curve.seeds) if curve.reference else ()
+        times = [t for _, cell in cells if (t := cell.get("fit_seconds")) is not None]
+        medians.append(round(median(times), 6) if times else None)
+    return medians
+
+
 def header(suite: Suite) -> dict[str, Any]:
     """The keys that hold for the whole suite, its report and claims among them."""
-    keys = suite.header.model_dump(mode="json", exclude={"series", "study"}, by_alias=True)
+    keys = suite.header.model_dump(mode="json", exclude={"series", "tasks", "study"}, by_alias=True)
     return keys | {"study": as_json(suite.header.study)}
 
 
@@ -95,7 +112,7 @@ def meanings(suite: Suite) -> dict[str, Any]:
 
 def own_meanings(curve: Curve, shared: dict[str, Any]) -> dict[str, Any]:
     """What the metrics mean for one curve, since its domain or its horizon may be its own."""
-    own = curve.study.metrics()
+    own = curve.metrics()
     return {
         "bounds": {name: _ends(metric) for name, metric in own.items() if metric.bounds},
         "better": {name: metric.better for name, metric in own.items()},

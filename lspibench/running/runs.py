@@ -27,7 +27,7 @@ from . import editions, machine, tuning
 from .compute import Plan, compute, plan
 from .directory import claim, write_results
 from .exporting import export
-from .record import describe
+from .record import describe, fit_times
 from .store import Store, open_store
 from .suite import Suite, load, title
 
@@ -127,9 +127,10 @@ def run(
     seeds, sizes
         Replace the suite's grid.
     only
-        The series to run.
+        The series to run, the tasks, or both.
     settings
-        Overrides by dotted path, such as {"evaluation.rollouts": 16}.
+        Overrides by dotted path, such as {"evaluation.rollouts": 16}. Their paths are relative to
+        the working directory.
     scheduler
         The address of a Dask scheduler, or a `distributed.Client`.
     recompute
@@ -173,6 +174,7 @@ def run(
             work = stages.complete(chosen, "cells")
             rows = write_results(directory, chosen.curves, work.keys, store, scores)
             processors = store.processors([*tried.keys, *work.keys])
+            fit_seconds = fit_times(work, store)
         if len(processors) > 1:
             console.print(
                 "The cells are from several types of CPU, so their last bits may differ from those "
@@ -190,6 +192,7 @@ def run(
             processors,
             started,
             stages.reused,
+            fit_seconds,
         )
         write_atomically(directory / "run.json", json.dumps(record, indent=1) + "\n")
         expected, done = tried.expected + work.expected, sum(tried.done() + work.done())

@@ -1,14 +1,15 @@
-"""A series' keys, gathered from the suite, from its own table and from the command's overrides."""
+"""A series' keys, gathered from the suite, a task, its own table and the command's overrides."""
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal
+from functools import partial
+from typing import Annotated, Any, Literal, NamedTuple
 
-from pydantic import BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from ..common.arguments import Count
-from ..common.errors import InputError
+from ..common.errors import InputError, nearest
 from ..common.text import setting_text
 from ..common.validation import Location, dotted, validate
 from ..plugins.components import as_json
@@ -27,6 +28,14 @@ def _by_path(table: Any) -> Any:
 
 
 Lists = Annotated[dict[str, Annotated[list[Any], Field(min_length=1)]], BeforeValidator(_by_path)]
+
+
+def _rising(returns: tuple[float, float]) -> tuple[float, float]:
+    if returns[0] >= returns[1]:
+        raise ValueError(
+            "Must be [low, high]: the return that counts as 0, and a higher one for 1."
+        )
+    return returns
 
 
 class Grid(Table):
@@ -50,6 +59,7 @@ class Extent(Table):
     tune: Lists = Field(default_factory=dict)
     tuning: Tuning = Tuning()
     inputs: list[str] | None = None
+    reference: Annotated[tuple[float, float], AfterValidator(_rising)] | None = None
 
     @property
     def points(self) -> int:
@@ -65,32 +75,41 @@ class Extent(Table):
         return self.points * seeds * len(self.grid.sizes)
 
 
-@dataclass(frozen=True)
-class Series:
-    """`own` is the series' table as it was written, and `table` has all of its study's keys."""
+class Layer(NamedTuple):
+    """The table of a series or of a task, as it was written."""
 
     name: str
-    own: Mapping[str, Any]
+    own: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Series:
+    """A series on one `task`, if the suite has tasks. `table` has all of its study's keys."""
+
+    name: str
+    task: str | None
+    key: Callable[[Location], str]  # Spells the place of a key for an error.
     extent: Extent
     table: dict[str, Any]
 
-    def key(self, location: Location) -> str:
-        return _key(self.name, self.own, location)
-
 
 def gather(
-    name: str,
+    series: Layer,
+    task: Layer | None,
     common: dict[str, Any],
-    own: dict[str, Any],
     forced: dict[str, Any],
     displaced: Collection[str],
     reserved: Collection[str],
 ) -> Series:
-    """Lay a series' `own` keys over the `common` ones, and the `forced` ones over both.
+    """Lay over the `common` keys those of the task, then the series' own, then the `forced`.
 
     The keys in `displaced` are not inherited, as a baseline inherits no learner. The keys in
     `reserved` hold for the whole suite, and so cannot be swept or tuned.
     """
+    (name, own), place = series, partial(_key, series, task)
+    common = merge(_with_paths(common), _with_paths(task.own)) if task else common
+    if task and "tune" in task.own:
+        common["tune"] = task.own["tune"]
     common, forced = _without(common, displaced), _without(forced, displaced)
     merged: dict[str, Any] = {"grid": {}}
     for layer in map(_with_paths, (common, own, forced)):
@@ -101,12 +120,24 @@ def gather(
     if forced.get("tune") == {}:
         merged["tune"] = {}
     keys, table = split(merged, Extent)
-    extent = validate(Extent, keys, name=lambda location: _key(name, own, location))
+    extent = validate(Extent, keys, name=place)
     fixed = flatten(forced)
     lists = {key: _left_to_vary(key, getattr(extent, key), fixed, reserved) for key in _LISTS}
     if both := sorted(lists["sweep"].keys() & lists["tune"].keys()):
         raise InputError(f"series {name}: '{both[0]}' is both swept and tuned. Choose one.")
-    return Series(name, own, extent.model_copy(update=lists), table)
+    return Series(name, task.name if task else None, place, extent.model_copy(update=lists), table)
+
+
+def task_tables(tasks: Mapping[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
+    """Each task's table, laid over that of the earlier task that it `extends`."""
+    tables: dict[str, dict[str, Any]] = {}
+    for name, table in tasks.items():
+        own = _with_paths(table)
+        if (base := own.pop("extends", None)) is not None and str(base) not in tables:
+            hint = nearest(str(base), tables) if tables else ""
+            raise InputError(f"tasks.{name}.extends: There is no earlier task '{base}'. {hint}")
+        tables[name] = merge(tables.get(str(base), {}), own)
+    return tables
 
 
 def label(value: Any) -> Any:
@@ -166,6 +197,9 @@ def _head(path: str) -> str:
     return path.partition(".")[0]
 
 
-def _key(series: str, own: Mapping[str, Any], location: Location) -> str:
-    """A key's dotted path, under its series if that is where its table is."""
-    return dotted(("series", series, *location) if location and location[0] in own else location)
+def _key(series: Layer, task: Layer | None, location: Location) -> str:
+    """A key's dotted path, under its series or its task if that is where its table is."""
+    for kind, layer in (("series", series), ("tasks", task)):
+        if layer and location and location[0] in layer.own:
+            return dotted((kind, layer.name, *location))
+    return dotted(location)

@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from ..common import limits
-from ..common.errors import InputError, nearest
+from ..common.errors import InputError, blaming, nearest
+from .paths import relocated
 
 
 def shipped() -> dict[str, Path]:
@@ -16,9 +17,9 @@ def shipped() -> dict[str, Path]:
     return {path.stem: path for path in sorted(folder.glob("*.toml"))}
 
 
-def find(source: str | Path) -> Path:
-    """The file that `source` names, as a path or as the name of a shipped suite."""
-    path, suites = Path(source), shipped()
+def find(source: str | Path, folder: Path = Path()) -> Path:
+    """The file that `source` names, as a path from `folder` or as the name of a shipped suite."""
+    path, suites = folder / source, shipped()
     if path.is_file():
         return path
     if str(source) in suites:
@@ -37,6 +38,24 @@ def read(path: Path) -> dict[str, Any]:
         raise InputError("It is not UTF-8 text, as TOML must be. Save it as UTF-8.") from None
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise InputError(f"It is not valid TOML: {error}.") from None
+
+
+def extended(table: Mapping[str, Any], folder: Path, seen: tuple[Path, ...] = ()) -> dict[str, Any]:
+    """A suite's `table` laid over that of the suite that it `extends`, if any.
+
+    `seen` has the files that have led here.
+    """
+    own = {key: value for key, value in table.items() if key != "extends"}
+    if (name := table.get("extends")) is None:
+        return own
+    if not isinstance(name, str | Path):
+        raise InputError(f"extends: Must be the name or the path of a suite, not {name!r:.60}.")
+    with blaming(f"extends: {name}"):
+        path = find(name, folder).resolve()
+        if path in seen:
+            raise InputError("That suite extends this one in turn.")
+        base = extended(read(path), path.parent, (*seen, path))
+    return merge(relocated(base, path.parent, folder), own)
 
 
 def assignment(text: str) -> tuple[str, Any]:

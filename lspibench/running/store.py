@@ -46,7 +46,8 @@ StoredInput = tuple[str, str, str, str]
 
 def record(curve: str, size: int, seed: int, outcome: Outcome) -> StoredCell:
     """A cell as it is stored. Rows are JSON, since SQLite would turn a NaN into NULL."""
-    results = json.dumps({"rows": outcome.rows, "tables": outcome.tables}, default=_scalar).encode()
+    content = {"rows": outcome.rows, "tables": outcome.tables, "fit_seconds": outcome.fit_seconds}
+    results = json.dumps(content, default=_scalar).encode()
     file = io.BytesIO()
     if outcome.arrays:
         np.savez(file, allow_pickle=False, **outcome.arrays)

@@ -12,17 +12,18 @@ from pydantic import Field
 from ..common import limits
 from ..common.errors import InputError, blaming, nearest
 from ..common.validation import validate
-from ..core.metrics import Metric
+from ..core.metrics import UNBOUNDED, Metric
 from ..plugins import loading
 from ..plugins.inputs import Input
 from ..plugins.watching import Inputs, Journal, watch
 from ..report.spec import Claim, ReportSpec, check_names
-from ..run_directory import common_meaning
+from ..run_directory import NORMALISED, TASK, common_meaning
 from ..studies import STUDIES
 from ..studies.study import Study, Table
 from .declared import declared_inputs
-from .series import Extent, Series, Tuning, gather, label, split
-from .source import find, merge, nest, read
+from .paths import relocated
+from .series import Extent, Layer, Series, Tuning, gather, label, split, task_tables
+from .source import extended, find, merge, nest, read
 
 
 class Header(Table):
@@ -33,13 +34,14 @@ class Header(Table):
     study: Any = "control"
     seed: Annotated[int, Field(ge=0)] = 0
     series: dict[str, dict[str, Any]] = Field(default_factory=dict)
+    tasks: dict[str, dict[str, Any]] = Field(default_factory=dict)
     report: ReportSpec = Field(default_factory=ReportSpec)
     claims: list[Claim] = Field(default_factory=list)
 
 
 @dataclass(frozen=True)
 class Curve:
-    """A series at one point of its sweep.
+    """A series at one point of its sweep, which includes the task.
 
     `table` has the settings from which `study` was made, and `inputs` is what was read while making
     it. `declared` has the suite's own list of inputs, or is None if the suite has no such list.
@@ -56,12 +58,29 @@ class Curve:
     inputs: Inputs
     declared: dict[str, Input] | None
     tuning: Tuning
+    reference: tuple[float, float] | None = None
     tuned: dict[str, Any] = field(default_factory=dict)
     candidates: "tuple[Curve, ...]" = ()
 
     @property
     def cells(self) -> int:
         return self.seeds * len(self.sizes)
+
+    def metrics(self) -> dict[str, Metric]:
+        """The study's metrics, and the normalised return if there is a reference."""
+        found = self.study.metrics()
+        if self.reference is None:
+            return found
+        low, high = (self._scaled(end) for end in found["return"].bounds or UNBOUNDED)
+        return found | {NORMALISED: Metric("Normalised score", (low, high), "higher")}
+
+    def normalised(self, row: Mapping[str, Any]) -> dict[str, float]:
+        """The column that the reference adds to a row. It is no part of the stored cell."""
+        return {NORMALISED: self._scaled(row["return"])} if self.reference else {}
+
+    def _scaled(self, value: float) -> float:
+        low, high = self.reference or (0, 1)
+        return (value - low) / (high - low)
 
     def columns(self, size: int, seed: int) -> dict[str, Any]:
         """The columns that say which cell a row comes from."""
@@ -83,12 +102,18 @@ def load(
     overrides: Mapping[str, Any] | None = None,
     only: Sequence[str] = (),
 ) -> Suite:
-    """Validate a suite. `overrides`, by dotted path, win over every series and sweep."""
+    """Validate a suite. `overrides`, by dotted path, win over every series and sweep.
+
+    Their paths are relative to the working directory. `only` names series, tasks or both.
+    """
     with blaming("suite" if isinstance(source, Mapping) else str(source)):
         if isinstance(source, Mapping):
-            return _expand("suite", Path.cwd(), source, nest(overrides or {}), only)
-        path = find(source)
-        return _expand(path.stem, path.resolve().parent, read(path), nest(overrides or {}), only)
+            name, folder, table = "suite", Path.cwd(), source
+        else:
+            path = find(source)
+            name, folder, table = path.stem, path.resolve().parent, read(path)
+        forced = relocated(nest(overrides or {}), Path.cwd(), folder)
+        return _expand(name, folder, extended(table, folder), forced, only)
 
 
 def title(series: str, sweep: Mapping[str, Any]) -> str:
@@ -100,7 +125,7 @@ def metrics(curves: Sequence[Curve]) -> dict[str, Metric]:
     """The metrics of any of the curves, each with the meaning that those curves have in common."""
     meanings = defaultdict(list)
     for curve in curves:
-        for name, metric in curve.study.metrics().items():
+        for name, metric in curve.metrics().items():
             meanings[name].append(metric)
     return {name: common_meaning(name, found) for name, found in meanings.items()}
 
@@ -119,28 +144,32 @@ def study_class(name: Any, context: dict[str, Any]) -> type[Study]:
 def _expand(
     name: str, folder: Path, table: Mapping[str, Any], forced: dict[str, Any], only: Sequence[str]
 ) -> Suite:
+    if "extends" in forced:
+        raise InputError("extends cannot be overridden. Write it in a suite.")
     context = {"folder": folder, "loaded": {}}
     (head, common), (forced_head, forced) = split(table, Header), split(forced, Header)
+    head["series"] = head.get("series") or {name: {}}
     header = validate(Header, merge(head, forced_head), context)
     journal = Journal()
     with watch() as common_reads:
         kind = study_class(header.study, context)
     journal.add(common_reads)
     keys = {*Extent.model_fields, *(f.alias or key for key, f in kind.model_fields.items())}
-    _known([*common, *forced], keys | set(Header.model_fields), "{}: Unknown key.")
-    every = header.series or {name: {}}
-    _known(only, every, "There is no series '{}'.")
-    _known(forced_head.get("series", ()), head.get("series") or every, "There is no series '{}'.")
+    _known([*common, *forced], keys | {"extends", *Header.model_fields}, "{}: Unknown key.")
+    every, tasks = header.series, task_tables(header.tasks)
+    _known(only, [*every, *tasks], f"There is no series {'or task ' if tasks else ''}'{{}}'.")
+    forced_series, forced_tasks = (forced_head.get(key, {}) for key in ("series", "tasks"))
+    changed = [series for series, own in forced_series.items() if not _names_a_method(own)]
+    _known(changed, head["series"], "There is no series '{}'.")
+    _known(forced_tasks, head.get("tasks", ()), "There is no task '{}'.")
 
     plans = []
-    for series, own in every.items():
-        if not series.strip() or not series.isprintable():
-            raise InputError(f"series: The name {series!r} must be printable text.")
-        if not only or series in only:
-            _known(own, keys, f"series.{series}.{{}}: Unknown key.")
-            mine = merge(forced, forced_head.get("series", {}).get(series, {}))
-            displaced = {key for name in own for key in kind.displaces.get(name, ())}
-            plans.append(gather(series, common, own, mine, displaced, Header.model_fields))
+    on_tasks: Sequence[Layer | None] = _layers("tasks", tasks, only, keys)
+    for series, task in product(_layers("series", every, only, keys), on_tasks or [None]):
+        mine = merge(forced, forced_tasks.get(task.name, {}) if task else {})
+        mine = merge(mine, forced_series.get(series.name, {}))
+        displaced = {key for name in series.own for key in kind.displaces.get(name, ())}
+        plans.append(gather(series, task, common, mine, displaced, Header.model_fields))
     cells = sum(plan.extent.cells for plan in plans)
     studies = sum(plan.extent.points * max(plan.extent.candidates, 1) for plan in plans)
     limits.check(
@@ -153,6 +182,25 @@ def _expand(
         check_names(header.report, header.claims, metrics(curves), every)
     header = header.model_copy(update={"title": header.title or name})
     return Suite(name, folder, header, curves, journal)
+
+
+def _layers(
+    kind: str, tables: Mapping[str, dict[str, Any]], only: Sequence[str], keys: set[str]
+) -> list[Layer]:
+    """The series or the tasks that `only` names, or all of them if it names none."""
+    for name in tables:
+        if not name.strip() or not name.isprintable():
+            raise InputError(f"{kind}: The name {name!r} must be printable text.")
+    chosen = [name for name in tables if name in only] or list(tables)
+    for name in chosen:
+        _known(tables[name], keys, f"{kind}.{name}.{{}}: Unknown key.")
+    return [Layer(name, tables[name]) for name in chosen]
+
+
+def _names_a_method(table: Mapping[str, Any]) -> bool:
+    """Whether an override may add a series. With only a setting, the name is a misspelling."""
+    given = [table[key] for key in ("learner", "policy") if key in table]
+    return any(not isinstance(value, Mapping) or "use" in value for value in given)
 
 
 @dataclass(frozen=True)
@@ -186,7 +234,8 @@ class _CurveMaker:
         swept: dict[str, Any],
         tuned: dict[str, Any],
     ) -> Curve:
-        grid, name = series.extent.grid, title(series.name, _labels(swept))
+        sweep = ({TASK: series.task} if series.task else {}) | _labels(swept)
+        grid, name = series.extent.grid, title(series.name, sweep)
         sizes = tuple(sorted(set(grid.sizes)))
         table = merge(series.table, nest(dict(sorted((swept | tuned).items()))))
         try:
@@ -200,9 +249,11 @@ class _CurveMaker:
         except Exception as error:  # Validating and checking call the user's factories.
             raise InputError(f"{name}: {loading.describe(error)}") from error
         self.journal.add(seen)
+        if series.extent.reference and "return" not in study.metrics():
+            raise InputError(f"{name}: 'reference' normalises returns, and this study has none.")
         return Curve(
             series=series.name,
-            sweep=_labels(swept),
+            sweep=sweep,
             seeds=grid.seeds,
             sizes=sizes,
             table=table,
@@ -210,6 +261,7 @@ class _CurveMaker:
             inputs=self.inputs | seen.inputs,
             declared=declared,
             tuning=series.extent.tuning,
+            reference=series.extent.reference,
             tuned=_labels(tuned),
         )
 

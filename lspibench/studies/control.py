@@ -1,15 +1,17 @@
 """The control experiment: collect samples, learn a policy, and score it. Or score a baseline."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from copy import deepcopy
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
-from pydantic import PrivateAttr, ValidationInfo, model_validator
+from pydantic import PrivateAttr, ValidationInfo, field_validator, model_validator
 
 from .. import bases, domains
 from ..bases.basis import Basis
+from ..common.arguments import Share
 from ..common.errors import InputError
 from ..common.streams import Purpose
 from ..core.metrics import NON_NEGATIVE, Metric
@@ -54,6 +56,7 @@ class Trained(NamedTuple):
     samples: Samples | None
     policy: Any
     columns: Row
+    seconds: float | None = None
 
 
 class _Drawn(NamedTuple):
@@ -79,6 +82,7 @@ class Control(Study):
     basis: (
         Annotated[Component, Use(bases.CATALOGUE, filled=("bounds", "samples", "seed"))] | None
     ) = None
+    discount: Share | None = None
     learner: policies.Learner | None = None
     policy: policies.GivenPolicy | None = None
     sampling: Sampling = Sampling()
@@ -86,6 +90,14 @@ class Control(Study):
     trace: Trace | None = None
 
     _baseline: Component | None = PrivateAttr(None)
+
+    @field_validator("learner", mode="wrap")
+    @classmethod
+    def _discounted(cls, table: Any, validated: Callable[[Any], Any], info: ValidationInfo) -> Any:
+        learner = validated(table)
+        if learner is None or (isinstance(table, Mapping) and "discount" in table):
+            return learner
+        return policies.with_discount(learner, info.data.get("discount"))
 
     @model_validator(mode="after")
     def _complete(self, info: ValidationInfo) -> Self:
@@ -140,9 +152,11 @@ class Control(Study):
         if not self._is_nested(domain):
             return super().run_sizes(cells)
         sets = [self.samples(domain, cell) for cell in cells]
+        start = time.process_time()
         learnt = on_prefixes(sets, basis, **self.learner.settings)
+        seconds = time.process_time() - start  # The smaller sizes add little to the largest.
         return (
-            self._outcome(Trained(domain, basis, samples, policy, {}), cell)
+            self._outcome(Trained(domain, basis, samples, policy, {}, seconds), cell)
             for samples, policy, cell in zip(sets, learnt, cells, strict=True)
         )
 
@@ -158,7 +172,7 @@ class Control(Study):
         if cell.size not in checksums:
             checksums[cell.size] = artefacts.of_samples(fit.samples)
         arrays = artefacts.of_policy(fit.policy, fit.basis) | checksums[cell.size]
-        return Outcome([self._row(fit, cell, {})], self._traced(fit, cell), arrays)
+        return Outcome([self._row(fit, cell, {})], self._traced(fit, cell), arrays, fit.seconds)
 
     def fit(self, cell: Cell) -> Trained:
         """The cell's policy. In a growing batch it is that of the first round."""
@@ -319,9 +333,11 @@ class Control(Study):
 
     @property
     def _discount(self) -> Any:
-        if self.evaluation.discount is None and self.learner:
-            return self.learner.settings.get("discount")
-        return self.evaluation.discount
+        if self.evaluation.discount is not None:
+            return self.evaluation.discount
+        return (
+            self.learner.settings.get("discount", self.discount) if self.learner else self.discount
+        )
 
     def _run_rounds(self, first: Trained, cell: Cell) -> Outcome:
         """A row for each round. The policy that is stored, or traced, is the last one."""
@@ -331,7 +347,7 @@ class Control(Study):
             rows.append(self._row(fit, in_its_round, progress))
         assert fit.samples is not None
         arrays = artefacts.of_policy(fit.policy, fit.basis) | artefacts.of_samples(fit.samples)
-        return Outcome(rows, self._traced(fit, cell), arrays)
+        return Outcome(rows, self._traced(fit, cell), arrays, fit.seconds)
 
     def _row(self, fit: Trained, cell: Cell, progress: Row) -> Row:
         assert fit.samples is not None

@@ -1,8 +1,10 @@
 """Where a control study's policies come from: a learner, a function, or a policy file."""
 
 import inspect
+import time
 from collections.abc import Callable, Mapping
 from copy import deepcopy
+from dataclasses import replace
 from numbers import Real
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
@@ -17,7 +19,7 @@ from ..common.streams import Purpose
 from ..core.metrics import Metric
 from ..core.samples import Samples
 from ..learners.traits import traits
-from ..plugins.components import Component, Use, as_json
+from ..plugins.components import Component, Use, as_json, keywords
 from ..policies.acting import check_policy
 from ..policies.policy import or_last_finite
 from .study import Cell, Row
@@ -27,10 +29,11 @@ _TO_LEARNER = ("seed", "previous")  # What a learner is passed if it has such a 
 
 
 class Learnt(NamedTuple):
-    """A learner's policy, and the columns of its own that it reported."""
+    """A learner's policy, and the columns of its own that it reported, and its CPU time."""
 
     policy: Any
     columns: Row
+    seconds: float
 
 
 class _UseLearner(Use):
@@ -38,10 +41,11 @@ class _UseLearner(Use):
         return 2 if takes_basis(function, given) else 1
 
 
-def _given_policy(table: Any, info: ValidationInfo) -> Component | Path:
+def given_policy(table: Any, info: ValidationInfo) -> Component | Path:
     """A policy file's path, or the function that makes a policy."""
     use = table.get("use") if isinstance(table, Mapping) and len(table) == 1 else table
-    if isinstance(use, Path) or (isinstance(use, str) and _names_a_file(use, info.context or {})):
+    folder = Path((info.context or {}).get("folder", "."))
+    if isinstance(use, Path) or (isinstance(use, str) and names_a_file(use, folder)):
         return Path(use)
     if inspect.isfunction(table) and len(_required(table) - set(_GIVEN.filled)) == 1:
         return Component(table.__name__, lambda: table, {})  # A rule, which stands for itself.
@@ -49,8 +53,10 @@ def _given_policy(table: Any, info: ValidationInfo) -> Component | Path:
 
 
 _LEARNERS = learners.CATALOGUE | learners.WITHOUT_BASIS
-Learner = Annotated[Component, _UseLearner(_LEARNERS, supplied=2, filled=_TO_LEARNER)]
-GivenPolicy = Annotated[Component | Path, PlainValidator(_given_policy), PlainSerializer(as_json)]
+Learner = Annotated[
+    Component, _UseLearner(_LEARNERS, supplied=2, filled=(*_TO_LEARNER, "discount"))
+]
+GivenPolicy = Annotated[Component | Path, PlainValidator(given_policy), PlainSerializer(as_json)]
 
 
 def takes_basis(learner: Callable[..., Any], settings: Mapping[str, Any]) -> bool:
@@ -65,6 +71,17 @@ def takes_basis(learner: Callable[..., Any], settings: Mapping[str, Any]) -> boo
     return second.name == "basis" or not (is_setting or second.default not in (second.empty, None))
 
 
+def with_discount(learner: Component, discount: float | None) -> Component:
+    """A learner whose table gives no discount, with the suite's `discount` if it takes one."""
+    if "discount" not in keywords(learner.function):
+        return learner
+    if discount is None and "discount" not in learner.settings:
+        raise InputError(f"{learner.name} needs the setting 'discount'.")
+    if discount is None:
+        return learner
+    return replace(learner, settings={**learner.settings, "discount": discount})
+
+
 def takes_previous(learner: Component) -> bool:
     return "previous" in inspect.signature(learner.function).parameters
 
@@ -77,8 +94,9 @@ def learn(
     arguments: list[Any] = [samples if learner.built_in else deepcopy(samples)]
     if takes_basis(learner.function, learner.settings):
         arguments.append(basis)
+    start = time.process_time()
     result = or_last_finite(learner, *arguments, **filled(learner, cell, previous=previous))
-    policy = result
+    policy, seconds = result, time.process_time() - start
     columns: Mapping[str, Any] = {}
     if type(result) is tuple and len(result) == 2 and isinstance(result[1], Mapping):
         policy, columns = result
@@ -92,7 +110,7 @@ def learn(
     flags = {
         name: int(value) for name, value in columns.items() if isinstance(value, bool | np.bool_)
     }
-    return Learnt(policy, {**columns, **flags})
+    return Learnt(policy, {**columns, **flags}, seconds)
 
 
 def extra(learner: Component) -> object:
@@ -138,7 +156,8 @@ def _required(function: Callable[..., Any]) -> set[str]:
     }
 
 
-def _names_a_file(use: str, context: Mapping[str, Any]) -> bool:
+def names_a_file(use: str, folder: Path) -> bool:
+    """Whether a given policy is a policy file, and not a function."""
     if use in policies.CATALOGUE or use.endswith(".py"):
         return False
-    return use.lower().endswith(".json") or Path(context.get("folder", "."), use).is_file()
+    return use.lower().endswith(".json") or (folder / use).is_file()

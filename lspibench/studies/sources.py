@@ -1,11 +1,20 @@
 """Where a control study's samples come from: its domain, or a log."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
-from pydantic import PrivateAttr, ValidationInfo, model_validator
+from pydantic import (
+    Field,
+    PlainSerializer,
+    PlainValidator,
+    PrivateAttr,
+    TypeAdapter,
+    ValidationInfo,
+    model_validator,
+)
 
 from ..bases.basis import Basis
 from ..common.arguments import Bounds, Count, Share
@@ -14,7 +23,7 @@ from ..common.streams import Purpose
 from ..core.samples import Samples
 from ..learners.growing import Keep, Rounds
 from ..logs.options import LogOptions
-from ..plugins.components import Component
+from ..plugins.components import Component, as_json
 from ..simulate.columns import check_samples
 from ..simulate.sampling import Start, check_sampling, collect, episode_limit
 from . import policies
@@ -38,18 +47,45 @@ def in_round(cell: Cell, number: int) -> Cell:
     return cell if number == 1 else _LaterRound(cell.root, cell.size, cell.seed, number=number)
 
 
+class Part(Table):
+    """One behaviour of a mixture, with its `share` of a size and its own keys of `sampling`."""
+
+    policy: policies.GivenPolicy
+    share: Annotated[float, Field(gt=0)] = 1.0
+    epsilon: Share | None = None
+    horizon: Count | None = None
+    start: Start | None = None
+    box: Bounds | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _of_a_policy(cls, table: Any) -> Any:
+        return table if isinstance(table, Mapping) and "use" not in table else {"policy": table}
+
+
+def _as_behaviour(table: Any, info: ValidationInfo) -> Component | Path | list[Part] | None:
+    if not isinstance(table, list):
+        return None if table is None else policies.given_policy(table, info)
+    mixture = TypeAdapter[list[Part]](Annotated[list[Part], Field(min_length=1)])
+    return mixture.validate_python(table, context=info.context)
+
+
+def _as_json(behaviour: Any) -> Any:
+    return as_json(list(map(dict, behaviour)) if isinstance(behaviour, list) else behaviour)
+
+
 class Sampling(Table):
     """The `sampling` table: the arguments of `collect`, or a `log` with the options to `read` it.
 
-    `unit` is what a size counts, and `behaviour` is given as a baseline's `policy` is. With
-    `rounds` the batch grows as in `grow`, and a size is that of one round.
+    `unit` is what a size counts, and `behaviour` is given as a baseline's `policy` is, or as a list
+    of `Part`s. With `rounds` the batch grows as in `grow`, and a size is that of one round.
     """
 
     horizon: Count | None = None
     unit: Literal["episodes", "steps"] | None = None
     start: Start = "sampling"
     box: Bounds | None = None
-    behaviour: policies.GivenPolicy | None = None
+    behaviour: Annotated[Any, PlainValidator(_as_behaviour), PlainSerializer(_as_json)] = None
     epsilon: Share = 0.1
     doubled: bool = False
     rounds: Rounds | None = None
@@ -60,6 +96,7 @@ class Sampling(Table):
     # Files are read once, here, and travel to the workers with the settings.
     _logged: Samples | None = PrivateAttr(None)
     _behaviour: Component | None = PrivateAttr(None)
+    _parts: tuple["Sampling", ...] = PrivateAttr(())  # Of a mixture.
     _folder: Path = PrivateAttr(Path())
 
     @model_validator(mode="after")
@@ -89,7 +126,8 @@ class Sampling(Table):
 
     @property
     def contents(self) -> object:
-        return self._logged, self._behaviour and self._behaviour.function
+        parts = [part.contents for part in self._parts]
+        return self._logged, self._behaviour and self._behaviour.function, parts
 
     @property
     def source(self) -> object:
@@ -121,7 +159,9 @@ class Sampling(Table):
         unit = self.unit or ("steps" if domain.continuing else "episodes")
         horizon = episode_limit(domain, self.horizon, start, unit == "steps")
         bound = self.model_copy(update={"start": start, "unit": unit, "horizon": horizon})
-        if self.behaviour:
+        if isinstance(self.behaviour, list):
+            bound._parts = tuple(self._of_part(part).bind(domain, basis) for part in self.behaviour)
+        elif self.behaviour:
             bound._behaviour = policies.prepare(self.behaviour, self._folder, basis)
         behaviour = bound.first_policy(domain, Cell(0, 1, 0))
         check_sampling(domain, start, self.box, behaviour, self.doubled)
@@ -131,7 +171,8 @@ class Sampling(Table):
         """The most samples that a size can give. Refuses one that is too large."""
         if self._logged is None:
             check_samples(size)
-            return self._rounds_kept * size * (1 if self.unit == "steps" else self.horizon or 1)
+            longest = max(each.horizon or 1 for each in (self, *self._parts))
+            return self._rounds_kept * size * (1 if self.unit == "steps" else longest)
         if size > (episodes := self._logged.episode_index().max() + 1):
             raise InputError(f"The size {size} is more than the log's {episodes} episodes.")
         return len(self._logged)
@@ -140,6 +181,8 @@ class Sampling(Table):
         """An estimate of the samples that a size gives, from a few episodes, with a margin."""
         if self._logged is not None or self.unit == "steps":
             return self.most(size)
+        if self._parts:
+            return sum(part.likely(domain, count) for _, part, count in self._shares(size))
         pilot = self.model_copy(update={"unit": "steps"}).draw(domain, Cell(0, _PILOT, 0))
         episodes = int(pilot.episode_index().max())  # The last episode was cut short.
         if not episodes:
@@ -150,14 +193,12 @@ class Sampling(Table):
         """A cell's samples. `policy` takes the place of `behaviour`, in a round after the first."""
         if self._logged is not None:
             return self._logged[self.chosen(cell)]
-        return collect(
-            domain,
-            seed=cell.stream(Purpose.SAMPLING),
-            behaviour=self.first_policy(domain, cell) if policy is None else policy,
-            episodes=cell.size if self.unit == "episodes" else None,
-            steps=cell.size if self.unit == "steps" else None,
-            **self.model_dump(include={"horizon", "start", "box", "epsilon", "doubled"}),
-        )
+        if self._parts and policy is None:
+            return Samples.concat(
+                part._collect(domain, cell, count, None, 0, number)
+                for number, part, count in self._shares(cell.size)
+            )
+        return self._collect(domain, cell, cell.size, policy)
 
     def chosen(self, cell: Cell) -> np.ndarray:
         """The log's rows that a cell learns from: the first episodes of its seed's shuffle."""
@@ -169,6 +210,27 @@ class Sampling(Table):
     def first_policy(self, domain: Any, cell: Cell) -> Any:
         """The policy that `behaviour` names, or None for random actions."""
         return policies.make(self._behaviour, domain, cell) if self._behaviour else None
+
+    def _collect(self, domain: Any, cell: Cell, count: int, policy: Any, *stream: int) -> Samples:
+        return collect(
+            domain,
+            seed=cell.stream(Purpose.SAMPLING, *stream),
+            behaviour=self.first_policy(domain, cell) if policy is None else policy,
+            episodes=count if self.unit == "episodes" else None,
+            steps=count if self.unit == "steps" else None,
+            **self.model_dump(include={"horizon", "start", "box", "epsilon", "doubled"}),
+        )
+
+    def _of_part(self, part: Part) -> Self:
+        own = part.model_dump(exclude={"policy", "share"}, exclude_none=True)
+        box = {"box": None} if part.start in ("sampling", "reset") else {}
+        return self.model_copy(update=box | own | {"behaviour": part.policy})
+
+    def _shares(self, size: int) -> list[tuple[int, "Sampling", int]]:
+        """Each part of the mixture that gets some of `size`: its number, itself and its count."""
+        ends = np.cumsum([0, *(part.share for part in self.behaviour)])
+        counts = np.diff(np.rint(size * ends / ends[-1])).astype(int).tolist()
+        return [(n, part, counts[n]) for n, part in enumerate(self._parts) if counts[n]]
 
     @property
     def _rounds_kept(self) -> int:

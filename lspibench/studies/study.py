@@ -34,11 +34,15 @@ class Cell:
 
 @dataclass(frozen=True)
 class Outcome:
-    """A cell's rows of results.csv, its rows of tables/NAME.csv, and arrays kept in the store."""
+    """A cell's rows of results.csv, its rows of tables/NAME.csv, and arrays kept in the store.
+
+    `fit_seconds` is the CPU time of its learner. It varies from run to run, so no row holds it.
+    """
 
     rows: Sequence[Row]
     tables: Mapping[str, Sequence[Row]] = field(default_factory=dict)
     arrays: Mapping[str, np.ndarray] = field(default_factory=dict)
+    fit_seconds: float | None = None
 
 
 class Table(BaseModel):

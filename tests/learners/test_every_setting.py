@@ -124,13 +124,21 @@ CONTROL = {
     "lspi_plus": (lb.lspi_plus, 1e-9),
     "lambda_pi": (partial(learners.lambda_pi, lam=0.5), 3e-3),
     "fitted_q": (learners.fitted_q, 3e-3),
+    "pessimistic": (partial(learners.pessimistic, bonus=0, ridge=1e-9), 3e-3),
     "q_learning": (partial(lb.q_learning, passes=150, last_step=0.2), 1e-3),
     "afterstate_pi": (two_rounds, 1e-9),
     "projected_q": (learners.projected_q, 1e-9),
     "projected_v": (partial(learners.projected_v, weighting="uniform"), 1e-9),
     "fitted_q_sklearn": (trees, 3e-3),
 }
-DENSE_SOLVERS = {"lspi l1", "lspi pinv", "lspi recursive", "projected_q", "projected_v"}
+DENSE_SOLVERS = {
+    "lspi l1",
+    "lspi pinv",
+    "lspi recursive",
+    "projected_q",
+    "projected_v",
+    "pessimistic",
+}
 
 
 def refusal(name, basis, weights, episodic, discount):

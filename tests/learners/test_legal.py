@@ -67,6 +67,7 @@ BASES = {
     "general sparse": lb.Basis(pairs, 2000, active=1, n_actions=3),
 }
 SETTINGS = {"lambda_pi": {"lam": 0.5}, "q_learning": {"passes": 20, "normalise": True}}
+SETTINGS["pessimistic"] = {"bonus": 0, "ridge": 1e-9}
 SETTINGS["projected_v"] = {"weighting": "uniform"}
 VARIANTS = [
     {"method": "br"},

@@ -34,6 +34,7 @@ LEARNERS = {
     "lambda_pi": partial(learners.lambda_pi, lam=0.5),
     "afterstate_pi": played_out,
     "fitted_q": learners.fitted_q,
+    "pessimistic": partial(learners.pessimistic, bonus=0, ridge=1e-9),
     "q_learning": partial(lb.q_learning, passes=200, last_step=0.3),
     "projected_q": learners.projected_q,
     "projected_v": partial(learners.projected_v, weighting="uniform"),
@@ -85,7 +86,9 @@ def test_the_policy_ignores_units_and_huge_penalties(name, seed, exponent, large
     rng = np.random.default_rng(seed)
     following, rewards = rng.integers(STATES, size=(STATES, 3)), rng.normal(size=(STATES, 3))
     best = optimal_q(following, rewards).argmax(axis=1)
-    table = lb.bases.tabular(400 if large and "projected" not in name else STATES + 1)
+    table = lb.bases.tabular(
+        400 if large and not name.startswith(("projected", "pessimistic")) else STATES + 1
+    )
     for *problem, states, actions in variants(rng, following, rewards, exponent):
         policy = LEARNERS[name](samples_of(*problem), table, DISCOUNT)
         assert policy.act(states).tolist() == actions[best].tolist()
