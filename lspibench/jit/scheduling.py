@@ -34,9 +34,8 @@ class _Timing(NamedTuple):
 
 # These become part of the instruction that uses them, so they go right before it.
 _FOLDED = {"load", "getelementptr", "bitcast", "fneg"}
-# These also go right before their first use. Any earlier, their result would only hold a register,
-# as all the products that make a state's features would.
-_LATE = _FOLDED | {"icmp", "fcmp", "fabs", "fmul"}
+# A comparison also goes right before its use. Any earlier, its result would only hold a register.
+_LATE = _FOLDED | {"icmp", "fcmp", "fabs"}
 _TIMINGS = dict.fromkeys(_FOLDED, _Timing(0, 0)) | {
     "fadd": _Timing(0.6, 3),
     "fsub": _Timing(0.6, 3),
@@ -76,6 +75,16 @@ class _Instruction:
     @property
     def timing(self) -> _Timing:
         return _TIMINGS.get(self.kind, _Timing())
+
+    @property
+    def is_late(self) -> bool:
+        """Whether it goes right before its first use.
+
+        That is also best for a product that multiply-adds use, such as a feature. Otherwise all
+        the features would be computed first, and there would be no registers to hold them.
+        """
+        is_feature = self.kind == "fmul" and any(user.kind == "fma" for user in self.users)
+        return self.kind in _LATE or is_feature
 
     @property
     def is_urgent(self) -> bool:
@@ -161,7 +170,7 @@ def _graph(lines: list[str]) -> list[_Instruction]:
 def _in_order(instructions: list[_Instruction]) -> list[_Instruction]:
     places: dict[_Instruction, float] = {each: n for n, each in enumerate(_issued(instructions))}
     for each in reversed(instructions):
-        if each.kind in _LATE:
+        if each.is_late:
             places[each] = min((places[user] for user in each.users), default=math.inf)
     return sorted(instructions, key=lambda each: (places[each], each.index))
 
