@@ -4,6 +4,7 @@ import math
 import random
 import sys
 import traceback
+from bdb import BdbQuit
 from collections.abc import Callable
 from numbers import Real
 from types import FrameType, FunctionType
@@ -33,6 +34,8 @@ def call(function: Callable[..., Any], *args: Any, **keywords: Any) -> Any:
             return python_function(function)(*args, **keywords)
     except InputError:
         raise
+    except BdbQuit:  # The user has quit the debugger, which should end the whole run.
+        raise KeyboardInterrupt from None
     except Exception as error:
         frames = [f for f in traceback.extract_tb(error.__traceback__) if is_plugin(f.filename)]
         where = place(frames[-1].filename, frames[-1].lineno or 0) if frames else start_of(function)

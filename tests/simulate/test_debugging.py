@@ -1,5 +1,6 @@
 """Plain Python gives what the kernels give, rollouts can be recorded, and errors say where."""
 
+import bdb
 import math
 import os
 import random
@@ -102,6 +103,14 @@ def test_plain_python_calls_step_once_for_each_step_and_may_use_any_library():
     scores = lb.evaluate(domain, lambda state: {0.0: 1}.get(state[0], 0), 1, 3, compiled=False)
     assert seen == [(0.0,), (1.0,), (2.0,)]
     assert scores.samples is None
+
+
+def test_quitting_the_debugger_ends_the_run():
+    def rule(state):
+        raise bdb.BdbQuit
+
+    with pytest.raises(KeyboardInterrupt):
+        lb.evaluate(lb.domains.pendulum(), rule, compiled=False)
 
 
 class Coin:
