@@ -29,6 +29,7 @@ from .logs import write_samples as write_samples
 from .policies import load_policy as load_policy
 from .policies.policy import Policy as Policy
 from .running import run as run
+from .simulate.action_values import action_values as action_values
 from .simulate.evaluation import Scores as Scores
 from .simulate.evaluation import evaluate as evaluate
 from .simulate.sampling import collect as collect

@@ -17,7 +17,8 @@ from .noise import SECOND, make_explore, make_noise
 from .plan import EpisodePlan, for_kernels
 from .stepwise import replayed_on_error
 
-_CHUNK = 2**18  # Samples per call, so that memory follows what episodes yield, not their limit.
+# The size of the buffers of one call, so that memory follows what episodes yield, not their limit.
+_CHUNK_BYTES = 2**26
 
 
 class _Columns(NamedTuple):
@@ -137,8 +138,9 @@ def sample(domain: Domain, plan: EpisodePlan) -> dict[str, Any]:
     z = np.empty((len(domain.state_names), 2))
     chunks: list[dict[str, np.ndarray]] = []
     episode, t, left = 0, 0, plan.steps
+    rows = _CHUNK_BYTES // sum(column.nbytes for column in _blank(domain, 1, plan.doubled))
     while left and episode < len(plan.keys):
-        out = _blank(domain, min(left, _CHUNK), plan.doubled)
+        out = _blank(domain, min(left, rows), plan.doubled)
         with replayed_on_error(domain, plan.part(slice(episode, None))):
             count, episode, t, sound = episodes(plan.keys, settings, out, z, episode, t)
         if not sound:

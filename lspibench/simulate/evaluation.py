@@ -1,6 +1,8 @@
 """Scoring a policy by rollouts."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass, field
+from typing import Any, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,11 +18,11 @@ from ..core.states import as_states
 from ..domains.domain import Domain
 from ..plugins import checks
 from ..policies.acting import AnyPolicy, check_policy
-from . import rollouts as kernels
 from . import stepwise
 from .columns import check_samples
 from .episodes import sample
-from .plan import EpisodePlan, Totals, check_domain, runs_in_kernels
+from .plan import EpisodePlan, Totals, check_domain, code_of, runs_in_kernels
+from .rollouts import Rollouts
 from .sampling import as_samples
 
 
@@ -82,10 +84,22 @@ def check_evaluation(rollouts: int, horizon: int) -> None:
     limits.check(horizon, limits.HORIZON, "steps per rollout", "Lower horizon.")
 
 
+@overload
+def evaluate(
+    domain: Domain | Environment, policy: list[Any], *args: Any, **options: Any
+) -> list[Scores]: ...
+
+
+@overload
+def evaluate(
+    domain: Domain | Environment, policy: AnyPolicy, *args: Any, **options: Any
+) -> Scores: ...
+
+
 @checked
 def evaluate(
     domain: Unchecked[Domain | Environment],
-    policy: Unchecked[AnyPolicy],
+    policy: Unchecked[AnyPolicy | list[Any]],
     rollouts: Count = 100,
     horizon: Count | None = None,
     seed: Unchecked[streams.Seed] = 0,
@@ -95,7 +109,7 @@ def evaluate(
     epsilon: Share = 0.0,
     record: bool = False,
     compiled: bool = True,
-) -> Scores:
+) -> Scores | list[Scores]:
     """Run a policy from the domain's reset, for at most `horizon` steps each time.
 
     A rollout's result depends only on the seed and its own number. A state, reward or feature that
@@ -106,7 +120,8 @@ def evaluate(
     domain
         The simulator.
     policy
-        An `lb.Policy`, a plain function `rule(state) -> action`, or an object with `act`.
+        An `lb.Policy`, a plain function `rule(state) -> action`, or an object with `act`. For a
+        list of policies the result is a list of `Scores`, and all of them meet the same noise.
     rollouts
         How many episodes to run.
     horizon
@@ -126,32 +141,50 @@ def evaluate(
         same random numbers. Use it to debug them.
     """
     check_domain(domain)
-    check_policy(policy, domain.n_actions)
+    policies = policy if isinstance(policy, list) else [policy]
+    for number, each in enumerate(policies):
+        check_policy(each, domain.n_actions, "policy" if each is policy else f"policy[{number}]")
     if discount is not None and "discounted" in domain.measures:
         raise InputError("The domain has a measure of its own called 'discounted'. Rename it.")
     horizon = horizon or domain.horizon
-    given = None if starts is None else _starts(domain, starts)
+    given = None if starts is None else as_starts(domain, starts)
     count = rollouts if given is None else rollouts * len(given)
-    check_evaluation(count, horizon)
+    check_evaluation(count * len(policies), horizon)
     keys = streams.keys(seed, streams.Purpose.EVALUATION, count)
     first = None if given is None else np.repeat(given, rollouts, axis=0)
-    plan = EpisodePlan(keys, horizon, policy, epsilon, starts=first, discount=discount)
+    plan = EpisodePlan(keys, horizon, None, epsilon, starts=first, discount=discount)
+    kernels: dict[Hashable, Rollouts] = {}
     with compiling(compiled):
-        totals = _roll_out(domain, plan, record)
-        samples = as_samples(domain, plan, totals.columns) if totals.columns else None
+        scores = [_scores(domain, plan._replace(policy=each), record, kernels) for each in policies]
+    return scores if isinstance(policy, list) else scores[0]
+
+
+def _scores(
+    domain: Domain | Environment, plan: EpisodePlan, record: bool, kernels: dict[Hashable, Rollouts]
+) -> Scores:
+    totals = roll_out(domain, plan, kernels, record)
+    samples = as_samples(domain, plan, totals.columns) if totals.columns else None
     scores = Scores(totals.steps, totals.returns, totals.terminated, totals.tracked, {}, samples)
-    if discount is not None:
+    if plan.discount is not None:
         scores.measures["discounted"] = totals.discounted
     for name, measure in domain.measures.items():
         scores.measures[name] = _measured(name, measure, scores)
     return scores
 
 
-def _roll_out(domain: Domain | Environment, plan: EpisodePlan, record: bool) -> Totals:
+def roll_out(
+    domain: Domain | Environment,
+    plan: EpisodePlan,
+    kernels: dict[Hashable, Rollouts],
+    record: bool = False,
+) -> Totals:
+    """Run a plan. `kernels` has those of earlier plans that differ from it only in their policy."""
     if not runs_in_kernels(domain, plan.policy):
         steps = len(plan.keys) * plan.horizon if record else 0
         return stepwise.roll_out(domain, plan._replace(steps=steps))
-    totals = kernels.roll_out(domain, plan)
+    if (code := code_of(plan.policy)) not in kernels:
+        kernels[code] = Rollouts(domain, plan)
+    totals = kernels[code].run(plan.policy)
     if not record:
         return totals
     # Compiled code is a function of the random numbers, so sampling takes the very same steps.
@@ -159,7 +192,7 @@ def _roll_out(domain: Domain | Environment, plan: EpisodePlan, record: bool) -> 
     return totals._replace(columns=sample(domain, plan._replace(steps=steps)))
 
 
-def _starts(domain: Domain | Environment, starts: ArrayLike) -> np.ndarray:
+def as_starts(domain: Domain | Environment, starts: ArrayLike) -> np.ndarray:
     if isinstance(domain, Environment):
         raise InputError("Gymnasium cannot be put in a state, so it takes no starts.")
     states = as_states(starts, len(domain.state_names))

@@ -1,5 +1,6 @@
 """What `collect` and `evaluate` ask of a simulator, and what comes back from rollouts."""
 
+from collections.abc import Hashable
 from typing import Any, NamedTuple, TypeGuard
 
 import numpy as np
@@ -8,10 +9,12 @@ from ..common.compiling import is_compiling
 from ..common.errors import InputError
 from ..core.simulator import Environment
 from ..domains.domain import Domain
-from ..kernels.choice import NO_WEIGHTS, Choose, no_choice
+from ..kernels.choice import NO_WEIGHTS, Choose, no_choice, packed_weights
 from ..kernels.passing import flat
+from ..plugins.parameters import bound_to, unbound
 from ..policies.acting import Random, is_compiled
 from ..policies.compiled import Compiled, compiled
+from ..policies.policy import Policy
 
 
 class EpisodePlan(NamedTuple):
@@ -82,10 +85,24 @@ def runs_in_kernels(domain: Domain | Environment, policy: object) -> TypeGuard[D
 def for_kernels(domain: Domain, plan: EpisodePlan) -> tuple[Compiled | None, Choose, Numbers]:
     """The plan's policy compiled, with its function `choose`. The random one needs no compiling."""
     example = domain.examples[0]  # Finding the examples tries the domain in plain Python.
-    of_domain = flat(domain.parameters)
     if isinstance(plan.policy, Random):
-        return None, no_choice, Numbers(NO_WEIGHTS, flat(None), of_domain)
+        return None, no_choice, numbers_of(domain, plan.policy)
     state = example if plan.starts is None else tuple(plan.starts[0].tolist())
     legal = np.array([domain.legal_flags(state)]) if domain.masked else None
     policy = compiled(plan.policy, domain.n_actions, np.array([state]), legal, domain.form)
-    return policy, policy.choices.choose, Numbers(policy.w, policy.choices.parameters, of_domain)
+    return policy, policy.choices.choose, numbers_of(domain, plan.policy)
+
+
+def numbers_of(domain: Domain, policy: Any) -> Numbers:
+    if isinstance(policy, Policy):
+        w, own = packed_weights(policy.weights, policy.allowed), policy.basis.parameters
+    else:
+        w, own = NO_WEIGHTS, bound_to(policy)
+    return Numbers(w, flat(own), flat(domain.parameters))
+
+
+def code_of(policy: Any) -> Hashable:
+    """Policies for which this is equal differ only in their `Numbers`, and so share a kernel."""
+    if isinstance(policy, Policy):
+        return policy.basis
+    return unbound(policy), getattr(bound_to(policy), "shape", None)

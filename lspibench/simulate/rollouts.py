@@ -18,7 +18,7 @@ from ..policies.policy import Policy
 from . import dynamics
 from .audit import Visits, audit, explain_failure
 from .noise import make_explore, make_noise
-from .plan import EpisodePlan, Numbers, Totals, for_kernels
+from .plan import EpisodePlan, Numbers, Totals, for_kernels, numbers_of
 from .stepwise import replayed_on_error
 
 # Rows of the table of lanes. The state is followed by what the domain tracks, and then by the
@@ -195,44 +195,57 @@ def _first_lane(body: Callable[..., None], count: int, args: tuple[Any, ...]) ->
     body(0, *args)
 
 
-def roll_out(domain: Domain, plan: EpisodePlan, watched: bool = False) -> Totals:
-    """Built-in parts need no audit, so they are `watched` only in a second run, after a fault."""
-    policy, choose, numbers = for_kernels(domain, plan)
-    built_in = domain.built_in and isinstance(plan.policy, Policy) and plan.policy.basis.built_in
-    watched = watched or not built_in
-    held = tuple(array.size if array.size <= _HELD else 0 for array in numbers)
-    single, discounting = len(plan.keys) == 1, plan.discount is not None
-    variant = Variant(plan.chance > 0, discounting, single, watched, held)
-    if built_in:
-        rollouts = _built_in_kernel(domain, plan.policy.basis, variant)
-    else:
-        rollouts = kernel(make_rollouts(domain, choose, variant))
-    settings = Settings(numbers, plan.horizon, plan.chance, plan.discount or 0.0)
-    count, tracked = len(plan.keys), STATE + len(domain.state_names)
-    height = tracked + len(domain.tracked)
-    totals, seen = np.empty((OWNER + len(domain.tracked), count)), np.zeros((height, _TIMED))
-    firsts = np.empty((0, 2)) if plan.starts is None else plan.starts
-    # Each call of the kernel is kept short, because Python can see Ctrl-C only between calls.
-    batch = LANES * max(1, min(100_000 // plan.horizon, 64))
-    for base in range(0, count, batch):
-        part = slice(base, base + batch)
-        keys, starts = plan.keys[part], firsts[part]
-        out = np.empty((height, len(keys)))
-        with replayed_on_error(domain, plan.part(part)):
-            rollouts(settings, keys, starts, out, seen)
-        faulty = np.isnan(out[FATE])
-        if faulty.any() and not watched:
-            return roll_out(domain, plan, watched=True)
-        if faulty.any():
-            visits: Any = _visits(out[:, faulty], tracked)
-            explain_failure(domain, plan, policy, *(column[0] for column in visits))
-        totals[:OWNER, part], totals[OWNER:, part] = out[:OWNER], out[tracked:]
-    if watched:
-        ended = out[:, out[FATE] == TERMINATED]
-        ended = ended[:, np.argsort(ended[STEPS])[-_ENDED:]]
-        audit(domain, plan, policy, _visits(np.hstack([seen[:, seen[STEPS] > 0], ended]), tracked))
-    steps, terminated = totals[STEPS].astype(np.int64), totals[FATE] == TERMINATED
-    return Totals(steps, totals[RETURN], totals[DISCOUNTED], terminated, totals[OWNER:])
+class Rollouts:
+    """The rollouts of a plan, compiled once for its policy and for any other of the same code.
+
+    Built-in parts need no audit, so they are `watched` only in a second run, after a fault.
+    """
+
+    def __init__(self, domain: Domain, plan: EpisodePlan, watched: bool = False) -> None:
+        self.domain, self.plan = domain, plan
+        self.policy, choose, numbers = for_kernels(domain, plan)
+        basis = plan.policy.basis if isinstance(plan.policy, Policy) else None
+        built_in = domain.built_in and basis is not None and basis.built_in
+        self.watched = self._needs_audit = watched or not built_in
+        held = tuple(array.size if array.size <= _HELD else 0 for array in numbers)
+        single, discounting = len(plan.keys) == 1, plan.discount is not None
+        variant = Variant(plan.chance > 0, discounting, single, self.watched, held)
+        if built_in:
+            self._kernel = _built_in_kernel(domain, basis, variant)
+        else:
+            self._kernel = kernel(make_rollouts(domain, choose, variant))
+
+    def run(self, policy: Any) -> Totals:
+        """The totals under `policy`. Only the first run is audited, as the code is shared."""
+        domain, plan = self.domain, self.plan._replace(policy=policy)
+        numbers = numbers_of(domain, policy)
+        settings = Settings(numbers, plan.horizon, plan.chance, plan.discount or 0.0)
+        count, tracked = len(plan.keys), STATE + len(domain.state_names)
+        height = tracked + len(domain.tracked)
+        totals, seen = np.empty((OWNER + len(domain.tracked), count)), np.zeros((height, _TIMED))
+        firsts = np.empty((0, 2)) if plan.starts is None else plan.starts
+        # Each call of the kernel is kept short, because Python can see Ctrl-C only between calls.
+        batch = LANES * max(1, min(100_000 // plan.horizon, 64))
+        for base in range(0, count, batch):
+            part = slice(base, base + batch)
+            keys, starts = plan.keys[part], firsts[part]
+            out = np.empty((height, len(keys)))
+            with replayed_on_error(domain, plan.part(part)):
+                self._kernel(settings, keys, starts, out, seen)
+            if (faulty := np.isnan(out[FATE])).any():
+                if not self.watched or policy is not self.plan.policy:
+                    return Rollouts(domain, plan, watched=True).run(policy)  # It will explain.
+                visits: Any = _visits(out[:, faulty], tracked)
+                explain_failure(domain, plan, self.policy, *(column[0] for column in visits))
+            totals[:OWNER, part], totals[OWNER:, part] = out[:OWNER], out[tracked:]
+        if self._needs_audit:
+            ended = out[:, out[FATE] == TERMINATED]
+            ended = ended[:, np.argsort(ended[STEPS])[-_ENDED:]]
+            visits = _visits(np.hstack([seen[:, seen[STEPS] > 0], ended]), tracked)
+            audit(domain, plan, self.policy, visits)
+            self._needs_audit = False
+        steps, terminated = totals[STEPS].astype(np.int64), totals[FATE] == TERMINATED
+        return Totals(steps, totals[RETURN], totals[DISCOUNTED], terminated, totals[OWNER:])
 
 
 @lru_cache(4)
