@@ -1,0 +1,62 @@
+"""Features that say how rarely a behaviour takes each action, so that a linear Q can avoid it."""
+
+from typing import Any
+
+import numpy as np
+
+from ..common.arguments import Points, Share
+from ..common.errors import InputError
+from ..core.masks import masked
+from .basis import Basis, built_in
+
+BARRED = 1e9
+
+
+def mixed_softmax(logits: np.ndarray, epsilon: float, legal: np.ndarray | None) -> np.ndarray:
+    """The chances of a softmax over the legal actions that plays uniformly with chance epsilon."""
+    logits = np.asfortranarray(masked(logits, legal))  # NumPy is slow along short rows.
+    soft = np.exp(logits - logits.max(axis=1, keepdims=True))
+    uniform = 1 / logits.shape[1] if legal is None else legal / legal.sum(axis=1, keepdims=True)
+    return (1 - epsilon) * soft / soft.sum(axis=1, keepdims=True) + epsilon * uniform
+
+
+def rarities(chances: np.ndarray, least: np.ndarray) -> np.ndarray:
+    """The features of `rarity`, from the behaviour's chances."""
+    usual = chances.max(axis=1, keepdims=True)
+    return np.where(
+        chances < np.minimum(least, usual), BARRED, np.log(usual / chances.clip(1e-300))
+    )
+
+
+@built_in
+def rarity(
+    part: dict[str, Any], logits: Points, epsilon: Share = 0.0, least: list[Share] | None = None
+) -> Basis:
+    """For each action, the logarithm of how many times more often the usual action is taken.
+
+    Parameters
+    ----------
+    part
+        The table of a dense built-in basis.
+    logits
+        A row of weights of its features for each action. The behaviour is their softmax.
+    epsilon
+        The chance that the behaviour plays uniformly instead.
+    least
+        A chance for each action. Where the action is less likely than that, and is not the usual
+        one, its feature is 1e9, which bars it.
+    """
+    from . import from_recipe
+
+    inner, weights = from_recipe(part), np.array(logits)
+    if inner.n_actions or weights.shape[1] != inner.size:
+        raise InputError(f"logits must have a row of {inner.size} weights for each action.")
+
+    if least is not None and len(least) != len(weights):
+        raise InputError(f"least must have a chance for each of the {len(weights)} actions.")
+    floor = np.array(least or 0.0)
+
+    def features(states: np.ndarray) -> np.ndarray:
+        return rarities(mixed_softmax(inner(states) @ weights.T, epsilon, None), floor)
+
+    return Basis(features, len(weights), dimension=inner.dimension, batched=True)
