@@ -25,6 +25,8 @@ from lspibench.running import export
 VALUES = {"id": "CartPole-v1", "degree": 2, "order": 1, "tiles": 3, "discount": 0.8, "lam": 0.5}
 VALUES |= {"part": {"use": "polynomial", "degree": 1, "dimension": 2}, "levels": [[0], []]}
 VALUES["parts"] = [{"use": "polynomial", "degree": 1}, {"use": "tiles", "tiles": 2}]
+VALUES |= {"terms": [[], [[0, 2], [1, 1]]], "variables": [[[0, 1], [0, 1], 0.5, 0.3]] * 2}
+VALUES |= {"logits": [[0, 1, 2], [1, 0, 0]], "clock": 0, "stages": [0, 1]}
 CHAIN = lb.domains.chain()
 
 
@@ -62,6 +64,8 @@ def test_domains(name):
 def test_bases(name, tmp_path):
     factory, rng = bases.CATALOGUE[name], np.random.default_rng(0)
     settings = required(factory) | ({"grid": 2} if name == "radial" else {})
+    if name == "by_stage":
+        settings["parts"] = [VALUES["part"]] * 2
     bounds = [(0.01, 2), (0.1, 1)] if name == "logarithmic" else [(-1, 2), (0, 1)]
     basis = bases.build(factory, settings, bounds)
     states = rng.uniform(0, 1, (20, basis.dimension))
@@ -89,7 +93,8 @@ def test_the_general_basis_of_tetris(tmp_path):
     np.testing.assert_array_equal(loaded.act(samples.states, samples.legal), expected.argmax(1))
 
 
-@pytest.mark.parametrize("name", learners.CATALOGUE)
+# The chain never ends, so backward induction has no step to start from.
+@pytest.mark.parametrize("name", [name for name in learners.CATALOGUE if name != "backward"])
 def test_learners(name, tmp_path):
     learner, samples = learners.CATALOGUE[name], lb.collect(CHAIN, steps=3000)
     if learner is learners.cloning:

@@ -22,19 +22,25 @@ from .indicators import tabular, tiles
 from .logarithmic import logarithmic
 from .noisy_chain import noisy_chain
 from .polynomial import polynomial
+from .products import products
 from .radial import radial
+from .rarity import rarity
+from .stages import by_stage
 from .tetris import tetris
 from .transformed import transformed
 
 __all__ = [
     "bicycle",
     "by_category",
+    "by_stage",
     "concatenate",
     "fourier",
     "logarithmic",
     "noisy_chain",
     "polynomial",
+    "products",
     "radial",
+    "rarity",
     "tabular",
     "tetris",
     "tiles",
@@ -51,6 +57,9 @@ CATALOGUE: dict[str, Callable[..., Basis]] = {
         tiles,
         tabular,
         by_category,
+        by_stage,
+        products,
+        rarity,
         logarithmic,
         noisy_chain,
         tetris,

@@ -17,6 +17,7 @@ from .maintenance import maintenance
 from .mountain_car import mountain_car
 from .pendulum import pendulum
 from .tetris import tetris
+from .trials import prompts, treatment
 
 # These are imported on first use, as in `lb.domains.registration.DomainEnv`.
 __getattr__ = lazy_loader.attach(__name__, submodules=["registration"])[0]
@@ -34,6 +35,8 @@ CATALOGUE: dict[str, Callable[..., Any]] = {
         hiv,
         inventory,
         maintenance,
+        treatment,
+        prompts,
         tetris,
         gymnasium,
     )
@@ -51,5 +54,7 @@ __all__ = [
     "maintenance",
     "mountain_car",
     "pendulum",
+    "prompts",
     "tetris",
+    "treatment",
 ]

@@ -7,6 +7,7 @@ import lazy_loader
 
 from ..policies.policy import Policy
 from .afterstates import afterstate_pi
+from .backward import backward
 from .behaviour import cloning
 from .fitted_q import fitted_q
 from .lspi import lspi
@@ -16,6 +17,7 @@ from .plus import lambda_pi, lspi_plus
 from .q_learning import q_learning
 from .recursive import RecursiveLSTDQ
 from .regressors import extra_trees, fitted_q_sklearn
+from .relevance import lspi_ard
 from .traits import traits
 
 # These are imported on first use, as in `lb.learners.prediction.lstd`.
@@ -24,12 +26,14 @@ __getattr__ = lazy_loader.attach(__name__, submodules=["prediction", "prediction
 __all__ = [
     "RecursiveLSTDQ",
     "afterstate_pi",
+    "backward",
     "cloning",
     "extra_trees",
     "fitted_q",
     "fitted_q_sklearn",
     "lambda_pi",
     "lspi",
+    "lspi_ard",
     "lspi_plus",
     "pessimistic",
     "projected_q",
@@ -49,6 +53,8 @@ _ALL: list[Callable[..., Any]] = [
     projected_q,
     projected_v,
     fitted_q_sklearn,
+    backward,
+    lspi_ard,
 ]
 
 CATALOGUE: dict[str, Callable[..., Policy]] = {f.__name__: f for f in _ALL if traits(f).needs_basis}
