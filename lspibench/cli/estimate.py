@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 from ..common.errors import InputError
 from ..common.text import printable
-from .log_options import Log, read_log, with_log_options
+from .log_options import Log, Over, read_log, with_log_options
 
 
 @with_log_options
@@ -20,16 +20,22 @@ def estimate(
         ),
     ],
     discount: Annotated[float, Option(help="The discount, from 0 to 1.")] = 0.95,
-    method: Annotated[str, Option(metavar="NAME", help="model, lstdq, wis or dr.")] = "model",
-    seed: Annotated[int, Option(help="Of the model's rollouts.")] = 0,
+    method: Annotated[
+        str, Option(metavar="NAME", help="auto, model, dr, lstdq, wis, or file.py:function.")
+    ] = "auto",
+    over: Over = "starts",
+    against: Annotated[
+        str | None, Option(metavar="POLICY", help="Compare with this, and not the behaviour.")
+    ] = None,
+    seed: Annotated[int, Option(help="Of which episodes are held out, and of rollouts.")] = 0,
     **log_options: Any,
 ) -> None:
     """Value a policy by logged transitions, beside the behaviour that made them."""
     from ..fitting.estimation import compare
 
-    loaded = _load(policy)
+    policies = _load(policy), against and _load(against)
     samples = read_log(log, log_options)
-    print(printable(repr(compare(samples, loaded, discount, method=cast(Any, method), seed=seed))))
+    print(printable(repr(compare(samples, *policies, discount, method, cast(Any, over), seed))))
 
 
 def _load(name: str) -> Any:

@@ -4,13 +4,13 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 from typer import Option
 
 from ..common.errors import InputError
 from ..common.text import printable
-from .log_options import Log, read_log, with_log_options
+from .log_options import Log, Over, read_log, with_log_options
 
 _QUIET_SECONDS = 5
 
@@ -31,6 +31,7 @@ def fit(
         list[str] | None,
         Option("--set", metavar="KEY=VALUE", help="Such as basis.order=3 or learner.ridge=0."),
     ] = None,
+    over: Over = "starts",
     seed: Annotated[int, Option(help="Of which episodes are held out, and of rollouts.")] = 0,
     **log_options: Any,
 ) -> None:
@@ -62,7 +63,11 @@ def fit(
     samples = read_log(log, log_options)
     with _stages() as progress:
         given = tables["basis"] or None, tables["learner"]
-        result = fitting.fit(samples, *given, discount, seed=seed, progress=progress)
+        result = fitting.fit(
+            samples, *given, discount, over=cast(Any, over), seed=seed, progress=progress
+        )
+    for note in result.account.log.notes:
+        print(note, end="\n\n")
     if out:
         result.policy.save(out)
     print(printable(repr(result)), flush=True)

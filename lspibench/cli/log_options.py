@@ -17,6 +17,10 @@ Log = Annotated[
     Path, Argument(metavar="LOG", help="CSV, Excel, Parquet, JSON, NPZ, or a Minari data set.")
 ]
 
+Over = Annotated[
+    str, Option(metavar="WHAT", help="Average values over the episodes' starts, or all states.")
+]
+
 # The placeholder and the help of each field of `LogOptions`, which `--help` is too quick to load.
 _OPTIONS = {
     "layout": ("NAME", "How the rows are arranged, such as decisions, late-rewards, d4rl or sb3."),

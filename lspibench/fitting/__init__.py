@@ -4,7 +4,6 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
 from threadpoolctl import threadpool_limits
 
 from .. import bases
@@ -13,12 +12,13 @@ from ..common.arguments import Share, Unchecked, Whole, checked
 from ..common.errors import InputError
 from ..core.samples import Samples
 from ..plugins.components import resolve
-from . import smooth_search, table_search
 from .account import Account
-from .estimation import estimate, estimate_from
-from .evidence import Evidence, LogSource, as_samples
+from .estimation import estimate
+from .evidence import Evidence, LogSource, Over, as_samples
 from .methods import Learner, Progress
+from .own_log import remembering
 from .result import Fit
+from .search import search
 from .values import Valuation
 
 __all__ = ["Fit", "Valuation", "estimate", "fit"]
@@ -31,6 +31,7 @@ def fit(
     learner: Unchecked[Mapping[str, Any] | str | Callable[..., Any] | None] = None,
     discount: Share = 0.95,
     *,
+    over: Over = "starts",
     seed: Whole = 0,
     progress: Progress | None = None,
     **options: Any,
@@ -43,12 +44,14 @@ def fit(
         `Samples`, or anything that `read_samples` reads.
     basis
         A `Basis`, or a table such as `{"use": "fourier", "order": 3}`, whose bounds default to the
-        data's range. By default several are compared.
+        data's range. By default it is chosen from the data.
     learner
         A name, a function `(samples, basis, **settings)`, or a table such as `{"ridge": 0}`. By
-        default several are compared, or with a `basis` it is LSPI.
+        default it suits the log, or with a `basis` it is LSPI.
     discount
         It defines the value. Candidates may learn with another.
+    over
+        "states" averages values over all logged states, and not over the episodes' "starts".
     seed
         The seed of how episodes are held out, of the rollouts, and of the learner if it takes one.
     progress
@@ -64,24 +67,21 @@ def fit(
     _check_ranking(samples, discount)
     features = bases.build(part.function, part.settings, samples.bounds()) if part else None
 
-    evidence, rng = Evidence(samples, discount), np.random.default_rng(seed)
-    progress = progress or (lambda stage: None)
+    evidence = Evidence(samples, discount, over)
     with threadpool_limits(1):  # As in a suite, so that the weights do not depend on the cores.
-        if evidence.finite:
-            found = table_search.search(evidence, features, method, rng, progress)
-        elif features and method:
-            found = smooth_search.learn_as_given(evidence, features, method, rng, progress)
-        else:
-            found = smooth_search.search(evidence, method, rng, progress)
-        progress("Valuing the logged behaviour")
-        behaviour = evidence.shown(estimate_from(evidence, None, "model", rng))
+        found = search(evidence, features, method, seed, progress or (lambda stage: None))
+    policy = found.target.policy
+    sees_step = policy.basis.dimension == evidence.samples.states.shape[1]
+    seen = evidence.samples if sees_step else samples
     policy = replace(
-        found.policy,
+        remembering(policy, samples, found.comparison),
         action_labels=samples.action_labels,
-        state_names=samples.state_names,
-        state_labels=samples.state_labels,
+        state_names=seen.state_names,
+        state_labels=seen.state_labels,
     )
-    return Fit(policy, Account(evidence, found, behaviour, given=method is not None), samples)
+    if evidence.notes:
+        samples = replace(samples, reading=(*samples.reading, *evidence.notes))
+    return Fit(policy, Account(evidence, found, given=method is not None), samples)
 
 
 def _check_ranking(samples: Samples, discount: float) -> None:

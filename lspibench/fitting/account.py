@@ -6,15 +6,14 @@ from functools import cached_property
 import numpy as np
 
 from ..policies.policy import Policy
-from .acting import as_act
 from .comparison import Improvement, Outcome
 from .evidence import Evidence
 from .methods import IMITATION, Candidate, Found
-from .support import is_rare, nearby_shares
+from .tabulation import number_rows
 from .values import Valuation
 
-_PROBES, _POOL = 2000, 50_000
-_CLOSE = 0.02  # Of the range of possible values.
+_RARE = 0.2  # Of the share that random play would give an action.
+_DEPENDS = 0.01  # A variable matters if shuffling it changes at least this share of the actions.
 
 
 @dataclass(frozen=True, repr=False)
@@ -23,12 +22,15 @@ class Account:
 
     log: Evidence
     found: Found
-    behaviour: Valuation
     given: bool  # Whether the user set the basis or the learner.
 
     @property
     def estimate(self) -> Valuation:
-        return self.log.shown(self.found.estimate)
+        return self.comparison.policy
+
+    @property
+    def behaviour(self) -> Valuation:
+        return self.comparison.behaviour
 
     @property
     def value(self) -> float:
@@ -45,12 +47,11 @@ class Account:
 
     @property
     def candidates(self) -> list[Candidate]:
-        sign = -1 if self.log.samples.costs else 1
-        return [each._replace(value=sign * each.value) for each in self.found.candidates]
+        return self.found.candidates
 
     @property
     def comparison(self) -> Improvement:
-        return Improvement(self.estimate, self.behaviour, self.log.meaning, self.log.samples.costs)
+        return self.found.comparison
 
     @property
     def difference(self) -> Valuation:
@@ -77,76 +78,87 @@ class Account:
         return self._shares(self.actions)
 
     @cached_property
-    def probes(self) -> np.ndarray:
-        """The rows in whose states the policy is looked at."""
-        return np.random.default_rng(0).permutation(self._pool)[:_PROBES]
-
-    @cached_property
     def actions(self) -> np.ndarray:
-        """The policy's action in each of the `probes`."""
-        return self.found.actions(self.probes)
+        """The policy's action in each of the log's `probes`."""
+        return self.found.target.chances_in(self.log.probes).argmax(axis=1)
 
-    @cached_property
+    @property
     def shares(self) -> np.ndarray:
-        """Each action's share in the log near each of the `probes`."""
-        return nearby_shares(self.log, self._pool, self.probes)
+        """The behaviour's chance of each of those `actions`."""
+        return self.log.behaviour[self.log.probes, self.actions]
 
     @property
     def unsupported(self) -> float:
-        return float(is_rare(self.shares)[np.arange(len(self.probes)), self.actions].mean())
+        return float(np.mean(self.shares < _RARE / self.log.samples.n_actions))
+
+    @cached_property
+    def depends_on(self) -> dict[str, float]:
+        samples, probes = self.log.samples, self.log.probes
+        names = samples.state_names or [f"state_{j}" for j in range(samples.states.shape[1])]
+        changes = {}
+        for j, name in enumerate(names):
+            shuffled = samples.states[probes]
+            shuffled[:, j] = np.roll(shuffled[:, j], 1)  # The probes are in a random order.
+            changes[name] = self._changed(shuffled)
+        ranked = sorted(changes.items(), key=lambda item: -item[1])
+        return {name: share for name, share in ranked if share >= _DEPENDS}
 
     @cached_property
     def agreement(self) -> float:
-        samples, legal = self.log.samples, self.log.legal(self.probes)
-        acts = (as_act(policy, samples) for policy, _ in self.found.rehearsals)
-        return float(
-            np.mean([act(samples.states[self.probes], legal) == self.actions for act in acts])
-        )
+        chances = (each.chances_in(self.log.probes) for each, _ in self.found.target.rehearsals)
+        return float(np.mean([each.argmax(axis=1) == self.actions for each in chances]))
 
     @cached_property
     def bellman_error(self) -> float:
-        return self._bellman_error(self.found.policy, self.probes)
+        return self._bellman_error(self.found.target.policy, self.log.probes)
 
     @cached_property
     def held_out_error(self) -> float:
-        return float(np.median([self._bellman_error(*each) for each in self.found.rehearsals]))
+        rehearsals = self.found.target.rehearsals
+        return float(np.median([self._bellman_error(t.policy, rows) for t, rows in rehearsals]))
 
     @cached_property
     def doubts(self) -> tuple[str, ...]:
         """Why the policy is not shown to be better, each with what would help."""
         if self.outcome == "better":
             return ()
-        worst, best, doubts = self.log.returns.worst, self.log.returns.best, []
-        earned = -self.behaviour if self.log.samples.costs else self.behaviour
-        imitates, worse = self.winner.learner == IMITATION, self.outcome == "worse"
-        if imitates:
-            doubts.append("The log supports no change, so the policy copies its usual actions.")
-        if worse and not self.given:
+        doubts, status = [], self.found.target.policy.status
+        if self.winner.learner == IMITATION:
             doubts.append(
-                "None of the bases tried is rich enough. Give one that suits the problem."
+                "No candidate did clearly better, so the policy copies its usual actions."
             )
-        elif not worse and earned.interval[0] >= best - _CLOSE * (best - worst):
-            doubts.append("The behaviour already does about as well as these outcomes allow.")
-        elif not worse:
+        if self.outcome != "worse":
             doubts.append(self.comparison.advice())
-        if self.given and self.found.policy.status not in ("converged", None):
-            doubts.append(f"The learner ended as {self.found.policy.status}.")
+        if self.given and status not in ("converged", None):
+            doubts.append(f"The learner ended as {status}.")
         if self.given:
-            doubts.append("Leave out the basis and the learner to have several compared.")
+            doubts.append("Leave out the basis and the learner to have them chosen from the data.")
         return tuple(doubts)
 
-    @cached_property
-    def _pool(self) -> np.ndarray:
-        return self.log.some(_POOL, np.random.default_rng(0))
+    def _changed(self, states: np.ndarray) -> float:
+        """The share of the probes in which the policy would act otherwise, given these states."""
+        target, legal = self.found.target, self.log.legal(self.log.probes)
+        if not self.log.finite:
+            return float(np.mean(target.acting.act(states, legal) != self.actions))
+        # A table has a choice of its own only in the situations that were logged.
+        table, known = self.log.table, self.log.table.states[self.log.table.state]
+        if legal is not None and table.legal is not None:
+            known, states = np.hstack([known, table.legal]), np.hstack([states, legal])
+        numbers = number_rows(np.vstack([known, states]))
+        choices = np.full(numbers.max() + 1, -1)
+        choices[numbers[: len(known)]] = target.by_situation.argmax(axis=1)
+        chosen = choices[numbers[len(known) :]]
+        return float(np.sum((chosen >= 0) & (chosen != self.actions)) / max(np.sum(chosen >= 0), 1))
 
     def _shares(self, actions: np.ndarray) -> np.ndarray:
         return np.bincount(actions, minlength=self.log.samples.n_actions) / len(actions)
 
     def _bellman_error(self, policy: Policy, rows: np.ndarray) -> float:
         """The root mean square, over rows whose action has a Q. An imitation has none."""
-        samples = self.log.samples[rows[:_PROBES]]
+        sees_step = policy.basis.dimension == self.log.samples.states.shape[1]
+        samples = (self.log.samples if sees_step else self.log.plain)[rows[: len(self.log.probes)]]
         q = policy.q(samples.states)[np.arange(len(samples)), samples.actions]
-        valued = q > (self.log.returns.floor if self.log.finite else -np.inf)
+        valued = q > self.log.returns.floor
         if policy.discount is None or not valued.any():
             return np.nan
         return float(np.sqrt(np.mean(policy.bellman_errors(samples[valued], policy.discount) ** 2)))

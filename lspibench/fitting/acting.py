@@ -1,7 +1,6 @@
 """Any policy as a function of a log's states, which answers in the log's actions."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from inspect import signature
 from numbers import Integral, Real
 from typing import Any
@@ -16,60 +15,65 @@ from ..core.samples import Samples
 from ..kernels.forms import in_first_form
 from ..plugins import checks
 from ..policies.acting import Acting, Random, check_policy, is_deterministic
+from ..policies.chances import Stochastic
 from ..policies.policy import Policy
-from .evidence import first_of_each, number_rows
-from .features import Twin
+from .evidence import Evidence
+from .tabulation import first_of_each, number_rows
 
-# (states, legal) -> the index of each action among the log's, or -1 for one that it never has.
 Act = Callable[[np.ndarray, np.ndarray | None], np.ndarray]
 
 _DRAWS, _FEWEST_REPEATS, _MOST_REPEATS = 200_000, 8, 2000
 
 
-def as_act(policy: Any, samples: Samples) -> Act:
-    """`policy` in the terms of `samples`, matched by the names of variables, states and actions."""
-    if isinstance(policy, Policy):
-        translate = _state_translation(policy, samples)
-        actions = _action_translation(policy.action_labels, samples.action_labels)
-    else:
-        translate, (policy, actions) = (lambda states: states), _in_positions(policy, samples)
-    choose = _chooser(policy, len(actions), samples)
+class InLog:
+    """A policy in the terms of a log, matched by the names of variables, states and actions."""
 
-    def act(states: np.ndarray, legal: np.ndarray | None) -> np.ndarray:
-        states = translate(states)
-        known = ~np.isnan(states).any(axis=1)
-        flags = None if legal is None else (legal[:, actions] & (actions >= 0))
-        if flags is not None:
-            known &= flags.any(axis=1)
-        chosen = np.full(len(states), -1)
+    def __init__(self, policy: Any, log: Evidence) -> None:
+        samples = log.plain  # Only an `lb.Policy` that was learnt with the step is told the step.
+        self._translate: Callable[[np.ndarray], np.ndarray] = lambda states: states
+        if isinstance(policy, Policy):
+            if (len(policy.state_names) or policy.basis.dimension) == log.samples.states.shape[1]:
+                samples = log.samples
+            self._translate = _state_translation(policy, samples)
+            self._actions = _action_translation(policy.action_labels, samples.action_labels)
+        else:
+            policy, self._actions = _in_positions(policy, samples)
+        self._acting = Acting(policy, len(self._actions), samples.form)
+        self._dimension, self._n_actions = samples.states.shape[1], samples.n_actions
+
+    def act(self, states: np.ndarray, legal: np.ndarray | None) -> np.ndarray:
+        """The index of each action among the log's, or -1 for one that the log never has."""
+        known, states, legal = self._own(states, legal)
+        chosen = np.full(len(known), -1)
         if known.any():
-            chosen[known] = actions[choose(states[known], None if flags is None else flags[known])]
+            chosen[known] = self._actions[self._acting.act(states, legal)]
         return chosen
 
-    return act
+    def chances(self, states: np.ndarray, legal: np.ndarray | None) -> np.ndarray:
+        """The chance of each of the log's actions. What a row lacks of 1 goes to other actions."""
+        known, states, legal = self._own(states, legal)
+        chances, acting = np.zeros((len(known), self._n_actions + 1)), self._acting
+        if known.any():
+            own = acting.chances(states, legal)
+            if not (acting.is_known or acting.repeats(states, legal, own.argmax(axis=1))):
+                # An object that draws by chances of its own can only be asked many times.
+                times = int(np.clip(_DRAWS // len(states), _FEWEST_REPEATS, _MOST_REPEATS))
+                for count in range(2, times + 1):
+                    own += (acting.chances(states, legal) - own) / count
+            chances[np.ix_(known, self._actions)] = own
+        return chances[:, :-1]
 
-
-def chances(
-    policy: Any, samples: Samples, states: np.ndarray, legal: np.ndarray | None
-) -> np.ndarray:
-    """How often `policy` takes each action in each state. An object is asked many times."""
-    act, counts = as_act(policy, samples), np.zeros((len(states), samples.n_actions + 1))
-    repeats = 1
-    if not is_deterministic(policy):  # It may choose at random.
-        repeats = int(np.clip(_DRAWS // len(states), _FEWEST_REPEATS, _MOST_REPEATS))
-    rows = np.tile(np.arange(len(states)), repeats)
-    np.add.at(counts, (rows, act(states[rows], None if legal is None else legal[rows])), 1)
-    return counts[:, :-1] / repeats
-
-
-def _chooser(policy: Any, n_actions: int, samples: Samples) -> Act:
-    """The policy's own `act`, checked, and without compiling a basis for its bounds."""
-    if not (isinstance(policy, Policy) and policy.is_linear):
-        return Acting(policy, n_actions, samples.form).act
-    twin = Twin.of(policy.basis)
-    form = samples.form if twin.basis is policy.basis else Form()
-    actor = Acting(replace(policy, basis=twin.basis), n_actions, form)
-    return lambda states, legal: actor.act(twin.move(states), legal)
+    def _own(
+        self, states: np.ndarray, legal: np.ndarray | None
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+        """The rows in which the policy can act, with their states and masks as it spells them."""
+        states = self._translate(states[:, : self._dimension])
+        known = ~np.isnan(states).any(axis=1)
+        if legal is None:
+            return known, states[known], None
+        flags = legal[:, self._actions] & (self._actions >= 0)
+        known &= flags.any(axis=1)
+        return known, states[known], flags[known]
 
 
 def _state_translation(policy: Policy, samples: Samples) -> Callable[[np.ndarray], np.ndarray]:
@@ -123,7 +127,7 @@ def _in_positions(policy: Any, samples: Samples) -> tuple[Any, np.ndarray]:
     """A rule or an object as one that answers 0, 1, ..., and the log's action for each answer."""
     labels = samples.action_labels
     check_policy(policy, len(labels))
-    if isinstance(policy, Random):
+    if isinstance(policy, Random | Stochastic):  # Its chances are in the order of the labels.
         return policy, np.arange(len(labels))
     if all(isinstance(label, Integral) and 0 <= int(label) < limits.ACTIONS for label in labels):
         return policy, _action_translation(range(max(labels) + 1), labels)

@@ -40,8 +40,8 @@ class Planner:
             preference[~self.tried] = -np.inf
         order = np.lexsort((-self.habit, -preference))
         chosen = self.table.greedy(-np.argsort(order))
-        values, _ = self.model.values(self.table.policy(chosen))
-        q = self.model.q(values)[:, 1].reshape(self.table.shape)
+        values = self.model.values(self.table.policy(chosen)).each
+        q = self.model.q(values).reshape(self.table.shape)
         return self._in_order(np.where(self.tried, q, self.returns.floor), order)
 
     @property
@@ -58,7 +58,7 @@ class Planner:
         return q
 
     def _iterate(self, penalty: np.ndarray | float) -> np.ndarray:
-        """Value iteration. A situation with no tried action has the worst possible value."""
+        """Value iteration. A dead end is worth as little as the worst other situation."""
         rewards = self.model.rewards.reshape(self.tried.shape) - penalty
         rewards[~self.tried] = -np.inf
         values = np.zeros(len(self.table.state))
@@ -76,21 +76,23 @@ class Planner:
         legal = self.table.legal
         options = q if legal is None else np.where(legal, q[self.table.state], -np.inf)
         best = np.asfortranarray(options).max(axis=1)  # NumPy is slow along short rows.
-        return np.where(np.isfinite(best), best, self.returns.worst)
+        known = np.isfinite(best)
+        unknown = np.where(self.model.dead_ends, best[known].min(), self.returns.worst)
+        return np.where(known, best, unknown)
 
     @cached_property
     def _ends(self) -> bool:
-        return bool(self.table.log.samples.terminated.any())
+        return bool(self.model.log.samples.terminated.any())
 
     @cached_property
     def _excess_error(self) -> np.ndarray:
         """Each pair's standard error, less that of its state's most frequent action."""
         model = self.model
         values = self._best(self._iterate(0.0))
-        # A dead end is no noise. Its worst case is in Q already.
-        values = np.append(np.where(values > self.returns.worst, values, np.median(values)), 0.0)
-        targets = self.table.log.samples.rewards[model.rows]
-        targets = targets + self.discount * values[self.table.there[model.rows]]
+        # A dead end's low value is in Q already, and must not count again as noise.
+        is_known = (values > self.returns.worst) & ~model.dead_ends
+        values = np.append(np.where(is_known, values, np.median(values)), 0.0)
+        targets = model.targets(values, model.rows)
         errors = targets - model.mean(targets)[model.pair]
         variance = model.variances(errors, model.tried.astype(float)).reshape(self.tried.shape)
         # One noise for all of a state's actions, as a rare action shows too little of its own.

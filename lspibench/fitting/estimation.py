@@ -1,22 +1,20 @@
 """What a log says that a policy is worth."""
 
-from dataclasses import replace
-from typing import Any, Literal
+from collections.abc import Callable
+from typing import Any
 
-import numpy as np
 from threadpoolctl import threadpool_limits
 
 from ..common.arguments import Share, Unchecked, Whole, checked
+from ..core.samples import Samples
+from ..learners.backward import STEP
 from ..policies.acting import AnyPolicy
-from . import counted, stitched
-from .acting import as_act, chances
 from .comparison import Improvement
-from .evidence import Evidence, LogSource, as_samples
-from .importance import importance_estimate
-from .linear import Critic, lstdq
-from .values import Valuation, spanning
-
-Method = Literal["model", "lstdq", "wis", "dr"]
+from .estimators import estimator
+from .evidence import Evidence, LogSource, Over, as_samples
+from .own_log import recalled
+from .target import Target
+from .values import Valuation
 
 
 @checked
@@ -25,7 +23,9 @@ def estimate(
     policy: Unchecked[AnyPolicy | None],
     discount: Share = 0.95,
     *,
-    method: Method = "model",
+    method: Unchecked[str | Callable[..., Any]] = "auto",
+    over: Over = "starts",
+    against: Unchecked[AnyPolicy | None] = None,
     seed: Whole = 0,
     **options: Any,
 ) -> Valuation:
@@ -41,55 +41,42 @@ def estimate(
     discount
         It defines the value.
     method
-        A "model" made of the log's transitions; "lstdq"; weighted per-decision importance sampling
-        ("wis"); or weighted doubly robust ("dr").
+        The estimator that suits the log ("auto"); a "model" made of the log's transitions; doubly
+        robust ("dr"); "lstdq"; weighted importance sampling ("wis"); or a function of your own.
+    over
+        "states" averages the value over all logged states, and not over the episodes' "starts".
+    against
+        Another policy. The result is then the value of `policy` less the value of this one.
     seed
-        The seed of the model's rollouts.
+        The seed of how episodes are held out, and of rollouts.
     options
         Those of `read_samples`.
     """
-    evidence = Evidence(as_samples(log, options, "estimate"), discount)
+    samples = as_samples(log, options, "estimate")
+    if against is not None:
+        return compare(samples, policy, against, discount, method, over, seed).difference
+    evidence, score = _evidence(samples, discount, over, policy), estimator(method)
+    if known := recalled(policy, samples, evidence.meaning, method == "auto"):
+        return known.policy
     with threadpool_limits(1):
-        return evidence.shown(estimate_from(evidence, policy, method, np.random.default_rng(seed)))
+        scores = score(Target(evidence, policy, seed))
+    return evidence.shown(scores.valuation(evidence.returns.worst, evidence.returns.best))
 
 
 @checked
 def compare(
-    samples: Any, policy: Any, discount: Share, *, method: Method, seed: Whole
+    samples: Any, policy: Any, against: Any, discount: Share, method: Any, over: Over, seed: Whole
 ) -> Improvement:
-    """The `estimate` of a policy beside that of the behaviour."""
-    policy_value = estimate(samples, policy, discount, method=method, seed=seed)
-    behaviour = estimate(samples, None, discount, seed=seed)
-    return Improvement(policy_value, behaviour, Evidence(samples, discount).meaning, samples.costs)
+    """The `estimate` of a policy beside that of another, or of the behaviour if that is None."""
+    log, score = _evidence(samples, discount, over, policy, against), estimator(method)
+    recalled(against, samples, log.meaning, is_default=False)
+    if known := recalled(policy, samples, log.meaning, method == "auto" and against is None):
+        return known
+    with threadpool_limits(1):
+        found = Improvement.of(log, *(score(Target(log, each, seed)) for each in (policy, against)))
+    return found if against is None else found._replace(baseline="the other policy")
 
 
-def estimate_from(
-    log: Evidence, policy: Any, method: Method, rng: np.random.Generator
-) -> Valuation:
-    """`estimate` for a log that is prepared, as a return even in a log of costs."""
-    samples, rows = log.samples, np.arange(len(log.samples))
-    if policy is None:
-        if log.finite:
-            return counted.behaviour_estimate(counted.Tabulation(log))
-        return stitched.behaviour_estimate(log, rng)
-    if method == "wis":
-        return importance_estimate(log, as_act(policy, samples))
-    if log.finite:  # With a table for its basis, LSTDQ solves the counted model.
-        table = counted.Tabulation(log)
-        model = counted.CountedModel(table, rows)
-        matrix = table.policy(chances(policy, samples, table.states[table.state], table.legal))
-        if method != "dr":
-            return model.estimate(matrix)
-        values, _ = model.values(matrix)
-        critic = Critic(values[table.here[log.starts], 1], model.errors(values)[:, 1])
-        return importance_estimate(log, as_act(policy, samples), critic)
-    act = as_act(policy, samples)
-    if method == "model":
-        return stitched.stitched_estimate(log, rows, act, rng)
-    direct, critic = lstdq(log, act)
-    if method == "dr":
-        return importance_estimate(log, act, critic)
-    # LSTDQ cannot see the error of its basis, nor that a policy leaves the data. The model can.
-    return replace(
-        spanning(direct, stitched.stitched_estimate(log, rows, act, rng)), value=direct.value
-    )
+def _evidence(samples: Samples, discount: float, over: Over, *policies: Any) -> Evidence:
+    asks_step = any(STEP in getattr(policy, "state_names", ()) for policy in policies)
+    return Evidence(samples, discount, over, asks_step and STEP not in samples.state_names)

@@ -4,17 +4,22 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from os import PathLike
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from ..common.errors import InputError
 from ..core.samples import Samples
+from ..learners.backward import STEP, clock_of, fixed_length, steps_of, with_step
+from ..learners.relevance import MOST_STAGES, Selection
 from ..logs import read_samples
+from .neighbours import Neighbours
+from .tabulation import Tabulation, number_rows
 from .values import UNDISCOUNTED_STEPS, Returns, Valuation
 
-LogSource = Samples | str | PathLike[str] | pd.DataFrame | Mapping[str, Any]
+LogSource: TypeAlias = Samples | str | PathLike[str] | pd.DataFrame | Mapping[str, Any]
+Over = Literal["starts", "states"]
 
 _FEWEST_STARTS = 5  # Fewer episodes are long walks, which are valued in all their states.
 _FEWEST_GROUPS = 20
@@ -24,6 +29,10 @@ _FEW_VALUES = 10  # A variable with no more whole values than this is a category
 _ROWS_PER_CATEGORY = 50
 _SMALL_TABLE = 100
 _NOVEL = 0.05  # Measurements make a table only if at most this share of them occurs just once.
+_SHOWN = 2000  # Rows in whose states a policy is looked at.
+_NEAR_VARIABLES = 10  # With more, no logged state has a near neighbour.
+_DETERMINISTIC = 0.4  # A neighbour misses a step's outcome by less than this share of its spread.
+_NEIGHBOUR_ROWS = 20_000
 
 
 class Runs(NamedTuple):
@@ -44,26 +53,92 @@ class Evidence:
 
     Attributes
     ----------
-    starts : the rows in whose states a policy is valued
+    samples : in the order of their episodes, and with the step in the state if it `adds_step`
+    plain : the same, never with that variable
+    length : the number of steps after which every episode ends, if there is one
+    starts : the rows in whose states a policy is valued. In `walks` they are all the rows.
     groups : for each row, its episode, or its stretch in a log of few episodes. Groups count as
         independent of each other.
     """
 
-    def __init__(self, samples: Samples, discount: float) -> None:
+    def __init__(
+        self, samples: Samples, discount: float, over: Over = "starts", adds_step: bool = False
+    ) -> None:
         if samples.weights is not None and not samples.weights.all():
             if not samples.weights.any():
                 raise InputError("Every sample has weight 0.")
             samples = samples[samples.weights > 0]
-        self.samples = samples = _with_legal(samples.by_episode())
-        self.returns = Returns.of(samples, discount)
+        self.plain = samples = _with_legal(samples.by_episode())
+        self.length = fixed_length(samples) if discount else None
+        if (self.length or 0) > 1 and not (adds_step or clock_of(samples)):
+            adds_step = not _states_tell_end(samples)
+            self.length = self.length if adds_step else None
+        self.adds_step = adds_step
+        self.samples = with_step(samples) if self.adds_step else samples
+        self.returns = Returns.of(samples, discount, self.length)
         episode = samples.episode_index()
         self.firsts = np.flatnonzero(np.diff(episode, prepend=-1))
-        self.walks = len(self.firsts) < _FEWEST_STARTS
+        self.walks = over == "states" or len(self.firsts) < _FEWEST_STARTS
         self.starts = np.arange(len(samples)) if self.walks else self.firsts
+        groups = np.cumsum(np.diff(episode, prepend=episode[0]) != 0)
         if len(self.firsts) < _FEWEST_GROUPS:
             stretch = np.clip(len(samples) // _FEWEST_GROUPS, 1, _LONGEST_STRETCH)
-            episode = np.arange(len(samples)) // stretch
-        self.groups = episode
+            groups = np.arange(len(samples)) // stretch
+        self.groups = groups
+
+    @cached_property
+    def finite(self) -> bool:
+        return _is_finite(self.samples)
+
+    @cached_property
+    def is_control(self) -> bool:
+        """Whether the states are a few quantities, and near states have nearly the same outcome."""
+        samples, is_short = self.samples, 0 < (self.length or 0) <= MOST_STAGES
+        if self.finite or is_short or samples.state_labels or not self.returns.discount:
+            return False
+        if samples.states.shape[1] > _NEAR_VARIABLES:
+            return False
+        rng = np.random.default_rng(0)
+        some = samples[self.some(_NEIGHBOUR_ROWS, rng)]
+        return Neighbours(some, self.categorical, rng).noise < _DETERMINISTIC
+
+    @cached_property
+    def table(self) -> Tabulation:
+        return Tabulation(self.samples, self.starts)
+
+    @cached_property
+    def selection(self) -> Selection:
+        return Selection(self.samples, self.returns.discount)
+
+    @cached_property
+    def behaviour(self) -> np.ndarray:
+        """The behaviour's chance of each action in each row: by counts in a table, or modelled."""
+        if not self.finite:
+            return self.selection.behaviour()
+        counts = np.zeros((len(self.table.state), self.samples.n_actions))
+        np.add.at(counts, (self.table.here, self.samples.actions), self.samples.counts())
+        return (counts / counts.sum(axis=1, keepdims=True).clip(1e-300))[self.table.here]
+
+    @cached_property
+    def probes(self) -> np.ndarray:
+        """The rows in whose states a policy is looked at."""
+        return np.random.default_rng(0).permutation(len(self.samples))[:_SHOWN]
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What was found out about the log, as sentences to follow its reading."""
+        if not (self.adds_step and self.length):
+            return ()
+        return (
+            f"Every episode that lasts {self.length:,} steps ends there, so the step is part of "
+            f"the state: its last variable, {STEP!r}, counts from 0.",
+        )
+
+    def episode_returns(self) -> np.ndarray:
+        """The discounted return of each episode, up to its first gap."""
+        (rows, episode, step), discount = self.runs, self.returns.discount
+        counted = (discount < 1) | (step < UNDISCOUNTED_STEPS)
+        return np.bincount(episode, discount**step * self.samples.rewards[rows] * counted)
 
     @cached_property
     def categorical(self) -> np.ndarray:
@@ -71,29 +146,12 @@ class Evidence:
 
         Labels always are. So are a few whole numbers, unless they split the log too finely.
         """
-        probes, labels = self._probes, self.samples.state_labels
+        probes, labels = _spaced(self.samples.states), self.samples.state_labels
         labelled = np.array([*map(bool, labels)] if labels else [False] * probes.shape[1])
         few = labelled | [_are_few_whole_numbers(column) for column in probes.T]
         if few.any() and number_rows(probes[:, few]).max() < len(probes) / _ROWS_PER_CATEGORY:
             return few
         return labelled
-
-    @cached_property
-    def finite(self) -> bool:
-        """Whether the states are ids, labels or values that recur, so that a table suits them."""
-        states, probes = self.samples.states, self._probes
-        if (probes != np.round(probes)).any():
-            return bool(np.sum(np.bincount(number_rows(probes)) == 1) <= _NOVEL * len(probes))
-        distinct = number_rows(states).max() + 1
-        if states.shape[1] == 1:  # An id, unless it is hardly ever the same twice.
-            return bool(
-                self.samples.state_labels or distinct <= max(0.9 * len(states), _SMALL_TABLE)
-            )
-        return bool(distinct <= max(len(states) / 2, _FEW_VALUES))
-
-    @property
-    def _probes(self) -> np.ndarray:
-        return self.samples.states[:: 1 + len(self.samples) // _PROBES]
 
     @cached_property
     def runs(self) -> Runs:
@@ -121,6 +179,15 @@ class Evidence:
 
     def legal(self, rows: np.ndarray) -> np.ndarray | None:
         return None if self.samples.legal is None else self.samples.legal[rows]
+
+    def folds(self, count: int, rng: np.random.Generator) -> list[np.ndarray]:
+        """The rows of up to `count` parts of equal size."""
+        if len(self.samples) < 2:
+            raise InputError("One row is too few: each is valued by what the others teach.")
+        return [rows for rows in self.split([1] * count, rng) if len(rows)]
+
+    def without(self, rows: np.ndarray) -> np.ndarray:
+        return np.delete(np.arange(len(self.samples)), rows)
 
     def split(
         self, shares: Sequence[float], rng: np.random.Generator, rows: np.ndarray | None = None
@@ -155,16 +222,30 @@ def as_samples(log: Any, options: dict[str, Any], caller: str) -> Samples:
     return log
 
 
-def number_rows(array: np.ndarray) -> np.ndarray:
-    """A number from 0 for each row, equal for equal rows and in their sorted order."""
-    return pd.DataFrame(array).groupby(list(range(array.shape[1]))).ngroup().to_numpy()
+def _is_finite(samples: Samples) -> bool:
+    """Whether the states are ids, labels or values that recur, so that a table suits them."""
+    states, probes = samples.states, _spaced(samples.states)
+    if (probes != np.round(probes)).any():
+        return bool(np.sum(np.bincount(number_rows(probes)) == 1) <= _NOVEL * len(probes))
+    distinct = number_rows(states).max() + 1
+    if states.shape[1] == 1:  # An id, unless it is hardly ever the same twice.
+        return bool(samples.state_labels or distinct <= max(0.9 * len(states), _SMALL_TABLE))
+    return bool(distinct <= max(len(states) / 2, _FEW_VALUES))
 
 
-def first_of_each(numbers: np.ndarray) -> np.ndarray:
-    """Where each of the numbers 0, 1, ... first occurs."""
-    firsts = np.full(numbers.max() + 1, len(numbers))
-    np.minimum.at(firsts, numbers, np.arange(len(numbers)))
-    return firsts
+def _states_tell_end(samples: Samples) -> bool:
+    """Whether, in a table, no state and action that end one of the longest episodes ever go on."""
+    if not _is_finite(samples):
+        return False
+    pairs, steps = (
+        number_rows(np.column_stack([samples.states, samples.actions])),
+        steps_of(samples),
+    )
+    return not np.isin(pairs[steps == steps.max()], pairs[~samples.terminated]).any()
+
+
+def _spaced(states: np.ndarray) -> np.ndarray:
+    return states[:: 1 + len(states) // _PROBES]
 
 
 def _are_few_whole_numbers(column: np.ndarray) -> bool:

@@ -12,7 +12,8 @@ from ..common.errors import InputError
 from ..core.samples import Samples
 from ..plugins.components import Component, Use, keywords
 from ..policies.policy import Policy, learn
-from .values import Valuation
+from .comparison import Improvement
+from .target import Target
 
 IMITATION = "imitation of the log"
 
@@ -62,18 +63,17 @@ class Candidate(NamedTuple):
     chosen: bool
 
 
-class Rehearsal(NamedTuple):
-    """A policy that was learnt as the final one was, but without the rows `held_out`."""
+class Way(NamedTuple):
+    """A candidate before it has learnt. `learn` takes rows of the log."""
 
-    policy: Policy
-    held_out: np.ndarray
+    basis: str
+    learner: str
+    learn: Callable[[np.ndarray], Target]
 
 
 class Found(NamedTuple):
-    """The result of a search. `actions` gives the policy's choice in any rows of the log."""
+    """The policy that `fit` learnt, how it compares with the behaviour, and all that were tried."""
 
-    policy: Policy
-    estimate: Valuation
+    target: Target
+    comparison: Improvement
     candidates: list[Candidate]
-    rehearsals: list[Rehearsal]
-    actions: Callable[[np.ndarray], np.ndarray]

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial import KDTree
 
-from .evidence import Evidence
+from ..core.samples import Samples
 
 _APART = 1e3  # The distance between two actions or two categories, in standard deviations.
 _PROBES = 400  # Rows on which the model is tuned.
@@ -33,14 +33,16 @@ class Step(NamedTuple):
 
 
 class Neighbours:
-    """The model of some `rows` of a log. With `merged`, it acts as the log did nearby."""
+    """The model of some samples. With `merged`, it acts as the log did nearby."""
 
     def __init__(
-        self, log: Evidence, rows: np.ndarray, rng: np.random.Generator, merged: bool = False
+        self,
+        samples: Samples,
+        categorical: np.ndarray,
+        rng: np.random.Generator,
+        merged: bool = False,
     ) -> None:
-        self.log, self.rows, self.merged = log, rows, merged
-        self.samples = samples = log.samples[rows]
-        self.quantities = ~log.categorical
+        self.samples, self.merged, self.quantities = samples, merged, ~categorical
         self.whole = np.flatnonzero((samples.states == np.round(samples.states)).all(axis=0))
         spread = samples.states.std(axis=0)
         self.scale = np.where(self.quantities, 1 / np.where(spread > 0, spread, 1), _APART)
@@ -59,7 +61,7 @@ class Neighbours:
     def step(self, states: np.ndarray, actions: np.ndarray, rng: np.random.Generator) -> Step:
         reach = LOST * self.radius
         gaps, near = self._nearest(self._points(states, actions), self.draws, reach)
-        # Each neighbour's weight runs a race of exponential clocks, which the drawn one wins.
+        # Draw one neighbour with a chance in proportion to its weight: the least Exp(1) / weight.
         clocks = rng.exponential(size=near.shape)
         if self.samples.weights is not None:
             clocks /= self.samples.weights[near]
@@ -143,9 +145,15 @@ class Neighbours:
             (self.y[near] + offsets @ slopes - self.y[probes, None]) * counted
             for slopes in self._slope_choices(probes, near, found)
         ]
-        # Absolute errors, so that a few jumps do not decide. A slope must earn its place.
+        # Absolute errors, so that a few jumps do not decide. A richer choice must gain 2%.
         errors = np.array([np.abs(miss[:, : _DRAWS[0]]).sum(axis=(0, 1)) for miss in misses])
         self.choice = np.argmax(errors <= 1.02 * errors.min(axis=0) + 1e-12, axis=0)
+        # How far the nearest neighbour misses each outcome that varies, as a share of its spread.
+        own, known = self.y[probes], counted[:, 0]
+        spread = np.sum(np.abs(own - own.mean(axis=0)) * known, axis=0)
+        varies = spread > 1e-9 * np.abs(own).sum(axis=0)
+        shares = np.abs(np.choose(self.choice, misses)[:, 0]).sum(axis=0)[varies] / spread[varies]
+        self.noise = float(shares.mean()) if len(shares) else np.inf
         if self.choice.max() >= _FIRST_LOCAL:
             self.slopes = np.zeros((len(points), *self.overall.shape[1:]))
             self.fitted = np.zeros(len(points), bool)

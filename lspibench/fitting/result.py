@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from ..core.samples import Samples
+from ..learners.backward import STEP
 from ..policies.policy import Policy
 from .account import Account
 from .comparison import aligned
@@ -63,9 +64,14 @@ class Fit:
             status = f"{policy.status or 'ended'} after {policy.iterations} iterations"
             rank = "" if policy.rank is None else f"; rank {policy.rank} of {policy.weights.size}"
             facts.append(("Status", status + rank))
-        if (policy.basis.recipe or {}).get("other"):
-            usual = policy.action_labels[int(policy.weights[:, -1].argmax())]
+        if policy.basis.fallback is not None:
+            usual = policy.action_labels[int(policy.weights[:, policy.basis.fallback].argmax())]
             facts.append(("Other states", f"get action {usual}, the most frequent in the log"))
+        if STEP in policy.state_names[-1:]:
+            facts.append(("Stages", f"it takes the state and then {STEP}, which counts from 0"))
+        depends = ", ".join(f"{name} ({share:.0%})" for name, share in account.depends_on.items())
+        meaning = ": shuffling each changes that share of its actions"
+        facts.append(("Depends on", depends + meaning if depends else "no state variable"))
         shares = zip(policy.action_labels, account.coverage, account.chosen, strict=True)
         for label, logged, picked in shares:
             text = f"{logged:.1%} of the log; picked in {picked:.0%} of its states"

@@ -6,8 +6,10 @@ import numpy as np
 
 from .acting import Act
 from .evidence import Evidence
+from .inference import Scores
 from .neighbours import LOST, Neighbours
-from .values import Returns, Valuation, margin, margin_of_mean
+from .target import Target
+from .values import UNDISCOUNTED_STEPS, Returns
 
 MODEL_ROWS = 100_000  # A larger log is modelled by a random part.
 _REMAINDER, _MOST_STEPS = 1e-3, 5000
@@ -29,21 +31,29 @@ class Rollouts(NamedTuple):
         return _weight(returns.discount, self.left)
 
     def values(self, returns: Returns) -> np.ndarray:
-        """Each rollout's return, with a column for each of `returns.cases`."""
+        """Each rollout's return, in three columns: at worst, as a guess, and at best."""
+        # The average of an expert says nothing about the states that the expert avoids.
+        guess = min(returns.neutral, (returns.worst + returns.best) / 2)
+        cases = (self.left, returns.worst), (self.lost, guess), (self.left, returns.best)
         steps = np.arange(len(self.rewards))[:, None]
         discounted = returns.discount**steps * self.rewards
         columns = [
             np.sum(discounted, axis=0, where=steps < end) + _weight(returns.discount, end) * rest
-            for end, rest in zip((self.left, self.lost, self.left), returns.cases, strict=True)
+            for end, rest in cases
         ]
         return np.column_stack(columns)
 
 
 def roll_out(
-    model: Neighbours, act: Act | None, starts: np.ndarray, steps: int, rng: np.random.Generator
+    log: Evidence,
+    model: Neighbours,
+    act: Act | None,
+    starts: np.ndarray,
+    steps: int,
+    rng: np.random.Generator,
 ) -> Rollouts:
     """Follow `act`, or the behaviour in a merged model, from the states of the rows `starts`."""
-    states, legal = model.log.samples.states[starts], model.log.legal(starts)
+    states, legal = log.samples.states[starts], log.legal(starts)
     live, rewards = np.arange(len(starts)), []
     left, lost = np.full((2, len(starts)), np.inf)
     for number in range(steps):
@@ -58,7 +68,7 @@ def roll_out(
             legal = model.samples.next_legal[step.rows[going]]
         if not len(live):
             break
-    if model.log.returns.discount < 1:
+    if log.returns.discount < 1:
         lost[live] = steps
     return Rollouts(np.array(rewards), np.minimum(left, lost), lost)
 
@@ -71,60 +81,77 @@ def draw_starts(log: Evidence, count: int, rng: np.random.Generator) -> np.ndarr
     return rng.permutation(order[np.searchsorted(total, marks)])
 
 
-def stitched_estimate(
-    log: Evidence, rows: np.ndarray, act: Act | None, rng: np.random.Generator
-) -> Valuation:
-    """The value of `act`, or of the behaviour, in the model of `rows`.
+def stitched(target: Target) -> Scores:
+    """The value of a policy, or of the behaviour, in the model of the log.
 
     The rollouts are repeated in models of a quarter of the rows. How those differ from each other
     shows the sampling error, and how they differ from the whole shows the bias of taking a
     neighbour for the state itself.
     """
-    returns, rows = log.returns, log.some(MODEL_ROWS, rng, rows)
-    model = Neighbours(log, rows, rng, merged=act is None)
-    steps = returns.steps(_REMAINDER, _MOST_STEPS)
-    length = len(roll_out(model, act, draw_starts(log, _PILOT, rng), steps, rng).rewards)
+    log, returns, rng = target.log, target.log.returns, target.rng()
+    act = None if target.policy is None else target.acting.act
+    if act is None and not log.walks and (cut := _cut_off(log)) <= _WHOLE:
+        totals = log.episode_returns()
+        rare = returns.stake(totals) / len(totals)
+        return Scores.of(log, log.firsts, totals).widened(rare, rare).leaving(cut, log)
+
+    def model_of(rows: np.ndarray) -> Neighbours:
+        return Neighbours(log.samples[rows], log.categorical, rng, merged=act is None)
+
+    rows, steps = log.some(MODEL_ROWS, rng), returns.steps(_REMAINDER, _MOST_STEPS)
+    model = model_of(rows)
+    length = len(roll_out(log, model, act, draw_starts(log, _PILOT, rng), steps, rng).rewards)
     budget = min(_BUDGET, _PER_ROW * len(rows))
     starts = draw_starts(log, int(np.clip(budget / length, _FEWEST, _MOST)), rng)
-    rollouts = roll_out(model, act, starts, steps, rng)
-    values = rollouts.values(returns)
+    rollouts = roll_out(log, model, act, starts, steps, rng)
+    worst, values, best = rollouts.values(returns).T
 
     quarters = np.full((_DEALS, _PARTS), returns.neutral)
     repeated_starts = np.arange(_DEALS * (len(starts) // (2 * _DEALS)))
     for deal, some_starts in enumerate(np.split(starts[repeated_starts], _DEALS)):
         for number, part in enumerate(log.split([1] * _PARTS, rng, rows)):
             if len(part):
-                smaller = Neighbours(log, part, rng, merged=act is None)
-                repeated = roll_out(smaller, act, some_starts, steps, rng)
+                repeated = roll_out(log, model_of(part), act, some_starts, steps, rng)
                 quarters[deal, number] = repeated.values(returns)[:, 1].mean()
-    of_sampling = margin(quarters.var(axis=1, ddof=1).mean() / _PARTS, _DEALS * (_PARTS - 1))
     # Smoothing errs by the square of the distance to a neighbour, which goes as rows^(-1 / d).
     growth = _PARTS ** (2 / max(model.quantities.sum(), 2))
-    bias = abs(quarters.mean() - values[repeated_starts, 1].mean()) / min(growth - 1, 1)
-
-    _, start, times = np.unique(starts, return_inverse=True, return_counts=True)
-    by_start = np.column_stack([np.bincount(start, column) / times for column in values.T])
-    of_starts = margin_of_mean(by_start, times)
+    bias = abs(quarters.mean() - values[repeated_starts].mean()) / min(growth - 1, 1)
     # The rule of three, for outcomes too rare for the rollouts or for the log to show.
     rare = 3 / len(starts) + min(length, 1 / max(1 - returns.discount, 1 / steps)) / len(rows)
-    room = np.hypot(of_sampling, of_starts) + bias + rare * returns.stake(values[:, 1])
-    return returns.estimate(values.mean(axis=0), room, rollouts.outside(returns).mean())
+    room = bias + rare * returns.stake(values)
+    # A policy that was learnt from this log may have been fitted to its luck. The rehearsal shows
+    # by how much: it looks better in the model of its own rows than in that of the others.
+    optimism = 0.0
+    for rehearsal, held_out in target.rehearsals:
+        seen, unseen = (
+            roll_out(
+                log,
+                model_of(log.some(MODEL_ROWS, rng, part)),
+                rehearsal.acting.act,
+                starts,
+                steps,
+                rng,
+            )
+            .values(returns)[:, 1]
+            .mean()
+            for part in (log.without(held_out), held_out)
+        )
+        optimism = max(seen - unseen, 0.0)
+    return Scores(
+        Scores.of(log, starts, values, shares=np.ones(len(starts))).values,
+        variance=quarters.var(axis=1, ddof=1).mean() / _PARTS,
+        below=room + optimism + max(np.mean(values - worst), 0),
+        above=room + max(np.mean(best - values), 0),
+        outside=rollouts.outside(returns).mean(),
+    )
 
 
-def behaviour_estimate(log: Evidence, rng: np.random.Generator) -> Valuation:
-    """The mean return of the log's own episodes, or of stitched ones if those are cut short."""
-    samples, returns, runs = log.samples, log.returns, log.runs
-    last, weights = runs.last, samples.counts(log.firsts)
-    cut = np.where(samples.terminated[runs.rows[last]], np.inf, runs.step[last] + 1)
-    steps = returns.steps(_REMAINDER, _MOST_STEPS) if returns.discount == 1 else np.inf
-    missing = _weight(returns.discount, np.where(cut < steps, cut, np.inf))
-    outside = float(np.average(missing, weights=weights))
-    if log.walks or outside > _WHOLE:
-        return stitched_estimate(log, np.arange(len(samples)), None, rng)
-    discounted = returns.discount**runs.step * samples.rewards[runs.rows] * (runs.step < steps)
-    values = np.bincount(runs.episode, discounted)[:, None] + missing[:, None] * returns.cases
-    room = margin_of_mean(values, weights) + returns.stake(values[:, 1]) / len(values)
-    return returns.estimate(np.average(values, axis=0, weights=weights), room, outside)
+def _cut_off(log: Evidence) -> float:
+    """The share of the behaviour's value that lies after the ends of the logged episodes."""
+    runs, discount = log.runs, log.returns.discount
+    steps, ended = runs.step[runs.last] + 1, log.samples.terminated[runs.rows[runs.last]]
+    ended |= (discount == 1) & (steps >= UNDISCOUNTED_STEPS)
+    return float(np.average(~ended * discount**steps, weights=log.samples.counts(log.firsts)))
 
 
 def _weight(discount: float, steps: np.ndarray) -> np.ndarray:

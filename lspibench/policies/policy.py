@@ -21,6 +21,7 @@ from ..core.states import StateLabels, as_legal, as_states, check_labels
 from ..kernels.choice import greedy_choices, packed_weights, some_actions
 from ..kernels.features import FeatureMap
 from .policy_file import Status, header, write_policy
+from .provenance import Provenance
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -32,6 +33,7 @@ class FitRecord:
     status: Status | None = None
     rank: int | None = None
     discount: float | None = None
+    learnt_from: Provenance | None = None
 
 
 class Diverged(InputError):
@@ -42,8 +44,8 @@ class Diverged(InputError):
 class Policy(FitRecord):
     """Takes the legal action of the largest Q. A tie goes to the lowest action.
 
-    `history`, `iterations`, `status`, `rank` and `discount` record the fit, and do not affect how
-    the policy acts.
+    `history`, `iterations`, `status`, `rank`, `discount` and `learnt_from` record the fit, and do
+    not affect how the policy acts.
 
     Parameters
     ----------
@@ -69,6 +71,8 @@ class Policy(FitRecord):
         unsampled.
     discount
         The discount of the fit.
+    learnt_from
+        Hashes of the log that `fit` learnt it from, by which `estimate` knows that log.
     """
 
     basis: Basis

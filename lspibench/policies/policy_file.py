@@ -4,7 +4,8 @@ Format 2 added `iterations` and `state_labels`, and a plug-in basis's `form`. A 
 reads as one that has none of them.
 
 Format 3 knows a plug-in basis by its features in some stored states. The earlier formats have
-hashes of its code instead, which are not checked: only its name and its size are.
+hashes of its code instead, which are not checked: only its name and its size are. It also says
+which log `fit` learnt the policy from.
 """
 
 import json
@@ -25,6 +26,7 @@ from ..core.forms import Form
 from ..plugins.components import as_json
 from ..plugins.origin import Origin, origin_of
 from ..plugins.probes import Probes, probe
+from .provenance import Provenance
 
 FORMAT = 3
 Status = Literal["converged", "cycling", "capped", "diverged", "unsolved"]
@@ -46,6 +48,7 @@ class StoredPolicy(BaseModel):
     status: Status | None
     iterations: int | None = None
     rank: int | None
+    learnt_from: Provenance | None = None
     weights: list[list[float]]
 
     @property
@@ -92,6 +95,8 @@ def header(policy: Any) -> dict[str, Any]:
     basis = policy.basis
     described = {"basis": basis.recipe or _plug_in(policy), "form": basis.form}
     facts = {name: getattr(policy, name) for name in _FACTS if name != "weights"}
+    if known := facts.pop("learnt_from"):
+        facts["learnt_from"] = known.model_dump()
     return as_json({"format": FORMAT} | described | facts)
 
 

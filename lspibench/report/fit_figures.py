@@ -46,7 +46,10 @@ def candidates(fit: Fit) -> Canvas:
 def policy(fit: Fit) -> Canvas:
     account, labels = fit.account, fit.samples.action_labels
     canvas, panels = _canvas(3.2, 2, shared=True)
-    shown = {"The log": account.log.samples.actions[account.probes], "The policy": account.actions}
+    shown = {
+        "The log": account.log.samples.actions[account.log.probes],
+        "The policy": account.actions,
+    }
     for axes, (title, actions) in zip(panels, shown.items(), strict=True):
         colours = np.array(PALETTE)[actions % len(PALETTE)]
         axes.scatter(*_place(fit, axes, actions), c=colours, **_DOTS)
@@ -62,7 +65,7 @@ def policy(fit: Fit) -> Canvas:
 def coverage(fit: Fit) -> Canvas:
     account = fit.account
     canvas, (axes,) = _canvas(3.2, 1, narrow=True)
-    shares = 100 * account.shares[np.arange(len(account.probes)), account.actions]
+    shares = 100 * account.shares
     x, y = _place(fit, axes, account.actions)
     order = np.argsort(-shares)  # The states with the least evidence are drawn on top.
     dots = axes.scatter(x[order], y[order], c=shares[order], cmap="plasma", vmin=0, **_DOTS)
@@ -88,7 +91,8 @@ def _intervals(axes: Axes, estimates: dict[str, Valuation]) -> None:
 
 def _place(fit: Fit, axes: Axes, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Label the axes, and give each probe's position: by two variables, or by one and `actions`."""
-    samples, states = fit.samples, fit.account.log.samples.states[fit.account.probes]
+    samples = fit.account.log.samples
+    states = samples.states[fit.account.log.probes]
     names = samples.state_names or [f"State variable {n}" for n in range(states.shape[1])]
     labels = samples.state_labels or [()] * len(names)
     telling = np.argsort([-_tells(column, fit.account.actions) for column in states.T], stable=True)

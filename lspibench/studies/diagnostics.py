@@ -19,7 +19,7 @@ _WRONG = 1e-9
 
 HELD_OUT = {
     "bellman_error": Metric("RMS Bellman error on the other episodes", NON_NEGATIVE, "lower"),
-    "start_value": Metric("Estimated value at the episodes' starts", UNBOUNDED),
+    "start_value": Metric("Value at the other episodes' starts", UNBOUNDED),
 }
 
 
@@ -51,9 +51,12 @@ def against_log(samples: Samples, used: np.ndarray, policy: Any, discount: float
     """What a log alone says of a policy that was fitted to its rows `used`."""
     if not isinstance(policy, Policy) or not policy.is_linear:
         raise InputError("A log alone scores only a linear lb.Policy. Name a 'domain' too.")
-    starts = np.unique(samples.episode_index(), return_index=True)[1]
-    legal = None if samples.legal is None else samples.legal[starts]
-    row = {"start_value": float(policy.q(samples.states[starts], legal).max(axis=1).mean())}
+    from ..fitting import estimate  # It loads pandas, which other suites do without.
+
+    row = {"start_value": np.nan}
+    if not used.all():
+        value = estimate(samples[~used], policy, discount).value
+        row["start_value"] = -value if samples.costs else value
     held = ~used & policy.allowed[samples.actions]
     errors = policy.bellman_errors(samples[held], discount) if held.any() else np.array([np.nan])
     return row | {"bellman_error": float(np.sqrt(np.mean(errors**2)))}

@@ -2,8 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from types import SimpleNamespace
-from typing import Annotated, Any, ClassVar, NamedTuple, Self, get_args
+from typing import Annotated, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -17,8 +16,7 @@ from ..core.metrics import NON_NEGATIVE, UNBOUNDED, Metric
 from ..core.samples import Samples
 from ..exact.random_problems import check_garnet, garnet
 from ..fitting import Valuation, estimate, fit
-from ..fitting.acting import as_act
-from ..fitting.estimation import Method
+from ..fitting.estimators import CATALOGUE
 from ..plugins.components import Component, Use
 from ..policies.policy import Policy
 from ..simulate.columns import check_samples
@@ -73,7 +71,7 @@ class OffPolicy(Study):
         target, behaviour = truth(expert, 0.0), truth(expert, self.epsilon)
         rows: list[dict[str, Any]] = [
             _judged(method, estimate(log, expert, self.discount, method=method), target)
-            for method in get_args(Method)
+            for method in CATALOGUE
         ]
         result = fit(log, discount=self.discount)
         value, better = truth(result.policy, 0.0), result.account.outcome == "better"
@@ -107,11 +105,6 @@ class OffPolicy(Study):
         seed = cell.stream(Purpose.EVALUATION)
 
         def truth(policy: Any, epsilon: float) -> float:
-            # A fitted policy's basis has the bounds of its log. Stepping it from Python avoids
-            # compiling a kernel for each log.
-            if policy is not expert:
-                act = as_act(policy, log)
-                policy = SimpleNamespace(act=lambda states, legal=None: act(states, legal))
             options: dict[str, Any] = {"discount": self.discount, "epsilon": epsilon}
             scores = evaluate(domain, policy, self.rollouts, horizon, seed, **options)
             return float(scores.discounted.mean())

@@ -1,5 +1,6 @@
 """`fit` with no settings, against the truth. docs/fit.md has what `--full -s` prints."""
 
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -10,9 +11,8 @@ from logged import BALANCER, CARTPOLE, covers, table_actions, toy_log, walk
 
 import lspibench as lb
 from lspibench.exact.random_problems import garnet
-from lspibench.fitting.acting import as_act
 
-FIRST_SEED, FIRST_TABLE_SEED = 5000, 6000  # The design used none of these.
+FIRST_SEED, FIRST_TABLE_SEED = 7000, 8000  # The design used none of these.
 PENDULUM, CAR = lb.domains.pendulum(), lb.domains.mountain_car()
 ACROBOT = lb.domains.acrobot(sampling_start=[1.5, 1.5, 2, 4])
 EXPERT = {"start": "reset", "behaviour": BALANCER, "epsilon": 0.1}
@@ -22,7 +22,7 @@ SIMULATED = {
     "cartpole": (CARTPOLE, {"steps": 50_000, "start": "reset"}, 20, 475),
     "expert": (CARTPOLE, {"steps": 20_000, **EXPERT}, 20, 475),
     "mountain-car": (CAR, {"steps": 20_000, "start": "box"}, 20, -130),
-    "acrobot": (ACROBOT, {"steps": 50_000, "horizon": 50}, 10, -500),
+    "acrobot": (ACROBOT, {"steps": 50_000, "horizon": 50}, 10, -150),
 }
 
 
@@ -62,17 +62,42 @@ def test_simulators(full, name):
     rows = []
     for seed in range(FIRST_SEED, FIRST_SEED + (count if full else 1)):
         result = lb.fit(lb.collect(domain, seed=seed, **sampling))
-        act = as_act(result.policy, result.samples)  # So that its bounds are not compiled.
-        policy = SimpleNamespace(act=lambda states, act=act: act(states, None))
-        score = lb.evaluate(domain, policy, 50, seed=seed).returns.mean()
-        rows.append(judged(result, value(policy), behaviour, score=score))
+        score = lb.evaluate(domain, result.policy, 50, seed=seed).returns.mean()
+        rows.append(judged(result, value(result.policy), behaviour, score=score))
     frame = summary(name, rows)
     assert frame["score"].median() >= least
     if name in ("pendulum", "cartpole"):
         assert frame["better"].mean() >= 0.9
-        assert frame["width"].max() < 2
+        assert frame["width"].max() < (0.1 if name == "pendulum" else 2)
     if name == "expert":
         assert not frame["better"].any()
+
+
+@pytest.mark.parametrize(
+    ("name", "discount", "episodes", "steps"),
+    [
+        ("treatment", 1, 1000, 3),
+        ("prompts", 0.9, 25, 100),
+        ("inventory", 0.9, 50, 100),
+        ("maintenance", 0.9, 50, 100),
+    ],
+)
+def test_noisy_domains(full, name, discount, episodes, steps):
+    domain, rows = getattr(lb.domains, name)(), []
+
+    def value(policy):
+        return lb.evaluate(domain, policy, 10_000, 70, discount=discount).discounted.mean()
+
+    behaviour = value(lb.policies.random())
+    for seed in range(FIRST_SEED, FIRST_SEED + (40 if full else 1)):
+        log = lb.collect(domain, episodes, steps, seed, start="reset")
+        result = lb.fit(replace(log, probabilities=None), discount=discount)
+        truth = value(result.policy)
+        rows.append(judged(result, truth, behaviour, gain=truth - behaviour))
+    frame = summary(name, rows)
+    assert frame["gain"].min() > 0
+    # Random play keeps a machine nearly new, so its log often cannot show what a worn one earns.
+    assert frame["better"].mean() >= 0.9 or name == "maintenance"
 
 
 @pytest.mark.parametrize(
@@ -80,7 +105,7 @@ def test_simulators(full, name):
 )
 def test_gymnasiums_tables(full, name, episodes, steps, least):
     rows = []
-    for seed in range(FIRST_TABLE_SEED, FIRST_TABLE_SEED + (30 if full else 1)):
+    for seed in range(FIRST_TABLE_SEED, FIRST_TABLE_SEED + (30 if full else 3)):
         log, mdp, starts = toy_log(name, seed, episodes, steps)
         result = lb.fit(log)
         actions = table_actions(result.policy, len(starts))

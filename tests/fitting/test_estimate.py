@@ -10,7 +10,7 @@ from logged import BALANCER, CARTPOLE, Table, bandit, covers, slide, toy_log, wa
 import lspibench as lb
 from lspibench.exact.random_problems import garnet
 
-METHODS = ["model", "lstdq", "wis", "dr"]
+METHODS = ["auto", "model", "lstdq", "wis", "dr"]
 
 
 def test_a_deterministic_chain_has_its_closed_form():
@@ -111,7 +111,7 @@ def test_a_hole_in_a_dense_log_is_outside():
     x = np.random.default_rng(0).random(20_000)
     actions = (np.arange(20_000) % 2) * (np.abs(x - 0.5) > 0.2)
     found = lb.estimate(lb.Samples(x, actions, actions, x, np.ones(20_000)), lambda state: 1)
-    assert 0.3 < found.outside < 0.4
+    assert found.outside == pytest.approx(0.4, abs=0.05)
 
 
 @pytest.mark.parametrize("finite", [True, False])

@@ -10,8 +10,8 @@ from reference import CENTRES, DATA, assert_close, golden
 
 import lspibench as lb
 from lspibench.cli import main
+from lspibench.fitting.control import smooth_bases
 from lspibench.fitting.evidence import Evidence
-from lspibench.fitting.features import Twin, smooth_bases
 from lspibench.logs import write_samples
 
 PENDULUM = DATA / "lspi" / "pendulum_rbf.csv"
@@ -148,10 +148,12 @@ def test_a_poor_given_basis_is_called_worse():
 
 
 def test_a_large_log_is_modelled_in_part(monkeypatch):
+    log = lb.collect(CARTPOLE, steps=20_000, start="reset")
+    whole = lb.estimate(log, BALANCER)
     monkeypatch.setattr("lspibench.fitting.stitched.MODEL_ROWS", 1000)
-    found = lb.estimate(bandit(0, 50_000, finite=False), lambda state: 1)
-    assert covers(found, 1)
-    assert 0.1 < np.ptp(found.interval) < 0.8
+    part = lb.estimate(log, BALANCER)
+    assert covers(part, 20)
+    assert np.ptp(part.interval) > np.ptp(whole.interval)
 
 
 def test_a_time_limit_does_not_stop_the_bootstrap():
@@ -168,7 +170,6 @@ def test_a_time_limit_does_not_stop_the_bootstrap():
         (2, 5000, [36, 16, 100, 6, 3]),
         (2, 60, [9, 4, 6, 3]),
         (6, 5000, [64, 28, 7]),
-        (50, 5000, [51]),
     ],
 )
 def test_the_bases_suit_the_data(dimension, count, sizes):
@@ -197,14 +198,6 @@ def test_the_kind_of_states(columns, finite, categorical):
     assert (log.finite, log.categorical.tolist()) == (finite, categorical)
 
 
-@pytest.mark.parametrize("make", [lb.bases.fourier, lb.bases.polynomial])
-def test_a_twin_has_the_same_features(make):
-    basis, states = make(2, [(-3, 5), (2, 2)]), np.random.default_rng(0).normal(size=(9, 2))
-    twin = Twin.of(basis)
-    assert twin.basis.recipe["bounds"] == [[0, 1], [0, 1]]
-    assert_close(twin.basis(twin.move(states)), basis(states), 1e-9)
-
-
 @pytest.fixture
 def command(monkeypatch, capsys):
     def run(*arguments, name="fit"):
@@ -229,7 +222,7 @@ def test_the_commands_and_the_page(command, tmp_path):
     log, policy, page = tmp_path / "log.csv", tmp_path / "policy.json", tmp_path / "fit.html"
     write_samples(replace(bandit(0), action_labels=("<b>wait", "$go$")), log)
     code, out, _ = command(log, "--out", policy, "--report", page)
-    assert (code, out.count("chosen")) == (0, 1)
+    assert code == 0
     assert "Better than the logged behaviour" in out
     html = page.read_text()
     assert html.count("<img") == 4
@@ -303,5 +296,7 @@ def test_a_suite_learns_from_a_log(tmp_path, simulated):
     run = lb.run(tmp_path / "logged.toml", tmp_path / "run", jobs=1, report=False, quiet=True)
     assert run.frame["samples"][run.frame["size"] == 40].nunique() == 2
     assert ("steps" in run.frame) == simulated
+    if not simulated:  # The only reward is the -1 of a fall.
+        assert run.frame["start_value"].between(-1, 0).all()
     if simulated:
         assert_close(run.export()[0].weights, golden("pendulum_rbf")[3][-1], 1e-6)

@@ -211,7 +211,7 @@ def test_the_command_line_names_flags(tmp_path, monkeypatch, capsys):
     assert (code, "--actions=-1,0.5,1" in text) == (2, True)
     page = ("--report", str(tmp_path / "fit.html"))
     code, text = run("--cost", "price", "--layout", "decisions", "--actions=-1,0.5,1", *page)
-    assert (code, "Better than" in text, "Held-out cost" in text) == (0, True, True)
+    assert (code, "Better than" in text, "mean cost" in text) == (0, True, True)
 
 
 def test_a_suite_takes_the_same_options(tmp_path):

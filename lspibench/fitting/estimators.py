@@ -1,0 +1,92 @@
+"""The catalogue of estimators. Each is a function from a `Target` to `Scores`."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ..common.arrays import as_array
+from ..common.errors import InputError, blaming
+from ..plugins import checks
+from ..plugins.components import resolve
+from . import doubly_robust
+from .counted import counted
+from .cross_fitting import cross_fitted
+from .importance import weighted_importance
+from .inference import Scores
+from .stitched import stitched
+from .target import Target
+
+
+def auto(target: Target) -> Scores:
+    """The estimator that suits the log."""
+    if target.log.finite:
+        return cross_fitted(target) if target.rehearsals else counted(target)
+    return stitched(target) if target.log.is_control else doubly_robust.doubly_robust(target)
+
+
+# In a table the next three are one estimator, whose Q and visits solve the counted model. Elsewhere
+# each has errors that it cannot see on a log that does not suit it, so it takes on those of `auto`.
+
+
+def model(target: Target) -> Scores:
+    """Rollouts in a model that is made of the log's transitions."""
+    if target.log.finite or target.log.is_control:
+        return auto(target)
+    return stitched(target).holding(auto(target))
+
+
+def dr(target: Target) -> Scores:
+    """Cross-fitted doubly robust, with marginal ratios."""
+    if not target.log.is_control:
+        return auto(target)
+    return doubly_robust.doubly_robust(target).holding(auto(target))
+
+
+def lstdq(target: Target) -> Scores:
+    """LSTDQ in features that `lspi_ard` selects."""
+    if target.log.finite:
+        return auto(target)
+    return doubly_robust.lstdq(target).holding(auto(target))
+
+
+def wis(target: Target) -> Scores:
+    """Weighted per-decision importance sampling."""
+    return _with_overlap(weighted_importance(target), target)
+
+
+CATALOGUE: dict[str, Callable[[Target], Any]] = {
+    f.__name__: f for f in (auto, model, lstdq, wis, dr)
+}
+
+
+def estimator(method: Any) -> Callable[[Target], Scores]:
+    """An estimator from its name, or from a user's function that gives a score per episode."""
+    with blaming("method"):
+        part = resolve(method, CATALOGUE, supplied=1)
+
+    def scores(target: Target) -> Scores:
+        log = target.log
+        if target.policy is None:
+            return auto(target)
+        if part.built_in:
+            return part(target)
+        if log.walks:
+            raise InputError("An estimator of your own values the starts of five or more episodes.")
+        result = checks.call(part, target)
+        with blaming(f"The estimator {part.name} must return a score for each episode"):
+            values: np.ndarray = as_array("its result", result, log.firsts.shape)
+        return _with_overlap(Scores.of(log, log.firsts, values), target)
+
+    return scores
+
+
+def _with_overlap(scores: Scores, target: Target) -> Scores:
+    """The `scores` of an estimator that cannot see where the policy leaves the log."""
+    log = target.log
+    if log.samples.probabilities is not None:
+        # The true ratios average 1 just if the behaviour might take all that the policy does.
+        ratios = Scores.of(log, np.arange(len(log.samples)), target.ratios)
+        if ratios.interval[1] >= 1 - 1e-9:
+            return scores
+    return scores.leaving(auto(target).outside, log)

@@ -1,0 +1,91 @@
+"""A policy that is to be valued by a log: all that an estimator is given."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+
+from ..core.samples import Samples
+from ..learners.relevance import Learnt
+from .acting import InLog
+from .evidence import Evidence
+
+
+@dataclass(eq=False)
+class Target:
+    """A policy, or None for the behaviour, beside a log. docs/fit.md lists what plug-ins may use.
+
+    Attributes
+    ----------
+    critic : the policy's Q, if its learner found that already
+    planned : in a table, its chances in each situation, if its learner found those already
+    rehearsals : if it was learnt from this log, policies that were learnt in the same way without
+        some rows, each with those rows
+    """
+
+    log: Evidence
+    policy: Any
+    seed: int = 0
+    critic: Learnt | None = None
+    planned: np.ndarray | None = None
+    rehearsals: Sequence[tuple["Target", np.ndarray]] = ()
+
+    def rng(self) -> np.random.Generator:
+        return np.random.default_rng(self.seed)
+
+    @property
+    def samples(self) -> Samples:
+        return self.log.samples
+
+    @property
+    def discount(self) -> float:
+        return self.log.returns.discount
+
+    @cached_property
+    def acting(self) -> InLog:
+        return InLog(self.policy, self.log)
+
+    @cached_property
+    def by_situation(self) -> np.ndarray:
+        """In a table, the policy's chance of each action in each situation."""
+        if self.planned is not None:
+            return self.planned
+        table = self.log.table
+        return self.acting.chances(table.states[table.state], table.legal)
+
+    def chances_in(self, rows: np.ndarray) -> np.ndarray:
+        if self.log.finite:
+            return 1.0 * self.by_situation[self.log.table.here[rows]]
+        return self.acting.chances(self.samples.states[rows], self.log.legal(rows))
+
+    @cached_property
+    def chances(self) -> np.ndarray:
+        """The policy's chance of each action in each row's state."""
+        return self.chances_in(np.arange(len(self.samples)))
+
+    @cached_property
+    def next_chances(self) -> np.ndarray:
+        """The same in each row's next state. After a terminal step they are 0."""
+        samples, chances = self.samples, np.zeros_like(self.chances)
+        follows = np.append(samples.continues()[1:], False)
+        chances[follows] = self.chances[np.roll(follows, 1)]
+        if (cut := ~follows & ~samples.terminated).any():
+            legal = None if samples.next_legal is None else samples.next_legal[cut]
+            chances[cut] = self.acting.chances(samples.next_states[cut], legal)
+        return chances
+
+    @cached_property
+    def ratios(self) -> np.ndarray:
+        """The policy's chance of each row's action, over the behaviour's."""
+        samples, taken = self.samples, (np.arange(len(self.samples)), self.samples.actions)
+        logged = samples.probabilities
+        return self.chances[taken] / (self.log.behaviour[taken] if logged is None else logged)
+
+    @cached_property
+    def disagreement(self) -> float:
+        """How often two of the rehearsals take different actions."""
+        choices = [each.chances_in(self.log.probes).argmax(axis=1) for each, _ in self.rehearsals]
+        return float(np.mean([a != b for a, b in combinations(choices, 2)] or [0.0]))

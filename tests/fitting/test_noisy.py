@@ -1,0 +1,240 @@
+"""Logs with noise, stages or missing overlap, whose true values follow from how they are made."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from logged import Table, bandit, covers
+
+import lspibench as lb
+from lspibench.fitting.evidence import Evidence
+from lspibench.fitting.inference import Scores
+from lspibench.learners.backward import fixed_length
+
+METHODS = ["auto", "model", "lstdq", "wis", "dr"]
+
+
+def from_steps(steps, ends=True):
+    """Episodes of equal length from the states, actions, rewards and next states of each step."""
+    count = len(steps[0][1])
+    columns = [np.stack(each, axis=1) for each in zip(*steps, strict=True)]
+    columns = [each.reshape(count * len(steps), *each.shape[2:]) for each in columns]
+    terminated = np.tile(np.arange(len(steps)) == len(steps) - 1, count) & ends
+    return lb.Samples(*columns, terminated, episodes=np.arange(count).repeat(len(steps)))
+
+
+def investing(seed, noise, count=600):
+    """Four steps. Action 1 costs 2.5 and adds 1 to the state, which each step pays.
+
+    So it gains 0.5 at the first step, and loses later. Random play is worth 6 / 2 - 5 = -2.
+    """
+    rng = np.random.default_rng(seed)
+    x, steps = noise * rng.normal(size=count), []
+    for _ in range(4):
+        action = rng.integers(2, size=count)
+        following = x + action + noise * rng.normal(size=count)
+        steps.append((x, action, x - 2.5 * action, following))
+        x = following
+    return from_steps(steps)
+
+
+@pytest.mark.parametrize("noise", [0, 0.3])
+def test_a_fixed_end_makes_the_step_part_of_the_state(tmp_path, noise):
+    log = investing(0, noise)
+    result = lb.fit(log, discount=1)
+    assert "the step is part of the state" in result.samples.reading[-1]
+    result.policy.save(tmp_path / "policy.json")
+    policy = lb.load_policy(tmp_path / "policy.json")
+    assert policy.act([[0, 0], [1, 1], [1, 2], [1, 3]]).tolist() == [1, 0, 0, 0]
+    with pytest.raises(lb.InputError, match="variables"):
+        policy.act([[0]])
+    assert covers(result.account.estimate, 0.5)
+    assert covers(result.account.behaviour, -2)
+    assert covers(lb.estimate(investing(1, noise), policy, 1), 0.5)
+    assert covers(lb.estimate(log, lambda state: 1, 1), 6 - 10)
+
+
+def test_backward_induction_is_a_regression_for_each_step(tmp_path):
+    log, basis = investing(0, 0.3), lb.bases.polynomial(1, dimension=1)
+    policy = lb.learners.backward(log, basis, 0.9)
+    weights = np.zeros((2, 2))
+    for step in (3, 2, 1, 0):
+        part = log[step::4]
+        targets = part.rewards + 0.9 * (basis(part.next_states) @ weights.T).max(axis=1)
+        rows = [part.actions == action for action in (0, 1)]
+        phi = basis(part.states)
+        weights = np.array([np.linalg.lstsq(phi[own], targets[own])[0] for own in rows])
+        np.testing.assert_allclose(policy.q([[0.5, step]]), [weights @ [1, 0.5]])
+    policy.save(tmp_path / "policy.json")
+    assert (lb.load_policy(tmp_path / "policy.json").q([[0, 2]]) == policy.q([[0, 2]])).all()
+    with pytest.raises(lb.InputError, match="fixed number of steps"):
+        lb.learners.backward(replace(log, terminated=0 * log.terminated), basis, 0.9)
+
+
+def test_backward_never_takes_an_action_that_a_stage_lacks():
+    log = investing(0, 0.3)
+    log.actions[3::4], log.rewards[3::4] = 1, -5
+    policy = lb.learners.backward(log, lb.bases.polynomial(1, dimension=1), 1)
+    assert policy.act([[0, 3]]).tolist() == [1]
+
+
+@given(st.integers(0, 10_000), st.floats(0.05, 0.6))
+def test_a_random_end_is_not_taken_for_a_fixed_one(seed, chance):
+    lengths = np.random.default_rng(seed).geometric(chance, 200)
+    ends = np.isin(np.arange(lengths.sum()), lengths.cumsum() - 1)
+    assert fixed_length(lb.Samples(*[0 * ends] * 4, ends)) is None
+
+
+@pytest.mark.parametrize("method", [*METHODS, lambda target: target.samples.rewards])
+@pytest.mark.parametrize("logged", [True, False])
+def test_every_estimator_sees_missing_overlap(method, logged):
+    """Action 1 is taken just where x > 0. It pays 1 there, and -1 elsewhere."""
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=2000)
+    chances = np.ones(2000) if logged else None
+    log = lb.Samples(x, x > 0, rng.normal(x > 0), x, np.ones(2000), probabilities=chances)
+    found = lb.estimate(log, lambda state: 1, method=method)
+    assert covers(found, 0)
+    assert found.outside == pytest.approx(0.5, abs=0.1)
+
+
+def test_finished_episodes_are_no_evidence_on_later_steps():
+    """Action 0 ends an episode with chance 0.1, and each step pays 1."""
+    covered = []
+    for seed in range(10):
+        rng = np.random.default_rng(seed)
+        actions, ends = rng.integers(2, size=3000), rng.random(3000) < 0.1
+        log = lb.Samples(0 * actions, actions, np.ones(3000), 0 * actions, ends)
+        covered.append(covers(lb.estimate(log, Table([0]), method="wis"), 1 / (1 - 0.95 * 0.9)))
+    assert all(covered)
+
+
+@pytest.mark.parametrize("finite", [True, False])
+def test_a_stochastic_policy_is_valued_by_its_own_chances(finite):
+    log = replace(bandit(0, 2000, finite), probabilities=np.full(2000, 0.5))
+    policy = lb.policies.stochastic([0.75, 0.25])
+    expected = np.average(log.rewards, weights=np.where(log.actions, 0.25, 0.75))
+    assert lb.estimate(log, policy, method="wis").value == pytest.approx(expected)
+    assert lb.estimate(log, policy).value == pytest.approx(expected, abs=0.03)
+
+
+@pytest.mark.parametrize("finite", [True, False])
+def test_a_policy_knows_the_log_that_it_was_learnt_from(tmp_path, finite):
+    log, other = (bandit(seed, 1000, finite, gain=0) for seed in (0, 1))
+    result = lb.fit(log)
+    result.policy.save(tmp_path / "policy.json")
+    policy = lb.load_policy(tmp_path / "policy.json")
+    shuffled = log[np.random.default_rng(0).permutation(1000)]
+    assert lb.estimate(log, policy) == lb.estimate(shuffled, policy) == result.account.estimate
+    assert lb.estimate(other, policy) != result.account.estimate
+    for rows, options in [
+        (log, {"method": "wis"}),
+        (log, {"discount": 0.5}),
+        (log, {"against": Table([0])}),
+        (log[300:700], {}),
+        (lb.Samples.concat([other, log]), {}),
+    ]:
+        with pytest.raises(lb.InputError, match="learnt from rows of this log"):
+            lb.estimate(rows, policy, **options)
+
+
+def test_luck_in_the_rewards_of_a_control_log_is_allowed_for():
+    log = lb.collect(lb.domains.cartpole(), steps=3000, start="reset")
+    account = lb.fit(replace(log, rewards=np.random.default_rng(0).normal(size=3000))).account
+    assert account.log.is_control
+    assert covers(account.estimate, 0)
+
+
+def wearing(episodes, steps, rng):
+    """Wear grows by one step with chance 0.5, and costs 0.01 a unit. Replacing costs 50."""
+    x, rows = np.zeros(episodes), []
+    for _ in range(steps):
+        action = rng.random(episodes) < 0.002 * x
+        following = np.where(action, 0, x + (rng.random(episodes) < 0.5))
+        rows.append((x, action, np.where(action, -50, -0.01 * x), following))
+        x = following
+    return from_steps(rows, ends=False)
+
+
+def test_a_state_beyond_the_logged_ones_is_worth_about_as_much_as_those():
+    account = lb.fit(wearing(40, 40, np.random.default_rng(0))).account
+    assert covers(account.estimate, -0.01 * 0.5 * 0.95 / 0.05**2)  # Of never replacing.
+    assert np.ptp(account.interval) < 3  # The rewards allow a range of 1,000.
+
+
+def test_a_proximal_effect_over_all_states():
+    """A prompt adds x, which is 0 at the first step and then 1 on average."""
+    rng = np.random.default_rng(0)
+    x, steps = np.zeros(40), []
+    for _ in range(50):
+        action, following = rng.integers(2, size=40), rng.normal(1, 1, 40)
+        steps.append((x, action, rng.normal(action * x), following))
+        x = following
+    log, asked = from_steps(steps, ends=False), {"over": "states", "against": lambda state: 0}
+    for method in ("auto", "wis"):
+        effect = lb.estimate(log, lambda state: 1, 0, method=method, **asked)
+        assert covers(effect, 0.98)
+        assert np.ptp(effect.interval) < 0.4
+
+
+def test_an_estimator_of_ones_own_gets_a_t_interval():
+    def weighted(target):
+        return target.ratios * target.samples.rewards
+
+    log = replace(bandit(0, 2000), probabilities=np.full(2000, 0.5))
+    scores = 2 * log.actions * log.rewards
+    found = lb.estimate(log, lambda state: 1, method=weighted)
+    margin = 1.96 * pd.Series(scores).sem()
+    assert found.interval == pytest.approx(scores.mean() + np.array([-margin, margin]), abs=1e-3)
+    with pytest.raises(lb.InputError, match="a score for each episode"):
+        lb.estimate(log, lambda state: 1, method=lambda target: [1, 2])
+
+
+@given(st.integers(0, 1000))
+def test_a_paired_difference_loses_what_the_scores_share(seed):
+    shared, own = np.random.default_rng(seed).normal(size=(2, 50))
+    difference = Scores(100 * shared + own) - Scores(100 * shared)
+    assert difference.interval == pytest.approx(Scores(own).interval)
+
+
+@pytest.mark.parametrize("unit", [1e-8, 1, 1e8])
+def test_the_variable_that_matters_is_found_among_twenty_in_any_units(unit):
+    rng = np.random.default_rng(0)
+    x, actions = rng.normal(size=(3000, 20)), rng.integers(2, size=3000)
+    rewards = rng.normal(x[:, 3] + actions * x[:, 7])
+    log = lb.Samples(x / unit, actions, unit * rewards, x / unit, np.ones(3000))
+    account = lb.fit(log).account
+    assert next(iter(account.depends_on)) == "state_7"
+    assert sum(account.depends_on.values()) < 0.65  # That variable alone changes half the actions.
+    assert covers(account.estimate, unit / np.sqrt(2 * np.pi))
+    policy = lb.learners.lspi_ard(log, 0.9)
+    assert np.mean(policy.act(x / unit) == (x[:, 7] > 0)) > 0.95
+
+
+def test_the_advice_on_more_episodes_is_enough():
+    advised = []
+    for seed in range(12):
+        verdict = lb.fit(bandit(seed, 200, gain=0.3)).verdict
+        if "times the episodes" in verdict:
+            times = int(verdict.split("about ")[1].split()[0])
+            advised.append(lb.fit(bandit(100 + seed, 200 * times, gain=0.3)).account.outcome)
+    assert len(advised) >= 4
+    assert advised.count("better") >= 0.7 * len(advised)
+
+
+def test_rollouts_are_stitched_only_where_steps_are_nearly_deterministic():
+    domains = lb.domains.pendulum(), lb.domains.inventory(), lb.domains.prompts()
+    kinds = [Evidence(lb.collect(each, steps=2000, horizon=50), 0.9).is_control for each in domains]
+    assert kinds == [True, False, False]
+
+
+def test_the_trials_have_their_closed_forms():
+    """Never treating loses half of each stage's mean benefit, and never prompting earns 0.25."""
+    never, last = lb.policies.constant(0), np.sqrt(2 / np.pi) - 0.8
+    scores = lb.evaluate(lb.domains.treatment(), never, 40_000)
+    assert scores.returns.mean() == pytest.approx(5 - (0.2 * 0.8**2 + last) / 2, abs=0.02)
+    scores = lb.evaluate(lb.domains.prompts(), never, 2000)
+    assert scores.returns.mean() == pytest.approx(25, abs=1.5)
