@@ -11,6 +11,9 @@ _DEPENDENT = 1e-12
 _SURELY_REGULAR = 1e-9  # The reciprocal condition number above which LU is relied on.
 TOLERANCE = 1e-11  # An equation holds once its residual is below this share of its terms.
 REFINEMENTS = 30
+# NumPy cannot keep an LU, so it repeats one for each solve. Up to this many unknowns that costs
+# less than importing SciPy's LAPACK, which would add a seventh to the time of a short run.
+_SMALL = 128
 
 
 class Unsolved(ArithmeticError):
@@ -52,19 +55,27 @@ def factorise(A: np.ndarray, scale: np.ndarray) -> Callable[[np.ndarray], tuple[
 
 def _inverse(A: np.ndarray) -> tuple[Callable[[np.ndarray], np.ndarray], int]:
     """The product with the pseudo-inverse of a scaled A, and its rank."""
-    lapack, magnitudes = scipy.linalg.lapack, np.abs(A)
-    lu, pivots, zero_pivot = lapack.dgetrf(A)
+    magnitudes = np.abs(A)
     # The Gram matrix has a unit diagonal. If A is far smaller, that is because its terms cancel.
-    size = max(1.0, magnitudes.sum(axis=0).max())
-
-    def by_lu(b: np.ndarray) -> np.ndarray:
-        return lapack.dgetrs(lu, pivots, b)[0]
-
-    if not zero_pivot and lapack.dgecon(lu, size)[0] > _SURELY_REGULAR:
+    if by_lu := _lu_if_regular(A, max(1.0, magnitudes.sum(axis=0).max())):
         return lambda b: polished(A, magnitudes, b, by_lu(b), by_lu), len(A)
     U, singular, Vt = np.linalg.svd(A)
     rank = int(np.sum(singular > _DEPENDENT * max(1.0, singular[0])))
     return lambda b: (b @ U[:, :rank] / singular[:rank]) @ Vt[:rank], rank
+
+
+def _lu_if_regular(A: np.ndarray, size: float) -> Callable[[np.ndarray], np.ndarray] | None:
+    """Solving by LU, unless A, whose 1-norm is taken as `size`, is too near to singular for it."""
+    if len(A) <= _SMALL:
+        try:
+            regular = np.abs(np.linalg.inv(A)).sum(axis=0).max() * size < 1 / _SURELY_REGULAR
+        except np.linalg.LinAlgError:
+            return None
+        return (lambda b: np.linalg.solve(A, b)) if regular else None
+    lapack = scipy.linalg.lapack
+    lu, pivots, zero_pivot = lapack.dgetrf(A)
+    regular = not zero_pivot and lapack.dgecon(lu, size)[0] > _SURELY_REGULAR
+    return (lambda b: lapack.dgetrs(lu, pivots, b)[0]) if regular else None
 
 
 def polished(
