@@ -163,7 +163,8 @@ def cases():
 
 def test_the_tables_name_every_learner():
     every = learners.CATALOGUE.keys() | learners.WITHOUT_BASIS.keys()
-    assert every - {"cloning"} <= CONTROL.keys()  # Cloning learns no Q.
+    # Cloning learns no Q. The other two need whole episodes, which test_staged_settings.py gives.
+    assert every - {"cloning", "backward", "lspi_ard"} <= CONTROL.keys()
 
 
 @pytest.mark.parametrize(("name", "kind"), list(cases()))

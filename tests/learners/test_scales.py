@@ -76,7 +76,8 @@ def variants(rng, following, rewards, exponent):
 
 def test_the_table_names_every_learner():
     every = learners.CATALOGUE.keys() | learners.WITHOUT_BASIS.keys()
-    assert every - {"cloning"} <= LEARNERS.keys()  # Cloning learns no Q.
+    # Cloning learns no Q. The other two need whole episodes, which test_staged_settings.py gives.
+    assert every - {"cloning", "backward", "lspi_ard"} <= LEARNERS.keys()
 
 
 @pytest.mark.parametrize("name", LEARNERS)
