@@ -67,7 +67,7 @@ def fit(
     _check_ranking(samples, discount)
     features = bases.build(part.function, part.settings, samples.bounds()) if part else None
 
-    evidence = Evidence(samples, discount, over)
+    evidence = Evidence(samples, discount, over).affordable()
     with threadpool_limits(1):  # As in a suite, so that the weights do not depend on the cores.
         found = search(evidence, features, method, seed, progress or (lambda stage: None))
     policy = found.target.policy

@@ -16,6 +16,7 @@ from ..learners.relevance import Learnt, Selection
 from .evidence import Evidence
 from .inference import Scores
 from .target import Target
+from .values import UNDISCOUNTED_STEPS
 
 FOLDS = 5
 # An action is unsupported where the behaviour takes it less often than the first of these, unless
@@ -28,6 +29,7 @@ _FEWEST_EPISODES = 2  # Weights that amount to fewer episodes of the policy are 
 # The weights are rough, so the correction that they make to the critic may be off by this share.
 _ROUGHNESS = 0.25
 _CHUNK = 2**14
+_UNMASKED: dict = dict.fromkeys(("legal", "next_legal", "second_legal", "probabilities"))
 
 
 class _Rows(NamedTuple):
@@ -50,13 +52,17 @@ def doubly_robust(target: Target) -> Scores:
         merged = replace(samples, actions=0 * samples.actions, action_labels=[0], **_UNMASKED)
         selection, behaviour = Selection(merged, log.returns.discount), np.ones((len(samples), 1))
     parts = target.rehearsals or [(target, rows) for rows in log.folds(FOLDS, target.rng())]
-    found = np.zeros((4, len(samples)))
+    found, typical = np.zeros((4, len(samples))), []
     for each, held_out in parts:
         here, there = (behaviour,) * 2 if each.policy is None else (each.chances, each.next_chances)
         critic = each.critic or selection.learn(log.without(held_out), there)
         rows = _weigh(log, selection, critic, here, there, behaviour)
         found[:, held_out] = np.array(rows)[:, held_out]
+        typical.append(_typical(rows.weights))
     scores = _scores(log, _Rows(*found))
+    # A fold's held-out rows may by chance hold none of its weights, so all its rows count too.
+    if max(_typical(_Rows(*found).weights), float(np.median(typical))) > 1 / _FEWEST_EPISODES:
+        return scores.leaving(1.0, log)
     # Each fold helps to choose the other folds' policies. Where those differ, the choice follows
     # noise, and the folds' errors are correlated, which can double the variance.
     return scores.widened(variance=target.disagreement * scores.values.var() / len(scores.values))
@@ -71,18 +77,17 @@ def lstdq(target: Target) -> Scores:
     return Scores.of(log, log.starts, rows.values[log.starts], influence - influence.mean())
 
 
-_UNMASKED: dict = dict.fromkeys(("legal", "next_legal", "second_legal", "probabilities"))
+def _typical(weights: np.ndarray) -> float:
+    """One over this is how many of the policy's own episodes would hold as much evidence."""
+    return float(weights @ weights / (np.abs(weights).sum() or 1.0))
 
 
 def _scores(log: Evidence, rows: _Rows) -> Scores:
     corrections = rows.weights * rows.errors
     scores = Scores.of(log, log.starts, rows.values[log.starts], corrections)
-    # One over this weight is how many of the policy's own episodes would hold as much evidence.
-    typical = rows.weights @ rows.weights / (np.abs(rows.weights).sum() or 1.0)
-    if typical > 1 / _FEWEST_EPISODES:
-        return scores.leaving(1.0, log)
-    # By the rule of three, there is room for three more rows as bad as the worst that was seen.
-    unseen = 3 * typical * np.abs(rows.errors).max() / 2
+    # By the rule of three, the margin, which is two standard errors, has room for three more rows
+    # as bad as the worst that was seen.
+    unseen = 3 * _typical(rows.weights) * np.abs(rows.errors).max() / 2
     bias = _ROUGHNESS * abs(corrections.sum())
     return scores.widened(bias, bias, unseen**2).leaving(rows.outside.sum(), log)
 
@@ -114,7 +119,7 @@ def _weigh(
     chances = behaviour[taken] if samples.probabilities is None else samples.probabilities
     counts = samples.counts() / samples.counts().mean()
     ratios = counts * supported[taken] / chances.clip(1e-12)
-    visits = _visits(log, critic.relevance, ratios, counts * unseen, going)
+    visits, endless = _visits(log, critic.relevance, ratios, counts * unseen, going)
     weights, outside = visits * ratios, visits * counts * unseen
     # The critic may have dropped a variable that matters a little, so every one is balanced.
     x, after = (
@@ -124,7 +129,9 @@ def _weigh(
     starts = np.average(x[log.starts], axis=0, weights=counts[log.starts]) - outside @ x
     if weights.any():
         weights = _balanced(weights, x, x - going[:, None] * after, starts, len(log.starts))
-    return _Rows(np.sum(here * q, axis=1), errors * (ratios > 0), weights, outside)
+    return _Rows(
+        np.sum(here * q, axis=1), errors * (ratios > 0), weights, outside + endless / len(x)
+    )
 
 
 def _scored(log: Evidence, states: np.ndarray) -> np.ndarray:
@@ -139,16 +146,18 @@ def _scored(log: Evidence, states: np.ndarray) -> np.ndarray:
 
 def _visits(
     log: Evidence, relevance: np.ndarray, ratios: np.ndarray, unseen: np.ndarray, going: np.ndarray
-) -> np.ndarray:
+) -> tuple[np.ndarray, float]:
     """For each row, the policy's discounted visits to its cell over the weight of the cell's rows.
 
     The cells surround rows that are drawn at random, in a metric that stretches the variables that
     matter. The policy moves among them as a Markov chain, so visits never diverge or turn negative.
+
+    The second result is the chance that an undiscounted episode never ends. No Q can value that.
     """
     samples, own = log.samples, ratios + unseen
     rows = np.flatnonzero(own)
     if not len(rows):
-        return own
+        return own, 0.0
     own, spread, mean = own[rows], samples.states.std(axis=0), samples.states.mean(axis=0)
     scale = np.sqrt(relevance / (relevance.max() or 1)) / np.where(spread > 0, spread, 1)
     if clock := log.selection.clock:
@@ -162,16 +171,20 @@ def _visits(
         chunks = np.array_split(points, 1 + len(points) // _CHUNK)
         return np.concatenate([(chunk @ centres.T - halves).argmax(axis=1) for chunk in chunks])
 
-    if log.returns.discount == 1:  # A small cell may lead only to itself, and must leak a little.
-        going = going * (1 - len(log.firsts) / len(samples) / 10)
     origins, targets = cell(samples.states[rows]), cell(samples.next_states[rows])
     sizes = np.bincount(origins, own, count) + 1e-9
     moves = np.bincount(origins * count + targets, (ratios * going)[rows], count**2)
     starts = np.bincount(cell(samples.states[log.starts]), samples.counts(log.starts), count)
-    system = np.eye(count) - moves.reshape(count, count) / sizes[:, None]
+    chain, starts = moves.reshape(count, count) / sizes[:, None], starts / starts.sum()
+    endless = 0.0
+    if log.returns.discount == 1:
+        if not log.length:
+            endless = float(starts @ np.linalg.matrix_power(chain, UNDISCOUNTED_STEPS).sum(axis=1))
+        # A small cell may lead only to itself. A tenth of the log's rate of ending lets it drain.
+        chain *= 1 - len(log.firsts) / len(samples) / 10
     visits = np.zeros(len(samples))
-    visits[rows] = (np.linalg.solve(system.T, starts / starts.sum()) / sizes)[origins]
-    return visits
+    visits[rows] = (np.linalg.solve(np.eye(count) - chain.T, starts) / sizes)[origins]
+    return visits, endless
 
 
 def _balanced(

@@ -33,6 +33,7 @@ _SHOWN = 2000  # Rows in whose states a policy is looked at.
 _NEAR_VARIABLES = 10  # With more, no logged state has a near neighbour.
 _DETERMINISTIC = 0.4  # A neighbour misses a step's outcome by less than this share of its spread.
 _NEIGHBOUR_ROWS = 20_000
+_NOISY_ROWS = 200_000  # Their features take about a gigabyte.
 
 
 class Runs(NamedTuple):
@@ -59,6 +60,7 @@ class Evidence:
     starts : the rows in whose states a policy is valued. In `walks` they are all the rows.
     groups : for each row, its episode, or its stretch in a log of few episodes. Groups count as
         independent of each other.
+    notes : what was found out about the log, as sentences to follow its reading
     """
 
     def __init__(
@@ -85,6 +87,25 @@ class Evidence:
             stretch = np.clip(len(samples) // _FEWEST_GROUPS, 1, _LONGEST_STRETCH)
             groups = np.arange(len(samples)) // stretch
         self.groups = groups
+        self.notes: tuple[str, ...] = ()
+        if adds_step and self.length:
+            self.notes += (
+                f"Every episode that lasts {self.length:,} steps ends there, so the step is part "
+                f"of the state: its last variable, {STEP!r}, counts from 0.",
+            )
+
+    def affordable(self) -> "Evidence":
+        """This log, or a random part of its episodes if it is noisy and too large to model."""
+        share = _NOISY_ROWS / len(self.samples)
+        if share >= 1 or self.finite or self.is_control:
+            return self
+        rows = self.split([share, 1 - share], np.random.default_rng(0))[0]
+        if len(self.firsts) < _FEWEST_GROUPS:  # The groups are stretches, and the starts must stay.
+            rows = np.union1d(rows, self.firsts)
+        over: Over = "states" if self.walks else "starts"
+        part = Evidence(self.plain[rows], self.returns.discount, over, self.adds_step)
+        part.notes += (f"A random {len(rows):,} rows are used, since the log is large.",)
+        return part
 
     @cached_property
     def finite(self) -> bool:
@@ -123,16 +144,6 @@ class Evidence:
     def probes(self) -> np.ndarray:
         """The rows in whose states a policy is looked at."""
         return np.random.default_rng(0).permutation(len(self.samples))[:_SHOWN]
-
-    @property
-    def notes(self) -> tuple[str, ...]:
-        """What was found out about the log, as sentences to follow its reading."""
-        if not (self.adds_step and self.length):
-            return ()
-        return (
-            f"Every episode that lasts {self.length:,} steps ends there, so the step is part of "
-            f"the state: its last variable, {STEP!r}, counts from 0.",
-        )
 
     def episode_returns(self) -> np.ndarray:
         """The discounted return of each episode, up to its first gap."""

@@ -32,6 +32,8 @@ class Learner:
     def of(cls, given: Any) -> Self:
         """From a name, a function, or a table whose `use` defaults to lspi."""
         table = {"use": "lspi", **given} if isinstance(given, Mapping) else {"use": given}
+        if table["use"] in ("lspi_ard", learners.lspi_ard):
+            raise InputError("fit runs lspi_ard by itself on a noisy log. Leave out the learner.")
         part = Use(learners.CATALOGUE, supplied=2, filled=("discount", "seed")).resolve(table, {})
         if "discount" in table:
             raise InputError("Give the discount to fit itself (--discount), not to its learner.")

@@ -37,6 +37,7 @@ _FIRST_ROUNDS, _ROUNDS = 3, 8
 _SPARSITY = 1.5  # Standard deviations by which a group must explain more than chance does.
 _CAUTION = 0.25  # Standard errors of Q that each unit of an action's rarity costs.
 _PROBES = 3000
+_RANKING_ROWS = 30_000  # The first pass needs no more rows than this to rank the variables.
 
 
 class Learnt(NamedTuple):
@@ -133,6 +134,8 @@ def lspi_ard(samples: Unchecked[Samples], discount: Share) -> Policy:
     """
     if not isinstance(samples, Samples):
         raise InputError(f"samples must be lb.Samples, not {samples!r:.60}.")
+    if discount == 1 and not samples.terminated.any():
+        raise InputError("A discount of 1 needs episodes that end, but no sample is terminal.")
     samples = samples.by_episode()
     if (fixed_length(samples) or 0) > 1 and not clock_of(samples):
         samples = with_step(samples)
@@ -159,8 +162,17 @@ def _learn(
         following = (sums[:, :-1] < draws).sum(axis=1, keepdims=True) == np.arange(count)
         rarities = behaviour.rarities(samples.next_states)
     probes = samples.states[:: 1 + len(samples) // _PROBES]
+    some = np.sort(np.random.default_rng(0).permutation(len(samples))[:_RANKING_ROWS])
+    ranking = _Iteration(
+        samples[some],
+        variables,
+        discount,
+        following[some],
+        None if rarities is None else rarities[some],
+    )
+    first = ranking.run(_first_terms(ranking.samples, variables), _FIRST_ROUNDS)
     task = _Iteration(samples, variables, discount, following, rarities)
-    first = task.run(_first_terms(samples, variables), _FIRST_ROUNDS)
+    task.improve(variables.features(samples.next_states, first.terms), first)
     model = task.run(_second_terms(first, variables, probes), _ROUNDS)
 
     basis, weights = variables.basis(model.terms), unit * model.weights
@@ -260,10 +272,7 @@ class _Iteration:
             error = math.sqrt(max(noise * np.sum(second.contrast() * squares.sum(0)) / len(x), 0))
             weights = self.coding @ second.mean
             model = _Model([terms[n] for n in kept], weights, max(_CAUTION * error, 1e-6))
-            if self.rarities is not None:
-                scores = after @ weights.T - model.price * self.rarities
-                chosen = best_actions(scores, samples.next_legal)
-                self.following = chosen[:, None] == np.arange(count)
+            self.improve(after, model)
             live = second.used.sum(axis=0) > 0.1 * math.sqrt(count / 2)
             live[0] = True
             if number + 1 >= _FIRST_ROUNDS and not live.all():
@@ -272,6 +281,13 @@ class _Iteration:
                 )
                 squares, onward = squares[:, live][..., live], onward[:, live][..., live]
         return model
+
+    def improve(self, after: np.ndarray, model: _Model) -> None:
+        """Follow the cautious policy of `model`, whose features in the next states are `after`."""
+        if self.rarities is not None:
+            scores = after @ model.weights.T - model.price * self.rarities
+            chosen = best_actions(scores, self.samples.next_legal)
+            self.following = chosen[:, None] == np.arange(len(self.rows))
 
     @property
     def _rewards(self) -> np.ndarray:

@@ -148,6 +148,16 @@ def test_luck_in_the_rewards_of_a_control_log_is_allowed_for():
     assert covers(account.estimate, 0)
 
 
+@pytest.mark.parametrize(("rows", "discount", "steps"), [(8, 0.9, 10), (600, 1, 1000)])
+def test_a_tiny_log_or_an_endless_total_gets_no_false_interval(rows, discount, steps):
+    """Action 1 pays 1 more than action 0, and no episode ends."""
+    rng = np.random.default_rng(0)
+    x, actions = rng.normal(size=(rows + 1, 3)), np.arange(rows) % 2
+    episodes = np.arange(rows) // 10
+    log = lb.Samples(x[:-1], actions, rng.normal(actions), x[1:], 0 * actions, episodes=episodes)
+    assert covers(lb.estimate(log, lambda state: 1, discount), steps)
+
+
 def wearing(episodes, steps, rng):
     """Wear grows by one step with chance 0.5, and costs 0.01 a unit. Replacing costs 50."""
     x, rows = np.zeros(episodes), []
@@ -212,6 +222,13 @@ def test_the_variable_that_matters_is_found_among_twenty_in_any_units(unit):
     assert covers(account.estimate, unit / np.sqrt(2 * np.pi))
     policy = lb.learners.lspi_ard(log, 0.9)
     assert np.mean(policy.act(x / unit) == (x[:, 7] > 0)) > 0.95
+
+
+def test_a_large_log_is_used_in_part(monkeypatch):
+    monkeypatch.setattr("lspibench.fitting.evidence._NOISY_ROWS", 1200)
+    result = lb.fit(investing(0, 0.3, 3000), discount=1)
+    assert "A random 1,200 rows" in result.samples.reading[-1]
+    assert covers(result.account.estimate, 0.5)
 
 
 def test_the_advice_on_more_episodes_is_enough():
