@@ -27,7 +27,7 @@ _APART = 10.0  # The distance between two stages, where a variable that matters 
 _BALANCE_RIDGE = 10.0
 _FEWEST_EPISODES = 2  # Weights that amount to fewer episodes of the policy are no evidence.
 # The weights are rough, so the correction that they make to the critic may be off by this share.
-_ROUGHNESS = 0.25
+_ROUGHNESS = 0.5
 _CHUNK = 2**14
 _UNMASKED: dict = dict.fromkeys(("legal", "next_legal", "second_legal", "probabilities"))
 
