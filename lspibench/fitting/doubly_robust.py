@@ -25,7 +25,7 @@ _LEAST_CHANCE, _FEWEST_ROWS = 0.005, 10
 _ROWS_PER_CELL, _MOST_CELLS = 20, 300
 _APART = 10.0  # The distance between two stages, where a variable that matters most spreads by 1.
 _BALANCE_RIDGE = 10.0
-_FEWEST_EPISODES = 2  # Weights that amount to fewer episodes of the policy are no evidence.
+_FEWEST_EPISODES = 1  # Weights that amount to fewer episodes of the policy are no evidence.
 # The weights are rough, so the correction that they make to the critic may be off by this share.
 _ROUGHNESS = 0.5
 _CHUNK = 2**14
@@ -59,7 +59,7 @@ def doubly_robust(target: Target) -> Scores:
         rows = _weigh(log, selection, critic, here, there, behaviour)
         found[:, held_out] = np.array(rows)[:, held_out]
         typical.append(_typical(rows.weights))
-    scores = _scores(log, _Rows(*found))
+    scores = _scores(log, _Rows(*found), is_learnt=bool(target.rehearsals))
     # A fold's held-out rows may by chance hold none of its weights, so all its rows count too.
     if max(_typical(_Rows(*found).weights), float(np.median(typical))) > 1 / _FEWEST_EPISODES:
         return scores.leaving(1.0, log)
@@ -82,14 +82,16 @@ def _typical(weights: np.ndarray) -> float:
     return float(weights @ weights / (np.abs(weights).sum() or 1.0))
 
 
-def _scores(log: Evidence, rows: _Rows) -> Scores:
+def _scores(log: Evidence, rows: _Rows, is_learnt: bool) -> Scores:
     corrections = rows.weights * rows.errors
     scores = Scores.of(log, log.starts, rows.values[log.starts], corrections)
-    # By the rule of three, the margin, which is two standard errors, has room for three more rows
-    # as bad as the worst that was seen.
-    unseen = 3 * _typical(rows.weights) * np.abs(rows.errors).max() / 2
+    # By the rule of three, the log may have missed three rows as bad as the worst that it holds.
+    unseen = 3 * _typical(rows.weights) * np.abs(rows.errors).max()
     bias = _ROUGHNESS * abs(corrections.sum())
-    return scores.widened(bias, bias, unseen**2).leaving(rows.outside.sum(), log)
+    # For a fixed policy that is one more source of noise, with a margin of two standard errors. A
+    # learnt one is drawn to thinly logged states that look too good, so its lower end falls too.
+    scores = scores.widened(bias + is_learnt * unseen, bias, (unseen / 2) ** 2)
+    return scores.leaving(rows.outside.sum(), log)
 
 
 def _weigh(

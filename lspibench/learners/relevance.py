@@ -34,8 +34,8 @@ _FEATURES = 40  # Of the second pass, unless more than that survive the first.
 _WEIGHTS, _MOST_WEIGHTS = 600, 1500  # The second limit is for the linear features alone.
 _FACTORS = {1: 30, 2: 30, 3: 14}  # Products of so many factors are made from the best so many.
 _FIRST_ROUNDS, _ROUNDS = 3, 8
-_SPARSITY = 1.5  # Standard deviations by which a group must explain more than chance does.
-_CAUTION = 0.25  # Standard errors of Q that each unit of an action's rarity costs.
+_SPARSITY = 0.5  # Standard deviations by which a group must explain more than chance does.
+_CAUTION = 0.75  # Standard errors of Q that each unit of an action's rarity costs.
 _PROBES = 3000
 _RANKING_ROWS = 30_000  # The first pass needs no more rows than this to rank the variables.
 
