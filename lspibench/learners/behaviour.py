@@ -18,6 +18,7 @@ from .design import SOLVED_DENSELY, Design, Matrix, Side, as_dense
 _PRIOR = 1.0  # The precision of a Gaussian prior on the weights of whitened features.
 _DEPENDENT = 1e-9  # A direction with less than this share of the largest power is dropped.
 _ITERATIONS = 100
+_SURPRISE = 12.0  # Random actions fail the test of randomness with a chance below about exp(-12).
 _MOST_NUMBERS = 2**24  # A batch with more features than this in all is modelled from a subset.
 
 
@@ -70,6 +71,28 @@ def choice_features(design: Design, rows: np.ndarray) -> Matrix:
     return design.matrix(Side(states, actions), np.arange(len(states)))
 
 
+def is_random(design: Design, rows: np.ndarray) -> bool:
+    """Whether the actions in `rows` could have been drawn uniformly from the legal ones.
+
+    This is a score test of the model at zero weights, which needs no fit.
+    """
+    samples = design.samples[rows]
+    phi = as_dense(choice_features(design, rows))
+    phi = whitened(phi, np.ones(len(phi)))[0]
+    legal = design.allowed & (True if samples.legal is None else samples.legal)
+    excess = np.eye(samples.n_actions)[samples.actions] - legal / legal.sum(-1, keepdims=True)
+    excess *= samples.counts()[:, None]
+    if design.basis.n_actions:
+        each = np.einsum("sa,sak->sk", excess, phi.reshape(*excess.shape, -1))
+        scores, variances = each.sum(axis=0), (each**2).sum(axis=0)
+    else:
+        scores, variances = excess.T @ phi, excess.T**2 @ phi**2
+    terms = scores[variances > 0] ** 2 / variances[variances > 0]
+    # The tail bound of Laurent and Massart (2000) for a sum of squared normals. They are correlated
+    # across actions, most strongly when there are two, and then each square is counted twice.
+    return bool(terms.sum() <= len(terms) + np.sqrt(8 * len(terms) * _SURPRISE) + 4 * _SURPRISE)
+
+
 def softmax_regression(phi: Matrix, samples: Samples, prior: float = _PRIOR) -> np.ndarray:
     """The most probable weights of the logits, given the samples' actions, masks and weights.
 
@@ -78,7 +101,7 @@ def softmax_regression(phi: Matrix, samples: Samples, prior: float = _PRIOR) -> 
     `prior` is the precision of the weights of whitened features, so units do not matter.
     """
     counts, taken = samples.counts() / samples.counts().mean(), np.arange(len(samples))
-    phi, whiten = _whitened(phi, np.repeat(counts, phi.shape[0] // len(samples)))
+    phi, whiten = whitened(phi, np.repeat(counts, phi.shape[0] // len(samples)))
     shape = len(samples) * samples.n_actions // phi.shape[0], phi.shape[1]
     if not phi.shape[1]:
         return np.zeros((shape[0], whiten.shape[0]))
@@ -109,7 +132,7 @@ def log_chances(logits: np.ndarray, legal: np.ndarray | None) -> np.ndarray:
     return scipy.special.log_softmax(masked(logits, legal), axis=1)
 
 
-def _whitened(phi: Matrix, counts: np.ndarray) -> tuple[Matrix, Matrix]:
+def whitened(phi: Matrix, counts: np.ndarray) -> tuple[Matrix, Matrix]:
     """`phi @ whiten`, whose columns have a mean square of 1, and `whiten`.
 
     The columns are also made uncorrelated, unless they are sparse or too many.

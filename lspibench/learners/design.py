@@ -191,12 +191,10 @@ class Design:
         length = max(1, min(self._chunk, _MOST_NUMBERS // max(width, 1)))
         return (rows[start : start + length] for start in range(0, len(rows), length))
 
-    def diagonal(self, value: float) -> Matrix:
-        """`value` times the identity."""
-        identity = (
-            scipy.sparse.eye_array(self.size, format="csr") if self.sparse else np.eye(self.size)
-        )
-        return value * identity
+    def diagonal(self, value: float | np.ndarray) -> Matrix:
+        """The diagonal matrix of one `value`, or of one for each weight."""
+        values = np.full(self.size, value, float)
+        return scipy.sparse.diags_array(values, format="csr") if self.sparse else np.diag(values)
 
     @property
     def gram(self) -> Matrix:

@@ -13,6 +13,8 @@ from ..core.samples import Samples
 from ..kernels import solvers
 from ..policies.policy import Policy
 from . import systems
+from .anchoring import anchored
+from .behaviour import is_random, modelled_rows
 from .design import Design, Matrix, Side, check_arguments
 from .iteration import Evaluator, Iterations, iterate
 from .settling import PRECISION, ROUNDING
@@ -22,6 +24,7 @@ from .transforms import mirrored
 _CONTRACTION = 0.85  # An iteration of lspi-plus leaves at most this share of the evaluation error.
 _LEAST_LAM = 0.5
 _PLUS_ITERATIONS = 60
+_TESTED = 4096  # The most samples on which the actions are tested for randomness.
 _TABLE_ITERATIONS = 1000  # On a table policy iteration always ends, but a long path takes many.
 
 
@@ -113,8 +116,11 @@ def lspi_plus(
 ) -> Policy:
     """The recommended learner: LSPI in damped steps, with what actions have in common pooled.
 
-    Pooling needs dense matrices, so a sparse basis of over 1,000 weights goes without it. A table
-    needs neither device, and is solved exactly by policy iteration.
+    If the sampled actions are not random, it follows their behaviour where the samples cannot
+    support leaving it. The policy's `q` then includes a penalty on actions that were unlikely.
+
+    A sparse basis of over 1,000 weights gets only the damped steps, since the rest needs dense
+    matrices. A table is solved exactly by policy iteration.
 
     Parameters
     ----------
@@ -136,4 +142,16 @@ def lspi_plus(
     evaluation = damped(
         design, discount, min(max(lam, _LEAST_LAM), 1.0), shrink="evidence" if pooled else 0
     )
-    return iterate(evaluation, discount, _PLUS_ITERATIONS, precision=PRECISION)
+    free = iterate(evaluation, discount, _PLUS_ITERATIONS, precision=PRECISION)
+    if design.sparse or not _has_a_behaviour(design, samples):
+        return free
+    return anchored(evaluation, discount, free)
+
+
+def _has_a_behaviour(design: Design, samples: Samples) -> bool:
+    """Whether the `samples`, with which the design begins, show a preference among the actions."""
+    if samples.legal is None and samples.next_legal is not None:
+        return False  # An action that was not legal would look like one that was avoided.
+    rows = modelled_rows(design, _TESTED)
+    rows = rows[rows < len(samples)]  # A mirror image is not independent of its sample.
+    return len(rows) > 0 and not is_random(design, rows)

@@ -84,8 +84,8 @@ def _units(squares: np.ndarray) -> np.ndarray:
     return np.divide(1, np.sqrt(squares), out=np.zeros(len(squares)), where=squares > 0)
 
 
-def with_ridge(design: Design, A: Matrix, ridge: float) -> Matrix:
-    if not ridge:
+def with_ridge(design: Design, A: Matrix, ridge: float | np.ndarray) -> Matrix:
+    if not np.any(ridge):
         return A
     added = design.diagonal(ridge)
     if design.sparse and isinstance(A, scipy.sparse.linalg.LinearOperator):
