@@ -46,7 +46,8 @@ def doubly_robust(target: Target) -> Scores:
     log, samples = target.log, target.log.samples
     selection, behaviour = log.selection, log.behaviour
     if target.policy is None:
-        if log.length and not log.walks:  # The episodes are whole, and show their own returns.
+        are_whole = samples.terminated[log.runs.rows[log.runs.last]].all()
+        if log.length and are_whole and not log.walks:  # They show their own returns.
             return Scores.of(log, log.firsts, log.episode_returns())
         # The behaviour is the only policy of a log in which all actions count as one.
         merged = replace(samples, actions=0 * samples.actions, action_labels=[0], **_UNMASKED)
@@ -104,10 +105,8 @@ def _weigh(
 ) -> _Rows:
     """The terms of the value of a policy that has the chances `here` and in next states `there`."""
     samples, returns = selection.samples, log.returns
-    taken, going = (
-        (np.arange(len(samples)), samples.actions),
-        returns.discount * ~samples.terminated,
-    )
+    taken = np.arange(len(samples)), samples.actions
+    going = returns.discount * ~samples.terminated
     x, after = critic.q.basis(samples.states), critic.q.basis(samples.next_states)
     q, next_q = (
         (each @ critic.q.weights.T).clip(returns.worst, returns.best) for each in (x, after)
@@ -124,10 +123,8 @@ def _weigh(
     visits, endless = _visits(log, critic.relevance, ratios, counts * unseen, going)
     weights, outside = visits * ratios, visits * counts * unseen
     # The critic may have dropped a variable that matters a little, so every one is balanced.
-    x, after = (
-        np.hstack([x, _scored(log, samples.states)]),
-        np.hstack([after, _scored(log, samples.next_states)]),
-    )
+    x = np.hstack([x, _scored(log, samples.states)])
+    after = np.hstack([after, _scored(log, samples.next_states)])
     starts = np.average(x[log.starts], axis=0, weights=counts[log.starts]) - outside @ x
     if weights.any():
         weights = _balanced(weights, x, x - going[:, None] * after, starts, len(log.starts))

@@ -34,10 +34,10 @@ class Provenance(BaseModel):
         runs, changes = _run_hashes(rows), np.cumsum(np.diff(rows, prepend=rows[0]) != 0)
         varied = runs[changes[_RUN - 1 :] - changes[: len(runs)] >= _VARIED]
         marks = varied[:: 1 + len(varied) // _MARKS]
-        return cls(digest=f"{rows.sum():x}", marks=[f"{mark:x}" for mark in marks])
+        return cls(digest=_digest(samples, rows), marks=[f"{mark:x}" for mark in marks])
 
     def is_of(self, samples: Samples) -> bool:
-        return self.digest == f"{_row_hashes(samples).sum():x}"
+        return self.digest == _digest(samples, _row_hashes(samples))
 
     def overlaps(self, samples: Samples) -> bool:
         runs = _run_hashes(_row_hashes(samples))
@@ -52,6 +52,12 @@ def _row_hashes(samples: Samples) -> np.ndarray:
     states = hash_array(samples.states.ravel() + 0.0).reshape(len(samples), -1).sum(axis=1)
     actions = hash_array(np.array([*map(str, samples.action_labels)], object))[samples.actions]
     return hash_array(hash_array(states + actions) + hash_array(samples.rewards + 0.0))
+
+
+def _digest(samples: Samples, rows: np.ndarray) -> str:
+    """It covers the ends and the weights too, since the values depend on them."""
+    factors = samples.counts().view(np.uint64) + (1 + samples.terminated).astype(np.uint64)
+    return f"{(rows * factors).sum():x}"
 
 
 def _run_hashes(rows: np.ndarray) -> np.ndarray:

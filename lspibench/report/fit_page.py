@@ -27,8 +27,7 @@ _FIGURES = (
         fit_figures.candidates,
         "The candidates",
         "Each was scored on episodes that it did not learn from. The chosen one is blue, and the "
-        "dashed line is the behaviour. The best of several scores is flattered by luck, so the "
-        "policy's value is measured apart from this choice.",
+        "dashed line is the behaviour.",
     ),
     (
         fit_figures.policy,

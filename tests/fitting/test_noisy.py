@@ -57,6 +57,12 @@ def test_a_fixed_end_makes_the_step_part_of_the_state(tmp_path, noise):
     assert covers(lb.estimate(log, lambda state: 1, 1), 6 - 10)
 
 
+def test_episodes_that_were_cut_before_the_fixed_end_are_valued_to_it():
+    log = investing(0, 0.3, 2000)
+    cut = (log.episodes % 2 == 0) & (np.arange(len(log)) % 4 == 3)
+    assert covers(lb.estimate(replace(log, rewards=log.rewards + 10)[~cut], None, 1), 38)
+
+
 def test_backward_induction_is_a_regression_for_each_step(tmp_path):
     log, basis = investing(0, 0.3), lb.bases.polynomial(1, dimension=1)
     policy = lb.learners.backward(log, basis, 0.9)
@@ -135,6 +141,7 @@ def test_a_policy_knows_the_log_that_it_was_learnt_from(tmp_path, finite):
         (log, {"discount": 0.5}),
         (log, {"against": Table([0])}),
         (log[300:700], {}),
+        (replace(log, weights=1 + log.actions), {}),
         (lb.Samples.concat([other, log]), {}),
     ]:
         with pytest.raises(lb.InputError, match="learnt from rows of this log"):
