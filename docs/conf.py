@@ -24,7 +24,7 @@ html_theme = "furo"
 html_show_copyright = html_copy_source = html_domain_indices = False
 
 CONTENTS = {
-    "Start": ["tutorial", "python", "plugins"],
+    "Start": ["tutorial", "python", "plugins", "benchmark"],
     "Experiments": ["suites", "control", "prediction", "projections", "reports", "runs"],
     "Logs": ["fit", "logs"],
     "Parts": ["policies", "lspi-plus", "models", "tetris", "reference"],
