@@ -95,7 +95,11 @@ def check(policy, samples):
 
 
 # afterstate_pi and cloning start from the policy that played, which here is the random one.
-@pytest.mark.parametrize("name", sorted(learners.CATALOGUE.keys() - {"afterstate_pi", "cloning"}))
+# backward needs episodes that end.
+OTHERS = {"afterstate_pi", "cloning", "backward"}
+
+
+@pytest.mark.parametrize("name", sorted(learners.CATALOGUE.keys() - OTHERS))
 def test_every_learner(samples, name):
     learner = learners.CATALOGUE[name]
     check(learner(samples, BASES["table"], 0.8, **SETTINGS.get(name, {})), samples)

@@ -168,7 +168,7 @@ def learner(samples, basis, level: float = 1):
     for arguments, message in [
         ((), "Say which `series`"),
         (("c",), "no series 'c'"),
-        (("b",), "--at learner.level=2"),
+        (("b",), "at={'learner.level': 2}"),
         (("a", 7), "no result for size 7"),
     ]:
         with pytest.raises(lb.InputError, match=message):
