@@ -24,7 +24,8 @@ from ..plugins.watching import Inputs
 from ..studies.study import Study
 
 _PLAIN = (type(None), int, float, str, Path)
-_NOT_NUMERICAL = {"cli", "report", "running", "__main__.py"}
+# A wheel holds the suites inside the package and a checkout does not, yet both must hash alike.
+_NOT_NUMERICAL = {"cli", "report", "running", "suites", "__main__.py"}
 
 
 def settings(study: Study) -> dict[str, Any]:
