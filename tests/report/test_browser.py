@@ -69,7 +69,8 @@ def test_a_report_works_offline_on_a_phone(page, report):
     page.on("console", lambda message: errors.append(message.text))
     page.on("pageerror", lambda error: errors.append(error.message))
     page.goto(report.as_uri())
-    assert page.locator(".statement .values").first.bounding_box()["y"] < PHONE["height"] - 100
+    first_result = page.locator(".statement .values, tbody td").first  # A claim's, or a rank's.
+    assert first_result.bounding_box()["y"] < PHONE["height"] - 100
     page.evaluate("document.querySelectorAll('details').forEach(table => table.open = true)")
 
     images = page.locator("img")
