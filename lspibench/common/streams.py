@@ -37,10 +37,10 @@ def keys(seed: Seed, purpose: Purpose, count: int) -> np.ndarray:
         if not isinstance(seed, int | np.integer) or seed < 0:
             raise InputError(f"seed must be a whole number, 0 or more, not {seed!r}.")
         seed = stream(seed, 0, purpose)
-    return _mix(seed.generate_state(1, np.uint64), np.arange(count, dtype=np.uint64))
+    return mix(seed.generate_state(1, np.uint64), np.arange(count, dtype=np.uint64))
 
 
-def _mix(key: Any, counter: Any) -> Any:
+def mix(key: Any, counter: Any) -> Any:
     """SplitMix64 (Steele, Lea and Flood 2014), on unsigned 64-bit scalars or arrays."""
     z = key + (counter + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
     z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
@@ -51,7 +51,7 @@ def _mix(key: Any, counter: Any) -> Any:
 def uniform(key: np.uint64, counter: int) -> float:
     """Draw number `counter` of the stream `key`, in [0, 1). For use in kernels."""
     # Setting the mantissa of a number in [1, 2) needs no conversion, which AVX2 lacks.
-    bits = _mix(key, np.uint64(counter)) >> np.uint64(12) | np.uint64(0x3FF0000000000000)
+    bits = mix(key, np.uint64(counter)) >> np.uint64(12) | np.uint64(0x3FF0000000000000)
     return np.uint64(bits).view(np.float64) - 1.0
 
 

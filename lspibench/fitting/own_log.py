@@ -12,7 +12,7 @@ from pydantic import TypeAdapter
 from ..common.errors import InputError
 from ..common.validation import explained
 from ..core.samples import Samples
-from ..policies.policy import Policy
+from ..policies.policy import FitRecord, Policy
 from ..policies.provenance import Provenance
 from .comparison import Improvement
 
@@ -30,12 +30,13 @@ def recalled(
     policy: object, samples: Samples, meaning: str, is_default: bool
 ) -> Improvement | None:
     """What `fit` found, if `policy` was learnt from `samples`. Any other question is refused."""
-    if not isinstance(policy, Policy) or not (known := policy.learnt_from):
+    if not isinstance(policy, FitRecord) or not (known := policy.learnt_from):
         return None
     if not known.overlaps(samples):
         return None
-    remedy = "Value it by episodes that it was not learnt from."
-    if known.is_of(samples) and known.values.get("weights") == _digest(policy):
+    remedy = "Value it by episodes that it was not learnt from, or let `fit` learn and value it."
+    is_unchanged = isinstance(policy, Policy) and known.values.get("weights") == _digest(policy)
+    if is_unchanged and known.is_of(samples):
         with explained():
             found = TypeAdapter(Improvement).validate_python(known.values.get("comparison"))
         if is_default and found.meaning == meaning:

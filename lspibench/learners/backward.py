@@ -21,6 +21,7 @@ from ..core.samples import Samples
 from ..policies.policy import Policy
 from .design import check_arguments
 from .lspi import lspi
+from .remembering import remembers
 
 # The end is fixed if the rate at which episodes ended one step earlier would end all the longest
 # ones at once with less than this chance.
@@ -110,6 +111,7 @@ def joined(policies: Sequence[Policy], clock: Clock) -> Policy:
 
 
 @checked
+@remembers
 def backward(
     samples: Unchecked[Samples], basis: Unchecked[Basis], discount: Share, ridge: NotNegative = 0.0
 ) -> Policy:

@@ -12,6 +12,7 @@ from ..policies.policy import Policy
 from .design import SOLVED_DENSELY, Design, Matrix, Side
 from .iteration import Evaluator, Iterations, iterate
 from .plus import damped
+from .remembering import remembers
 from .settling import PRECISION
 
 # Without smoothing, fine tiles learn MountainCar in 125 iterations and diverge within 200. From
@@ -20,6 +21,7 @@ _TILE_SMOOTHING = 0.05
 
 
 @checked
+@remembers
 def fitted_q(
     samples: Unchecked[Samples],
     basis: Unchecked[Basis],

@@ -19,10 +19,12 @@ from .iteration import Evaluator, Iterations, iterate
 from .l1_path import l1_fixed_point
 from .penalties import Standardised
 from .recursive import Inverse
+from .remembering import remembers
 from .transforms import expected
 
 
 @checked
+@remembers
 def lspi(
     samples: Unchecked[Samples],
     basis: Unchecked[Basis],

@@ -10,12 +10,14 @@ from .behaviour import choice_features, modelled_rows
 from .design import Design, Side, as_dense
 from .iteration import Evaluator, Iterations, iterate
 from .plus import damped
+from .remembering import remembers
 from .settling import PRECISION
 
 _STATES = 4096  # The bonus is fitted on this many of the sampled states.
 
 
 @checked
+@remembers
 def pessimistic(
     samples: Unchecked[Samples],
     basis: Unchecked[Basis],

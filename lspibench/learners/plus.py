@@ -17,6 +17,7 @@ from .anchoring import anchored
 from .behaviour import is_random, modelled_rows
 from .design import Design, Matrix, Side, check_arguments
 from .iteration import Evaluator, Iterations, iterate
+from .remembering import remembers
 from .settling import PRECISION, ROUNDING
 from .shrinkage import Shrinkage, contenders
 from .transforms import mirrored
@@ -29,6 +30,7 @@ _TABLE_ITERATIONS = 1000  # On a table policy iteration always ends, but a long 
 
 
 @checked
+@remembers
 def lambda_pi(
     samples: Unchecked[Samples],
     basis: Unchecked[Basis],
@@ -111,6 +113,7 @@ def damped(
 
 
 @checked
+@remembers
 def lspi_plus(
     samples: Unchecked[Samples], basis: Unchecked[Basis], discount: Share, symmetry: bool = True
 ) -> Policy:

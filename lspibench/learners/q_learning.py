@@ -14,6 +14,7 @@ from ..kernels.replay import Fits, is_narrow, make_pass
 from ..policies.policy import Policy
 from .design import Design, check_arguments, check_episodic
 from .iteration import Iterates, Iterations
+from .remembering import remembers
 from .stored import Stored, store_features
 from .traits import Traits
 
@@ -47,6 +48,7 @@ def on_prefixes(
 
 @Traits(stores_features=True, on_prefixes=on_prefixes)
 @checked
+@remembers
 def q_learning(
     samples: Unchecked[Samples],
     basis: Unchecked[Basis],

@@ -20,6 +20,7 @@ from ..plugins.components import Use
 from ..policies.policy import FitRecord
 from .design import check_episodic
 from .iteration import Iterations, is_impossible
+from .remembering import remembers
 from .settling import PRECISION, ROUNDING, lookahead, smallest_reward
 from .traits import Traits
 from .trees import InOwnUnits, is_made_of_trees
@@ -93,6 +94,7 @@ class RegressorPolicy(FitRecord):
 
 @Traits(needs_basis=False, extra=scikit_learn)
 @checked
+@remembers
 def fitted_q_sklearn(
     samples: Unchecked[Samples],
     discount: Share,

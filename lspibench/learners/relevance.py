@@ -26,6 +26,7 @@ from ..core.samples import Samples
 from ..policies.policy import Policy
 from .backward import Clock, clock_of, fixed_length, induct, joined, with_step
 from .propensity import Propensity
+from .remembering import remembers
 from .traits import Traits
 from .variables import Variables
 
@@ -120,6 +121,7 @@ class Selection:
 
 @Traits(needs_basis=False)
 @checked
+@remembers
 def lspi_ard(samples: Unchecked[Samples], discount: Share) -> Policy:
     """LSPI that selects its own features, for many noisy variables. It takes no basis.
 

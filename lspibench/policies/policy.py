@@ -72,7 +72,7 @@ class Policy(FitRecord):
     discount
         The discount of the fit.
     learnt_from
-        Hashes of the log that `fit` learnt it from, by which `estimate` knows that log.
+        Hashes of the log that it was learnt from, by which `estimate` knows that log.
     """
 
     basis: Basis

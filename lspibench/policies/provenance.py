@@ -1,10 +1,12 @@
 """Which log a policy was learnt from. On that log it looks better than it is."""
 
+import zlib
 from typing import Annotated, Any, Self
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
+from ..common.streams import mix
 from ..core.samples import Samples
 
 _MARKS, _RUN = 16, 100  # So many runs of so many rows are remembered.
@@ -17,7 +19,7 @@ class Provenance(BaseModel):
 
     Attributes
     ----------
-    digest : of all rows, in any order
+    digest : of all rows, in any order, or empty if only the marks were taken
     marks : of some runs of rows, which identify a log that holds a part of it or has grown since
     values : what `fit` found the policy to be worth, by episodes that it had not learnt from
     """
@@ -36,6 +38,17 @@ class Provenance(BaseModel):
         marks = varied[:: 1 + len(varied) // _MARKS]
         return cls(digest=_digest(samples, rows), marks=[f"{mark:x}" for mark in marks])
 
+    @classmethod
+    def in_brief(cls, samples: Samples) -> Self:
+        """The marks alone of a long log, whose cost does not grow with its length."""
+        if len(samples) <= _MARKS * _RUN:
+            return cls.of(samples)
+        starts = np.linspace(0, len(samples) - _RUN, _MARKS, dtype=int)
+        rows = _row_hashes(samples, (starts[:, None] + np.arange(_RUN)).ravel())
+        changes = np.count_nonzero(np.diff(rows.reshape(_MARKS, _RUN)), axis=1)
+        varied = _run_hashes(rows)[::_RUN][changes >= _VARIED]
+        return cls(digest="", marks=[f"{mark:x}" for mark in varied])
+
     def is_of(self, samples: Samples) -> bool:
         return self.digest == _digest(samples, _row_hashes(samples))
 
@@ -45,13 +58,19 @@ class Provenance(BaseModel):
         return self.is_of(samples) or bool(np.isin(runs, np.array(marks, np.uint64)).any())
 
 
-def _row_hashes(samples: Samples) -> np.ndarray:
+def _row_hashes(samples: Samples, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
     """They do not depend on the order of the state's variables, nor on that of the actions."""
-    from pandas.util import hash_array
+    names = [zlib.crc32(str(label).encode()) for label in samples.action_labels]
+    actions = np.array(names, np.uint64)[samples.actions[rows]]
+    states = _number_hashes(samples.states[rows]).reshape(len(actions), -1).sum(axis=1)
+    hashes: np.ndarray = mix(mix(states, actions), _number_hashes(samples.rewards[rows]))
+    return hashes
 
-    states = hash_array(samples.states.ravel() + 0.0).reshape(len(samples), -1).sum(axis=1)
-    actions = hash_array(np.array([*map(str, samples.action_labels)], object))[samples.actions]
-    return hash_array(hash_array(states + actions) + hash_array(samples.rewards + 0.0))
+
+def _number_hashes(numbers: np.ndarray) -> np.ndarray:
+    bits = (numbers.astype(float) + 0.0).view(np.uint64)  # Adding 0 turns -0.0 into 0.0.
+    hashes: np.ndarray = mix(bits, np.ones(1, np.uint64))
+    return hashes
 
 
 def _digest(samples: Samples, rows: np.ndarray) -> str:

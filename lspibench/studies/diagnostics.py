@@ -1,5 +1,6 @@
 """What a control study can tell of a policy besides the scores of its rollouts."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -55,7 +56,8 @@ def against_log(samples: Samples, used: np.ndarray, policy: Any, discount: float
 
     row = {"start_value": np.nan}
     if not used.all():
-        value = estimate(samples[~used], policy, discount).value
+        # These rows were held out, even where they repeat those that it learnt from.
+        value = estimate(samples[~used], replace(policy, learnt_from=None), discount).value
         row["start_value"] = -value if samples.costs else value
     held = ~used & policy.allowed[samples.actions]
     errors = policy.bellman_errors(samples[held], discount) if held.any() else np.array([np.nan])

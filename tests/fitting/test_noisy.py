@@ -262,3 +262,20 @@ def test_the_trials_have_their_closed_forms():
     assert scores.returns.mean() == pytest.approx(5 - (0.2 * 0.8**2 + last) / 2, abs=0.02)
     scores = lb.evaluate(lb.domains.prompts(), never, 2000)
     assert scores.returns.mean() == pytest.approx(25, abs=1.5)
+
+
+@pytest.mark.parametrize("rows", [60, 1000, 4000])
+@pytest.mark.parametrize("name", ["lspi", "lspi_plus", "fitted_q", "q_learning", "pessimistic"])
+def test_a_learners_policy_is_not_valued_by_its_own_samples(tmp_path, name, rows):
+    def noise(seed):
+        rng = np.random.default_rng(seed)
+        states, actions = rng.integers(5, size=rows + 1), rng.integers(2, size=rows)
+        columns = states[:-1], actions, rng.normal(size=rows), states[1:], np.zeros(rows, bool)
+        return lb.Samples(*columns, episodes=np.arange(rows) // 10)
+
+    policy = getattr(lb.learners, name)(samples=noise(0), basis=lb.bases.tabular(5), discount=0.5)
+    policy.save(tmp_path / "policy.json")
+    for each in (policy, lb.load_policy(tmp_path / "policy.json")):
+        with pytest.raises(lb.InputError, match="looks too good"):
+            lb.estimate(noise(0), each, 0.5)
+    assert abs(lb.estimate(noise(1), policy, 0.5).value) < 20 / rows**0.5
