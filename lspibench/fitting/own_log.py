@@ -7,6 +7,8 @@ by learning again without each part of the log. So the policy keeps the value th
 import hashlib
 from dataclasses import replace
 
+import numpy as np
+from pandas.util import hash_array
 from pydantic import TypeAdapter
 
 from ..common.errors import InputError
@@ -21,6 +23,7 @@ def remembering(policy: Policy, samples: Samples, found: Improvement) -> Policy:
     """`policy`, with its log's hashes and the value that was `found` for it."""
     values = {
         "weights": _digest(policy),
+        "log": _exact_digest(samples),
         "comparison": TypeAdapter(Improvement).dump_python(found, mode="json"),
     }
     return replace(policy, learnt_from=Provenance.of(samples).model_copy(update={"values": values}))
@@ -36,7 +39,7 @@ def recalled(
         return None
     remedy = "Value it by episodes that it was not learnt from, or let `fit` learn and value it."
     is_unchanged = isinstance(policy, Policy) and known.values.get("weights") == _digest(policy)
-    if is_unchanged and known.is_of(samples):
+    if is_unchanged and known.values.get("log") == _exact_digest(samples):
         with explained():
             found = TypeAdapter(Improvement).validate_python(known.values.get("comparison"))
         if is_default and found.meaning == meaning:
@@ -52,3 +55,12 @@ def recalled(
 
 def _digest(policy: Policy) -> str:
     return hashlib.sha256((policy.weights + 0.0).astype("<f8").tobytes()).hexdigest()[:16]
+
+
+def _exact_digest(samples: Samples) -> str:
+    """A hash of the rows in any order, with their ends and weights, on which the value depends."""
+    states = hash_array(samples.states.ravel() + 0.0).reshape(len(samples), -1).sum(axis=1)
+    actions = hash_array(np.array([*map(str, samples.action_labels)], object))[samples.actions]
+    rows = hash_array(hash_array(states + actions) + hash_array(samples.rewards + 0.0))
+    factors = samples.counts().view(np.uint64) + (1 + samples.terminated).astype(np.uint64)
+    return f"{(rows * factors).sum():x}"

@@ -15,9 +15,11 @@ from ..policies.policy import Policy
 from . import systems
 from .design import Design, check_arguments
 from .iteration import Iterates, unsolved
+from .remembering import remembers
 
 
 @checked
+@remembers
 def afterstate_pi(
     samples: Unchecked[Samples],
     basis: Unchecked[Basis],

@@ -12,9 +12,9 @@ from ..core.samples import Samples
 from ..jit import kernel, packs, vector_width
 from ..kernels.replay import Fits, is_narrow, make_pass
 from ..policies.policy import Policy
+from ..policies.provenance import Provenance
 from .design import Design, check_arguments, check_episodic
 from .iteration import Iterates, Iterations
-from .remembering import remembers
 from .stored import Stored, store_features
 from .traits import Traits
 
@@ -43,12 +43,13 @@ def on_prefixes(
     for first in range(0, len(designs), width):
         group = slice(first, first + width)
         policies += _replay(designs[group], stored, gains[group], discount, passes, steps)
+    for policy, samples in zip(policies, sample_sets, strict=True):
+        policy.learnt_from = Provenance.of(samples)
     return policies
 
 
 @Traits(stores_features=True, on_prefixes=on_prefixes)
 @checked
-@remembers
 def q_learning(
     samples: Unchecked[Samples],
     basis: Unchecked[Basis],

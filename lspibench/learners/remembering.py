@@ -16,7 +16,7 @@ def remembers(learner: Learner) -> Learner:
     @wraps(learner)
     def learn(samples: Any, *arguments: Any, **settings: Any) -> FitRecord:
         policy = learner(samples, *arguments, **settings)
-        policy.learnt_from = Provenance.in_brief(samples)
+        policy.learnt_from = Provenance.of(samples)
         return policy
 
     return cast(Learner, learn)

@@ -5,7 +5,7 @@ reads as one that has none of them.
 
 Format 3 knows a plug-in basis by its features in some stored states. The earlier formats have
 hashes of its code instead, which are not checked: only its name and its size are. It also says
-which log `fit` learnt the policy from.
+which log the policy was learnt from.
 """
 
 import json

@@ -19,7 +19,7 @@ class Provenance(BaseModel):
 
     Attributes
     ----------
-    digest : of all rows, in any order, or empty if only the marks were taken
+    digest : of all rows, in any order
     marks : of some runs of rows, which identify a log that holds a part of it or has grown since
     values : what `fit` found the policy to be worth, by episodes that it had not learnt from
     """
@@ -33,50 +33,31 @@ class Provenance(BaseModel):
     @classmethod
     def of(cls, samples: Samples) -> Self:
         rows = _row_hashes(samples)
-        runs, changes = _run_hashes(rows), np.cumsum(np.diff(rows, prepend=rows[0]) != 0)
-        varied = runs[changes[_RUN - 1 :] - changes[: len(runs)] >= _VARIED]
-        marks = varied[:: 1 + len(varied) // _MARKS]
-        return cls(digest=_digest(samples, rows), marks=[f"{mark:x}" for mark in marks])
-
-    @classmethod
-    def in_brief(cls, samples: Samples) -> Self:
-        """The marks alone of a long log, whose cost does not grow with its length."""
-        if len(samples) <= _MARKS * _RUN:
-            return cls.of(samples)
-        starts = np.linspace(0, len(samples) - _RUN, _MARKS, dtype=int)
-        rows = _row_hashes(samples, (starts[:, None] + np.arange(_RUN)).ravel())
-        changes = np.count_nonzero(np.diff(rows.reshape(_MARKS, _RUN)), axis=1)
-        varied = _run_hashes(rows)[::_RUN][changes >= _VARIED]
-        return cls(digest="", marks=[f"{mark:x}" for mark in varied])
-
-    def is_of(self, samples: Samples) -> bool:
-        return self.digest == _digest(samples, _row_hashes(samples))
+        changes = np.cumsum(np.diff(rows, prepend=rows[0]) != 0)
+        ends = changes[_RUN - 1 :]
+        varied = np.flatnonzero(ends - changes[: len(ends)] >= _VARIED)
+        starts = varied[:: 1 + len(varied) // _MARKS]
+        marks = _run_hashes(rows[starts[:, None] + np.arange(_RUN)].ravel())[::_RUN]
+        return cls(digest=f"{rows.sum():x}", marks=[f"{mark:x}" for mark in marks])
 
     def overlaps(self, samples: Samples) -> bool:
-        runs = _run_hashes(_row_hashes(samples))
-        marks = [int(mark, 16) for mark in self.marks]
-        return self.is_of(samples) or bool(np.isin(runs, np.array(marks, np.uint64)).any())
+        """Whether `samples` are that log in any order, or share one of its marked runs of rows."""
+        rows = _row_hashes(samples)
+        marks = np.array([int(mark, 16) for mark in self.marks], np.uint64)
+        return self.digest == f"{rows.sum():x}" or bool(np.isin(_run_hashes(rows), marks).any())
 
 
-def _row_hashes(samples: Samples, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
-    """They do not depend on the order of the state's variables, nor on that of the actions."""
+def _row_hashes(samples: Samples) -> np.ndarray:
+    """A hash of each row, which depends on the order of neither its variables nor the actions.
+
+    Every fit pays for this, so a state's bits are only added up. The top bit of the sum is dropped,
+    so that -0.0 counts as 0.0.
+    """
     names = [zlib.crc32(str(label).encode()) for label in samples.action_labels]
-    actions = np.array(names, np.uint64)[samples.actions[rows]]
-    states = _number_hashes(samples.states[rows]).reshape(len(actions), -1).sum(axis=1)
-    hashes: np.ndarray = mix(mix(states, actions), _number_hashes(samples.rewards[rows]))
+    states = np.einsum("sv->s", samples.states.view(np.uint64)) << np.uint64(1)
+    pairs = mix(states, np.array(names, np.uint64)[samples.actions])
+    hashes: np.ndarray = mix(pairs, (samples.rewards + 0.0).view(np.uint64))
     return hashes
-
-
-def _number_hashes(numbers: np.ndarray) -> np.ndarray:
-    bits = (numbers.astype(float) + 0.0).view(np.uint64)  # Adding 0 turns -0.0 into 0.0.
-    hashes: np.ndarray = mix(bits, np.ones(1, np.uint64))
-    return hashes
-
-
-def _digest(samples: Samples, rows: np.ndarray) -> str:
-    """It covers the ends and the weights too, since the values depend on them."""
-    factors = samples.counts().view(np.uint64) + (1 + samples.terminated).astype(np.uint64)
-    return f"{(rows * factors).sum():x}"
 
 
 def _run_hashes(rows: np.ndarray) -> np.ndarray:

@@ -279,3 +279,26 @@ def test_a_learners_policy_is_not_valued_by_its_own_samples(tmp_path, name, rows
         with pytest.raises(lb.InputError, match="looks too good"):
             lb.estimate(noise(0), each, 0.5)
     assert abs(lb.estimate(noise(1), policy, 0.5).value) < 20 / rows**0.5
+
+
+def test_a_learners_policy_knows_a_long_log_in_another_order():
+    domain, basis = lb.domains.prompts(), lb.bases.polynomial(1, [(-4, 4)] * 6)
+    log = lb.collect(domain, episodes=200, horizon=30)
+    policy = lb.lspi(log, basis, 0.5)
+    with pytest.raises(lb.InputError, match="looks too good"):
+        lb.estimate(log[np.random.default_rng(0).permutation(len(log))], policy, 0.5)
+    assert not policy.learnt_from.overlaps(lb.collect(domain, episodes=200, horizon=30, seed=1))
+
+
+def test_a_policy_that_a_suite_fits_with_other_sizes_knows_its_samples(tmp_path):
+    suite = {
+        "domain": "pendulum",
+        "basis": {"use": "polynomial", "degree": 1},
+        "learner": {"use": "q_learning", "discount": 0.9},
+        "grid": {"seeds": 1, "sizes": [20, 40]},
+        "evaluation": {"rollouts": 1, "horizon": 5},
+    }
+    run = lb.run(suite, tmp_path, jobs=1, report=False, quiet=True)
+    policy, samples = run.export(size=20, seed=0)
+    with pytest.raises(lb.InputError, match="looks too good"):
+        lb.estimate(samples, policy, 0.9)
