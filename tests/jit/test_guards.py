@@ -63,6 +63,8 @@ SPLITMIX = (
 @pytest.mark.parametrize(
     ("body", "i", "x"),
     [
+        ("return (2 ** np.arange(i)).sum() + (np.arange(i) ** 2).sum()", 5, 0.0),
+        ("return (np.array([2.0, 4.0]) ** i)[1]", -1, 0.0),
         ("return pow(2, -i), 2 ** -i, i ** -1", 3, 0.0),
         ("return math.log(x, 2), int(math.log(x, 2)), math.log(i, 10), math.log(1)", 1000, 8.0),
         ("return np.clip(x, -1, 1), (4, 5)[np.clip(i, 0, 1)], np.clip(REALS, 1, x)[0]", 7, 3.5),
@@ -110,6 +112,10 @@ def test_ordinary_code_gives_pythons_result(body, i, x, tmp_path):
         ("return int(x)", 0, 1e19, "return", "too large"),
         ("return int(1e19) if i else 0", 1, 0.0, "return", "too large"),
         ("return 2 ** (1 - i)", 3, 0.0, "return", "negative power"),
+        ("return (WHOLE ** (1 - i))[1]", 3, 0.0, "return", "negative power"),
+        ("return (2 ** np.array([3, i]))[1]", -1, 0.0, "return", "negative power"),
+        ("return np.power(WHOLE, i)[1]", -1, 0.0, "return", "negative power"),
+        ("a = np.array([2, 3]); a **= i; return a[0]", -1, 0.0, "a **= i", "negative power"),
         (UNSET, 2, 0.0, "return y", "'y' is read before"),
         ("for k in range(i):\n  pass\nreturn k", 0, 0.0, "return k", "'k' is read before"),
         ("try:\n  return 1 / x\nexcept Exception:\n  return 0.0", 0, 0.0, "except", "`try`"),

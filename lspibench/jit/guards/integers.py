@@ -25,7 +25,7 @@ RELATIONS = {
     operator.ge: ">=",
     operator.gt: ">",
 }
-_NEGATIVE_POWER = "a negative power of a whole number. Write the base as a float, like 2.0"
+NEGATIVE_POWER = "a negative power of a whole number. Write the base as a float, like 2.0"
 _ALMOST = 1 - 1e-9  # Leaves room for the rounding of an estimate in floats.
 
 
@@ -109,7 +109,7 @@ def division(op: Operation) -> Any:
 
 def power(op: Operation) -> Any:
     _operands(op, math.inf)
-    op.fail_if(op.compare(op.real(1), "<", 0), _NEGATIVE_POWER)
+    op.fail_if(op.compare(op.real(1), "<", 0), NEGATIVE_POWER)
     too_large = op.compare_size(op.call("pow", op.real(0), op.real(1)), ">", _ALMOST * 2**63)
     op.fail_if(too_large, OVERFLOW)
     return _within_numpy_type(op, _zero_if(op, too_large, op.unguarded()))

@@ -18,7 +18,7 @@ from ..primitives import require
 from . import analysis, faults, integers, reals
 from .analysis import REAL
 from .operation import Operand, Operation, Refusal
-from .refusals import Statements
+from .refusals import Statements, holds_whole_numbers
 
 Rule = Callable[[Operation], Any]
 
@@ -85,6 +85,11 @@ def _may_fault(kind: Any) -> bool:
 
 def _copy(array: np.ndarray) -> np.ndarray:
     return np.copy(array)
+
+
+def _any_negative(numbers: Any) -> bool:
+    # Numba 0.60 cannot reduce an array of no dimensions, which a single number would become.
+    return bool(np.any(np.asarray(numbers).ravel() < 0))
 
 
 class CallerLower(LoopLower):
@@ -155,12 +160,23 @@ class PluginLower(CallerLower):
         rule = _rule(function, result)
         operands = self.operands(node) if rule else []
         if not rule or not (function is sum or all(isinstance(x.kind, REAL) for x in operands)):
+            self.check_array_power(function, node, result)
             with self.copies_of(self.read_while_writing(function, node)):
                 return super().lower_assign(kind, statement)
         result, unguarded = types.unliteral(result), partial(self.lower_expr, result, node)
         about = result, self.classes[name], self.bits[name]
         value = rule(Operation(self.context, self.builder, function, operands, *about, unguarded))
         return self.context.cast(self.builder, value, result, kind)
+
+    def check_array_power(self, function: Any, node: Any, result: Any) -> None:
+        """NumPy refuses a negative power in an array of whole numbers. Numba would give 0."""
+        if function in (operator.pow, np.power) and holds_whole_numbers(result):
+            exponent = analysis.operands_of(node)[1].name
+            signature = types.boolean(types.unliteral(self.typeof(exponent)))
+            negative = self.context.compile_internal(
+                self.builder, _any_negative, signature, [self.loadvar(exponent)]
+            )
+            self.builder.faults.note(negative, integers.NEGATIVE_POWER)
 
     def read_while_writing(self, function: Any, node: Any) -> set[str]:
         """The arrays that an operation reads while it writes to one that they may overlap.

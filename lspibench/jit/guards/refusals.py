@@ -194,9 +194,9 @@ class Statements:
     def _check_array_arithmetic(self, function: Any, operands: list[Any], result: Any) -> None:
         """NumPy keeps `small + 100` in the array's own type and wraps round. Numba widens it."""
         from_operator = getattr(function, "__module__", None) == "_operator"
-        if not (_holds_whole_numbers(result) and (from_operator or isinstance(function, np.ufunc))):
+        if not (holds_whole_numbers(result) and (from_operator or isinstance(function, np.ufunc))):
             return
-        arrays = [as_dtype(k.dtype) for k in map(self._kind, operands) if _holds_whole_numbers(k)]
+        arrays = [as_dtype(k.dtype) for k in map(self._kind, operands) if holds_whole_numbers(k)]
         if arrays and (own := np.result_type(*arrays)) != as_dtype(result.dtype):
             raise Refusal(f"an array of {own} may overflow here. Convert it with astype(np.int64)")
 
@@ -219,5 +219,5 @@ def _items_mix_lists(a: Any, b: Any) -> bool:
     )
 
 
-def _holds_whole_numbers(kind: Any) -> bool:
+def holds_whole_numbers(kind: Any) -> bool:
     return isinstance(kind, types.Array) and isinstance(kind.dtype, types.Integer)
