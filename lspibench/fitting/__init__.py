@@ -71,8 +71,7 @@ def fit(
     with threadpool_limits(1):  # As in a suite, so that the weights do not depend on the cores.
         found = search(evidence, features, method, seed, progress or (lambda stage: None))
     policy = found.target.policy
-    sees_step = policy.basis.dimension == evidence.samples.states.shape[1]
-    seen = evidence.samples if sees_step else samples
+    seen = evidence.seen_by(policy)
     policy = replace(
         remembering(policy, samples, found.comparison),
         action_labels=samples.action_labels,

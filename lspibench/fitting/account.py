@@ -155,8 +155,7 @@ class Account:
 
     def _bellman_error(self, policy: Policy, rows: np.ndarray) -> float:
         """The root mean square, over rows whose action has a Q. An imitation has none."""
-        sees_step = policy.basis.dimension == self.log.samples.states.shape[1]
-        samples = (self.log.samples if sees_step else self.log.plain)[rows[: len(self.log.probes)]]
+        samples = self.log.seen_by(policy)[rows[: len(self.log.probes)]]
         q = policy.q(samples.states)[np.arange(len(samples)), samples.actions]
         valued = q > self.log.returns.floor
         if policy.discount is None or not valued.any():

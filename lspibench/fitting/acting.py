@@ -1,7 +1,6 @@
 """Any policy as a function of a log's states, which answers in the log's actions."""
 
 from collections.abc import Callable, Sequence
-from inspect import signature
 from numbers import Integral, Real
 from typing import Any
 from unicodedata import normalize
@@ -14,7 +13,7 @@ from ..core.forms import Form
 from ..core.samples import Samples
 from ..kernels.forms import in_first_form
 from ..plugins import checks
-from ..policies.acting import Acting, Random, check_policy, is_deterministic
+from ..policies.acting import Acting, Random, check_policy, is_deterministic, takes_keyword
 from ..policies.chances import Stochastic
 from ..policies.policy import Policy
 from .evidence import Evidence
@@ -155,7 +154,7 @@ class _Labelled:
 
     def answers(self, states: np.ndarray, legal: np.ndarray | None = None) -> list[Any]:
         if hasattr(self.policy, "act"):
-            takes_legal = legal is not None and "legal" in signature(self.policy.act).parameters
+            takes_legal = legal is not None and takes_keyword(self.policy.act, "legal")
             more = {"legal": legal} if takes_legal else {}
             return np.ravel(checks.call(self.policy.act, states, **more)).tolist()
         numbers = number_rows(states)  # A rule is asked once about each distinct state.

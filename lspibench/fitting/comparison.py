@@ -40,10 +40,9 @@ class Improvement(NamedTuple):
         # It is no wider than the two intervals allow, since those stop at what is possible.
         limits = own.interval[0] - usual.interval[1], own.interval[1] - usual.interval[0]
         low, high = np.clip(np.array(paired.interval) + value - paired.value, *limits).tolist()
-        shown = map(log.shown, (own, usual, Valuation(value, (low, high), paired.outside)))
-        return cls(
-            next(shown), next(shown), next(shown), paired.margin, log.meaning, log.samples.costs
-        )
+        difference = log.shown(Valuation(value, (low, high), paired.outside))
+        costs = log.samples.costs
+        return cls(log.shown(own), log.shown(usual), difference, paired.margin, log.meaning, costs)
 
     @property
     def gain(self) -> Valuation:

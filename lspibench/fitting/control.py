@@ -15,6 +15,7 @@ import numpy as np
 
 from .. import bases
 from ..bases.basis import Basis
+from ..learners.plus import steady_lam
 from .evidence import Evidence
 from .methods import IMITATION, Candidate, Learner, Progress, Way
 from .neighbours import Neighbours
@@ -91,9 +92,9 @@ def _learning(log: Evidence, first: np.ndarray, given: Learner | None) -> Iterat
     ridge = float(log.samples.counts(first).mean())
 
     def damped(discount: float) -> Learner:
-        """Steps that each shrink the error of evaluation by about 15%, with the actions pooled."""
+        """The damped steps of lspi-plus, with the actions pooled."""
         table = {"use": "lambda_pi", "shrink": "evidence", "max_iterations": 60}
-        lam = round(float(np.clip((discount - 0.85) / (0.15 * discount), 0.5, 1)), 2)
+        lam = round(steady_lam(discount), 2)
         return replace(Learner.of(table | {"lam": lam}), fixed=("lam",)).fill(discount=discount)
 
     plain = given or Learner.of("lspi")

@@ -79,7 +79,10 @@ def lstdq(target: Target) -> Scores:
 
 
 def _typical(weights: np.ndarray) -> float:
-    """One over this is how many of the policy's own episodes would hold as much evidence."""
+    """The typical weight of a row.
+
+    The log holds as much evidence as 1 / this many episodes of the policy itself would.
+    """
     return float(weights @ weights / (np.abs(weights).sum() or 1.0))
 
 

@@ -14,6 +14,7 @@ from ..core.samples import Samples
 from ..learners.backward import STEP, clock_of, fixed_length, steps_of, with_step
 from ..learners.relevance import MOST_STAGES, Selection
 from ..logs import read_samples
+from ..policies.policy import Policy
 from .neighbours import Neighbours
 from .tabulation import Tabulation, number_rows
 from .values import UNDISCOUNTED_STEPS, Returns, Valuation
@@ -144,6 +145,11 @@ class Evidence:
     def probes(self) -> np.ndarray:
         """The rows in whose states a policy is looked at."""
         return np.random.default_rng(0).permutation(len(self.samples))[:_SHOWN]
+
+    def seen_by(self, policy: Policy) -> Samples:
+        """The samples with the step in their states if `policy` takes it, and else without."""
+        takes_step = policy.basis.dimension == self.samples.states.shape[1]
+        return self.samples if takes_step else self.plain
 
     def episode_returns(self) -> np.ndarray:
         """The discounted return of each episode, up to its first gap."""

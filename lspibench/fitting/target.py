@@ -79,7 +79,7 @@ class Target:
 
     @cached_property
     def ratios(self) -> np.ndarray:
-        """The policy's chance of each row's action, over the behaviour's."""
+        """The policy's chance of each row's action, divided by the behaviour's."""
         samples, taken = self.samples, (np.arange(len(self.samples)), self.samples.actions)
         logged = samples.probabilities
         return self.chances[taken] / (self.log.behaviour[taken] if logged is None else logged)

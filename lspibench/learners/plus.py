@@ -138,17 +138,20 @@ def lspi_plus(
         return iterate(
             damped(design, discount, 1.0), discount, _TABLE_ITERATIONS, precision=ROUNDING
         )
-    # An iteration multiplies a fixed policy's error by discount (1 - lam) / (1 - discount lam).
-    # This lam makes that factor the contraction that is wanted.
-    lam = (discount - _CONTRACTION) / (discount * (1 - _CONTRACTION)) if discount else 0.0
     pooled = not basis.n_actions and not design.sparse
-    evaluation = damped(
-        design, discount, min(max(lam, _LEAST_LAM), 1.0), shrink="evidence" if pooled else 0
-    )
+    evaluation = damped(design, discount, steady_lam(discount), shrink="evidence" if pooled else 0)
     free = iterate(evaluation, discount, _PLUS_ITERATIONS, precision=PRECISION)
     if design.sparse or not _has_a_behaviour(design, samples):
         return free
     return anchored(evaluation, discount, free)
+
+
+def steady_lam(discount: float) -> float:
+    """The `lam` under which each iteration shrinks the error of evaluation by 15% or more."""
+    # An iteration multiplies a fixed policy's error by discount (1 - lam) / (1 - discount lam).
+    # This lam makes that factor the contraction that is wanted.
+    lam = (discount - _CONTRACTION) / (discount * (1 - _CONTRACTION)) if discount else 0.0
+    return min(max(lam, _LEAST_LAM), 1.0)
 
 
 def _has_a_behaviour(design: Design, samples: Samples) -> bool:

@@ -25,6 +25,7 @@ from ..core.masks import best_actions
 from ..core.samples import Samples
 from ..policies.policy import Policy
 from .backward import Clock, clock_of, fixed_length, induct, joined, with_step
+from .design import check_episodic
 from .propensity import Propensity
 from .remembering import remembers
 from .traits import Traits
@@ -136,8 +137,7 @@ def lspi_ard(samples: Unchecked[Samples], discount: Share) -> Policy:
     """
     if not isinstance(samples, Samples):
         raise InputError(f"samples must be lb.Samples, not {samples!r:.60}.")
-    if discount == 1 and not samples.terminated.any():
-        raise InputError("A discount of 1 needs episodes that end, but no sample is terminal.")
+    check_episodic(samples, discount)
     samples = samples.by_episode()
     if (fixed_length(samples) or 0) > 1 and not clock_of(samples):
         samples = with_step(samples)

@@ -90,7 +90,7 @@ class Acting:
         self.policy, self.n_actions, self.form, self.epsilon = policy, n_actions, form, epsilon
         self._rng, self._calls = np.random.default_rng(seed), 0
         self._compiled: dict[bool, Compiled] = {}
-        self._takes_legal = hasattr(policy, "act") and _takes(policy.act, "legal")
+        self._takes_legal = hasattr(policy, "act") and takes_keyword(policy.act, "legal")
 
     def act(self, states: ArrayLike, legal: ArrayLike | None = None) -> np.ndarray:
         """The index of the action for each row of `states`."""
@@ -207,6 +207,6 @@ def _is_rule(policy: object) -> bool:
     return isinstance(python_function(policy), FunctionType) and not hasattr(policy, "act")
 
 
-def _takes(function: Callable[..., Any], keyword: str) -> bool:
+def takes_keyword(function: Callable[..., Any], keyword: str) -> bool:
     parameters = inspect.signature(function).parameters
     return keyword in parameters or any(p.kind == p.VAR_KEYWORD for p in parameters.values())

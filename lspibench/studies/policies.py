@@ -29,7 +29,7 @@ _TO_LEARNER = ("seed", "previous")  # What a learner is passed if it has such a 
 
 
 class Learnt(NamedTuple):
-    """A learner's policy, and the columns of its own that it reported, and its CPU time."""
+    """A learner's policy, any columns of its own that it reported, and its CPU time."""
 
     policy: Any
     columns: Row

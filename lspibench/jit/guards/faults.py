@@ -75,9 +75,8 @@ class Faults:
 
     def note(self, failed: Any, problem: str) -> None:
         """Note a problem at the plug-in's current line, if the LLVM value `failed` is true."""
-        where = (
-            self.locate() if self.locate else ("", 0)
-        )  # This package's code has no line to show.
+        # This package's own code has no line to show.
+        where = self.locate() if self.locate else ("", 0)
         python = self.context.get_python_api(self.builder)
         exception = python.serialize_object((Fault, (*where, problem), None))
         self.merge(self.builder.select(failed, exception.ptrtoint(cgutils.intp_t), _NO_FAULT))
