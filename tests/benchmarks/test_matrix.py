@@ -1,0 +1,20 @@
+"""Each row of the matrix: its two answers agree, and then they are timed in turns."""
+
+import numpy as np
+import pytest
+from benchmarks.matrix import all_rows
+
+QUICK = 0.02  # The scale of a run that only checks the answers.
+
+
+@pytest.mark.parametrize("name", all_rows())
+def test_row(name, full, benchmark, versus):
+    row = all_rows()[name]
+    ours, plain = row.prepare(1.0 if full else QUICK)
+    found, expected = np.asarray(ours(), float), np.asarray(plain(), float)
+    assert np.isfinite(expected).all()
+    assert expected.any()
+    np.testing.assert_allclose(found, expected, 0, row.tolerance * np.abs(expected).max())
+    if full:
+        benchmark.group = row.group
+        benchmark.extra_info["row"] = [*row[:3], *versus(ours, plain, seconds=0.5)]
