@@ -24,10 +24,12 @@ html_theme = "furo"
 html_show_copyright = html_copy_source = html_domain_indices = False
 
 CONTENTS = {
-    "Start": ["tutorial", "python", "plugins", "benchmark"],
+    "Start": ["tutorial", "python", "benchmark"],
     "Experiments": ["suites", "control", "prediction", "projections", "reports", "runs"],
     "Logs": ["fit", "logs"],
-    "Parts": ["policies", "lspi-plus", "models", "tetris", "reference"],
+    "Your own code": ["plugins", "compiling", "studies"],
+    "Built-in parts": ["learners", "lspi-plus", "bases", "policies", "models", "tetris"],
+    "Reference": ["reference", "formats"],
     "Project": ["speed", "contributing", "architecture", "../CHANGELOG"],
 }
 REPORT_LINK = re.compile(r"\]\(((?:\.\./)?reports/[^)#]+)\.md\)")

@@ -118,7 +118,11 @@ def test_prediction_problems(name):
     truth = problem.truth
     if isinstance(truth, ExactTruth):
         estimate = prediction.lstd(walk(problem, 50_000))
-        assert truth.norm(truth.features @ (estimate.weights - truth.limit("td"))) < 0.2
+        left, whole = (
+            truth.norm(truth.features @ (weights - truth.limit("td")))
+            for weights in (estimate.weights, problem.first_weights)
+        )
+        assert left < min(0.2, whole / 10)
     else:
         estimate = prediction.lstd(walk(problem, 3_000))
         assert truth.errors(estimate.weights)["rmse"] < truth.values.std() / 2

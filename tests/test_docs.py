@@ -52,8 +52,25 @@ def test_notebook(tmp_path, monkeypatch):
     assert not namespace["run"].failures  # A failed cell does not raise.
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda p: p.name)
+def prose(page):
+    return re.sub(r"^```.*?^```", "", page.read_text(), flags=re.S | re.M)
+
+
+def anchors(page):
+    """The names by which GitHub and Sphinx link to a page's headings."""
+    headings = re.findall(r"^#+ (.*)", prose(page), re.M)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda p: p.name)
 def test_links(page):
     assert page.read_text().startswith("# ")
-    for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
-        assert (page.parent / target).exists(), target
+    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose(page)):
+        target = page.parent / file if file else page
+        assert target.exists(), file
+        assert not anchor or anchor in anchors(target), f"{file}#{anchor}"
+
+
+def test_the_readme_lists_every_page():
+    listed = re.findall(r"\]\(docs/([^)#]+)\)", (ROOT / "README.md").read_text())
+    assert {page.name for page in ROOT.glob("docs/*.md")} <= set(listed)

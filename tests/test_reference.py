@@ -12,6 +12,7 @@ import pytest
 import lspibench as lb
 from lspibench import logs, report, running
 from lspibench.learners import prediction
+from lspibench.studies import Purpose
 
 REFERENCE = Path(__file__).parents[1] / "docs/reference.md"
 PACKAGES = [member for name in lb.__all__ if inspect.ismodule(member := getattr(lb, name))]
@@ -39,7 +40,8 @@ def in_reference():
 
 
 SHOWN = in_reference()
-CALLABLES = [name for name, item in SHOWN.items() if callable(item) and item is not lb.InputError]
+NOT_CALLED = (lb.InputError, Purpose)
+CALLABLES = [name for name, item in SHOWN.items() if callable(item) and item not in NOT_CALLED]
 
 
 @pytest.mark.parametrize(

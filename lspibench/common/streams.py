@@ -15,7 +15,7 @@ Seed = int | np.random.SeedSequence
 
 
 class Purpose(IntEnum):
-    """The independent uses of one seed."""
+    """The independent uses of one seed: SAMPLING, LEARNING, EVALUATION, and a random PROBLEM."""
 
     SAMPLING = 0
     LEARNING = 1

@@ -16,10 +16,19 @@ Row = Mapping[str, float | int | str]
 
 @dataclass(frozen=True)
 class Cell:
-    """One point of the seeds x sizes grid.
+    """One size and one seed of a curve.
 
-    `scratch` is common to the cells of a seed that a worker computes one after another, so that
-    they can collect their samples once. A result must not depend on what it holds.
+    Parameters
+    ----------
+    root
+        The suite's root `seed`.
+    size
+        One of the suite's sizes. The study says what it counts.
+    seed
+        The seed's number, from 0. Draw random numbers from `stream`, which also follows the root.
+    scratch
+        A cache for the cells of one seed that a worker computes in a row, so that they can share
+        their samples. A result must not depend on what it holds.
     """
 
     root: int
@@ -28,15 +37,32 @@ class Cell:
     scratch: dict[Any, Any] = field(default_factory=dict, compare=False)
 
     def stream(self, purpose: Purpose, *identity: int) -> np.random.SeedSequence:
-        """Randomness that every curve and size of this seed has in common."""
+        """A seed for `collect`, `evaluate` or NumPy, the same for every curve and size.
+
+        Parameters
+        ----------
+        purpose
+            What the numbers are for. Each purpose has an independent stream.
+        identity
+            Whole numbers that name further independent streams for that purpose.
+        """
         return stream(self.root, self.seed, purpose, *identity)
 
 
 @dataclass(frozen=True)
 class Outcome:
-    """A cell's rows of results.csv, its rows of tables/NAME.csv, and arrays kept in the store.
+    """The result of one cell.
 
-    `fit_seconds` is the CPU time of its learner. It varies from run to run, so no row holds it.
+    Parameters
+    ----------
+    rows
+        Its rows of results.csv, each a dict of numbers and text by column.
+    tables
+        Its rows of each file tables/NAME.csv, by name.
+    arrays
+        Arrays to keep in the store, such as a policy's weights.
+    fit_seconds
+        The CPU time of its learner. It varies from run to run, so no row holds it.
     """
 
     rows: Sequence[Row]
@@ -52,17 +78,18 @@ class Table(BaseModel):
 
 
 class Study(Table):
-    """The settings of one curve. A subclass is a kind of experiment, with its keys as fields."""
+    """A kind of experiment. The fields of a subclass are its keys in a suite."""
 
     size_column: ClassVar[str] = "size"
     # Columns that tell apart the rows of one cell, if it has several.
     row_keys: ClassVar[tuple[str, ...]] = ()
-    # A series that has one of these keys itself takes none of the keys listed for it from outside.
+    # If a series sets one of these keys, it does not inherit the listed ones from the suite. For
+    # example, a series with a `policy` does not inherit the suite's `learner`.
     displaces: ClassVar[Mapping[str, tuple[str, ...]]] = {}
 
     @abstractmethod
     def run(self, cell: Cell) -> Outcome:
-        """Compute a cell, as a pure function of the settings and the cell."""
+        """Compute the `cell`, as a pure function of the settings and of the cell."""
 
     @abstractmethod
     def metrics(self) -> dict[str, Metric]:
@@ -86,10 +113,10 @@ class Study(Table):
         return rows
 
     def check(self, size: int) -> None:
-        """Raise `InputError` if cells of this size cannot run. It compiles nothing."""
+        """Raise `InputError` if cells of this `size` cannot run. It compiles nothing."""
 
     def memory(self, size: int) -> int:
-        """Roughly how many bytes a cell of this size needs."""
+        """Roughly how many bytes a cell of this `size` needs."""
         return 0
 
     def plugins(self) -> object:
