@@ -202,7 +202,9 @@ class Samples:
 
     def continues(self) -> np.ndarray:
         """For each row, whether it takes up where the row before it ended."""
-        joined = (self.states[1:] == self.next_states[:-1]).all(axis=1) & ~self.terminated[:-1]
+        # NumPy's einsum reduces short rows many times faster than its `any`.
+        differ = np.einsum("sv->s", self.states[1:] != self.next_states[:-1])
+        joined = ~differ & ~self.terminated[:-1]
         if self.episodes is not None:
             joined &= self.episodes[1:] == self.episodes[:-1]
         return np.concatenate([[False], joined])

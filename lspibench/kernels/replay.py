@@ -3,7 +3,8 @@
 With a narrow basis, fits to prefixes of the same samples run side by side, each in one place of a
 pack. They share the features and the action, and nothing is summed across a pack, so a fit does not
 depend on the others. Once the shorter half of them has ended, the rest of a pass takes a pack of
-half the width. A wide basis takes one fit at a time, vectorised along its features.
+half the width. A wide basis, or one with many actions, takes one fit at a time, vectorised along
+its features.
 """
 
 import math
@@ -60,9 +61,9 @@ class Fits(NamedTuple):
     slowing: np.ndarray
 
 
-def is_narrow(basis: Features) -> bool:
+def is_narrow(basis: Features, n_actions: int) -> bool:
     """Whether fits to this basis can run side by side."""
-    return not basis.active and basis.size <= _NARROW
+    return not basis.active and basis.size <= _NARROW and n_actions <= _TOGETHER
 
 
 def make_pass(
@@ -75,17 +76,16 @@ def make_pass(
     """
     pitch, is_legal = packs.padded(row_width(basis)), make_is_legal(masked)
     # An action picks its block of weights, or else its own row of features.
-    block, variant, stride = packs.padded(basis.size) * places, 0, pitch
-    if basis.n_actions:
-        block, variant, stride = 0, pitch, n_actions * pitch
+    block, variant = (0, pitch) if basis.n_actions else (packs.padded(basis.size) * places, 0)
     layout = _Layout(block, variant, places, width)
     reuses = not masked and not basis.n_actions
     # Few actions are valued together, so that each feature is loaded once.
-    batch = n_actions if is_narrow(basis) and n_actions <= _TOGETHER and not masked else 1
+    narrow = is_narrow(basis, n_actions)
+    batch = n_actions if narrow and not masked else 1
     if basis.active:
         one_q, update = _sparse_q(basis.active), _sparse_update(basis.active)
     else:
-        one_q = _narrow_q(basis.size, 1, layout) if is_narrow(basis) else _wide_q(pitch)
+        one_q = _narrow_q(basis.size, 1, layout) if narrow else _wide_q(pitch)
         update = _update_of_one(pitch) if places == 1 else _update_of_many(basis.size, layout)
     batch_q = one_q if batch == 1 else _narrow_q(basis.size, batch, layout)
 
@@ -100,7 +100,7 @@ def make_pass(
         # Without `max`, Numba would test at each index whether it counts from the end.
         for i in range(max(first, 0), end):
             action = actions[i]
-            weights, phi = action * block, here[i] * stride + action * variant
+            weights, phi = action * block, here[i] * pitch + action * variant
             # `q` has the values of the last next state. If that is this state, they hold for every
             # action whose weights the last update left alone.
             if (not reuses) | (here[i] != valued) | (action == updated):
@@ -111,7 +111,7 @@ def make_pass(
                 best = zero - math.inf
                 for a in range(0, n_actions, batch):
                     if is_legal(legal[i], a):
-                        batch_q(w, a * block, features, there[i] * stride + a * variant, q[a])
+                        batch_q(w, a * block, features, there[i] * pitch + a * variant, q[a])
                 for a in range(n_actions):
                     if is_legal(legal[i], a):
                         best = packs.maximum(load(q, a) + load(fits.offsets, a), best)

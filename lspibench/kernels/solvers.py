@@ -1,14 +1,21 @@
-"""Ways to solve A w = b. Each returns the weights and the rank that it found."""
+"""Ways to solve A w = b. Each returns the weights and the rank that it found.
+
+They work in units of `scale`, each feature's norm, so that rescaling features changes nothing. A
+feature of scale 0 is left out. Where features are dependent, the solution is the one of least norm
+in those units.
+"""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import scipy
 
+Solver = Callable[[np.ndarray], np.ndarray]
+
 # Summing millions of samples leaves about 1e-14 in a direction that should be singular.
 _DEPENDENT = 1e-12
-_SURELY_REGULAR = 1e-9  # The reciprocal condition number above which LU is relied on.
 TOLERANCE = 1e-11  # An equation holds once its residual is below this share of its terms.
 REFINEMENTS = 30
 # NumPy cannot keep an LU, so it repeats one for each solve. Up to this many unknowns that costs
@@ -24,63 +31,125 @@ class Singular(Unsolved):
     """The equations of a policy do not determine its values."""
 
 
-def solve(A: np.ndarray, b: np.ndarray, scale: np.ndarray) -> tuple[np.ndarray, int]:
-    """Solve in units of `scale`, each feature's norm, so that rescaling features changes nothing.
-
-    Where features are dependent, it is the solution of least norm in those units.
-    """
-    return factorise(A, scale)(b)
-
-
-def factorise(A: np.ndarray, scale: np.ndarray) -> Callable[[np.ndarray], tuple[np.ndarray, int]]:
-    """`solve` as a function of b, with the work that depends only on A done once."""
-    used = np.flatnonzero(scale)
+def solve(
+    A: np.ndarray, b: np.ndarray, scale: np.ndarray, spare: np.ndarray | None = None
+) -> tuple[np.ndarray, int]:
+    """Solve one system. `spare` may flag `spare_features`, which saves a singular one its SVD."""
+    used, weights = np.flatnonzero(scale), np.zeros(len(b))
     if not used.size:
-        return lambda b: (np.zeros(len(b)), 0)
+        return weights, 0
     unit = 1 / scale[used]
-    A = A[np.ix_(used, used)] * unit * unit[:, None]
-    if not np.isfinite(A).all():
-        return lambda b: (np.full(len(b), np.nan), 0)
-    inverse, rank = _inverse(A)
-
-    def solve_for(b: np.ndarray) -> tuple[np.ndarray, int]:
-        weights, scaled = np.zeros(len(b)), b[used] * unit
-        if not np.isfinite(scaled).all():
-            return weights + np.nan, 0
-        weights[used] = inverse(scaled) * unit
-        return weights, rank
-
-    return solve_for
-
-
-def _inverse(A: np.ndarray) -> tuple[Callable[[np.ndarray], np.ndarray], int]:
-    """The product with the pseudo-inverse of a scaled A, and its rank."""
-    magnitudes = np.abs(A)
+    A = (A if used.size == len(b) else A[used][:, used]) * unit
+    A *= unit[:, None]
+    b, magnitudes = b[used] * unit, np.abs(A)
     # The Gram matrix has a unit diagonal. If A is far smaller, that is because its terms cancel.
-    if by_lu := _lu_if_regular(A, max(1.0, magnitudes.sum(axis=0).max())):
-        return lambda b: polished(A, magnitudes, b, by_lu(b), by_lu), len(A)
-    U, singular, Vt = np.linalg.svd(A)
-    rank = int(np.sum(singular > _DEPENDENT * max(1.0, singular[0])))
-    return lambda b: (b @ U[:, :rank] / singular[:rank]) @ Vt[:rank], rank
+    size = np.maximum(1.0, magnitudes.sum(axis=0).max())
+    if not (np.isfinite(size) and np.isfinite(b).all()):
+        return weights + np.nan, 0
+    found = None
+    if spare is not None and spare[used].any():
+        found = _without_spare(A, b, spare[used], size)
+    if not found and (by_lu := _lu_if_regular(A, size)):
+        found = polished(A, magnitudes, b, by_lu(b), by_lu), len(b)
+    x, rank = found or _by_svd(A, b)
+    weights[used] = x * unit
+    return weights, rank
 
 
-def _lu_if_regular(A: np.ndarray, size: float) -> Callable[[np.ndarray], np.ndarray] | None:
+def spare_features(gram: np.ndarray, free: np.ndarray) -> np.ndarray:
+    """Flags for features that the other `free` ones span, found by a Cholesky with pivoting.
+
+    It flags none in a small system, whose SVD is quick.
+    """
+    spare, used = np.zeros(len(gram), bool), np.flatnonzero(gram.diagonal() * free)
+    if len(used) > _SMALL and np.isfinite(gram).all():
+        unit = gram.diagonal()[used] ** -0.5
+        scaled = gram[used][:, used] * unit * unit[:, None]
+        _, order, rank, _ = scipy.linalg.lapack.dpstrf(scaled.T, _DEPENDENT, overwrite_a=True)
+        spare[used[order[rank:] - 1]] = True
+    return spare
+
+
+def _without_spare(
+    A: np.ndarray, b: np.ndarray, spare: np.ndarray, size: float
+) -> tuple[np.ndarray, int] | None:
+    """The solution by an LU of the other features, if the spare equations follow from theirs."""
+    rows, left_out = A[~spare], A[spare]
+    if not (by_lu := _lu_if_regular(rows[:, ~spare], size)):
+        return None
+    # The first column is one solution. The others span what may be added to it.
+    solved = np.zeros((len(b), 1 + len(left_out)))
+    solved[~spare] = by_lu(np.column_stack([b[~spare], -rows[:, spare]]))
+    solved[spare, 1:] = np.eye(len(left_out))
+    x, null = solved[:, 0], np.linalg.qr(solved[:, 1:]).Q
+    unmet = np.abs(left_out @ x - b[spare]).max() > TOLERANCE * size * np.abs(x).max()
+    if unmet or np.abs(left_out @ null).max() > _DEPENDENT * size:
+        return None
+    return x - null @ (x @ null), len(rows)
+
+
+def _by_svd(A: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, int]:
+    """Singular values count as 0 below a share of the largest, or of 1 if that is more."""
+    x, _, rank, singular = np.linalg.lstsq(A, b, _DEPENDENT)
+    if singular[0] <= _DEPENDENT:
+        return 0 * x, 0
+    if singular[rank - 1] <= _DEPENDENT:
+        x, _, rank, _ = np.linalg.lstsq(A, b, _DEPENDENT / singular[0])
+    return x, int(rank)
+
+
+def _lu_if_regular(A: np.ndarray, size: float) -> Solver | None:
     """Solving by LU, unless A, whose 1-norm is taken as `size`, is too near to singular for it."""
     if len(A) <= _SMALL:
-        try:
-            regular = np.abs(np.linalg.inv(A)).sum(axis=0).max() * size < 1 / _SURELY_REGULAR
-        except np.linalg.LinAlgError:
-            return None
-        return (lambda b: np.linalg.solve(A, b)) if regular else None
+        with suppress(np.linalg.LinAlgError):
+            if np.abs(np.linalg.inv(A)).sum(axis=0).max() * size < 1 / _DEPENDENT:
+                return lambda b: np.linalg.solve(A, b)
+        return None
+    # The transpose is already in LAPACK's order of memory.
     lapack = scipy.linalg.lapack
-    lu, pivots, zero_pivot = lapack.dgetrf(A)
-    regular = not zero_pivot and lapack.dgecon(lu, size)[0] > _SURELY_REGULAR
-    return (lambda b: lapack.dgetrs(lu, pivots, b)[0]) if regular else None
+    lu, pivots, zero_pivot = lapack.dgetrf(A.T)
+    regular = not zero_pivot and lapack.dgecon(lu, size, "I")[0] > _DEPENDENT
+    return (lambda b: lapack.dgetrs(lu, pivots, b, trans=1)[0]) if regular else None
 
 
-def polished(
-    A: Any, magnitudes: Any, b: np.ndarray, x: np.ndarray, solve: Callable[[np.ndarray], np.ndarray]
-) -> np.ndarray:
+def regression(grams: np.ndarray, free: np.ndarray) -> tuple[Solver, int]:
+    """A solver for the symmetric matrix with these blocks on its diagonal, and that matrix's rank.
+
+    `free` flags the weights to solve for. All blocks are inverted once, together.
+    """
+    squares, shape = np.einsum("ajj->aj", grams), grams.shape[:2]
+    used = (squares > 0) & free.reshape(shape)
+    unit = np.where(used, squares, np.inf) ** -0.5
+    A = grams * unit[:, None] * unit[..., None]
+    np.einsum("ajj->aj", A)[~used] = 1.0
+    magnitudes = np.abs(A)
+    sizes = magnitudes.sum(axis=1).max(axis=1)
+    if not np.isfinite(sizes).all():
+        return lambda b: b + np.nan, 0
+    inverse, rank = np.full(A.shape, np.inf), int(used.sum())
+    with suppress(np.linalg.LinAlgError):
+        inverse = np.linalg.inv(A)
+    dependent = ~(np.abs(inverse).sum(axis=1).max(axis=1) * sizes < 1 / _DEPENDENT)
+    if dependent.any():
+        powers, axes = np.linalg.eigh(A[dependent])
+        kept = powers > _DEPENDENT * powers[:, -1:]
+        inverse[dependent] = axes / np.where(kept, powers, np.inf)[:, None] @ axes.mT
+        rank -= int((~kept).sum())
+
+    def times(blocks: np.ndarray) -> Solver:
+        return lambda x: (blocks @ x[..., None])[..., 0]
+
+    def solve_for(b: np.ndarray) -> np.ndarray:
+        b = b.reshape(shape) * unit
+        x = times(inverse)(b)
+        # An inverse leaves a larger residual than an LU, and one correction makes up for that.
+        x += times(inverse)(b - times(A)(x))
+        return (x * unit).ravel()
+
+    return solve_for, rank
+
+
+def polished(A: Any, magnitudes: Any, b: np.ndarray, x: np.ndarray, solve: Solver) -> np.ndarray:
     """Refine a solution `x` until each equation holds to within the size of its own terms.
 
     A solve is accurate only relative to its largest unknown, so in a table one huge value leaves

@@ -51,10 +51,8 @@ def afterstate_pi(
     iterates = Iterates(design, weights)
     with np.errstate(all="ignore"):
         errors = _lambda_errors(design, weights, discount, lam)
-        gram, b = design.sums(design.taken, design.taken, targets=errors)
         try:
-            # A feature of scale 0 is left out of the solve.
-            change, rank = systems.solve(design, gram, b, gram.diagonal() * design.free)
+            change, rank = systems.regression(design, 0.0)(design.project(design.taken, errors))
         except Unsolved as error:
             return iterates.policy(design, discount, unsolved(error, "The weights stay."))
     if not np.isfinite(change).all():

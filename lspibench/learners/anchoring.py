@@ -97,7 +97,7 @@ class _Judge:
         chosen = Side(design.samples.states, design.samples.actions.copy())
         values = masked(behaviour.logits(self._phi, weights, self._some), design.allowed)
         chosen.actions[rows] = best_actions(values, self._some.legal)
-        total = design.sums(chosen, chosen, rows, targets=np.ones(len(design.samples)))[1]
+        total = design.project(chosen, np.ones(len(design.samples)), rows)
         start = total / self._some.counts().sum()
         dual = systems.solve(design, A.T.copy(), start, self._squares)[0]
         ratios = design.values(design.taken, dual, rows) * design.samples.counts().sum()

@@ -1,10 +1,10 @@
 """Samples seen through a basis: the design matrix, and the sums that least squares needs of it.
 
-phi(s, a) is zero outside action a's block, so a sample touches one block of such a sum. Features
-are made a chunk at a time, so that memory does not grow with their number.
+phi(s, a) is zero outside action a's block, so a sample touches one block of such a sum. A learner
+that needs the features more than once stores them if they fit in a fixed amount of memory. If they
+do not, they are made anew a chunk at a time, so that memory does not grow with their number.
 """
 
-import math
 from collections.abc import Callable, Iterator
 from copy import copy
 from dataclasses import replace
@@ -17,29 +17,40 @@ import scipy  # It loads scipy.sparse on first use, so a dense fit does not wait
 from ..bases.basis import Basis
 from ..common import limits
 from ..common.errors import InputError
-from ..core.masks import masked
 from ..core.samples import Samples
 from ..jit import packs
 from ..kernels import choice, products
-from ..kernels.features import FeatureMap
+from ..kernels.features import FeatureMap, row_width
+from ..kernels.rows import Rows, add_rows, best_rows, dots, padded
+from .stored import Stored, store_features
 
 Matrix = Any  # A NumPy array, or a SciPy sparse array.
 SOLVED_DENSELY = 1000  # Up to this many weights, a dense solve is quicker even for a sparse basis.
-_CHUNK_NUMBERS = 2**15  # Dense features per chunk, to stay in the second-level cache.
-_KEPT_NUMBERS = 2**23  # The most features of next states that are kept for a general basis.
+_CHUNK_NUMBERS = 2**16  # Dense features per chunk, to stay in the second-level cache.
+_STORED_NUMBERS = 2**25  # The most features of the samples' states that are stored: 256 MB.
 _MOST_NUMBERS = 2**22  # The most numbers in any array that is made for one chunk.
+_FEW = 128  # Weights.
 _PROBED = 4096  # Samples on which the size of Q is measured.
 
 
 class Side(NamedTuple):
     """phi(states[i], actions[i]) for each sample i. It is zero where the action is -1.
 
-    If there are `factors`, each row is multiplied by its own.
+    Attributes
+    ----------
+    factors
+        If given, each row is multiplied by its own.
+    places
+        Where the states' features are in the design's stored table, if they are there.
+    q
+        The values under the weights that chose these actions, if the choice gave them too.
     """
 
     states: np.ndarray
     actions: np.ndarray
     factors: np.ndarray | None = None
+    places: np.ndarray | None = None
+    q: np.ndarray | None = None
 
 
 def check_arguments(samples: object, basis: object) -> None:
@@ -67,11 +78,15 @@ class Design:
 
     Matrices have a row and a column for each weight, block after block. They are SciPy's if the
     design is `sparse`. `dense_for` names a setting that needs dense matrices, whatever the basis.
-    `features` is the compiled basis, if the caller has it already.
+    `features` is the compiled basis or the stored features, if the caller has either already.
     """
 
     def __init__(
-        self, samples: Samples, basis: Basis, dense_for: str = "", features: Any = None
+        self,
+        samples: Samples,
+        basis: Basis,
+        dense_for: str = "",
+        features: FeatureMap | Stored | None = None,
     ) -> None:
         check_arguments(samples, basis)
         self.shape = basis.blocks(samples.n_actions), basis.size
@@ -81,14 +96,19 @@ class Design:
             limits.check(self.size, limits.WEIGHTS, "weights", remedy)
         self.sparse = not dense_for and is_sparse(basis, samples.n_actions)
         self.samples, self.taken = samples, Side(samples.states, samples.actions)
-        later = [s for s in (samples.next_states, samples.second_states) if s is not None]
-        self.features = features or FeatureMap(basis, *self.taken[:2], samples.form, later)
-        self.basis = basis.taking(self.features.form)
-        counts = np.bincount(samples.actions, samples.weights, samples.n_actions)
-        if not counts.any():
+        self.basis, self.pitch = basis, packs.padded(row_width(basis))
+        self.stored: Stored | None = None
+        if isinstance(features, Stored):
+            self._adopt(features)
+        else:
+            later = [s for s in (samples.next_states, samples.second_states) if s is not None]
+            self.features = features or FeatureMap(basis, *self.taken[:2], samples.form, later)
+            self.basis = basis.taking(self.features.form)
+        self.counts = np.bincount(samples.actions, samples.weights, samples.n_actions)
+        if not self.counts.any():
             raise InputError("Every sample has weight 0.")
         # With blocks, the zero weights of an action that was never tried mean nothing.
-        self.allowed = (counts > 0) | bool(basis.n_actions)
+        self.allowed = (self.counts > 0) | bool(basis.n_actions)
         # The basis's `known` weights, with zeros for the others, and flags for those others.
         self.known, self.free = np.zeros(self.shape), np.ones(self.size, bool)
         for feature, weight in basis.known.items():
@@ -98,169 +118,224 @@ class Design:
         """The same features, with other weights on the samples. Here they may all be 0."""
         design = copy(self)
         design.samples = replace(self.samples, weights=weights)
-        for name in ("_own", "squares", "is_table"):
+        design.counts = np.bincount(self.samples.actions, weights, len(self.counts))
+        for name in ("grams", "gram", "b", "squares", "is_table"):
             vars(design).pop(name, None)
         return design
+
+    def store(self) -> Stored:
+        """Make the features of all states and next states once, and keep them."""
+        if self.stored is None:
+            self._adopt(store_features(self.features, self.samples))
+        assert self.stored is not None
+        return self.stored
+
+    def store_if_it_pays(self) -> None:
+        """Store the features, unless they are too many or are quicker to make again.
+
+        They are quicker to make if a basis writes all actions together, or if it is a dense
+        built-in one with few weights, whose features never leave the registers.
+        """
+        basis = self.basis
+        is_quick = basis.together or (basis.built_in and not basis.active and self.size <= _FEW)
+        numbers = len(self.samples) * (basis.n_actions or 1) * self.pitch
+        if numbers <= _STORED_NUMBERS and not is_quick:
+            self.store()
 
     def greedy(self, weights: np.ndarray, second: bool = False) -> Side:
         """The next states, or the second ones, with the greedy legal action in each."""
         states, rows, legal = self._second if second else self._next
-        w = choice.packed_weights(weights.reshape(self.shape), self.allowed)
-        if second or self._next_features is None:
+        weights = weights.reshape(self.shape)
+        self.store_if_it_pays()
+        if second or self.stored is None:
+            w = choice.packed_weights(weights, self.allowed)
             return Side(states, self._choices(states, w, legal, rows))
-        # Unlike BLAS, einsum gives equal features equal values, so a tie goes to the lowest action.
-        q = np.einsum("sak,k->sa", self._next_features, w[: self.basis.size])
-        actions = np.full(len(states), -1, np.int16)
-        actions[rows] = masked(q, None if legal is None else legal[rows]).argmax(axis=1)
-        return Side(states, actions)
-
-    def sums(
-        self,
-        left: Side,
-        right: Side,
-        rows: np.ndarray | None = None,
-        targets: np.ndarray | None = None,
-    ) -> tuple[Matrix, np.ndarray]:
-        """The weighted sums of phi(left) phi(right)^T and of phi(left) times any `targets`.
-
-        They are over `rows`, or over all samples. The first leaves out rows in which a side is 0.
-        """
-        if rows is None:
-            rows = np.flatnonzero((left.actions >= 0) & (right.actions >= 0))
-        if self.basis.active:
-            return self._sparse_sums(left, right, rows, targets)
-        blocks, size = self.shape
-        out = packs.zeros(blocks**2, -(-size // 4) * 4, self.features.pitch)
-        b = np.zeros(self.shape)
-        for part in self.chunks(rows):
-            counts = self.samples.counts(part)
-            x, block = self._dense_rows(left, part, self._buffers[0])
-            y, column = x, block
-            if right is not left:
-                y, column = self._dense_rows(right, part, self._buffers[1])
-            products.accumulate(out, x, y, block * blocks + column, counts)
-            if targets is not None:
-                products.add_rows(b, x, block, counts * targets[part])
-        out = out[:, :size, :size].reshape(blocks, blocks, size, size)
-        return out.transpose(0, 2, 1, 3).reshape(self.size, self.size), b.ravel()
-
-    def outer(self, left: Side, right: Side, rows: np.ndarray | None = None) -> Matrix:
-        return self.sums(left, right, rows)[0]
-
-    def matrix(self, side: Side, rows: np.ndarray | None = None) -> Matrix:
-        """phi(side) with a row for each of `rows`, or of all samples. Sparse if the basis is."""
-        rows = np.arange(len(self.samples)) if rows is None else rows
-        live = side.actions[rows] >= 0
-        actions = side.actions[rows[live]].astype(np.int64)
-        phi, block = self.features.matrix(side.states, actions, rows[live]), self._block(actions)
-        factors = None if side.factors is None else side.factors[rows[live]]
-        if not self.basis.active:
-            out = np.zeros((len(rows), *self.shape))
-            out[live, block] = phi if factors is None else phi * factors[:, None]
-            return out.reshape(len(rows), -1)
-        active = self.basis.active
-        columns = phi.indices.reshape(-1, active)
-        columns += (block * self.basis.size).astype(columns.dtype)[:, None]
-        values = phi.data if factors is None else phi.data * np.repeat(factors, active)
-        starts = np.concatenate([[0], active * np.cumsum(live)]).astype(phi.indptr.dtype)
-        return scipy.sparse.csr_array((values, columns.ravel(), starts), (len(rows), self.size))
+        there = Rows(self.stored.table, self.stored.there, self.basis.active or 0)
+        general = bool(self.basis.n_actions)
+        actions, q = best_rows(there, padded(weights), general, self.allowed, legal)
+        return Side(states, actions, places=there.places, q=q)
 
     def values(
-        self, side: Side, weights: np.ndarray, rows: np.ndarray, magnitudes: bool = False
+        self, side: Side, weights: np.ndarray, rows: Any = None, magnitudes: bool = False
     ) -> np.ndarray:
         """phi(side) . weights for each of `rows`, or with `magnitudes`, |phi(side)| . |weights|.
 
-        The side must have no factors.
+        Without `rows` it is for all samples. The side must have no factors.
         """
-        weights = (abs(weights) if magnitudes else weights).reshape(self.shape)
+        w = padded((abs(weights) if magnitudes else weights).reshape(self.shape))
+        rows = np.arange(len(self.samples)) if rows is None else rows
         values = np.zeros(len(rows))
-        for places in self.chunks(np.flatnonzero(side.actions[rows] >= 0)):
-            actions = side.actions[rows[places]].astype(np.int64)
-            phi = self.features.matrix(side.states, actions, rows[places])
-            q = (abs(phi) if magnitudes else phi) @ weights.T
-            values[places] = q[np.arange(len(places)), self._block(actions)]
+        for live in self.chunks(np.flatnonzero(side.actions[rows] >= 0)):
+            phi, blocks = self._rows(side, rows[live])
+            if magnitudes:
+                phi = Rows(abs(phi.table[phi.places]), np.arange(len(live)), phi.active)
+            values[live] = dots(phi, blocks * w.shape[1], w)
         return values
 
     def probed_values(self, weights: np.ndarray) -> np.ndarray:
         """Q of a few thousand evenly spaced samples, which is enough to tell its size."""
-        rows = np.unique(np.linspace(0, len(self.samples) - 1, _PROBED).astype(np.int64))
-        return self.values(self.taken, weights, rows)
+        rows = np.linspace(0, len(self.samples) - 1, min(_PROBED, len(self.samples)))
+        return self.values(self.taken, weights, rows.astype(np.int64))
+
+    def project(self, side: Side, amounts: np.ndarray, rows: Any = None) -> np.ndarray:
+        """The weighted sum of phi(side) times each sample's amount, over `rows` or all samples."""
+        (blocks, size), total = self.shape, np.zeros(self.shape)
+        for part in self.chunks(_live(side, side, rows)):
+            # Each chunk has a sum of its own, so that rounding errors do not build up.
+            (phi, block), out = self._rows(side, part), packs.zeros(blocks, packs.padded(size))
+            add_rows(phi, block * out.shape[1], self._weights(part, side) * amounts[part], out)
+            total += out[:, :size]
+        return total.ravel()
+
+    def outer(
+        self, left: Side, right: Side, rows: Any = None, less: tuple[Side, Side] | None = None
+    ) -> Matrix:
+        """The weighted sum of phi(left) phi(right)^T, over `rows` or all samples.
+
+        The same sum of the pair of sides in `less` is subtracted.
+        """
+        if self.sparse:
+            total = self._sparse_outer(left, right, rows)
+            return total - self._sparse_outer(*less, rows) if less else total
+        blocks, size = self.shape
+        out = products.blank(blocks**2, size)
+        for sign, (x, y) in zip((1.0, -1.0), filter(None, [(left, right), less]), strict=False):
+            for part in self.chunks(_live(x, y, rows)):
+                phi, block = self._rows(x, part)
+                other, column = (phi, block) if y is x else self._rows(y, part, buffer=1)
+                weights = sign * self._weights(part, x, y)
+                products.accumulate(out, phi, other, block * blocks + column, weights)
+        out = out.reshape(blocks, blocks, *out.shape[1:])[..., :size, :size]
+        return out.transpose(0, 2, 1, 3).reshape(self.size, self.size)
+
+    def matrix(self, side: Side, rows: Any = None) -> Matrix:
+        """phi(side) with a row for each of `rows`, or of all samples. Sparse if the basis is."""
+        rows = np.arange(len(self.samples)) if rows is None else rows
+        if not (active := self.basis.active):
+            return self.written(side, rows)[:, : self.size]
+        is_live = side.actions[rows] >= 0
+        phi, blocks = self._rows(side, live := rows[is_live], buffer=None)
+        pairs = phi.table.take(phi.places, axis=0)
+        values = pairs[:, :active] * (1.0 if side.factors is None else side.factors[live, None])
+        index: Any = np.int32 if values.size < 2**31 else np.int64
+        columns = (pairs[:, active : 2 * active] + self.basis.size * blocks[:, None]).astype(index)
+        starts = np.concatenate([[0], active * np.cumsum(is_live)]).astype(index)
+        entries = values.ravel(), columns.ravel(), starts
+        return scipy.sparse.csr_array(entries, (len(rows), self.size))
+
+    def written(self, side: Side, rows: np.ndarray, factor: float = 1.0) -> np.ndarray:
+        """`factor` times phi(side), with its zeros, in a padded row for each of `rows`."""
+        pitch = packs.padded(self.size)
+        out = packs.zeros(len(rows) + 1, pitch)  # The last block's padding may pass its row's end.
+        for live in self.chunks(np.flatnonzero(side.actions[rows] >= 0)):
+            phi, blocks = self._rows(side, part := rows[live])
+            factors = factor * (np.ones(len(part)) if side.factors is None else side.factors[part])
+            add_rows(phi, live * pitch + blocks * self.basis.size, factors, out)
+        return out[:-1]
 
     def chunks(self, rows: np.ndarray, width: int = 0) -> Iterator[np.ndarray]:
         """`rows` in pieces, each small enough for its features and for `width` numbers a row."""
         length = max(1, min(self._chunk, _MOST_NUMBERS // max(width, 1)))
         return (rows[start : start + length] for start in range(0, len(rows), length))
 
-    def diagonal(self, value: float | np.ndarray) -> Matrix:
-        """The diagonal matrix of one `value`, or of one for each weight."""
-        values = np.full(self.size, value, float)
-        return scipy.sparse.diags_array(values, format="csr") if self.sparse else np.diag(values)
+    @cached_property
+    def grams(self) -> np.ndarray:
+        """The blocks on the diagonal of a dense `gram`, outside which it is zero."""
+        blocks, size = self.shape
+        out = products.blank(blocks, size)
+        for part in self.chunks(np.arange(len(self.samples))):
+            phi, block = self._rows(self.taken, part)
+            products.accumulate(out, phi, phi, block, self._weights(part))
+        return out[:, :size, :size]
 
-    @property
+    @cached_property
     def gram(self) -> Matrix:
-        return self._own[0]
+        """The weighted sum of phi phi^T."""
+        if self.sparse:
+            return self.outer(self.taken, self.taken)
+        gram, blocks = np.zeros(2 * self.shape), np.arange(self.shape[0])
+        gram[blocks, :, blocks] = self.grams
+        return gram.reshape(self.size, self.size)
 
-    @property
+    @cached_property
     def b(self) -> np.ndarray:
-        return self._own[1]
+        """The weighted sum of phi times the reward."""
+        return self.project(self.taken, self.samples.rewards)
 
     @cached_property
     def squares(self) -> np.ndarray:
-        """The diagonal of `gram`, which a sparse design finds without the rest."""
-        if not self.sparse:
-            return self.gram.diagonal()
+        """The diagonal of `gram`. It is found without the rest, unless that is at hand or cheap."""
+        if "grams" in vars(self) or (self.basis.active and not self.sparse):
+            return np.einsum("ajj->aj", self.grams).ravel()
         total = np.zeros(self.size)
-        for part in self.chunks(np.arange(len(self.samples))):
-            total += self.samples.counts(part) @ self.matrix(self.taken, part).power(2)
+        for part in self.chunks(np.arange(len(self.samples)), 0 if self.sparse else self.size):
+            phi = self.matrix(self.taken, part)
+            total += self._weights(part) @ (phi.power(2) if self.sparse else phi * phi)
         return total
 
     @cached_property
     def is_table(self) -> bool:
         """Whether no two features overlap, so that each weight is the Q of a group of samples."""
-        if (self.basis.active or 0) > 1:
-            return False
-        return bool((self.gram != 0).sum() == np.count_nonzero(self.squares))
+        if self.basis.active:
+            return self.basis.active == 1
+        return np.count_nonzero(self.grams) == np.count_nonzero(self.squares)
 
-    def _sparse_sums(
-        self, left: Side, right: Side, rows: np.ndarray, targets: np.ndarray | None
-    ) -> tuple[Matrix, np.ndarray]:
-        total, b = scipy.sparse.csr_array((self.size, self.size)), np.zeros(self.size)
-        for part in self.chunks(rows):
+    def overlapping(self, amounts: np.ndarray) -> np.ndarray:
+        """For each weight, the sum of the `amounts` of those that share a sample with it."""
+        if self.sparse:
+            return (self.gram != 0) @ amounts
+        return np.einsum("ajk,ak->aj", self.grams != 0, amounts.reshape(self.shape)).ravel()
+
+    def _adopt(self, stored: Stored) -> None:
+        self.stored, self.taken = stored, self.taken._replace(places=stored.here)
+
+    def _rows(
+        self, side: Side, rows: np.ndarray, buffer: int | None = 0
+    ) -> tuple[Rows, np.ndarray]:
+        """The features of some samples, and the block that each belongs to.
+
+        Features that are not stored are written to one of two buffers, which hold a chunk.
+        """
+        actions, active = side.actions[rows].astype(np.int64, copy=False), self.basis.active or 0
+        if self.stored is None or side.places is None:
+            out = None if buffer is None else self._buffers[buffer]
+            table, places = self.features(side.states, actions, rows, out), np.arange(len(rows))
+        else:
+            table, places = self.stored.table, side.places[rows]
+            places += actions if self.basis.n_actions else 0
+        return Rows(table, places, active), actions if self.shape[0] > 1 else 0 * actions
+
+    def _weights(self, rows: np.ndarray, *sides: Side) -> np.ndarray:
+        """How much each of `rows` counts in a sum of products of these sides."""
+        given = self.samples.weights
+        weights = np.ones(len(rows)) if given is None else given[rows]
+        for side in sides:
+            if side.factors is not None:
+                weights *= side.factors[rows]
+        return weights
+
+    def _sparse_outer(self, left: Side, right: Side, rows: np.ndarray | None) -> Matrix:
+        total = scipy.sparse.csr_array((self.size, self.size))
+        for part in self.chunks(_live(left, right, rows)):
             x = self.matrix(left, part)
             y = x if right is left else self.matrix(right, part)
             weighted = x.T.tocsr()
-            weighted.data *= self.samples.counts(part)[weighted.indices]
+            weighted.data *= self._weights(part)[weighted.indices]
             total += weighted @ y
-            if targets is not None:
-                b += weighted @ targets[part]
-        return total if self.sparse else total.toarray(), b
-
-    def _dense_rows(
-        self, side: Side, rows: np.ndarray, out: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The padded features of one chunk, and the block that each row belongs to."""
-        actions = side.actions[rows].astype(np.int64)
-        phi = self.features(side.states, actions, rows, out)
-        if side.factors is not None:
-            phi *= side.factors[rows, None]
-        return phi, self._block(actions)
-
-    def _block(self, actions: np.ndarray) -> np.ndarray:
-        return actions if self.shape[0] > 1 else np.zeros_like(actions)
+        return total
 
     @cached_property
     def _chunk(self) -> int:
-        pitch = self.features.pitch
-        if self.basis.active:
-            return _MOST_NUMBERS // pitch
+        if self.sparse or self.pitch > products.NARROW:  # SciPy and BLAS gain by long chunks.
+            return min(_MOST_NUMBERS // self.pitch, len(self.samples))
         # The kernel sums `RUN` samples of one pair of blocks at a time. A chunk needs enough
         # rows to fill a quarter of such a run for every pair.
-        wanted = max(_CHUNK_NUMBERS // pitch, products.RUN * self.shape[0] ** 2 // 4, 256)
-        return min(wanted, 2 * _MOST_NUMBERS // pitch, len(self.samples))
+        wanted = max(_CHUNK_NUMBERS // self.pitch, products.RUN * self.shape[0] ** 2 // 4)
+        return min(wanted, _MOST_NUMBERS // self.pitch, len(self.samples))
 
     @cached_property
     def _buffers(self) -> list[np.ndarray]:
-        return [packs.zeros(self._chunk, self.features.pitch) for _ in range(2)]
+        return [packs.zeros(self._chunk, self.pitch) for _ in range(2)]
 
     @cached_property
     def _choices(self) -> Callable[..., np.ndarray]:
@@ -268,33 +343,9 @@ class Design:
         return choice.greedy_choices(self.features, self.samples.n_actions, has_masks)
 
     @cached_property
-    def _own(self) -> tuple[Matrix, np.ndarray]:
-        return self.sums(self.taken, self.taken, targets=self.samples.rewards)
-
-    @cached_property
     def _next(self) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
         samples = self.samples
         return samples.next_states, np.flatnonzero(~samples.terminated), samples.next_legal
-
-    @cached_property
-    def _next_features(self) -> np.ndarray | None:
-        """The features of each legal action in each next state, if they are worth keeping.
-
-        A general basis often simulates the action, which is too slow to repeat in each iteration.
-        """
-        basis, (states, rows, legal) = self.basis, self._next
-        shape = len(rows), basis.n_actions or 0, basis.size
-        if (
-            not basis.n_actions
-            or basis.active
-            or basis.together
-            or math.prod(shape) > _KEPT_NUMBERS
-        ):
-            return None
-        kept = np.zeros(shape)
-        wanted = np.ones(shape[:2], bool) if legal is None else legal[rows]
-        self.features.by_action(states, rows, wanted, kept)
-        return kept
 
     @cached_property
     def _second(self) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
@@ -305,6 +356,13 @@ class Design:
                 'use the model, or accept the bias of method "br-single".'
             )
         return states, np.flatnonzero(~terminated), self.samples.second_legal
+
+
+def _live(left: Side, right: Side, rows: np.ndarray | None = None) -> np.ndarray:
+    """Those of `rows`, or of all samples, in which neither side is zero."""
+    if rows is None:
+        return np.flatnonzero((left.actions >= 0) & (right.actions >= 0))
+    return rows[(left.actions[rows] >= 0) & (right.actions[rows] >= 0)]
 
 
 def as_dense(matrix: Matrix) -> np.ndarray:

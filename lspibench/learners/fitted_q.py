@@ -1,6 +1,6 @@
 """Linear fitted Q iteration."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 import scipy
@@ -9,9 +9,9 @@ from ..bases.basis import Basis
 from ..common.arguments import NotNegative, Share, Unchecked, checked
 from ..core.samples import Samples
 from ..policies.policy import Policy
+from . import systems
 from .design import SOLVED_DENSELY, Design, Matrix, Side
 from .iteration import Evaluator, Iterations, iterate
-from .plus import damped
 from .remembering import remembers
 from .settling import PRECISION
 
@@ -47,20 +47,42 @@ def fitted_q(
         has several that are not 0, and those are all equal. Otherwise it is 0.
     """
     design = Design(samples, basis)
+    design.store_if_it_pays()
     if smoothing is None:
         smoothing = _TILE_SMOOTHING if design.size > SOLVED_DENSELY and _is_tiled(design) else 0.0
     if smoothing or design.sparse:
         evaluation = _sweeps(design, ridge, smoothing)
     else:
-        evaluation = damped(design, discount, 0.0, ridge)
+        evaluation = regressions(design, ridge)
     return iterate(evaluation, discount, max_iterations, precision=PRECISION)
+
+
+def regressions(design: Design, ridge: float) -> Evaluator:
+    """The step of fitted Q iteration, whose matrix is factorised only once."""
+    fit, cross = systems.regression(design, ridge), systems.RunningSum(design)
+    known = design.known.ravel()
+    fixed = design.gram @ known if design.basis.known else 0.0
+
+    def regress(
+        successors: tuple[Side, ...], weights: np.ndarray, discount: float
+    ) -> tuple[np.ndarray, int | None]:
+        (following,) = successors
+        if following.q is None:
+            # The features are not stored, so it is quicker to touch only the samples that changed.
+            b = design.b + discount * (cross(design.taken, following) @ weights)
+        else:
+            b = design.project(design.taken, design.samples.rewards + discount * following.q)
+        fitted, rank = fit(b - fixed)
+        return fitted + known, rank and rank + len(design.basis.known)
+
+    return Evaluator(design, regress, exact=False)
 
 
 def _is_tiled(design: Design) -> bool:
     """Whether every sample has several features that are not 0, all of the same value."""
     if design.basis.active == 1:
         return False
-    for phi in _features_in_chunks(design, design.taken):
+    for _, phi in _features_in_chunks(design):
         phi.eliminate_zeros()
         counts = np.diff(phi.indptr)
         if counts.min() < 2 or (phi.data != np.repeat(phi.data[phi.indptr[:-1]], counts)).any():
@@ -68,11 +90,11 @@ def _is_tiled(design: Design) -> bool:
     return True
 
 
-def _features_in_chunks(design: Design, side: Side) -> Iterator[Matrix]:
-    """phi(side) as sparse matrices, even if the basis writes its zeros out."""
+def _features_in_chunks(design: Design) -> Iterator[tuple[np.ndarray, Matrix]]:
+    """Some rows with their phi as a sparse matrix, even if the basis writes its zeros out."""
     width = 0 if design.basis.active else design.size
     for rows in design.chunks(np.arange(len(design.samples)), width):
-        yield scipy.sparse.csr_array(design.matrix(side, rows))
+        yield rows, scipy.sparse.csr_array(design.matrix(design.taken, rows))
 
 
 def _sweeps(design: Design, ridge: float, smoothing: float) -> Evaluator:
@@ -82,40 +104,22 @@ def _sweeps(design: Design, ridge: float, smoothing: float) -> Evaluator:
     of 1 / D is stable. For tiles it is the visits times the tilings, and w'(D - X'X)w is the spread
     of the weights within each sample, which is zero for a table and for a constant Q.
     """
-    samples, counts = design.samples, design.samples.counts()
-    phi = scipy.sparse.vstack(list(_features_in_chunks(design, design.taken)), "csr")
-    overlaps = (counts * abs(phi).sum(axis=1)) @ abs(phi)
+    samples, overlaps = design.samples, np.zeros(design.size)
+    for rows, phi in _features_in_chunks(design):
+        np.abs(phi.data, out=phi.data)
+        overlaps += (samples.counts(rows) * (phi @ np.ones(design.size))) @ phi
     moving = (overlaps > 0) & design.free
     steps = np.divide(1, overlaps + ridge, out=np.zeros(design.size), where=moving)
-    next_values = _next_values(design)
 
     def sweep(
         successors: tuple[Side, ...], weights: np.ndarray, discount: float
     ) -> tuple[np.ndarray, None]:
-        targets = samples.rewards + discount * next_values(successors[0], weights)
-        errors = counts * (targets - (1 - smoothing) * (phi @ weights))
-        return weights + steps * (errors @ phi - (smoothing * overlaps + ridge) * weights), None
+        (following,) = successors
+        later = design.values(following, weights) if following.q is None else following.q
+        now = design.values(design.taken, weights)
+        pull = design.project(
+            design.taken, samples.rewards + discount * later - (1 - smoothing) * now
+        )
+        return weights + steps * (pull - (smoothing * overlaps + ridge) * weights), None
 
     return Evaluator(design, sweep, exact=False)
-
-
-def _next_values(design: Design) -> Callable[[Side, np.ndarray], np.ndarray]:
-    """A function for Q at the successors, which keeps their features from call to call."""
-    following: Matrix = None
-    actions = np.zeros(0)
-
-    def next_values(side: Side, weights: np.ndarray) -> np.ndarray:
-        nonlocal following, actions
-        if not design.basis.active:
-            return design.values(side, weights, np.arange(len(side.actions)))
-        if following is None:
-            following = design.matrix(side)
-        elif len(moved := np.flatnonzero(side.actions != actions)):
-            # Late iterations change few greedy actions, so only those rows are made again.
-            new = design.matrix(side, moved)
-            at = (following.indptr[moved, None] + np.arange(design.basis.active)).ravel()
-            following.indices[at], following.data[at] = new.indices, new.data
-        actions = side.actions
-        return following @ weights
-
-    return next_values

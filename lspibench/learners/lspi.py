@@ -106,6 +106,10 @@ def lspi(
                 return systems.watkins(design, gamma, lam)
             return systems.fixed_point(design, gamma)
 
+        @cache
+        def spare() -> np.ndarray | None:
+            return None if ridge else systems.spare_features(design, design.gram)
+
         def evaluate(
             successors: tuple[Side, ...], _: np.ndarray, gamma: float
         ) -> tuple[np.ndarray, int | None]:
@@ -114,7 +118,7 @@ def lspi(
             A, b = system(gamma)(successors)
             A, squares = systems.with_ridge(design, A, ridge), design.squares + ridge
             if solver == "scaled" and not standardised:
-                return systems.evaluate(design, A, b, squares, gamma)
+                return systems.evaluate(design, A, b, squares, gamma, spare())
             if gamma == 1:
                 systems.check_determined(design, A, squares * design.free)
             b, free = systems.less_known(design, A, b), design.free

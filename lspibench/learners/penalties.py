@@ -12,7 +12,7 @@ import numpy as np
 
 from ..kernels import solvers
 from ..kernels.solvers import Unsolved
-from .design import Design, as_dense
+from .design import Design
 from .l1_path import l1_fixed_point
 
 Penalised = Callable[[np.ndarray, np.ndarray, float], np.ndarray]  # (H, b, penalty) -> weights
@@ -36,12 +36,15 @@ class Standardised:
     """The units of a design's features, and its intercepts. The design must not be `sparse`."""
 
     def __init__(self, design: Design) -> None:
-        gram, squares = design.gram, design.squares
-        self.total = design.samples.counts().sum()
+        squares = design.squares
+        self.total = design.counts.sum()
+        sums = design.project(design.taken, np.ones(len(design.samples))).reshape(design.shape)
         constant = np.zeros(design.shape, bool)
-        constant[:, _constant_features(design)[:1]] = True
+        constant[:, _constant_feature(design, sums.sum(axis=0))] = True
         self.intercepts = np.flatnonzero(constant.ravel() & (squares > 0))
-        explained = (gram[:, self.intercepts] ** 2 / squares[self.intercepts]).sum(axis=1)
+        # The part of each feature's sum of squares that its block's intercept explains.
+        counts = design.counts if len(sums) > 1 else self.total[None]
+        explained = (constant.any() * sums**2 / np.where(counts, counts, 1)[:, None]).ravel()
         self.penalised = np.flatnonzero((squares - explained > _FLAT * squares) & design.free)
         self.deviations = np.sqrt((squares - explained)[self.penalised] / self.total)
         self.intercept_norms = np.sqrt(squares[self.intercepts])
@@ -65,14 +68,16 @@ class Standardised:
         return weights
 
 
-def _constant_features(design: Design) -> np.ndarray:
-    """The features with a weight to learn that have one value, other than 0, in every sample."""
-    states, actions = design.samples.states, design.samples.actions
-    first = as_dense(design.features.matrix(states, actions[:1], np.arange(1)))[0]
-    constant = np.flatnonzero(first * design.free[: len(first)])
-    for rows in design.chunks(np.arange(len(states)), len(constant)):
-        if not constant.size:
-            break
-        phi = as_dense(design.features.matrix(states, actions[rows], rows)[:, constant])
-        constant = constant[np.isclose(phi, first[constant], 1e-12, 0).all(axis=0)]
-    return constant
+def _constant_feature(design: Design, sums: np.ndarray) -> list[int]:
+    """The first feature with a weight to learn that has one value, other than 0, in every sample.
+
+    The list is empty if there is none. `sums` has each feature's weighted sum over all actions.
+    """
+    squares = design.squares.reshape(design.shape).sum(axis=0)
+    nearly = np.isclose(sums**2, squares * design.counts.sum(), 1e-6, 0) & (squares > 0)
+    for feature in np.flatnonzero(nearly & design.free[: len(sums)]):
+        alone = np.broadcast_to(np.arange(len(sums)) == feature, design.shape)
+        values = design.values(design.taken, alone)
+        if np.ptp(values) <= _FLAT * abs(values[0]):
+            return [int(feature)]
+    return []

@@ -8,8 +8,8 @@ from ..core.samples import Samples
 from ..policies.policy import Policy
 from .behaviour import choice_features, modelled_rows
 from .design import Design, Side, as_dense
+from .fitted_q import regressions
 from .iteration import Evaluator, Iterations, iterate
-from .plus import damped
 from .remembering import remembers
 from .settling import PRECISION
 
@@ -39,9 +39,10 @@ def pessimistic(
         The weight of the bonus, in units of the rewards' root mean square.
     """
     design = Design(samples, basis, dense_for="the bonus")
+    design.store_if_it_pays()
     scale = np.sqrt(np.average(samples.rewards**2, weights=samples.counts()))
     penalty = bonus * scale * _fitted_bonus(design, ridge).ravel()
-    regression = damped(design, discount, 0.0, ridge).solve
+    regression = regressions(design, ridge).solve
 
     def solve(
         successors: tuple[Side, ...], weights: np.ndarray, discount: float
@@ -55,15 +56,11 @@ def pessimistic(
 
 def _fitted_bonus(design: Design, ridge: float) -> np.ndarray:
     """Weights that give the bonus of every action in the sampled states, taken there or not."""
-    blocks, size = design.shape
-    free = design.free[:size]
+    free = design.free[: design.basis.size]
     phi = as_dense(choice_features(design, modelled_rows(design, _STATES)))[:, free]
-    grams = design.gram.reshape(blocks, size, blocks, size)
-    bonuses = []
-    for block in range(blocks):
-        gram = grams[block, :, block][np.ix_(free, free)] + ridge * np.eye(free.sum())
-        squares = np.einsum("sk,ks->s", phi, np.linalg.solve(gram, phi.T))
-        bonuses.append(np.sqrt(np.maximum(squares, 0)))
+    grams = design.grams[:, free][..., free] + ridge * np.eye(free.sum())
+    squares = [np.einsum("sk,sk->s", phi @ inverse, phi) for inverse in np.linalg.inv(grams)]
+    bonuses = np.sqrt(np.maximum(squares, 0))
     weights = np.zeros(design.shape)
-    weights[:, free] = np.linalg.lstsq(phi, np.column_stack(bonuses), rcond=None)[0].T
+    weights[:, free] = np.linalg.lstsq(phi, bonuses.T, rcond=None)[0].T
     return weights

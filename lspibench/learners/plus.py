@@ -1,7 +1,6 @@
 """Lambda policy iteration, which spans fitted Q iteration and LSPI, and lspi-plus built on it."""
 
-from collections.abc import Callable
-from functools import cache, partial
+from functools import cache, lru_cache
 from typing import Literal
 
 import numpy as np
@@ -10,12 +9,12 @@ from numpy.typing import ArrayLike
 from ..bases.basis import Basis
 from ..common.arguments import NotNegative, Share, Unchecked, checked
 from ..core.samples import Samples
-from ..kernels import solvers
 from ..policies.policy import Policy
 from . import systems
 from .anchoring import anchored
 from .behaviour import is_random, modelled_rows
 from .design import Design, Matrix, Side, check_arguments
+from .fitted_q import regressions
 from .iteration import Evaluator, Iterations, iterate
 from .remembering import remembers
 from .settling import PRECISION, ROUNDING
@@ -77,37 +76,37 @@ def damped(
     shrink: float | Literal["evidence"] = 0.0,
 ) -> Evaluator:
     """The step of `lambda_pi`, which has the same settings."""
+    if not lam and not shrink:
+        return regressions(design, ridge)
     adaptive = shrink == "evidence"
     shrinkage = None
     if shrink == "evidence":
         shrinkage = Shrinkage(design, 1.0, contenders(design, discount))
     elif shrink:
         shrinkage = Shrinkage(design, shrink, design.allowed)
-    system = cache(partial(systems.fixed_point, design))
+    cross = systems.RunningSum(design)
 
+    @lru_cache(1)  # An adaptive shrinkage clears it.
     def penalised_gram() -> Matrix:
-        gram = systems.with_ridge(design, design.gram, ridge)
-        return gram + shrinkage.penalty() if shrinkage else gram
+        gram = systems.with_ridge(design, design.gram.copy(), ridge)
+        return shrinkage.added_to(gram) if shrinkage else gram
 
     @cache
-    def regression() -> Callable[[np.ndarray], tuple[np.ndarray, int]]:
-        gram = penalised_gram()
-        return solvers.factorise(gram, np.sqrt(gram.diagonal() * design.free))
+    def spare() -> np.ndarray | None:
+        return None if ridge else systems.spare_features(design, penalised_gram())
 
     def evaluate(
         successors: tuple[Side, ...], weights: np.ndarray, discount: float
     ) -> tuple[np.ndarray, int | None]:
-        A, b = system(discount)(successors)
-        bootstrap = design.gram - A
-        carried = bootstrap @ weights
-        if lam == 0 and not adaptive and not design.sparse:  # Every iteration has the same matrix.
-            fitted, found = regression()(systems.less_known(design, design.gram, b + carried))
-            return fitted + design.known.ravel(), found + len(design.basis.known)
+        bootstrap = cross(design.taken, successors[0])
+        carried = discount * (bootstrap @ weights)
         if shrinkage and adaptive and weights.any():
-            shrinkage.adapt(weights, b + carried, discount)
-        gram = penalised_gram()
-        A, b = gram - lam * bootstrap, b + (1 - lam) * carried
-        return systems.evaluate(design, A, b, gram.diagonal(), lam * discount)
+            shrinkage.adapt(weights, design.b + carried, discount)
+            penalised_gram.cache_clear()
+        gram, A = penalised_gram(), -lam * discount * bootstrap
+        A += gram
+        b = design.b + (1 - lam) * carried
+        return systems.evaluate(design, A, b, gram.diagonal(), lam * discount, spare())
 
     return Evaluator(design, evaluate, exact=lam == 1 and not adaptive)
 
@@ -134,6 +133,7 @@ def lspi_plus(
     """
     check_arguments(samples, basis)
     design = Design(mirrored(samples) if symmetry and samples.symmetry else samples, basis)
+    design.store_if_it_pays()
     if design.is_table:
         return iterate(
             damped(design, discount, 1.0), discount, _TABLE_ITERATIONS, precision=ROUNDING

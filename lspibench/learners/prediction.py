@@ -21,7 +21,7 @@ from ..common import limits
 from ..common.arguments import NotNegative, Positive, Share, Unchecked, checked
 from ..core.samples import Samples
 from ..exact.truth import Objective
-from ..jit import kernel
+from ..kernels.rows import Rows, padded
 from ..kernels.solvers import Unsolved
 from . import prediction_updates as updates
 from . import systems
@@ -186,10 +186,10 @@ def lstd(
         following, in_trace = task.following._replace(factors=task.ratios), np.roll(task.ratios, 1)
     with np.errstate(all="ignore"):
         if lam:
-            decay = task.discount * lam * in_trace * task.continues
+            decay = task.discount * lam * in_trace * task.samples.continues()
             A, b = systems.traced(design, following, task.discount, decay)
         else:
-            A, b = systems.fixed_point(design, task.discount)((following,))
+            A, b = systems.one_step(design, following, task.discount)
     return _solved(
         task, lambda: systems.evaluate(design, A, b, task.squares(), task.discount)[0], "td", lam
     )
@@ -274,8 +274,8 @@ def brm(
     """
     task = Task(samples, basis, discount, target)
     design = task.design()
-    successors = (task.following, task.second) if double else (task.following,)
-    A, b = systems.bellman_residual(design, task.discount)(successors)
+    first = task.following
+    A, b = systems.one_residual(design, first, task.second if double else first, task.discount)
     objective: Objective = "br" if double else "tde"
     return _solved(
         task, lambda: systems.evaluate(design, A, b, task.squares(), task.discount)[0], objective
@@ -306,9 +306,10 @@ def lspe(
     """
     task = Task(samples, basis, discount, target)
     limits.check(task.basis.size, limits.WEIGHTS, "weights", "LSPE's matrices are dense: use lstd.")
-    weights, run = task.first_weights.copy(), kernel(updates.make_lspe(task.basis.active or 0))
-    stable = run(_steps(task, lam, False), step, np.eye(len(weights)) / ridge, weights)
-    return Estimate(weights, "td", lam, "ok" if stable else "diverged")
+    weights, size = padded(task.first_weights[None])[0], task.basis.size
+    run = updates.lspe(bool(task.basis.active))
+    stable = run(_steps(task, lam, False), step, padded(np.eye(size) / ridge), weights)
+    return Estimate(weights[:size], "td", lam, "ok" if stable else "diverged")
 
 
 CATALOGUE: dict[str, Callable[..., Estimate]] = {
@@ -326,22 +327,24 @@ def _incremental(
     lam: float = 0.0,
     aux_ratio: float = 0.0,
 ) -> Estimate:
-    weights, slowing = task.first_weights.copy(), 1 / decay if decay else 0.0
-    descend = kernel(updates.make_descend(task.basis.active or 0))
+    weights, slowing = padded(task.first_weights[None])[0], 1 / decay if decay else 0.0
+    descend = updates.descend(bool(task.basis.active), lam > 0)
     steps = _steps(task, lam, objective == "br")
     stable = descend(steps, rule, step, step * aux_ratio, slowing, weights)
-    return Estimate(weights, objective, lam, "ok" if stable else "diverged")
+    return Estimate(weights[: task.basis.size], objective, lam, "ok" if stable else "diverged")
 
 
 def _steps(task: Task, lam: float, double: bool) -> updates.Ordered:
-    stored, others = task.stored(double)
+    (table, here, there), others = task.stored(double)
     factors = task.discount * task.ratios
     if double and task.second.factors is not None:
         factors = factors * task.second.factors
-    rewards, kept = task.samples.rewards, task.discount * lam * task.continues
+    rewards = task.samples.rewards
+    kept = task.discount * lam * task.samples.continues() if lam else np.zeros(len(here))
     ceiling = float(DIVERGED * (np.abs(rewards).max() + task.largest_first_value()))
+    phi, discount = Rows(table, here, task.basis.active or 0), float(task.discount)
     return updates.Ordered(
-        *stored, rewards, task.ratios, kept, others, factors, float(task.discount), ceiling
+        phi, there, rewards, task.ratios, kept, others, factors, discount, ceiling
     )
 
 
@@ -349,7 +352,7 @@ def _penalised(task: Task, method: Penalised, penalty: float) -> Estimate:
     design = task.design()
 
     def solve() -> np.ndarray:
-        A, b = systems.fixed_point(design, task.discount)((task.following,))
+        A, b = systems.one_step(design, task.following, task.discount)
         return Standardised(design).solve(A, b, method, penalty)
 
     return _solved(task, solve)

@@ -11,11 +11,11 @@ from ..common.arrays import as_array
 from ..common.errors import InputError
 from ..core.samples import Samples
 from ..exact.problems import Problem
-from ..jit import packs
+from ..kernels.rows import padded
 from ..policies.acting import Acting, AnyPolicy
 from .design import Design, Side, check_arguments, check_episodic
 from .prediction_walk import Walk, numbers
-from .stored import Stored, store_features
+from .stored import Stored
 
 Target = AnyPolicy | ArrayLike | None
 _ARRAYS = np.ndarray, list, tuple
@@ -57,10 +57,11 @@ class Task:
         self.first_weights = problem.first_weights if problem else np.zeros(basis.size)
         self.ratios = _ratios(samples, target)[samples.episode_order()]
         self.samples = samples.by_episode()
-        self.continues = self.samples.continues()
 
     def design(self) -> Design:
         """The samples as those of a problem with one action, each counted by its ratio."""
+        if (self.ratios == 1).all():
+            return self._unweighted
         return self._unweighted.reweighted(self.ratios * self.samples.counts())
 
     def design_with(self, rewards: np.ndarray) -> Design:
@@ -77,8 +78,13 @@ class Task:
             second_terminated=samples.second_terminated,
             form=samples.form,
         )
-        lookup = None if self._table is None else _Lookup(self._table)
-        return Design(one_action, self.basis, self._dense_for, lookup)
+        stored = None
+        if self._table is not None:
+            here, there = numbers(samples.states), _rows(samples.next_states, samples.terminated)
+            stored = Stored(padded(self._table), here, there)
+        design = Design(one_action, self.basis, self._dense_for, stored)
+        design.store_if_it_pays()
+        return design
 
     def squares(self) -> np.ndarray:
         """Each feature's sum of squares over all the states, whichever action followed."""
@@ -93,7 +99,9 @@ class Task:
 
     @property
     def following(self) -> Side:
-        return _side(self.samples.next_states, self.samples.terminated)
+        stored, samples = self._unweighted.stored, self.samples
+        side = self._side(samples.next_states, samples.terminated)
+        return side._replace(places=stored.there) if stored else side
 
     @cached_property
     def second(self) -> Side:
@@ -103,7 +111,7 @@ class Task:
             redrawn = samples.redrawn
             own = self._target is None
             ratios = samples.second_ratios if own else _ratios(redrawn, self._target)
-            return _side(redrawn.next_states, redrawn.terminated, ratios)
+            return self._side(redrawn.next_states, redrawn.terminated, ratios)
         if samples.second_states is None or samples.second_terminated is None:
             raise InputError(
                 "The Bellman residual needs a second successor of each sample. Sample with "
@@ -117,53 +125,36 @@ class Task:
                 "A doubled sample repeats its action, so the Bellman residual needs a "
                 "deterministic target policy. Give one, or set double = false."
             )
-        return _side(samples.second_states, samples.second_terminated)
+        return self._side(samples.second_states, samples.second_terminated)
 
     def stored(self, double: bool) -> tuple[Stored, np.ndarray]:
         """The features of every state, and the row among them of the successor for gradients."""
         if self.samples.weights is not None:
             raise InputError("An incremental learner takes no weights on samples.")
-        if self._table is not None:
-            here, there = numbers(self.samples.states), _rows(self.following)
-            table = np.ascontiguousarray(self._table[:, None])
-            return Stored(table, here, there), _rows(self.second) if double else there
         design = self._unweighted
-        table, here, there = store_features(design)
+        table, here, there = stored = design.store()
         if not double:
-            return Stored(table, here, there), there
+            return stored, there
+        if self.second.places is not None:
+            return stored, self.second.places
         live = np.flatnonzero(self.second.actions == 0)
         seconds = design.features(self.second.states, self.second.actions[live], live)
         others = np.full(len(here), -1)
         others[live] = len(table) + np.arange(len(live))
-        return Stored(np.concatenate([table, seconds[:, None]]), here, there), others
+        return Stored(np.concatenate([table, seconds]), here, there), others
+
+    def _side(self, states: np.ndarray, terminated: np.ndarray, factors: Any = None) -> Side:
+        places = None if self._table is None else _rows(states, terminated)
+        return Side(states, -terminated.astype(np.int16), factors, places)
 
     @cached_property
     def _unweighted(self) -> Design:
         return self.design_with(self.samples.rewards)
 
 
-class _Lookup:
-    """Stands in for a `FeatureMap`, with a row of `features` for each state."""
-
-    form = None
-
-    def __init__(self, features: np.ndarray) -> None:
-        self._features, self.pitch = features, packs.padded(features.shape[1])
-
-    def __call__(self, states: np.ndarray, actions: Any, rows: Any, out: Any) -> np.ndarray:
-        out[: len(rows), : self._features.shape[1]] = self.matrix(states, actions, rows)
-        return out[: len(rows)]
-
-    def matrix(self, states: np.ndarray, actions: Any, rows: Any) -> np.ndarray:
-        return self._features.take(numbers(states[rows]), axis=0)
-
-
-def _side(states: np.ndarray, terminated: np.ndarray, factors: np.ndarray | None = None) -> Side:
-    return Side(states, -terminated.astype(np.int16), factors)
-
-
-def _rows(side: Side) -> np.ndarray:
-    return np.where(side.actions < 0, -1, numbers(side.states))
+def _rows(states: np.ndarray, terminated: np.ndarray) -> np.ndarray:
+    """Each state's row in a finite problem's table of features, or -1 if it is terminal."""
+    return np.where(terminated, -1, numbers(states))
 
 
 def _ratios(samples: Samples, target: Any) -> np.ndarray:

@@ -15,7 +15,7 @@ from ..policies.policy import Policy
 from ..policies.provenance import Provenance
 from .design import Design, check_arguments, check_episodic
 from .iteration import Iterates, Iterations
-from .stored import Stored, store_features
+from .stored import Stored
 from .traits import Traits
 
 
@@ -36,9 +36,12 @@ def on_prefixes(
     if whole.samples.weights is not None:
         raise InputError("q_learning takes no weights on samples. Use lspi or fitted_q.")
     designs = [whole, *(Design(each, basis, features=whole.features) for each in sample_sets[1:])]
-    stored, lengths = store_features(whole), [len(samples) for samples in sample_sets]
+    stored, lengths = whole.store(), [len(samples) for samples in sample_sets]
     gains = _normalising_gains(stored, basis, lengths) if normalise else [1.0] * len(designs)
-    width, steps = vector_width() if is_narrow(basis) else 1, (first_step, last_step)
+    width, steps = (
+        vector_width() if is_narrow(basis, whole.samples.n_actions) else 1,
+        (first_step, last_step),
+    )
     policies: list[Policy] = []
     for first in range(0, len(designs), width):
         group = slice(first, first + width)
@@ -149,8 +152,8 @@ def _normalising_gains(stored: Stored, basis: Basis, lengths: Sequence[int]) -> 
     """
     largest, seen, gains = np.zeros(basis.size), 0, []
     for length in reversed(lengths):
-        end = max(stored.here[length - 1], stored.there[length - 1]) + 1
-        rows, seen = stored.table[seen:end].reshape(-1, stored.table.shape[-1]), end
+        end = max(stored.here[length - 1], stored.there[length - 1]) + (basis.n_actions or 1)
+        rows, seen = stored.table[seen:end], end
         if basis.active:
             columns = rows[:, basis.active : 2 * basis.active].astype(np.int32)
             np.maximum.at(largest, columns, np.abs(rows[:, : basis.active]))

@@ -9,8 +9,9 @@ from ..common.arguments import Positive, Share, Unchecked, checked
 from ..common.errors import InputError
 from ..core.samples import Samples
 from ..jit import kernel
+from ..kernels.rows import Rows, make_add, make_dot, padded
 from ..policies.policy import Policy
-from .design import Design, Side, as_dense, check_arguments
+from .design import Design, Side, check_arguments
 from .systems import temporal_differences
 
 
@@ -20,20 +21,21 @@ class Inverse:
     def __init__(self, size: int, ridge: float) -> None:
         if not ridge > 0:
             raise InputError("The recursive form starts from I / ridge, so it needs a ridge.")
-        self.B, self.b = np.eye(size) / ridge, np.zeros(size)
+        self.B, self.b = padded(np.eye(size) / ridge), np.zeros(size)
 
     def add(self, design: Design, following: Side, discount: float) -> np.ndarray:
         """Take in the samples, and return the weights."""
-        known = design.known.ravel()
-        for rows in design.chunks(np.arange(len(design.samples)), design.size):
-            phi, difference = temporal_differences(design, following, discount, rows)
-            difference = as_dense(difference)
+        known, size = design.known.ravel(), design.size
+        for rows in design.chunks(np.arange(len(design.samples)), size):
+            phi, difference = (
+                x[:, :size] for x in temporal_differences(design, following, discount, rows)
+            )
             # The terms of known weights count as part of the reward.
             rewards = design.samples.rewards[rows] - difference @ known
-            phi *= design.free
-            _update(self.B, phi, difference * design.free)
+            phi = phi * design.free * design.samples.counts(rows)[:, None]
+            _update(self.B, padded(phi), padded(difference * design.free))
             self.b += rewards @ phi
-        return self.B @ self.b + known
+        return self.B[:, :size] @ self.b + known
 
 
 class RecursiveLSTDQ:
@@ -67,23 +69,20 @@ class RecursiveLSTDQ:
         return weights.reshape(design.shape)
 
 
+_dot, _add = make_dot(sparse=False), make_add(sparse=False)
+
+
 @kernel
 def _update(B: np.ndarray, phi: np.ndarray, difference: np.ndarray) -> None:
-    size = len(B)
-    column, row = np.empty(size), np.empty(size)
+    """B -= B phi difference^T B / (1 + difference^T B phi) for each row. All rows are padded."""
+    places = np.zeros(0, np.int64)
+    inverse, pitch = Rows(B, places, 0), B.shape[1]
+    row = Rows(np.zeros((1, pitch)), places, 0)
     for n in range(len(phi)):
-        column[:], row[:] = 0.0, 0.0
-        for i in range(size):
-            if phi[n, i] != 0:
-                for j in range(size):
-                    column[j] += B[j, i] * phi[n, i]
+        row.table[:] = 0.0
+        for i in range(len(B)):
             if difference[n, i] != 0:
-                for j in range(size):
-                    row[j] += difference[n, i] * B[i, j]
-        denominator = 1.0
-        for i in range(size):
-            denominator += difference[n, i] * column[i]
-        for i in range(size):
-            factor = column[i] / denominator
-            for j in range(size):
-                B[i, j] -= factor * row[j]
+                _add(inverse, i, difference[n, i], row.table, 0)
+        factor = -1 / (1 + _dot(row, 0, phi, n * pitch))
+        for i in range(len(B)):
+            _add(row, 0, factor * _dot(inverse, i, phi, n * pitch), B, i * pitch)

@@ -45,7 +45,7 @@ class Settling:
         least = smallest_reward(samples.rewards) * np.sqrt(samples.counts().mean()) / norms
         sizes = np.maximum(abs(weights), np.minimum(self._peak, least))
         # Each step is now compared only with the features that share a sample with its own.
-        nearby = (design.gram != 0) @ (norms * sizes).ravel()
+        nearby = design.overlapping((norms * sizes).ravel())
         small = (abs(norms * step).ravel() <= self._precision * nearby).all()
         return bool(small) and self._keeps_actions(design, weights, step, sizes, ahead)
 

@@ -22,6 +22,7 @@ _WEAKEST = 0.01  # The least strength, counted in samples.
 _STRONGEST = 0.1
 # The noise is counted twice, because the samples of an episode, and mirror images, are dependent.
 _DEPENDENCE = 2.0
+_JITTER = 1e-11  # A ridge, as a share of the samples, since features may be dependent.
 
 
 def contenders(design: Design, discount: float) -> np.ndarray:
@@ -53,33 +54,51 @@ class Shrinkage:
                 "shrink needs a block of weights for each action, not a general basis."
             )
         self.design, self.strength = design, np.full(design.basis.size, strength)
+        self.pooled = pooled
         self.centring = np.diag(pooled) - np.outer(pooled, pooled) / pooled.sum()
         self.power = design.squares.reshape(design.shape).sum(axis=0) / len(design.samples)
         self.power[self.power == 0] = 1.0
 
-    def penalty(self) -> Matrix:
+    def added_to(self, gram: Matrix) -> Matrix:
+        """`gram` plus the penalty. A dense one is changed in place."""
         if self.design.sparse:
             diagonal = scipy.sparse.diags_array(self.strength * self.power)
-            return scipy.sparse.kron(self.centring, diagonal, "csr")
-        return np.kron(self.centring, np.diag(self.strength * self.power))
+            return gram + scipy.sparse.kron(self.centring, diagonal, "csr")
+        same_feature = np.einsum("ajbj->abj", gram.reshape(2 * self.design.shape))
+        same_feature += self.centring[..., None] * (self.strength * self.power)
+        return gram
 
     def adapt(self, weights: np.ndarray, target: np.ndarray, discount: float) -> None:
         """Move each strength towards the one that makes the data most likely (MacKay 1992).
 
         The model is a Bayesian regression of r + discount max Q(s') on phi, whose right-hand side
         is `target`. A feature whose differences the noise explains ends up shared by all actions.
+
+        Given their mean, the actions' weights are independent. So the covariance of action a with
+        action b is `own[a]` if they are the same, plus `own[a] @ shared @ own[b]`, and no matrix is
+        larger than one action's block.
         """
-        design, n = self.design, len(self.design.samples)
-        unit = np.tile(self.power**-0.5, design.shape[0])
-        gram = design.gram * unit * unit[:, None]
-        precision = gram + np.kron(self.centring, np.diag(self.strength))
-        precision.flat[:: design.size + 1] += 1e-11 * n  # Features may be dependent.
-        covariance = np.linalg.inv(precision)
-        differences = self.centring @ (covariance @ (target * unit)).reshape(design.shape)
-        spread = np.einsum("ab,ajbj->j", self.centring, covariance.reshape(2 * design.shape))
-        determined = np.maximum(np.trace(self.centring) - self.strength * spread, 1e-12)
-        noise = self._squared_error(weights, discount) * n / max(n - np.sum(covariance * gram), 1)
-        strength = _DEPENDENCE * noise * determined / (np.sum(differences**2, axis=0) + 1e-300)
+        design, pooled, n = self.design, self.pooled, len(self.design.samples)
+        unit, count = self.power**-0.5, pooled.sum()
+        grams = design.grams * unit * unit[:, None]
+        regular = grams + _JITTER * n * np.eye(len(unit))
+        own = np.linalg.inv(regular + pooled[:, None, None] * np.diag(self.strength))
+        determined = np.sum(own * grams)
+        own, grams, targets = (
+            own[pooled],
+            grams[pooled],
+            target.reshape(design.shape)[pooled] * unit,
+        )
+        # This is the inverse of count / strength - sum(own), in a form in which nothing cancels.
+        shared = np.linalg.solve((regular[pooled] @ own).sum(axis=0), np.diag(self.strength))
+        coupled, alone = own @ shared, np.einsum("ajk,ak->aj", own, targets)
+        determined += np.sum(coupled * (grams @ own))
+        means = alone + coupled @ alone.sum(axis=0)
+        spread = np.einsum("ajj->j", own) * (1 - 1 / count)
+        spread += np.einsum("ajk,ajk->j", coupled - coupled.mean(axis=0), own - own.mean(axis=0))
+        freedom = np.maximum(count - 1 - self.strength * spread, 1e-12)
+        noise = self._squared_error(weights, discount) * n / max(n - determined, 1)
+        strength = _DEPENDENCE * noise * freedom / (count * means.var(axis=0) + 1e-300)
         self.strength = np.clip(strength, _WEAKEST, _STRONGEST * n)
 
     def _squared_error(self, weights: np.ndarray, discount: float) -> float:

@@ -1,18 +1,20 @@
-"""Features that are made once and kept, for learners that go through the samples one at a time."""
+"""Features that are made once and kept, for learners that read them again and again."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from ..common import limits
+from ..core.samples import Samples
 from ..jit import packs
-from .design import Design
+from ..kernels.features import FeatureMap
 
 
 class Stored(NamedTuple):
-    """`table[state, action of a general basis]` is a row of features, as `FeatureMap` makes them.
+    """Rows of features, as `FeatureMap` makes them.
 
-    `here` and `there` give each sample's state and next state in it. A terminal one is -1.
+    `here` and `there` give the row of each sample's state and next state, or -1 for a terminal one.
+    A general basis has a row for each action, from that row on.
     """
 
     table: np.ndarray
@@ -20,29 +22,28 @@ class Stored(NamedTuple):
     there: np.ndarray
 
 
-def store_features(design: Design) -> Stored:
+def store_features(features: FeatureMap, samples: Samples) -> Stored:
     """The features of all states and next states.
 
-    A next state that the following sample starts from is held only once, because the speed of
-    replay is limited by how much memory it reads.
+    A next state that the following sample starts from is held only once, which halves both the work
+    and the memory that each pass must read.
     """
-    samples, variants = design.samples, design.basis.n_actions or 1
-    joined = np.append(samples.continues()[1:], False)
-    extra = ~joined & ~samples.terminated
-    here = np.arange(len(samples)) + np.cumsum(extra) - extra
-    there, count = np.where(samples.terminated, -1, here + 1), len(samples) + int(extra.sum())
-    pitch = design.features.pitch
-    remedy = "Use fewer samples, or a least-squares learner, which stores none."
+    variants, pitch = features.basis.n_actions or 1, features.pitch
+    extra = ~np.append(samples.continues()[1:], False) & ~samples.terminated
+    here, apart = np.arange(len(samples)) + np.cumsum(extra) - extra, np.flatnonzero(extra)
+    there, count = np.where(samples.terminated, -1, here + 1), len(samples) + len(apart)
+    remedy = "Use fewer samples, or a least-squares learner, which need not store them."
     limits.check(count * variants * pitch, limits.STORED_FEATURES, "stored features", remedy)
     states = np.empty((count, samples.states.shape[1]))
-    states[here], states[here[extra] + 1] = samples.states, samples.next_states[extra]
-    if variants == 1 or samples.next_legal is None:
-        rows, actions = np.divmod(np.arange(count * variants), variants)
-        table = design.features(states, actions, rows).reshape(count, variants, pitch)
-        return Stored(table, here, there)
-    needed, live = np.zeros((count, variants), bool), ~samples.terminated
-    needed[there[live]] = samples.next_legal[live]
-    needed[here, samples.actions] = True
+    for j, column in enumerate(states.T):  # NumPy scatters columns far faster than short rows.
+        column[here], column[there[apart]] = samples.states[:, j], samples.next_states[apart, j]
+    if variants == 1:
+        return Stored(features(states, np.zeros(count, np.int64)), here, there)
+    needed, live = np.ones((count, variants), bool), ~samples.terminated
+    if samples.next_legal is not None:
+        needed[:] = False
+        needed[there[live]] = samples.next_legal[live]
+        needed[here, samples.actions] = True
     table = packs.zeros(count, variants, pitch)
-    design.features.by_action(states, np.arange(count), needed, table)
-    return Stored(table, here, there)
+    features.by_action(states, np.arange(count), needed, table)
+    return Stored(table.reshape(-1, pitch), here * variants, np.where(live, there * variants, -1))

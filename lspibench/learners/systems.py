@@ -6,14 +6,16 @@ system is a function of the successors with the policy's actions.
 
 from collections.abc import Callable
 from contextlib import suppress
+from typing import Any
 
 import numpy as np
 import scipy
 
 from ..jit import kernel
-from ..kernels import solvers
+from ..kernels import products, solvers
+from ..kernels.rows import Rows
 from ..kernels.solvers import Singular, Unsolved
-from .design import Design, Matrix, Side, as_dense
+from .design import Design, Matrix, Side
 
 System = Callable[[tuple[Side, ...]], tuple[Matrix, np.ndarray]]
 
@@ -22,18 +24,26 @@ _CANCELLED = 1e-13  # The share of a sum that rounding may leave once all its te
 
 
 def solve(
-    design: Design, A: Matrix, b: np.ndarray, squares: np.ndarray
+    design: Design, A: Matrix, b: np.ndarray, squares: np.ndarray, spare: np.ndarray | None = None
 ) -> tuple[np.ndarray, int | None]:
-    """The weights and the rank, in units in which the features have these sums of `squares`."""
+    """The weights and the rank, in units in which the features have these sums of `squares`.
+
+    `spare` is as for `solvers.solve`.
+    """
     if design.sparse:
         from ..kernels import sparse_solver  # SciPy's sparse solvers are slow to import.
 
         return sparse_solver.solve(A, b, np.sqrt(squares), table=design.basis.active == 1)
-    return solvers.solve(A, b, np.sqrt(squares))
+    return solvers.solve(A, b, np.sqrt(squares), spare)
 
 
 def evaluate(
-    design: Design, A: Matrix, b: np.ndarray, squares: np.ndarray, discount: float
+    design: Design,
+    A: Matrix,
+    b: np.ndarray,
+    squares: np.ndarray,
+    discount: float,
+    spare: np.ndarray | None = None,
 ) -> tuple[np.ndarray, int | None]:
     """`solve` for the values of a policy. It raises `Singular` if they are not determined.
 
@@ -41,7 +51,7 @@ def evaluate(
     """
     b, squares = less_known(design, A, b), squares * design.free
     try:
-        weights, rank = solve(design, A, b, squares)
+        weights, rank = solve(design, A, b, squares, spare)
     except Unsolved:
         if discount == 1:
             check_determined(design, A, squares)
@@ -50,6 +60,23 @@ def evaluate(
     if deficient and (discount == 1 or (rank is not None and _is_unmet(A, b, weights, squares))):
         check_determined(design, A, squares)
     return weights + design.known.ravel(), rank and rank + len(design.basis.known)
+
+
+def spare_features(design: Design, gram: Matrix) -> np.ndarray | None:
+    """The features that others span in this `gram`, which has any penalties in it."""
+    return None if design.sparse or design.is_table else solvers.spare_features(gram, design.free)
+
+
+def regression(design: Design, ridge: float) -> Callable[[np.ndarray], tuple[np.ndarray, Any]]:
+    """Least squares, as a function from the sum of phi times the targets to weights and a rank.
+
+    The weights that the basis knows are left at 0.
+    """
+    if design.sparse:
+        gram = with_ridge(design, design.gram, ridge)
+        return lambda b: solve(design, gram, b, gram.diagonal() * design.free)
+    fit, rank = solvers.regression(design.grams + ridge * np.eye(design.basis.size), design.free)
+    return lambda b: (fit(b), rank)
 
 
 def check_determined(design: Design, A: Matrix, squares: np.ndarray) -> None:
@@ -85,34 +112,53 @@ def _units(squares: np.ndarray) -> np.ndarray:
 
 
 def with_ridge(design: Design, A: Matrix, ridge: float | np.ndarray) -> Matrix:
+    """A with a ridge on its diagonal. A dense A is changed in place."""
     if not np.any(ridge):
         return A
-    added = design.diagonal(ridge)
-    if design.sparse and isinstance(A, scipy.sparse.linalg.LinearOperator):
-        added = scipy.sparse.linalg.aslinearoperator(added)
-    return A + added
+    if not design.sparse:
+        np.einsum("jj->j", A)[:] += ridge
+        return A
+    added = scipy.sparse.diags_array(np.full(design.size, ridge, float), format="csr")
+    return A + (added if scipy.sparse.issparse(A) else scipy.sparse.linalg.aslinearoperator(added))
+
+
+class RunningSum:
+    """`design.outer` of two sides whose actions change from call to call.
+
+    Late iterations change few actions, so only the terms of those samples are replaced.
+    """
+
+    def __init__(self, design: Design) -> None:
+        self._design = design
+        self._last: tuple[Side, Side] | None = None
+        self._total: Matrix = None
+
+    def __call__(self, left: Side, right: Side) -> Matrix:
+        design, last, self._last = self._design, self._last, (left, right)
+        moved = np.zeros(len(left.actions), bool)
+        for old, new in zip(last or (), (left, right), strict=False):
+            moved |= new is not old and new.actions != old.actions
+        rows = np.flatnonzero(moved)
+        if last is None or 2 * len(rows) > len(moved):
+            self._total = design.outer(left, right)
+        elif len(rows):
+            change = design.outer(left, right, rows, less=last)
+            self._total += change
+            # Left in place, a rounding error would tie a state to an action that it no longer
+            # takes, whose value may be huge.
+            if design.is_table:
+                self._total = self._total * (abs(self._total) > _CANCELLED * abs(change))
+        return self._total
 
 
 def fixed_point(design: Design, discount: float) -> System:
     """LSTDQ (Figure 5): A = sum of phi (phi - discount phi')^T, and b = sum of phi r."""
-    cross, last = np.zeros(0), None
+    cross = RunningSum(design)
 
     def system(successors: tuple[Side, ...]) -> tuple[Matrix, np.ndarray]:
-        nonlocal cross, last
-        new = successors[0]
-        moved = np.flatnonzero(new.actions != last.actions) if last else None
-        if last is None or moved is None or 2 * len(moved) > len(new.actions):
-            cross = design.outer(design.taken, new)
-        elif len(moved):  # Late iterations change few actions, so only their terms are replaced.
-            removed = design.outer(design.taken, last, moved)
-            cross += design.outer(design.taken, new, moved)
-            cross -= removed
-            # Left in place, a rounding error would tie a state to an action that it no longer
-            # takes, whose value may be huge.
-            if design.is_table:
-                cross = cross * (abs(cross) > _CANCELLED * abs(removed))
-        last = new
-        return design.gram - discount * cross, design.b
+        A = -discount * cross(design.taken, successors[0])
+        A += design.gram
+        return A, design.b
 
     return system
 
@@ -122,13 +168,14 @@ def bellman_residual(design: Design, discount: float) -> System:
 
     Without a second successor phi'' is phi', which also penalises the variance of the successor.
     """
+    forward, backward, later = (RunningSum(design) for _ in range(3))
 
     def system(successors: tuple[Side, ...]) -> tuple[Matrix, np.ndarray]:
         first, second = successors[0], successors[-1]
-        back, rewarded = design.sums(second, design.taken, targets=design.samples.rewards)
-        cross = design.outer(design.taken, first) + back
-        A = design.gram - discount * cross + discount**2 * design.outer(second, first)
-        return A, design.b - discount * rewarded
+        cross = forward(design.taken, first)
+        back = cross.T if second is first else backward(second, design.taken)
+        A = design.gram - discount * (cross + back - discount * later(second, first))
+        return A, design.b - discount * design.project(second, design.samples.rewards)
 
     return system
 
@@ -169,22 +216,67 @@ def traced(
             shape, lambda w: weighted_sum(difference @ w), dtype=float
         )
         return product, weighted_sum(samples.rewards)
-    A, b, carried = np.zeros((design.size,) * 2), np.zeros(design.size), np.zeros(design.size)
-    for rows in design.chunks(np.arange(len(samples)), design.size):
-        z, difference = temporal_differences(design, following, discount, rows)
-        _trace(z, decay[rows], carried)
-        A += z.T @ difference
-        b += samples.rewards[rows] @ z
-    return A, b
+    carried = np.zeros(design.size)
+
+    def traces(rows: np.ndarray, phi: np.ndarray) -> np.ndarray:
+        if samples.weights is not None:
+            phi *= samples.weights[rows, None]
+        if decay[rows].any():
+            _trace(phi, decay[rows], carried)
+        carried[:] = phi[-1, : design.size]
+        return phi
+
+    return _times_differences(design, following, discount, traces)
+
+
+def one_step(design: Design, following: Side, discount: float) -> tuple[Matrix, np.ndarray]:
+    """`fixed_point` for a single policy. For dense features it takes one product, and not two."""
+    if design.basis.active:
+        return fixed_point(design, discount)((following,))
+    return traced(design, following, discount, np.zeros(len(design.samples)))
+
+
+def one_residual(
+    design: Design, first: Side, second: Side, discount: float
+) -> tuple[Matrix, np.ndarray]:
+    """`bellman_residual` for a single policy, likewise."""
+    if design.basis.active:
+        return bellman_residual(design, discount)((first, second))
+
+    def differences(rows: np.ndarray, phi: np.ndarray) -> np.ndarray:
+        return (phi + design.written(second, rows, -discount)) * design.samples.counts(rows)[
+            :, None
+        ]
+
+    return _times_differences(design, first, discount, None if second is first else differences)
+
+
+def _times_differences(
+    design: Design, following: Side, discount: float, left: Callable[..., np.ndarray] | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """The sums of z (phi - discount phi')^T and of z r, where z is `left(rows, phi)`.
+
+    That includes the samples' weights. Without it, z is the weighted difference itself.
+    """
+    samples, size = design.samples, design.size
+    A, b = products.blank(1, size), np.zeros(size)
+    for rows in design.chunks(np.arange(len(samples)), size):
+        phi, difference = temporal_differences(design, following, discount, rows)
+        right = Rows(difference, rows - rows[0], 0)
+        z = right._replace(table=left(rows, phi)) if left else right
+        weights = np.ones(len(rows)) if left else samples.counts(rows)
+        products.accumulate(A, z, right, 0 * rows, weights)
+        b += ((weights * samples.rewards[rows]) @ z.table)[:size]
+    return A[0, :size, :size], b
 
 
 def temporal_differences(
     design: Design, following: Side, discount: float, rows: np.ndarray
-) -> tuple[np.ndarray, Matrix]:
-    """The weighted phi written out densely, and phi - discount phi', for one chunk of rows."""
-    phi = design.matrix(design.taken, rows)
-    difference = phi - discount * design.matrix(following, rows)
-    return as_dense(phi) * design.samples.counts(rows)[:, None], difference
+) -> tuple[np.ndarray, np.ndarray]:
+    """phi, and phi - discount phi', written out in padded rows for one chunk of samples."""
+    phi, difference = design.written(design.taken, rows), design.written(following, rows, -discount)
+    difference += phi
+    return phi, difference
 
 
 @kernel

@@ -12,6 +12,7 @@ from lspibench.exact import chains
 from lspibench.jit import kernel, packs
 from lspibench.jit.primitives import table
 from lspibench.kernels.products import accumulate
+from lspibench.kernels.rows import Rows
 from lspibench.studies.random_chain import RandomChain
 from lspibench.studies.study import Cell
 
@@ -64,6 +65,7 @@ def test_lstdq(share):
     rng, out = np.random.default_rng(0), packs.zeros(25, 20, 24)
     left, right = packs.zeros(2, 1365, 24)
     left[:, :20], right[:, :20] = rng.normal(size=(2, 1365, 20))
+    left, right = (Rows(table, np.arange(1365), 0) for table in (left, right))
     args = out, left, right, rng.integers(25, size=1365), np.ones(1365)
     share(
         "LSTDQ's sums, bicycle", lambda: [accumulate(*args) for _ in range(100)], 100 * 1365 * 800

@@ -3,17 +3,38 @@ import pytest
 
 from lspibench.jit import packs
 from lspibench.kernels import products
+from lspibench.kernels.rows import Rows
 
 
-@pytest.mark.parametrize("share", [1.0, 0.1], ids=["dense", "mostly zeros"])
-def test_sums_have_the_same_bits_in_registers_of_any_width(share, monkeypatch):
-    rng = np.random.default_rng(0)
-    left, right = rng.normal(size=(2, 501, 24)) * (rng.random((2, 501, 24)) < share)
-    block, weight = rng.integers(3, size=501), rng.random(501)
-    sums = {places: packs.zeros(3, 20, 24) for places in (2, 4, 8)}
+def terms(size, rng):
+    """Rows that are picked from two tables, with a block and a weight for each."""
+    tables = np.zeros((2, 300, packs.padded(size)))
+    tables[..., :size] = rng.normal(size=(2, 300, size))
+    left, right = (Rows(table, rng.integers(300, size=501), 0) for table in tables)
+    return left, right, rng.integers(3, size=501), rng.normal(size=501)
+
+
+def by_numpy(left, right, block, weight, size):
+    x, y = (rows.table[rows.places, :size] for rows in (left, right))
+    return np.array([(x.T * weight * (block == b)) @ y for b in range(3)])
+
+
+@pytest.mark.parametrize("size", [3, 20, 32])
+def test_sums_have_the_same_bits_in_registers_of_any_width(size, monkeypatch):
+    given = terms(size, np.random.default_rng(0))
+    sums = {places: products.blank(3, size) for places in (2, 4, 8)}
     for places, out in sums.items():
         monkeypatch.setattr(products, "vector_width", lambda places=places: places)
-        products.accumulate(out, left, right, block, weight)
+        products.accumulate(out, *given)
         np.testing.assert_array_equal(out, sums[2])
-    expected = np.einsum("ib,i,ij,ik->bjk", np.eye(3)[block], weight, left[:, :20], right)
-    np.testing.assert_allclose(sums[2], expected, rtol=0, atol=1e-12)
+    np.testing.assert_allclose(sums[2][:, :size, :size], by_numpy(*given, size), 0, 1e-12)
+
+
+@pytest.mark.parametrize("size", [128, 129, 203])
+@pytest.mark.parametrize("kind", ["two sides", "symmetric", "symmetric with negative weights"])
+def test_wide_sums(size, kind):
+    left, right, block, weight = terms(size, np.random.default_rng(1))
+    right = right if kind == "two sides" else left
+    given = left, right, block, abs(weight) if kind == "symmetric" else weight
+    products.accumulate(out := products.blank(3, size), *given)
+    np.testing.assert_allclose(out[:, :size, :size], by_numpy(*given, size), 0, 1e-11)

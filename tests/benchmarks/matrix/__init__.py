@@ -1,4 +1,4 @@
-"""The speed matrix: each call of the package beside the plain NumPy that a capable user would write.
+"""The speed matrix: each call beside the plain NumPy that a capable user would write.
 
 Each module here is a group of rows. A function marked with `@rows(cases)` takes one case and a
 `scale`, which is 1 in a measurement and less in a quick check. It returns two functions without
