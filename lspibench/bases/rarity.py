@@ -21,16 +21,27 @@ def mixed_softmax(logits: np.ndarray, epsilon: float, legal: np.ndarray | None) 
 
 
 def rarities(chances: np.ndarray, least: np.ndarray) -> np.ndarray:
-    """The features of `rarity`, from the behaviour's chances."""
+    """How rare each action is, by the behaviour's chances."""
     usual = chances.max(axis=1, keepdims=True)
     return np.where(
         chances < np.minimum(least, usual), BARRED, np.log(usual / chances.clip(1e-300))
     )
 
 
+def scaled(rare: np.ndarray, phi: np.ndarray, spread: np.ndarray) -> np.ndarray:
+    """Each state's `rarities`, times the length of `spread` @ phi. A barred action stays so."""
+    errors = phi @ spread.T
+    lengths = np.sqrt(np.einsum("sk,sk->s", errors, errors))
+    return np.where(rare < BARRED, rare * lengths[:, None], BARRED)
+
+
 @built_in
 def rarity(
-    part: dict[str, Any], logits: Points, epsilon: Share = 0.0, least: list[Share] | None = None
+    part: dict[str, Any],
+    logits: Points,
+    epsilon: Share = 0.0,
+    least: list[Share] | None = None,
+    spread: Points | None = None,
 ) -> Basis:
     """For each action, the logarithm of how many times more often the usual action is taken.
 
@@ -45,6 +56,10 @@ def rarity(
     least
         A chance for each action. Where the action is less likely than that, and is not the usual
         one, its feature is 1e9, which bars it.
+    spread
+        A matrix with a column for each of the first features of `part`. The logarithms are
+        multiplied by the length of its product with those. With a square root of the covariance of
+        Q's weights, that is Q's standard error in the state.
     """
     from . import from_recipe
 
@@ -54,9 +69,13 @@ def rarity(
 
     if least is not None and len(least) != len(weights):
         raise InputError(f"least must have a chance for each of the {len(weights)} actions.")
-    floor = np.array(least or 0.0)
+    floor, root = np.array(least or 0.0), np.array(spread or [[]])
+    if root.shape[1] > inner.size:
+        raise InputError(f"spread must have at most {inner.size} columns.")
 
     def features(states: np.ndarray) -> np.ndarray:
-        return rarities(mixed_softmax(inner(states) @ weights.T, epsilon, None), floor)
+        phi = inner(states)
+        rare = rarities(mixed_softmax(phi @ weights.T, epsilon, None), floor)
+        return scaled(rare, phi[:, : root.shape[1]], root) if spread else rare
 
     return Basis(features, len(weights), dimension=inner.dimension, batched=True)
