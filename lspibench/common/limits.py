@@ -2,7 +2,7 @@
 
 from .errors import InputError
 
-WEIGHTS = 20_000  # Of a dense basis, or a dense solve. A is then 3.2 GB.
+WEIGHTS = 20_000  # Of a dense basis, or a dense solve. The matrix A then takes 3.2 GB.
 SPARSE_WEIGHTS = 20_000_000
 ACTIVE = 10_000  # Features of a sparse basis that one state has.
 TOGETHER = 2**16  # Features times actions, of a basis that writes them together on the stack.

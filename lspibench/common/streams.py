@@ -24,7 +24,8 @@ class Purpose(IntEnum):
 
 
 def stream(root: int, *identity: int) -> np.random.SeedSequence:
-    """The stream that `identity` names. As entropy, [7, 1] and [7, 1, 0] would be the same."""
+    """The stream that `identity` names."""
+    # It is a spawn key, because as entropy NumPy would take [7, 1] and [7, 1, 0] for the same.
     return np.random.SeedSequence(root, spawn_key=tuple(map(int, identity)))
 
 

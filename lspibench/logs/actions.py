@@ -11,8 +11,8 @@ from ..common.options import option
 from .log import Log
 from .table import MISSING, LogTable, as_text, label_of, respelt
 
-_FEW_LABELS = 64  # More than this, if some occur just once, may be measurements.
-_LISTED_LABELS = 12  # A message lists no more.
+_FEW_LABELS = 64  # With more labels than this, one that occurs just once may be a measurement.
+_LISTED_LABELS = 12  # A message lists at most this many labels.
 
 
 def read_actions(table: LogTable, names: list[str], keeps_na: bool) -> tuple[np.ndarray, list[Any]]:

@@ -172,10 +172,10 @@ def _one_axis(
     rewards = by_role.get("reward", by_role.get("cost", np.zeros(0)))
     states, grid = by_role.get("state", np.zeros(0)), rewards.shape[:2]
     extra = tuple(np.subtract(states.shape[:2], grid)) if states.ndim > 1 < rewards.ndim else ()
-    # Rewards of shape (n, 1) beside states of shape (n, 2) are one column and two.
+    # Rewards of shape (n, 1) beside states of shape (n, 2) have no axis for environments.
     if extra not in ((0, 0), (1, 0), (0, 1)) or (grid[1] == 1 and states.ndim == 2):
         return arrays, 0
-    if any(extra) or 1 in grid:  # Time has one more state than steps, and more than one step.
+    if any(extra) or 1 in grid:  # Time is the axis with an extra state, or the longer one.
         time: int | None = int(np.argmax(extra if any(extra) else grid))
     elif (time := options.time_axis) is None:
         time = by_names(list(arrays), options).time_axis

@@ -59,7 +59,7 @@ def check_cells(log: Log, variables: Variables) -> None:
             ([names[i * len(names) // width] for i in range(width)], log.next_states, needed)
         )
     for owners, states, needed in sides:
-        if any(name in table.frame for name in owners):  # Those without a fault have been freed.
+        if any(name in table.frame for name in owners):  # The others had no hole, and were freed.
             for name, values in zip(owners, states.T, strict=True):
                 holes[name] = holes.get(name, False) | (needed & ~np.isfinite(values))
     faulty = [name for name in table.frame if name in holes and holes[name].any()]
@@ -105,7 +105,7 @@ def check_steps(log: Log, episodes: Episodes) -> None:
 
 
 def _refuse_standstill(log: Log, next_states: np.ndarray, episodes: Episodes) -> None:
-    """A task may stand still, but then the following row starts from the same state."""
+    """Refuse a log whose next states all equal their states, though the following rows move on."""
     moves = episodes.broken & ~episodes.last
     if moves.any() and equal(log.states, next_states)[~episodes.last & ~log.closing].all():
         log.refuse(
@@ -117,18 +117,22 @@ def _refuse_standstill(log: Log, next_states: np.ndarray, episodes: Episodes) ->
 
 
 def _refuse_steps_from_terminals(log: Log, episodes: Episodes) -> None:
-    """Refuse a row that starts from the very measurements that ended the episode before it.
+    """Refuse a row that starts from the terminal state of the episode before it.
 
-    If every row after a terminal one does, the log holds each new start as the next state.
+    Only states with fractions that occur nowhere else count, since a new episode could start in a
+    discrete state by chance. If every episode starts so, the log is not at fault: it holds each new
+    start as the next state of the terminal step, which is never used.
     """
     ends = episodes.terminated & episodes.last & ~log.stops
     rows = after(ends & ~episodes.broken)
     if not rows.any() or not episodes.broken[ends].any():
         return
     rows[rows] = (log.states[rows] % 1 != 0).any(axis=1)
-    if rows.any() and not among(log.states[rows], log.states[~rows]).any():
+    starts = log.states[rows]
+    are_distinct = rows.any() and len(np.unique(starts, axis=0)) == len(starts)
+    if are_distinct and not among(starts, log.states[~rows]).any():
         log.refuse(
-            rows & (len(np.unique(log.states[rows], axis=0)) == rows.sum()),
+            rows,
             "it steps out of the terminal state of the row before. Remove such rows, or check "
             f"which column is {option('terminated')}. If they are true steps, pass "
             f"{log.options.adding('accept', 'after-end')}.",
@@ -142,11 +146,12 @@ def _refuse_filler(log: Log, episodes: Episodes) -> None:
         if str(label).lower() not in _FILLERS:
             continue
         taken = log.actions == number
+        is_unrewarded = taken.sum() > 1 and not log.rewards[taken].any()
         for rows, layout in ((after(last, first=True), "arrivals"), (last, "rlds")):
-            is_filler = np.array_equal(taken & ~log.stops, rows & ~log.stops)
-            log.refuse(
-                taken & (is_filler and taken.sum() > 1 and not log.rewards[taken].any()),
-                f"every episode has the action {label!r} with reward 0 in this place, and nowhere "
-                f"else. If it is filler beside a state, pass {option('layout', layout)}. If it "
-                f"is an action, pass {log.options.adding('accept', 'timing')}.",
-            )
+            if is_unrewarded and np.array_equal(taken & ~log.stops, rows & ~log.stops):
+                log.refuse(
+                    taken,
+                    f"every episode has the action {label!r} with reward 0 in this place, and "
+                    f"nowhere else. If it is filler beside a state, pass {option('layout', layout)}"
+                    f". If it is an action, pass {log.options.adding('accept', 'timing')}.",
+                )

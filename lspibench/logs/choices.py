@@ -14,11 +14,11 @@ from .log import Log, after, keys
 from .messages import listing
 from .table import is_flag, lists
 
-_CHANCE = 1e-6  # How rarely true probabilities may seem to contradict the actions.
+_CHANCE = 1e-6  # The chance that the actions seem to contradict probabilities that are true.
 
 
 def read_masks(log: Log, episodes: Episodes) -> tuple[np.ndarray | None, np.ndarray | None]:
-    """The legal actions of each state and next state. Where these are unknown, none is flagged."""
+    """The legal actions of each state and next state. A row with no flag set is not known."""
     steps, name = ~log.closing, stem(log.columns.name("legal"))
     legal, next_legal = _masks(log, "legal"), _masks(log, "next_legal")
     if legal is not None:
@@ -52,7 +52,7 @@ def read_masks(log: Log, episodes: Episodes) -> tuple[np.ndarray | None, np.ndar
 def _next_masks(log: Log, legal: np.ndarray, episodes: Episodes) -> np.ndarray:
     """Each next state's mask: the following row's, or that of any row with the same state."""
     masks = np.roll(legal, -1, axis=0) & episodes.followed[:, None]
-    masks[episodes.terminated] = True  # Never read.
+    masks[episodes.terminated] = True  # No learner looks at a terminal state's mask.
     unknown = np.flatnonzero(~masks.any(axis=1) & (episodes.followed | log.has_next))
     if len(unknown):
         wanted = log.states[unknown + 1] if log.next_states is None else log.next_states[unknown]
@@ -115,7 +115,7 @@ def _parse_masks(cells: pd.Series, labels: list[Any]) -> tuple[np.ndarray, bool]
     filled = [[str(item).lower() for item in cell] for cell in distinct if cell]
     widths = set(map(len, filled))
     only_flags = {item for cell in filled for item in cell} <= {"0", "1", "true", "false"}
-    # [0, 1] in every row lists two actions.
+    # If every row has [0, 1], it lists the actions 0 and 1. As flags it would leave no choice.
     if not only_flags or len(widths) != 1 or widths == {1} or filled == [["0", "1"]]:
         return np.array([[label in cell for label in labels] for cell in distinct])[codes], False
     vectors = np.zeros((len(distinct), widths.pop()), bool)
@@ -175,7 +175,7 @@ def _from_treatment(log: Log, chances: np.ndarray, free: np.ndarray) -> np.ndarr
             f"{option('treatment_probability')} needs two actions, and there are {len(labels)}. "
             f"Name the chance of the action taken with {option('probability')}."
         )
-    # In the order of the alphabet, 'placebo' comes second to 'active'.
+    # Text labels are sorted, which makes 'placebo' the second action beside 'active'.
     unsure = isinstance(labels[0], str) and not log.options.actions
     if unsure and _contradict(treated[free], chances[free]):
         raise InputError(

@@ -44,7 +44,7 @@ _SEVERAL = ("episode", "terminated", "truncated")  # An option or a layout may g
 _KNOWN_IN_ADVANCE = ("step", "episode", "legal", "treatment_probability")
 _STATE = ("state", "states", "obs", "observation", "observations", "s")
 _NEXT = {"next", "new", "prime"}
-# Vector environments put an episode's last state here. The step into it can be done without.
+# Vector environments put an episode's last state in these columns, which are not read.
 _SPARE = ("*final_obs*", "*terminal_observation*")
 # Names that have no role of their own, but suggest the end or the start of an episode.
 _END_FLAG = (
@@ -254,7 +254,8 @@ def select(wanted: str | tuple[str, ...] | None, names: list[str]) -> list[str]:
 
 def _best(role: str, names: list[str], following: set[str], frame: pd.DataFrame) -> list[str]:
     """Of the columns whose names suggest a role, those that play it."""
-    # Beside 'reward', 'r' is something else, and so is 't' beside 'next_t'.
+    # A short name gives way to a long one: beside 'reward', 'r' is something else. And a 't' that
+    # has a 'next_t' is a state variable, not the step.
     names = [name for name in names if len(stem(name)) > 2] or [
         name for name in names if role != "step" or _key(name) not in following
     ]
@@ -299,7 +300,8 @@ def _state(present: list[str], later: list[str], names: list[str], action: str) 
         raise _missing(["state"], names)
     if not called:
         return _numbered(paired)
-    # Such as state_0 with obs_0, obs_0 with obs_time, s with s2, or s0, a, r, s1.
+    # Columns that are named like a state may be two things. That is so if their names are of two
+    # kinds (state_0 and obs_0, or s and s2), or if they stand on both sides of the action.
     kinds = {(_words(name)[0][0], "." in name or name[-1].isdigit()) for name in called}
     apart = len({names.index(name) < names.index(action) for name in called}) > 1
     if set(paired) - set(called) or (set(called) != set(paired) and (len(kinds) > 1 or apart)):

@@ -17,7 +17,7 @@ from .table import is_flag
 
 
 class Episodes(NamedTuple):
-    """An entry for each row of a log, and in words how the terminal rows were told."""
+    """Arrays with an entry for each row of a log, and the `rule` that found the terminal rows."""
 
     last: np.ndarray  # It is the last row of its episode.
     length: np.ndarray  # How many steps its episode has taken, its own included, or 0 if closing.
@@ -69,7 +69,11 @@ def find_episodes(log: Log, labelled: bool) -> Episodes:
 
 
 def _lengths(log: Log, last: np.ndarray) -> np.ndarray:
-    """Step numbers also count the steps whose rows are missing, unless they are a calendar's."""
+    """How many steps each row's episode has taken, including any whose rows are missing.
+
+    Step numbers that stay below the time limit give that count themselves. Larger ones, such as the
+    weeks of a calendar, are counted from each episode's first row.
+    """
     counter, limit = log.counter, log.options.time_limit
     if counter is not None and limit and counter[~log.closing].max() < limit:
         return counter + 1
@@ -78,22 +82,26 @@ def _lengths(log: Log, last: np.ndarray) -> np.ndarray:
 
 def _refuse_early_ends(log: Log, early: np.ndarray, broken: np.ndarray) -> None:
     """Ask about flags that end an episode whose id goes on."""
-    # Next states may show that each of these starts anew, or that the rows are in no order.
+    # If the following row does not go on from the next state, no step leaves the end. Then either a
+    # new episode starts under the same id, or the rows are in no order.
     if "after-end" in log.options.accept or broken[early].any():
         return
     names = [log.columns.name(role) for role in ENDS if np.any(log.flags.get(role, False) & early)]
     accept = f"If a new episode starts there, pass {log.options.adding('accept', 'after-end')}."
-    log.refuse(
-        early & before(log.ended)[early].all(),
-        f"{listing(names)} is set, and again in each later row of the same id. If it describes "
-        f"whole episodes, pass {log.options.adding('ignore', *names)}. If the later rows are "
-        f"padding, remove them. {accept}",
-    )
-    log.refuse(
-        early & (not log.options.episode),
-        f"{listing(names)} ends an episode whose id goes on, so the next row steps out of an end. "
-        f"Remove such rows, or name the column that orders them with {option('step')}. {accept}",
-    )
+    if before(log.ended)[early].all():
+        log.refuse(
+            early,
+            f"{listing(names)} is set, and again in each later row of the same id. If it describes "
+            f"whole episodes, pass {log.options.adding('ignore', *names)}. If the later rows are "
+            f"padding, remove them. {accept}",
+        )
+    if not log.options.episode:
+        log.refuse(
+            early,
+            f"{listing(names)} ends an episode whose id goes on, so the next row steps out of an "
+            f"end. Remove such rows, or name the column that orders them with {option('step')}. "
+            f"{accept}",
+        )
 
 
 def _flagged_terminal(log: Log) -> tuple[np.ndarray, str] | None:
@@ -220,7 +228,8 @@ def _judge_bare(
         if options.episode_end == "terminal" and dead.any():
             return never_left
         _refuse_breaks(log, broken & ~dead)
-    # Games, whose final boards never recur. No time limit cuts episodes at several lengths.
+    # In a game no row starts from a final board. A time limit would end all episodes at one length,
+    # so ends at several lengths are terminal.
     asked = options.episode_end or options.time_limit
     if labelled and not asked and dead[broken].all() and np.ptp(length[broken]) > 0:
         return never_left

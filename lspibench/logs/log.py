@@ -21,7 +21,7 @@ class Log:
     table: LogTable
     columns: Columns
     options: LogOptions
-    layout: str  # Its title.
+    layout: str  # The layout's title.
     states: np.ndarray
     next_states: np.ndarray | None  # Those that were logged.
     actions: np.ndarray  # An index in `labels`, or -1 in a closing row, which holds just a state.
@@ -30,7 +30,7 @@ class Log:
     flags: dict[str, np.ndarray]  # By role.
 
     stops: np.ndarray  # An environment's record stops after this row.
-    last: np.ndarray  # It is the last row of its episode, as far as is known.
+    last: np.ndarray  # This is the last row of its episode, as far as is known.
     cut_short: np.ndarray  # Logging may have stopped here, in mid-episode.
     gaps: np.ndarray  # The row of the following step is missing.
     environments: np.ndarray | None = None  # Their numbers, if arrays have an axis for them.

@@ -9,9 +9,10 @@ from .columns import letters, role_of
 from .log import Log, after, before, equal
 from .table import dates
 
-_MOST_ENVIRONMENTS = 500  # That are looked for in a log without their ids.
+# These bound the search for environments that take turns in a log without their ids.
+_MOST_ENVIRONMENTS = 500
 _FEWEST_TURNS = 10  # Fewer rows for each environment could join up by chance.
-_FIRST_ROWS = 5000  # Those that rule out a wrong number of environments.
+_FIRST_ROWS = 5000  # A wrong number of environments is ruled out on these rows, which is quick.
 
 
 def put_in_order(log: Log) -> None:
@@ -69,7 +70,8 @@ def _refuse_unsure_workers(log: Log) -> None:
 def _settle_zeros(log: Log) -> None:
     """Leave out the rows that a buffer never filled if that is certain, and ask if they may be.
 
-    They end a record, and are 0 in every column. But so is a step that stays in state 0.
+    Such rows end an environment's record, and are 0 in every column. But a true step that stays in
+    state 0 under action 0, with no reward, looks the same.
     """
     options, ends = log.options, np.flatnonzero(log.stops)
     if options.zeros == "keep" or log.states[ends].any(axis=1).all():
@@ -92,12 +94,13 @@ def _settle_zeros(log: Log) -> None:
         # It is certain if every end is flagged, and only the tails do not follow from their steps.
         unexplained = log.breaks() & ~(log.ended | log.stops)
         is_flagged = "truncated" in log.flags or "done" in log.flags
-        certain = is_flagged and np.array_equal(unexplained, before(tails) & ~tails)
-        log.refuse(
-            tails & (not certain),
-            f"from here on, {tails.sum():,} rows are 0 in every column. If a buffer never filled "
-            f"them, pass {option('zeros', 'drop')}. If they are steps, {option('zeros', 'keep')}.",
-        )
+        if not (is_flagged and np.array_equal(unexplained, before(tails) & ~tails)):
+            log.refuse(
+                tails,
+                f"from here on, {tails.sum():,} rows are 0 in every column. If a buffer never "
+                f"filled them, pass {option('zeros', 'drop')}. If they are steps, "
+                f"{option('zeros', 'keep')}.",
+            )
     log.leave_out("Rows of zeros that were never filled", tails)
 
 
@@ -115,7 +118,7 @@ def _turns(log: Log) -> int:
 
 
 def _episode_ids(log: Log) -> np.ndarray:
-    """A number for each row's episode, or else its environment. Each of those may count from 0."""
+    """Number each row's episode, or else its environment. Environments may reuse episode ids."""
     if not log.columns["episode"]:
         return np.cumsum(after(log.stops), dtype=np.int32)
     ids = log.table.ids(log.columns["episode"])
@@ -137,7 +140,7 @@ def _sort(log: Log, ids: np.ndarray, order: np.ndarray | None) -> None:
 
 
 def _take_turns(ids: np.ndarray) -> bool:
-    """Whether episodes run side by side. An id that is used again comes back in blocks instead."""
+    """Whether episodes run side by side, so that the id changes in at least half of the rows."""
     return bool((ids[1:] < ids[:-1]).any() and np.mean(ids[1:] == ids[:-1]) <= 0.5)
 
 
@@ -168,22 +171,22 @@ def _order_by_step(log: Log, ids: np.ndarray, sound: bool) -> None:
     rises = np.diff(steps[order])[np.diff(ids[order]) == 0]
     repeats = bool((rises == 0).any())
     if repeats and not log.columns["episode"]:  # Then each episode counts its steps anew.
-        table.refuse(
-            name,
-            back & (are_dates | (steps > np.nanmin(steps))) & (not log.has_next),
-            f"does not follow the step before it. Name the episodes' ids with {option('episode')}.",
-        )
+        if not log.has_next:
+            remedy = f"Name the episodes' ids with {option('episode')}."
+            strays = back & (are_dates | (steps > np.nanmin(steps)))
+            table.refuse(name, strays, f"does not follow the step before it. {remedy}")
         _sort(log, np.cumsum(back | after(log.stops)), None)
         log.numbered = True
         return _settle_gaps(log, steps, are_dates)
-    # A 't' may be a temperature, and 'steps' those of a pedometer.
+    # A column 't' may be a temperature, and 'steps' may come from a pedometer.
     unsure = not log.options.step and letters(name) in ("t", "steps") and (rises != 1).any()
     if sound and not log.options.step and (repeats or unsure):
         del log.columns.roles["step"]
         return _order_by_id(log, ids, sound)
     ignore = f"pass {log.options.adding('ignore', name)}"
-    cause = f"goes back. If it orders the rows, pass {option('step', name)}. If not, {ignore}."
-    table.refuse(name, back & (unsure and not repeats), cause)
+    if unsure and not repeats:
+        cause = f"goes back. If it orders the rows, pass {option('step', name)}. If not, {ignore}."
+        table.refuse(name, back, cause)
     _sort(log, ids, order)
     unordered = "leave that option out" if log.options.step else ignore
     table.refuse(
@@ -227,11 +230,12 @@ def _settle_gaps(log: Log, steps: np.ndarray, are_dates: bool) -> None:
     rises[log.last] = np.nan
     usual = rises.min(where=rises > 0, initial=np.inf)
     log.gaps = rises > usual
-    log.refuse(
-        log.gaps & (not choice and not log.has_next),
-        f"{name!r} skips numbers after this row (gaps in all: {log.gaps.sum():,}). If the "
-        f"visits are uneven, so that each row leads to the next, pass {option('gaps', 'keep')}. "
-        f"If rows are missing, pass {option('gaps', 'drop')}.",
-    )
+    if not choice and not log.has_next:
+        log.refuse(
+            log.gaps,
+            f"{name!r} skips numbers after this row (gaps in all: {log.gaps.sum():,}). If the "
+            f"visits are uneven, so that each row leads to the next, pass {option('gaps', 'keep')}."
+            f" If rows are missing, pass {option('gaps', 'drop')}.",
+        )
     if usual == 1 and log.options.time_limit:
         log.counter = np.nan_to_num(steps - np.nanmin(steps)).astype(np.int64)

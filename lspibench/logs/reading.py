@@ -63,7 +63,7 @@ def read_log(source: Any, options: LogOptions) -> Samples:
         check_steps(log, episodes)
         question_resets(log, episodes, next_states)
 
-    # 5. The rows of which all is known become samples.
+    # 5. The rows that are whole transitions become samples.
     rows, kept = _transitions(log, episodes, next_states)
     rows["probabilities"] = read_probabilities(log, kept, None if as_written else rows["legal"])
     if as_written:
@@ -98,7 +98,8 @@ def _parse(
         for name in select(wanted, list(table.frame.columns)):
             table.fill(name, value)
     states, next_states, variables = read_states(table, columns, options, description.labels)
-    # The parsed columns are as large as the samples. Faulty ones stay, to be shown in a message.
+    # Free the table's copy of the states, which is as large as the samples. Columns with a missing
+    # value stay, because the message about it quotes the cell.
     for role, values in (("state", states), ("next_state", next_states)):
         if values is not None and np.isfinite(values).all():
             others = {name for other in columns.roles.keys() - {role} for name in columns[other]}
@@ -112,7 +113,7 @@ def _parse(
     rewards = table.numbers(columns.outcome)
     flags = {}
     for role in (*ENDS, "start", "closing"):
-        # A dict of infos holds a flag only where it is set.
+        # A flag inside a dict, such as 'info.TimeLimit.truncated', may be blank where it is false.
         parts = [table.flags(name, (actions >= 0) & ("." not in name)) for name in columns[role]]
         if parts:
             flags[role] = np.any(parts, axis=0)
@@ -139,7 +140,7 @@ def _parse(
 def _transitions(
     log: Log, episodes: Episodes, next_states: np.ndarray
 ) -> tuple[dict[str, Any], np.ndarray]:
-    """The columns of `Samples` for all rows, and the rows of which all is known."""
+    """The columns of `Samples` for all rows, and which of those rows are whole transitions."""
     legal, next_legal = read_masks(log, episodes)
     terminated, steps = episodes.terminated, ~log.closing
     has_successor = episodes.followed | (log.has_next & ~(episodes.last & log.overwritten))
@@ -159,11 +160,12 @@ def _transitions(
         )
     if next_legal is not None:
         unknown = kept & ~terminated & ~next_legal.any(axis=1)
-        log.refuse(
-            unknown & (unknown.sum() > kept.sum() / 2),
-            "nothing says which actions are legal in its next state, or in most others. Log that "
-            f"mask too, and name it with {option('next_legal')}.",
-        )
+        if unknown.sum() > kept.sum() / 2:
+            log.refuse(
+                unknown,
+                "nothing says which actions are legal in its next state, or in most others. Log "
+                f"that mask too, and name it with {option('next_legal')}.",
+            )
         log.note("Rows dropped for want of the next state's legal actions", unknown)
         kept &= ~unknown
 
@@ -184,7 +186,7 @@ def _transitions(
 
 
 def _episode_numbers(log: Log, episodes: Episodes, kept: np.ndarray) -> np.ndarray | None:
-    """Each row's episode, from 0, unless the breaks between next states show all the ends."""
+    """Each row's episode, from 0, or None if `Samples` can tell the episodes by their states."""
     last = episodes.last
     if log.has_next and not (log.numbered or log.columns["episode"]):
         if not (last & kept & ~(episodes.terminated | episodes.broken))[:-1].any():

@@ -15,13 +15,13 @@ from .episodes import Episodes
 from .log import Log, after, before, keys
 
 _ROWS = 50_000  # Only the first rows are tested, which keeps long logs quick.
-_CHANCE = 1e-5  # Of asking about a clean log.
+_CHANCE = 1e-5  # The chance that a clean log is asked about.
 _CHANCE_OF_PERIOD = 1e-8  # It is smaller, since any of many periods could have been proposed.
 _ROWS_PER_VALUE = 20  # A variable whose values recur this often is discrete.
-_ODD_SHARE = 0.25  # Many resets look like steps, since they land near where they started.
+_ODD_SHARE = 0.25  # Only so many suspects need be odd, since a reset often lands near its origin.
 _MOST_LUCK = 0.25  # A suspect that would be odd by luck more often than this is not counted.
 _ROUNDING = 1e-6  # Of a state in single precision, relative to its size.
-_EXTREMES = 3  # The steps of a group that propose a period together.
+_EXTREMES = 3  # A period is proposed if it divides the step numbers of so many extreme changes.
 _NEIGHBOURS = 100  # How many of the odd steps have their nearest neighbour looked up.
 _PERIODS = 5  # How many of the proposed periods are tested.
 

@@ -85,24 +85,26 @@ def rlds(log: Log) -> None:
     closing, name = log.flags.pop("closing", None), log.columns.name("closing")
     if closing is None:
         return _close(log, log.last | log.ended)
-    log.refuse(closing & ~log.last & log.numbered, f"{name!r} is set, but no episode starts next.")
+    if log.numbered:
+        log.refuse(closing & ~log.last, f"{name!r} is set, but no episode starts next.")
     # Other tools use the same names for rows that hold steps.
     holds_step = np.nan_to_num(log.rewards) != 0
     if log.next_states is not None:
         holds_step |= np.nan_to_num(log.next_states).any(axis=1)
-    log.refuse(
-        closing & holds_step & (not log.options.layout),
-        f"{name!r} is set, which in RLDS means that the action and reward are filler, yet the row "
-        f"seems to hold a step. If it is filler, pass {option('layout', 'rlds')}. If each row "
-        f"holds what led to its state, pass {option('layout', 'arrivals')}. If it is the "
-        f"episode's last step, pass {option('done', name)}.",
-    )
+    if not log.options.layout:
+        log.refuse(
+            closing & holds_step,
+            f"{name!r} is set, which in RLDS means that the action and reward are filler, yet the "
+            f"row seems to hold a step. If it is filler, pass {option('layout', 'rlds')}. If each "
+            f"row holds what led to its state, pass {option('layout', 'arrivals')}. If it is the "
+            f"episode's last step, pass {option('done', name)}.",
+        )
     _close(log, closing)
     log.numbered = True
 
 
 def scope_rl(log: Log) -> None:
-    """`terminal` marks the step limit. `obtain_episodes` steps on to it from an earlier end."""
+    """SCOPE-RL's `terminal` marks the step limit, and it pads shorter episodes up to that limit."""
     if not {"done", "truncated"} <= log.flags.keys():
         return
     done, limit = log.flags["done"], log.flags["truncated"]
@@ -116,12 +118,14 @@ def scope_rl(log: Log) -> None:
         as_limit = early.any() and (resets_at_ends or (is_padded and len(blocks) > 1))
         as_state = done[limit].all() and longest[early].all()
         name = log.columns.name("truncated")
-        log.refuse(
-            (done != limit) & (as_limit == as_state),
-            f"{log.columns.name('done')!r} and {name!r} differ, and the lengths of the episodes do "
-            f"not tell why. If {name!r} marks the step limit, pass {option('layout', 'scope-rl')}. "
-            f"If it marks terminal states, pass {option('terminated', name)}.",
-        )
+        if as_limit == as_state:
+            log.refuse(
+                done != limit,
+                f"{log.columns.name('done')!r} and {name!r} differ, and the lengths of the "
+                f"episodes do not tell why. If {name!r} marks the step limit, pass "
+                f"{option('layout', 'scope-rl')}. If it marks terminal states, pass "
+                f"{option('terminated', name)}.",
+            )
         if not as_limit:
             log.flags["terminated"] = log.flags.pop("truncated")
             log.columns.roles["terminated"] = log.columns.roles.pop("truncated")
@@ -144,7 +148,7 @@ def sb3(log: Log) -> None:
 
 
 def torchrl(log: Log) -> None:
-    """A discrete action is a one-hot vector, unless the environment was told otherwise."""
+    """Turn one-hot vectors, which are TorchRL's default for discrete actions, into numbers."""
     vectors = [str(label).strip("[]").replace(",", " ").split() for label in log.labels]
     hot = [np.flatnonzero([x not in ("0", "0.0", "False") for x in cells]) for cells in vectors]
     if all(len(cells) > 1 and len(ones) == 1 for cells, ones in zip(vectors, hot, strict=True)):

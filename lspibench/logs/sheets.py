@@ -18,8 +18,8 @@ from .messages import listing
 from .options import LogOptions
 from .table import NUMBER, LogTable, as_text
 
-_HEAD = 2**18  # Characters in which a CSV's header is looked for.
-_TOP = 50  # The same in rows.
+# The header is looked for within this many characters, and this many rows.
+_HEAD, _TOP = 2**18, 50
 _DELIMITERS = "\t;|, "  # Commas and spaces also occur inside cells, so the others win a tie.
 
 Rows = list[list[str]]

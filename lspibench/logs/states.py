@@ -26,7 +26,7 @@ from .table import (
     respelt,
 )
 
-# As in $3.50, 0.5 m, 1,234 or 12:30, but not the range 0.5..1.
+# Text that is a measurement, such as $3.50, 0.5 m, 1,234 or 12:30, but not the range 0.5..1.
 _MEASURED = r"\W?[-+]?\d[\d,' ]*[.,:]\d+(?:$|[^\d.]|\.$|\.[^.])"
 _PACKED = "BCJNG"  # The start of an LZ4 frame in Base64, as RLlib writes arrays.
 
@@ -112,7 +112,7 @@ def _labelled(
     differ only in case are taken for a slip.
     """
     found = {name: _distinct(table.frame[name]) for name in names}
-    # On a board, a space is an empty square.
+    # If all texts have one length they may be boards, on which a space is an empty square.
     is_board = len({len(text) for _, texts in found.values() for text in texts}) == 1
     if not exact:
         found = {name: (codes, _tidied(texts, is_board)) for name, (codes, texts) in found.items()}

@@ -16,7 +16,7 @@ from .table import as_text, dates, is_flag, truth
 
 _CHANCE = 1e-6  # A flag is a covariate if it could fall on the ends of episodes this often by luck.
 _ROWS = 200_000  # Ids and dates show themselves in this many rows, which keeps long logs quick.
-_FEWEST_ENDS = 3  # That show a pattern in a column whose name says nothing.
+_FEWEST_ENDS = 3  # A column whose name says nothing must mark so many ends to be asked about.
 _ID = r"(.*[\W_])?id|(patient|subject|participant|user|customer|client|machine|session|game|run)"
 _TIME = (
     "(study)?(date|time(stamp)?|day|week|month|year|visit|stage|step|period|round|turn)(no|number)?"
@@ -126,7 +126,7 @@ def _goes_back(name: str, cells: pd.Series, last: np.ndarray) -> bool:
 
 
 def _numbers_episodes(name: str, cells: pd.Series, last: np.ndarray, stops: np.ndarray) -> str:
-    """The role of a column that starts anew after every known end, and elsewhere too."""
+    """'step' or 'episode' for a counter or id that changes at each known end and at others too."""
     ends, inner = (last & ~stops)[:-1], ~last[:-1]
     if cells.dtype.kind in "iuf" and ends.sum() >= _FEWEST_ENDS:
         rises = np.diff(cells.to_numpy(float, na_value=np.nan))
@@ -138,7 +138,7 @@ def _numbers_episodes(name: str, cells: pd.Series, last: np.ndarray, stops: np.n
             return "step" if (rises[inner] <= 0).any() else ""
     codes = pd.factorize(cells if cells.dtype.kind in "biuf" else as_text(cells))[0]
     changes = np.diff(codes) != 0
-    # An id has several rows. They are in one block, unless its name says what it is.
+    # An id must cover several rows. Unless it is named like one, those must be in a single block.
     in_blocks = (np.diff(codes) >= 0).all() and changes.sum() >= _FEWEST_ENDS
     is_id = re.fullmatch(_ID, name.lower()) or (
         in_blocks and not re.fullmatch(_TIME, letters(name))
