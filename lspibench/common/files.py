@@ -1,4 +1,4 @@
-"""Stored files: writing them whole or not at all, and checking their format."""
+"""Stored files: checking their format, naming them, and writing them whole or not at all."""
 
 import os
 from pathlib import Path
@@ -13,6 +13,14 @@ def check_format(content: object, newest: int) -> None:
         raise InputError(
             f"it has format {version}, and this release reads up to {newest}. Upgrade lspibench."
         )
+
+
+def relative(path: str | Path, folder: Path) -> str:
+    """A path as seen from `folder`. One on another Windows drive stays as it is."""
+    try:
+        return Path(os.path.relpath(path, folder)).as_posix()
+    except ValueError:
+        return str(path)
 
 
 def write_atomically(path: Path, content: bytes | str) -> None:

@@ -1,20 +1,20 @@
 """Running tasks on a Dask cluster, whose workers need share no disk with this process."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager
 from functools import partial
+from itertools import islice
 from typing import Any
-
-from joblib import ParallelBackendBase
 
 from ..common.errors import InputError
 from ..common.options import option
 from ..plugins.loading import describe
-from .pools import DeadlyTask, Pool
-from .processes import in_parallel
+from .pools import DeadlyTask, Pool, Task
+from .worker import Done
 
 _CONNECT_SECONDS = 5
+_SPARE_TASKS = 64  # These wait on the scheduler, for workers that join later.
 
 
 @contextmanager
@@ -42,9 +42,8 @@ def cluster(scheduler: Any) -> Iterator[Pool]:
                     "that `dask scheduler` printed."
                 ) from None
         workers = sum(client.nthreads().values())
-        # The queue is long enough to feed workers that join later.
-        options = {"backend": _Backend(client, KilledWorker), "pre_dispatch": 2 * workers + 64}
-        yield Pool(workers, partial(in_parallel, options), (KilledWorker,), _earlier_starts)
+        run = partial(_run_tasks, client, 2 * workers + _SPARE_TASKS)
+        yield Pool(workers, run, (KilledWorker,), _earlier_starts)
 
 
 def _earlier_starts(task: str) -> int:
@@ -57,41 +56,29 @@ def _earlier_starts(task: str) -> int:
     return starts
 
 
-class _Backend(ParallelBackendBase):
-    """Submits joblib's tasks to Dask.
+def _run_tasks(client: Any, ahead: int, tasks: Iterable[Task]) -> Generator[list[Done], None, None]:
+    """The results of tasks as they finish. Only `ahead` tasks are submitted at a time.
 
-    Joblib has a Dask backend of its own, but that waits forever for a task that the scheduler has
+    Joblib's Dask backend is not used, because it waits for ever for a task that the scheduler has
     given up.
     """
+    from distributed import KilledWorker, as_completed
 
-    supports_retrieve_callback = True
-
-    def __init__(self, client: Any, death: type[Exception]) -> None:
-        super().__init__(nesting_level=0)
-        self._client, self._death = client, death
-        self._futures: set[Any] = set()
-
-    def effective_n_jobs(self, n_jobs: int | None) -> int:
-        return 2  # With 1, joblib would run the tasks here. `pre_dispatch` sets how many are out.
-
-    def submit(self, func: Callable[[], Any], callback: Any = None) -> Any:
-        future = self._client.submit(func, pure=False)
-        self._futures.add(future)
-        future.add_done_callback(callback)
-        return future
-
-    def retrieve_result_callback(self, future: Any) -> Any:
-        self._futures.discard(future)
-        try:
-            return future.result()
-        except (InputError, DeadlyTask, self._death):
-            raise
-        except (Exception, CancelledError) as error:
-            raise InputError(
-                f"The Dask cluster failed: {describe(error)}\nIts scheduler and workers must be "
-                "up, with lspibench installed. Finished cells are kept."
-            ) from error
-
-    def abort_everything(self, ensure_ready: bool = True) -> None:
-        while self._futures:
-            self._futures.pop().release()
+    futures = (client.submit(task, pure=False) for task in tasks)
+    running = as_completed(loop=client.loop)
+    try:
+        running.update(islice(futures, ahead))
+        for future in running:
+            done = future.result()
+            running.update(islice(futures, 1))
+            yield done
+    except (InputError, DeadlyTask, KilledWorker):
+        raise
+    except (Exception, CancelledError) as error:
+        raise InputError(
+            f"The Dask cluster failed: {describe(error)}\nIts scheduler and workers must be "
+            "up, with lspibench installed. Finished cells are kept."
+        ) from error
+    finally:
+        for future in list(running.futures):  # After an error, the cluster need not finish them.
+            future.release()

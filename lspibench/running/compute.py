@@ -89,7 +89,9 @@ def plan(suite: Suite, store: Store, *, recompute: bool = False) -> Plan:
             code = identity.code(curve.study)
         suite.journal.add(seen)
         declared = _declared(curve, code, store.directory)
-        name = identity.key(curve.study, suite.header.seed, code.digest, declared)
+        name = identity.key(
+            curve.study, (suite.header.seed, suite.first_seed), code.digest, declared
+        )
         edition = editions.current(
             store, name, suite.folder, recompute=recompute, declared=declared is not None
         )

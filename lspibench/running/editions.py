@@ -8,11 +8,11 @@ inputs form an edition. The first edition has the curve's key, and the others ad
 import json
 import os
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
 
+from ..common.files import relative
 from ..plugins.inputs import ABSENT, Input
 from ..plugins.watching import Inputs
 from .store import Store, StoredInput
@@ -66,17 +66,15 @@ def retire(store: Store, edition: Edition) -> None:
 def changes(store: Store, key: str, folder: Path, declared: bool) -> Iterator[str]:
     """Each reason why the cells under `key` may no longer hold."""
     for kind, spellings, value in store.inputs(key):
-        name, *relative = json.loads(spellings)
-        places = [name, *map(os.path.join, (Path.cwd(), folder), relative)]
+        name, *others = json.loads(spellings)
+        places = [name, *map(os.path.join, (Path.cwd(), folder), others)]
         if kind == "unknown":
             yield name
         elif kind == "unseen":
             if not declared:
                 yield f"{name}. To reuse its cells, list such files in the suite as inputs = [...]"
         elif ({Input(kind, place).value() for place in places} - {ABSENT} or {ABSENT}) != {value}:
-            yield _CHANGES[kind if name else "environment"].format(
-                relative[0] if relative else name
-            )
+            yield _CHANGES[kind if name else "environment"].format(others[0] if others else name)
 
 
 _CHANGES = {
@@ -95,6 +93,5 @@ def _spellings(item: Input, folder: Path) -> list[str]:
     file must be unchanged at each of the three places where it exists.
     """
     if item.kind in ("file", "folder") and os.path.isabs(item.name):
-        with suppress(ValueError):  # On another Windows drive.
-            return [item.name, os.path.relpath(item.name), os.path.relpath(item.name, folder)]
+        return [item.name, relative(item.name, Path.cwd()), relative(item.name, folder)]
     return [item.name]

@@ -67,9 +67,9 @@ def find_cell(
     at: Mapping[str, Any],
     studies: Mapping[str, Study],
 ) -> "Recovery":
+    from ..studies.artefacts import has_unchecked_basis
     from ..studies.control import Control
     from ..studies.recovery import Recovery
-    from ..studies.unchecked_basis import Rescored, has_unchecked_basis
 
     folder = Path(directory)
     if not (record := previous(folder)) or not (folder / NAME).exists():
@@ -98,9 +98,9 @@ def find_cell(
             )
         row = dict(store.results(curve["key"], size, seed + 1))[seed]["rows"][-1]  # The last round.
         changes = editions.changes(store, curve["key"], folder / record["folder"], declared=False)
-        kind = Rescored if has_unchecked_basis(arrays) and any(changes) else Recovery
+        rescore = has_unchecked_basis(arrays) and any(changes)
     cell = Cell(record["suite"]["seed"], size, seed)
-    return kind(cell, row, arrays, rebuild, record.get("compiled", True))
+    return Recovery(cell, row, arrays, rebuild, record.get("compiled", True), rescore)
 
 
 @dataclass(frozen=True)

@@ -36,7 +36,7 @@ def settings(study: Study) -> dict[str, Any]:
 def code(study: Study) -> Identity:
     """Identify this package's numerical code, its libraries, and the study's plug-ins."""
     found = _identify(study, study.plugins())
-    # Plain Python rounds otherwise than compiled code, so the two never share a cell.
+    # Plain Python rounds differently from compiled code, so the two never share a cell.
     return replace(found, digest=_digest([package(), found.digest, is_compiling()]))
 
 
@@ -65,13 +65,13 @@ def clear_caches(study: Study) -> None:
         function.cache_clear()
 
 
-def key(study: Study, root: int, code: str, declared: Mapping[str, Input] | None) -> str:
+def key(study: Study, seeds: object, code: str, declared: Mapping[str, Input] | None) -> str:
     """The name of a curve in the store. It leaves out the grid, so a larger one reuses cells.
 
-    It covers the names of the `declared` inputs, since cells that were stored before an input was
-    declared have no record of its value.
+    `seeds` says where its random numbers start. The key also covers the names of the `declared`
+    inputs, since cells that were stored before an input was declared have no record of its value.
     """
-    return _digest([root, settings(study), code, None if declared is None else sorted(declared)])
+    return _digest([seeds, settings(study), code, None if declared is None else sorted(declared)])
 
 
 @cache

@@ -3,10 +3,10 @@
 import os
 import re
 from collections.abc import Mapping
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from ..common.files import relative
 from ..studies.policies import names_a_file
 
 _PLUG_IN = re.compile(r"(.+\.py)(:\w+)")
@@ -22,11 +22,7 @@ def relocated(table: Mapping[str, Any], origin: Path, folder: Path) -> dict[str,
     """
 
     def path(text: str) -> str:
-        if os.path.isabs(text):
-            return text
-        with suppress(ValueError):  # On another Windows drive.
-            return Path(os.path.relpath(origin / text, folder)).as_posix()
-        return str(origin / text)
+        return text if os.path.isabs(text) else relative(origin / text, folder)
 
     def moved(value: Any, key: str, settings: bool = False) -> Any:
         """`settings` says that the value is among a function's own keywords."""

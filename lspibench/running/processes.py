@@ -5,11 +5,10 @@ import signal
 import sys
 import threading
 import warnings
-from collections.abc import Callable, Generator, Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from multiprocessing import resource_tracker
-from typing import Any
 
 import joblib
 from joblib.externals.loky import BrokenProcessPool, get_reusable_executor
@@ -21,26 +20,22 @@ from .worker import Done, follow, scratch_of_process
 
 @contextmanager
 def processes(workers: int) -> Iterator[Pool]:
-    options = {"n_jobs": workers, "initializer": follow, "initargs": (os.getpid(),)}
     with joblib.parallel_config("loky", inner_max_num_threads=1):
         try:
-            run = partial(in_parallel, options, starting=_signals_held)
+            run = partial(_run_tasks, workers)
             yield Pool(workers, run, (BrokenProcessPool,), scratch=scratch_of_process)
         finally:
             # Idle workers would hold their memory, and their copies of the user's modules.
             get_reusable_executor(reuse=True).shutdown(kill_workers=True)
 
 
-def in_parallel(
-    options: dict[str, Any],
-    tasks: Iterable[Task],
-    starting: Callable[[], AbstractContextManager[Any]] = nullcontext,
-) -> Generator[list[Done], None, None]:
-    """The results of tasks as they finish, under these options of `joblib.Parallel`."""
-    parallel = joblib.Parallel(return_as="generator_unordered", batch_size=1, **options)
+def _run_tasks(workers: int, tasks: Iterable[Task]) -> Generator[list[Done], None, None]:
+    """The results of tasks as they finish."""
+    start = {"initializer": follow, "initargs": (os.getpid(),)}
+    parallel = joblib.Parallel(workers, return_as="generator_unordered", batch_size=1, **start)
     results = None
     try:
-        with starting():
+        with _signals_held():
             results = parallel(joblib.delayed(task)() for task in tasks)
         for done in results:  # noqa: UP028 (`yield from` would close them, with the warning)
             yield done

@@ -1,9 +1,7 @@
 """run.json: what was run, on what, and how it went."""
 
 import math
-import os
 import platform
-from contextlib import suppress
 from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
@@ -11,6 +9,7 @@ from statistics import median
 from typing import Any
 
 from ..common.compiling import is_compiling
+from ..common.files import relative
 from ..core.metrics import Metric
 from ..plugins.components import as_json
 from ..plugins.origin import NUMERICAL_STACK
@@ -25,27 +24,25 @@ from .suite import Curve, Suite, metrics
 def describe(
     plan: Plan,
     tried: Plan,
-    directory: Path,
+    store: Store,
     command: str,
     rows: dict[str, int],
     workers: int,
-    processors: list[str],
     started: datetime,
     reused: int,
-    fit_seconds: list[float | None],
 ) -> dict[str, Any]:
     """The contents of run.json.
 
     `plan` has the cells that are reported, and `tried` those of tuning. `reused` counts the cells
     of either that were already stored when the run `started`.
     """
-    suite, study = plan.suite, plan.suite.curves[0].study
+    suite, study, directory = plan.suite, plan.suite.curves[0].study, store.directory
     shared = meanings(suite)
     record = {
         "format": FORMAT,
         "name": suite.name,
         "command": command,
-        "folder": _relative(suite.folder, directory),
+        "folder": relative(suite.folder, directory.resolve()),  # So the two can be moved together.
         "suite": header(suite),
         "curves": [
             {
@@ -60,8 +57,8 @@ def describe(
                 "key": key,
             }
             | _choice(curve)
-            | ({"reference": curve.reference, "fit_seconds": seconds} if curve.reference else {})
-            for curve, key, seconds in zip(suite.curves, plan.keys, fit_seconds, strict=True)
+            | _for_leaderboard(curve, key, store)
+            for curve, key in zip(suite.curves, plan.keys, strict=True)
         ],
         "size_column": study.size_column,
         "keys": list(dict.fromkeys([*swept(suite.curves), *row_keys(suite.curves)])),
@@ -72,7 +69,7 @@ def describe(
         "failures": [each | {"tuning": True} for each in tried.failures()] + plan.failures(),
         "versions": {"python": platform.python_version()}
         | {name: version(name) for name in ("lspibench", *NUMERICAL_STACK, "joblib")},
-        "cpu": "; ".join(processors),
+        "cpu": "; ".join(store.processors([*tried.keys, *plan.keys])),
         "compiled": is_compiling(),
         "workers": workers,
         "blas_threads": 1,
@@ -83,17 +80,16 @@ def describe(
     return record | {"timing": _timing(record, previous(directory), reused, done)}
 
 
-def fit_times(plan: Plan, store: Store) -> list[float | None]:
-    """The median CPU time of the largest fits of each curve that has a reference.
+def _for_leaderboard(curve: Curve, key: str, store: Store) -> dict[str, Any]:
+    """A curve's reference, if it has one, and the median CPU time of its largest fits.
 
     The median leaves out the first fit of a process, which loads or compiles its kernels.
     """
-    medians = []
-    for curve, key in zip(plan.suite.curves, plan.keys, strict=True):
-        cells = store.results(key, curve.sizes[-1], curve.seeds) if curve.reference else ()
-        times = [t for _, cell in cells if (t := cell.get("fit_seconds")) is not None]
-        medians.append(round(median(times), 6) if times else None)
-    return medians
+    if not curve.reference:
+        return {}
+    cells = store.results(key, curve.sizes[-1], curve.seeds)
+    times = [t for _, cell in cells if (t := cell.get("fit_seconds")) is not None]
+    return {"reference": curve.reference, "fit_seconds": round(median(times), 6) if times else None}
 
 
 def header(suite: Suite) -> dict[str, Any]:
@@ -151,10 +147,3 @@ def _choice(curve: Curve) -> dict[str, Any]:
 def _ends(metric: Metric) -> list[float | None] | None:
     """A metric's bounds, with null for an open side, as JSON has no infinity."""
     return [end if math.isfinite(end) else None for end in metric.bounds] if metric.bounds else None
-
-
-def _relative(folder: Path, directory: Path) -> str:
-    """Where plug-ins are, as seen from the run, so that the two can be moved together."""
-    with suppress(ValueError):  # On another Windows drive.
-        return Path(os.path.relpath(folder, directory.resolve())).as_posix()
-    return str(folder)

@@ -27,7 +27,7 @@ from . import editions, machine, tuning
 from .compute import Plan, compute, plan
 from .directory import claim, write_results
 from .exporting import export
-from .record import describe, fit_times
+from .record import describe
 from .store import Store, open_store
 from .suite import Suite, load, title
 
@@ -173,27 +173,16 @@ def run(
             chosen, scores = tuning.choose(loaded, tried, store)
             work = stages.complete(chosen, "cells")
             rows = write_results(directory, chosen.curves, work.keys, store, scores)
-            processors = store.processors([*tried.keys, *work.keys])
-            fit_seconds = fit_times(work, store)
-        if len(processors) > 1:
-            console.print(
-                "The cells are from several types of CPU, so their last bits may differ from those "
-                f"of another run: {printable('; '.join(processors))}.",
-                soft_wrap=True,
+            command = _command(suite, overrides, only)
+            record = describe(
+                work, tried, store, command, rows, stages.workers, started, stages.reused
             )
-        command = _command(suite, overrides, only)
-        record = describe(
-            work,
-            tried,
-            directory,
-            command,
-            rows,
-            stages.workers,
-            processors,
-            started,
-            stages.reused,
-            fit_seconds,
-        )
+            if len(store.processors([*tried.keys, *work.keys])) > 1:
+                console.print(
+                    "The cells are from several types of CPU, so their last bits may differ from "
+                    f"those of another run: {printable(record['cpu'])}.",
+                    soft_wrap=True,
+                )
         write_atomically(directory / "run.json", json.dumps(record, indent=1) + "\n")
         expected, done = tried.expected + work.expected, sum(tried.done() + work.done())
         result = Run(directory, expected, done, done - stages.reused, record["failures"], work)
@@ -258,14 +247,9 @@ def _command(suite: Any, overrides: Mapping[str, Any], only: Sequence[str]) -> s
         elif key == "grid.seeds":
             words += ["--seeds", str(value)]
         else:
-            words += ["--set", f"{key}={_toml(value)}"]
+            # With = in place of the colon, JSON is valid TOML.
+            words += ["--set", f"{key}={json.dumps(value, separators=(',', '='))}"]
     return shlex.join([*words, *(word for series in only for word in ("--only", series))])
-
-
-def _toml(value: Any) -> str:
-    if isinstance(value, dict):
-        return "{" + ",".join(f"{json.dumps(k)}={_toml(v)}" for k, v in value.items()) + "}"
-    return f"[{','.join(map(_toml, value))}]" if isinstance(value, list) else json.dumps(value)
 
 
 def _account(result: Run) -> str:

@@ -106,8 +106,8 @@ class Schedule:
         cells = [cell for group in groups for cell in group.cells()]
         self._sent.update(cells)
         recipes = {key: self._recipes[key] for key, *_ in cells}
-        root, journal = self._suite.header.seed, self._suite.journal
-        task = partial(work, root, journal, self._pool.scratch, recipes, groups)
+        root, first, journal = self._suite.header.seed, self._suite.first_seed, self._suite.journal
+        task = partial(work, root, first, journal, self._pool.scratch, recipes, groups)
         if self._pool.earlier_starts is None:
             return task
         starts = partial(self._pool.earlier_starts, uuid.uuid4().hex)

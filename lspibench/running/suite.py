@@ -69,6 +69,8 @@ class Curve:
     def metrics(self) -> dict[str, Metric]:
         """The study's metrics, and the normalised return if there is a reference."""
         found = self.study.metrics()
+        if not isinstance(found, dict) or not all(isinstance(m, Metric) for m in found.values()):
+            raise InputError("A study's metrics must return a dict of lb.Metric by column.")
         if self.reference is None:
             return found
         low, high = (self._scaled(end) for end in found["return"].bounds or UNBOUNDED)
@@ -90,11 +92,14 @@ class Curve:
 
 @dataclass(frozen=True)
 class Suite:
+    """`first_seed` is added to each cell's seed number. It is 0 except in the trials of tuning."""
+
     name: str
     folder: Path
     header: Header
     curves: tuple[Curve, ...]
     journal: Journal
+    first_seed: int = 0
 
 
 def load(

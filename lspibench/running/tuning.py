@@ -8,22 +8,22 @@ from typing import Any
 import numpy as np
 
 from ..run_directory import FAILED
-from ..studies.tuning import Trial
 from .compute import Plan
 from .store import Store
 from .suite import Curve, Suite
 
 Rows = list[dict[str, Any]]
+_FIRST_SEED = 10**9  # Far past the seeds that the limit on cells lets a suite report.
 
 
 def trials(suite: Suite) -> Suite:
     """The suite of every candidate on the tuning seeds. It is computed and stored as any other."""
     curves = tuple(
-        replace(candidate, seeds=curve.tuning.seeds, study=Trial.of(candidate.study))
+        replace(candidate, seeds=curve.tuning.seeds)
         for curve in suite.curves
         for candidate in curve.candidates
     )
-    return replace(suite, curves=curves)
+    return replace(suite, curves=curves, first_seed=_FIRST_SEED)
 
 
 def choose(suite: Suite, tried: Plan, store: Store) -> tuple[Suite, Rows]:

@@ -77,6 +77,7 @@ def scratch_of_process() -> Scratch:
 
 def work(
     root: int,
+    first_seed: int,
     journal: Journal,
     find_scratch: Callable[[], Scratch],
     recipes: Mapping[str, Recipe],
@@ -90,19 +91,22 @@ def work(
     done: list[Done] = []
     scratch = find_scratch()
     for sizes, seed, curves in groups:
-        cells = [Cell(root, size, seed, scratch.of(root, seed)) for size in sizes]
+        cells = [Cell(root, size, first_seed + seed, scratch.of(root, seed)) for size in sizes]
         for curve in curves:
             with compiling(recipes[curve].compiled):
-                done += _run(curve, studies[curve], cells, recipes[curve].owners, journal)
+                done += _run(curve, studies[curve], cells, seed, recipes[curve].owners, journal)
         # The command makes automatic garbage collection rare, and a cycle may hold large arrays.
         gc.collect(0)
     return done
 
 
 def _run(
-    curve: str, study: Study, cells: list[Cell], owners: frozenset[str], journal: Journal
+    curve: str, study: Study, cells: list[Cell], seed: int, owners: frozenset[str], journal: Journal
 ) -> Iterator[Done]:
-    """Compute some cells of a curve together. If one fails, the rest start again without it."""
+    """Compute some cells of a curve together, to be stored under the number `seed`.
+
+    If one fails, the rest start again without it.
+    """
     outcomes: Iterator[Outcome] | None = None
     for position, cell in enumerate(cells):
         start = time.perf_counter()
@@ -110,7 +114,11 @@ def _run(
         with watch() as seen:
             try:
                 outcomes = outcomes or study.run_sizes(cells[position:])
-                result = record(curve, cell.size, cell.seed, next(outcomes))
+                if not isinstance(outcome := next(outcomes), Outcome):
+                    raise InputError(f"A study's run must return an Outcome, not {outcome!r:.60}.")
+                if cell.seed != seed:  # A trial of tuning keeps only the rows that judge it.
+                    outcome = Outcome(study.judged(outcome.rows))
+                result = record(curve, cell.size, seed, outcome)
             except InputError as error:
                 result, outcomes = str(error), None
             except (Exception, SystemExit) as error:
@@ -118,7 +126,7 @@ def _run(
         journal.add(seen, failed=isinstance(result, str))
         inputs = journal.read_by(owners) | seen.inputs
         seconds = time.perf_counter() - start
-        yield Done(curve, cell.size, cell.seed, seconds, result, inputs, machine.processor())
+        yield Done(curve, cell.size, seed, seconds, result, inputs, machine.processor())
 
 
 def one_blas_thread() -> threadpool_limits:

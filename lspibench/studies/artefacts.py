@@ -26,6 +26,12 @@ def policy_content(arrays: Arrays) -> dict[str, Any] | None:
     return json.loads(arrays["policy"].tobytes()) if "policy" in arrays else None
 
 
+def has_unchecked_basis(arrays: Arrays) -> bool:
+    """Whether a plug-in basis was stored without features to check it by, as in formats 1 and 2."""
+    basis = (policy_content(arrays) or {}).get("basis", {})
+    return "plug_in" in basis and not basis.get("probes")
+
+
 def of_samples(samples: Samples) -> dict[str, np.ndarray]:
     """A checksum of the transitions, by which they are known when they are drawn again."""
     checksum = 0

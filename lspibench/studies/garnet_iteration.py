@@ -7,12 +7,13 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from ..common import limits
+from ..common.arguments import Share
 from ..common.streams import Purpose
 from ..core.mdp import MDP, greedy
 from ..core.metrics import NON_NEGATIVE, Metric
 from ..exact.iteration import Iteration, Weighting, iterate, per_action
 from ..exact.random_problems import check_garnet, garnet, random_features, skewed_weights
-from .ratios import Discount, Several, Share
+from .ratios import Discount, Several
 from .study import Cell, Outcome, Study
 
 

@@ -6,6 +6,7 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from ..common import limits
+from ..common.arguments import Share
 from ..common.errors import InputError
 from ..common.streams import Purpose
 from ..core.mdp import stationary
@@ -14,7 +15,7 @@ from ..exact.guarantees import non_expansive
 from ..exact.projection import project
 from ..exact.random_problems import check_garnet, garnet, random_features, skewed_weights
 from . import ratios
-from .ratios import Discount, Share
+from .ratios import Discount
 from .study import Cell, Outcome, Study
 
 

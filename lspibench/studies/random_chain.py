@@ -6,13 +6,14 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from ..common import limits
+from ..common.arguments import Share
 from ..common.errors import InputError
 from ..common.streams import Purpose
 from ..core.metrics import NON_NEGATIVE, UNBOUNDED, Metric
 from ..exact.chains import compare
 from ..exact.projection import td_wins
 from . import ratios
-from .ratios import Discount, Several, Share
+from .ratios import Discount, Several
 from .study import Cell, Outcome, Row, Study
 
 _LARGEST = 200  # States. The work grows as their fourth power.

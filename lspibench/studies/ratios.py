@@ -20,7 +20,6 @@ def _row_keys(values: tuple[_T, ...]) -> tuple[_T, ...]:
 
 Several = Annotated[tuple[_T, ...], AfterValidator(_row_keys)]
 Discount = Annotated[float, Field(ge=0, lt=1)]
-Share = Annotated[float, Field(ge=0, le=1)]
 
 ERROR_RATIO = (1, np.inf)  # The range of an error over the least possible.
 METRICS = {

@@ -38,7 +38,8 @@ class Recovery:
     row: Row
     arrays: artefacts.Arrays
     rebuild: Callable[[], Control]
-    compiled: bool = True  # As in the run, since plain Python rounds otherwise.
+    compiled: bool = True  # As in the run, since plain Python rounds differently.
+    rescore: bool = False  # Only the policy's scores can show that its basis is unchanged.
 
     def policy(self) -> Any:
         content = artefacts.policy_content(self.arrays)
@@ -47,7 +48,13 @@ class Recovery:
         if "refusal" not in content:
             stored = parse_policy(content | {"weights": self.arrays["weights"].tolist()})
             with blaming("The stored policy"):
-                return restore(stored, self._basis if stored.has_plug_in else None)
+                policy = restore(stored, self._basis if stored.has_plug_in else None)
+            if self.rescore and not self._scores_as_stored(policy):
+                raise InputError(
+                    "A plug-in has changed since the run, and the stored policy no longer gives "
+                    "its results. Put back the files that it was run with."
+                )
+            return policy
         if not self._scores_as_stored(self._fit.policy):
             raise InputError(
                 f"The policy was not stored, because {content['refusal']}. Made again, it scores "

@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 from pydantic import BaseModel, ConfigDict
 
+from ..common.errors import InputError
 from ..common.streams import Purpose, stream
 from ..core.metrics import Metric
 
@@ -69,6 +70,11 @@ class Outcome:
     tables: Mapping[str, Sequence[Row]] = field(default_factory=dict)
     arrays: Mapping[str, np.ndarray] = field(default_factory=dict)
     fit_seconds: float | None = None
+
+    def __post_init__(self) -> None:
+        for rows in (self.rows, *self.tables.values()):
+            if not isinstance(rows, list | tuple) or not all(isinstance(r, dict) for r in rows):
+                raise InputError(f"An Outcome's rows must be a list of dicts, not {rows!r:.60}.")
 
 
 class Table(BaseModel):

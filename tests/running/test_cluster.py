@@ -3,6 +3,7 @@
 import importlib
 import runpy
 import socket
+import time
 
 import pytest
 
@@ -83,6 +84,17 @@ def test_a_worker_with_other_code_is_rejected(bench, client, monkeypatch):
     assert bench.run(dry_run=True).done == 0
 
 
+def test_an_interrupted_run_leaves_no_tasks_on_the_cluster(bench, client, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("lspibench.running.compute._keep", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        bench.write("model = 'line'\nnoise.pause = 0.5").run(seeds=40, scheduler=client)
+    time.sleep(2)  # Left alone, the two workers would be busy for 17 seconds.
+    assert not any(client.processing().values())
+
+
 def test_a_worker_with_another_python_is_told_so(bench, client, monkeypatch):
     stack = identity.stack() | {"Python": "3.99"}
     monkeypatch.setattr(identity, "stack", lambda: stack)
@@ -97,3 +109,22 @@ def test_an_unreachable_scheduler_is_a_clear_error(bench, monkeypatch):
         deaf.bind(("127.0.0.1", 0))
         with pytest.raises(lb.InputError, match="Cannot reach a Dask scheduler"):
             bench.write().run(scheduler=f"tcp://127.0.0.1:{deaf.getsockname()[1]}")
+
+
+def test_a_cluster_that_goes_away_is_a_clear_error_and_loses_nothing(bench):
+    bench.write("model = 'line'\nnoise.pause = 0.05")
+    with (
+        distributed.LocalCluster(
+            host="127.0.0.1",
+            n_workers=1,
+            threads_per_worker=1,
+            dashboard_address="127.0.0.1:0",
+            scheduler_kwargs={"dashboard": False},
+        ) as cluster,
+        distributed.Client(cluster, set_as_default=False) as client,
+    ):
+        run = bench.start("--seeds", 5000, "--scheduler", client.scheduler.address)
+        stored = bench.until(lambda: bench.run(seeds=5000, dry_run=True).done)
+    errors = run.communicate(timeout=60)[1]
+    assert (run.returncode, "The Dask cluster failed" in errors) == (2, True)
+    assert bench.run(seeds=5000, dry_run=True).done >= stored
