@@ -6,21 +6,21 @@ from lspibench.common import streams
 from lspibench.jit import kernel
 from lspibench.jit.primitives import each_lane, table
 from lspibench.simulate import rollouts
-from lspibench.simulate.plan import EpisodePlan, for_kernels
+from lspibench.simulate.plan import EpisodePlan, for_kernels, numbers_of
 
 
 def rollout_kernel(domain, policy, count=1, horizon=1):
     """The kernel, and the arguments of one call."""
     keys = streams.keys(0, 0, count)
-    _, choose, numbers = for_kernels(domain, EpisodePlan(keys, horizon, policy, 0.0))
-    height = rollouts.STATE + len(domain.state_names) + len(domain.tracked)
-    tables = np.empty((0, 2)), np.zeros((height, count)), np.zeros((height, 64))
-    settings = rollouts.Settings(numbers, horizon, 0.0, 0.0)
-    return kernel(rollouts.make_rollouts(domain, choose, rollouts.Variant())), (
-        settings,
-        keys,
-        *tables,
+    choose = for_kernels(domain, EpisodePlan(keys, horizon, policy, 0.0)).choose
+    width = rollouts.STATE + len(domain.state_names) + len(domain.tracked)
+    numbers, tables = (
+        numbers_of(domain, [policy]),
+        (np.zeros((count, width)), np.zeros((64, width))),
     )
+    settings = rollouts.Settings(numbers, keys, np.empty((0, 2)), horizon, 0.0, 0.0)
+    run = kernel(rollouts.make_rollouts(domain, rollouts.Variant(), choose))
+    return run, (settings, 0, np.arange(count), 0, horizon, *tables)
 
 
 def over_lanes(function):

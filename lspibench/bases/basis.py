@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from copy import copy
 from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any, ParamSpec
@@ -17,12 +17,13 @@ from ..common import limits
 from ..common.arguments import as_count, check_types, checked
 from ..common.arrays import as_array
 from ..common.compiling import is_compiling
-from ..common.errors import InputError, blaming
-from ..core.forms import Form
+from ..common.errors import InputError
+from ..core.forms import Form, are_whole
 from ..core.states import as_states
-from ..jit import packs
-from ..kernels.features import FeatureMap
+from ..jit import Memo, packs
+from ..kernels.features import feature_map, scattered
 from ..plugins import checks
+from ..plugins.bytecode import digest
 from ..plugins.fingerprint import kernel_fingerprint
 from ..plugins.parameters import as_parameters, bind
 
@@ -130,27 +131,48 @@ class Basis:
         actions
             One for each state, or one for all. Only a general basis needs them.
         """
-        phi = self.matrix(states, actions)
-        if not self.active:
-            return phi
-        numbers = phi.shape[0] * self.size
-        limits.check(numbers, limits.STORED_FEATURES, "features", "Use basis.matrix(states).")
-        return phi.toarray()
+        rows, chosen = self._arguments(states, actions)
+        if self.active:
+            remedy = "Use basis.matrix(states)."
+            limits.check(len(rows) * self.size, limits.STORED_FEATURES, "features", remedy)
+        phi = feature_map(self, rows, chosen).unpadded(rows, chosen, np.arange(len(rows)))
+        return scattered(phi, self.active, self.size) if self.active else phi[:, : self.size]
 
     def matrix(self, states: ArrayLike, actions: ArrayLike | None = None) -> Any:
         """The features of `states` and `actions`, as a SciPy `csr_array` if the basis is sparse."""
+        if not self.active:
+            return self(states, actions)
+        rows, chosen = self._arguments(states, actions)
+        return feature_map(self, rows, chosen).matrix(rows, chosen)
+
+    def _arguments(
+        self, states: ArrayLike, actions: ArrayLike | None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The states as rows, and an action for each."""
         rows = as_states(states, 1 if self.dimension == 1 else None)
-        if self.n_actions and actions is None:
+        if not self.n_actions:
+            return rows, np.zeros(len(rows), np.int64)
+        if actions is None:
             raise InputError(
                 "The features of a general basis depend on the action. Pass actions too, as in "
                 "basis(states, actions)."
             )
-        chosen = np.asarray(actions if self.n_actions else 0)
-        known = np.isin(chosen, np.arange(self.n_actions or 1)).all()
+        chosen = np.asarray(actions)
+        known = chosen.size and chosen.dtype.kind in "biuf" and are_whole(chosen.astype(float))
+        known = known and chosen.min() >= 0 and chosen.max() < self.n_actions
         if not known or chosen.shape not in ((), (1,), (len(rows),)):
             raise InputError(f"actions must be one for each state, each below {self.n_actions}.")
-        chosen = np.broadcast_to(chosen.astype(np.int64), len(rows))
-        return FeatureMap(self, rows, chosen).matrix(rows, chosen)
+        return rows, np.full(len(rows), chosen, np.int64)
+
+    @functools.cached_property
+    def key(self) -> Hashable:
+        """Two bases share it only if they are one, or are built in with the same settings."""
+        return digest(self.recipe) if self.built_in else self.memo
+
+    @functools.cached_property
+    def memo(self) -> Memo:
+        """Its kernels."""
+        return Memo()
 
     def __repr__(self) -> str:
         name = self.recipe["use"] if self.recipe else getattr(self.features, "__qualname__", "")
@@ -185,7 +207,8 @@ class Basis:
     def as_built_in(self, recipe: Mapping[str, Any]) -> Basis:
         """This basis as the built-in one that `recipe` names, with its settings."""
         basis = copy(self)
-        vars(basis).update(built_in=True, recipe=recipe)
+        vars(basis).update(built_in=True, recipe=recipe, memo=Memo())
+        vars(basis).pop("key", None)
         return basis
 
     def check_dimension(self, dimension: int) -> None:
@@ -203,8 +226,11 @@ class Basis:
             )
         result = checks.call(self.features, states.copy())
         dense = result.toarray() if hasattr(result, "toarray") else result
-        with blaming(f"{checks.start_of(self.features):.150}, for {len(states):,} states"):
+        try:
             return as_array("its result", dense, (len(states), self.size))
+        except InputError as error:
+            place = f"{checks.start_of(self.features):.150}, for {len(states):,} states"
+            raise InputError(f"{place}: {error}") from None
 
     def in_python(self, state: np.ndarray, action: int, form: Form) -> np.ndarray:
         """One row of features as kernels hold it, from plain Python, or an error with the line."""

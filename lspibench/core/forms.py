@@ -30,7 +30,7 @@ def form_of(state: Any) -> Form:
 
 
 def are_whole(states: np.ndarray) -> bool:
-    return (
-        bool((states == np.floor(states)).all())
-        and max(states.max(), -states.min()) <= limits.WHOLE
+    # On a few states, count_nonzero takes a third of the time of `all` or `max`.
+    return not (
+        np.count_nonzero(states != np.floor(states)) or np.count_nonzero(abs(states) > limits.WHOLE)
     )

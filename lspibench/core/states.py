@@ -35,7 +35,7 @@ def as_states(
         raise
     except (TypeError, ValueError):
         raise InputError("States must be a rectangular array of numbers.") from None
-    if not np.isfinite(array).all():
+    if np.count_nonzero(np.isfinite(array)) < array.size:  # For one state, `all` is slower.
         row = np.isfinite(array).all(axis=1).argmin()
         raise InputError(f"The state {tuple(array[row].tolist())} is not finite.")
     return array
@@ -46,14 +46,17 @@ def as_legal(legal: ArrayLike | None, count: int, n_actions: int) -> np.ndarray 
     if legal is None:
         return None
     try:
-        flags = np.array(legal, ndmin=2)
+        flags = np.array(legal, copy=None, ndmin=2)
     except ValueError:
         flags = np.empty(0)
-    if flags.shape != (count, n_actions) or not ((flags == 0) | (flags == 1)).all():
+    are_flags = flags.dtype == bool or ((flags == 0) | (flags == 1)).all()
+    if flags.shape != (count, n_actions) or not are_flags:
         raise InputError(f"legal must have {n_actions} flags for each of the {count} states.")
-    if not flags.any(axis=1).all():
-        raise InputError(f"legal[{flags.any(axis=1).argmin()}] has no legal action.")
-    return np.ascontiguousarray(flags, bool)
+    flags = np.ascontiguousarray(flags, bool)
+    some = flags @ np.ones(n_actions, bool)  # Along short rows, `any` is several times slower.
+    if np.count_nonzero(some) < count:
+        raise InputError(f"legal[{some.argmin()}] has no legal action.")
+    return flags
 
 
 def check_labels(labels: StateLabels) -> tuple[tuple[str, ...], ...]:

@@ -17,6 +17,8 @@ from ..core.forms import Form, form_of
 from ..core.mdp import MDP
 from ..core.simulator import Measure, Simulator, State, Transition
 from ..core.symmetry import Symmetry
+from ..jit import Memo
+from ..kernels.passing import called
 from ..plugins import checks
 from ..plugins.origin import is_plugin
 from ..plugins.parameters import as_parameters, bind
@@ -121,10 +123,20 @@ class Domain(Simulator):
         optional = [name for name in ("legal", "sampling_reset") if getattr(self, name)]
         return {name: getattr(self, name) for name in ("reset", "step", "track", *optional)}
 
-    @property
+    @cached_property
     def built_in(self) -> bool:
         files = (checks.source_file(function) for function in self.functions().values())
         return not any(map(is_plugin, files))
+
+    @cached_property
+    def code(self) -> tuple[Any, ...]:
+        """The functions that kernels hold."""
+        return tuple(called(function, self.parameters) for function in self.functions().values())
+
+    @cached_property
+    def memo(self) -> Memo:
+        """Its kernels."""
+        return Memo()
 
     @property
     def masked(self) -> bool:

@@ -15,6 +15,7 @@ This is the only package that imports Numba, and it does so when a kernel is fir
     obstacles, locations            find the lines that kept a lane loop scalar
     x86                             what is particular to those processors
     compiler, cache                 compile a kernel once, and explain its errors
+    memo                            keep kernels between calls, until a plug-in is edited
 """
 
 import functools
@@ -25,10 +26,10 @@ from importlib import import_module
 from typing import Any, NamedTuple
 
 from ..common.errors import InputError
-from ..plugins.fingerprint import kernel_fingerprint
 from ..plugins.origin import place
+from .memo import Memo, making
 
-__all__ = ["Kernel", "KernelError", "Obstacle", "kernel", "recorded_calls", "vector_width"]
+__all__ = ["Kernel", "KernelError", "Memo", "Obstacle", "kernel", "recorded_calls", "vector_width"]
 
 _calls: ContextVar[list[Any] | None] = ContextVar("calls", default=None)
 
@@ -58,15 +59,21 @@ class Kernel:
     def __init__(self, function: Callable[..., Any]) -> None:
         self.__wrapped__ = function
         self.__doc__ = function.__doc__
-        self._codes: dict[Any, str] = {}  # Its fingerprint, as it was when each signature was met.
+        self._compiled: dict[bytes, Any] = {}
+        self._version = making.get()
 
     def __call__(self, *args: Any) -> Any:
         if (calls := _calls.get()) is not None:
             calls.append((self, args))
-        kinds = _compiler().kind_of(args)
-        if kinds not in self._codes:
-            self._codes[kinds] = kernel_fingerprint(self.__wrapped__)
-        return _compiler().run(self.__wrapped__, self._codes[kinds], kinds, args)
+        compiler = _compiler()
+        kinds = compiler.kind_of(args)
+        if kinds not in self._compiled:
+            if self._version:
+                # If a plug-in was edited since a memo made this kernel, the edit is compiled in
+                # now. Asking lets the memo know, in case the edit is undone before its next use.
+                self._version.is_current()
+            self._compiled[kinds] = compiler.load(self.__wrapped__, kinds, args)
+        return compiler.run(self._compiled[kinds], self.__wrapped__, args)
 
     def assembly(self, *args: Any) -> str:
         """The machine code for these arguments, compiled afresh."""

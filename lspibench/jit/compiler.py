@@ -14,13 +14,13 @@ from types import FunctionType
 from typing import Any
 
 import numba
-import numpy as np
 from numba.core import cgutils, errors
 from numba.core.compiler_lock import global_compiler_lock
 
 from ..common.errors import InputError
 from ..common.options import switch
 from ..plugins.checks import DRAWS
+from ..plugins.fingerprint import kernel_fingerprint
 from ..plugins.origin import is_plugin, place
 from . import KernelError, addresses, cache, locations
 from .cloning import Cloner
@@ -32,19 +32,25 @@ _PATIENCE = 15.0  # Seconds of compiling one kernel, after which the user is tol
 # Numba's errors for code that it cannot compile. From Numba 0.61, the one for unsupported bytecode
 # is no longer a NumbaError.
 _REFUSALS = errors.NumbaError, getattr(errors, "UnsupportedBytecodeError", errors.NumbaError)
-_LAYOUT = 0x503  # NumPy's flags for C order, Fortran order, alignment and being writeable.
 _WHAT_COMPILES = "Keep to numbers, tuples of one type, NumPy arrays, `math` and plain functions."
 _dispatchers: dict[Any, Any] = {}
+# Bytes that tell Numba's types apart, as its own dispatch does, far faster than `numba.typeof`.
+kind_of = numba._dispatcher.compute_fingerprint
 
 
-def run(function: Callable[..., Any], code: str, kinds: Any, args: tuple[Any, ...]) -> Any:
-    """Call the compiled form of `function`, whose fingerprint is `code`, on `args` of `kinds`."""
-    key = code, kinds
-    if key not in _dispatchers:
+def load(function: Callable[..., Any], kinds: bytes, args: tuple[Any, ...]) -> Any:
+    """The compiled form of `function` as it is now, for `args` of these `kinds`."""
+    code = kernel_fingerprint(function)
+    if (code, kinds) not in _dispatchers:
         entry = _entry_point(function, cache.entry_name(code, numba.typeof(args)), cached=True)
-        _dispatchers[key] = _compile(entry, args)
+        _dispatchers[code, kinds] = _compile(entry, args)
+    return _dispatchers[code, kinds]
+
+
+def run(dispatcher: Any, function: Callable[..., Any], args: tuple[Any, ...]) -> Any:
+    """Call what `load` gave for `function`."""
     try:
-        return _dispatchers[key](args)
+        return dispatcher(args)
     except Fault as fault:
         raise _located(fault, function) from None
     except MemoryError:
@@ -68,13 +74,6 @@ def labelled_code(function: Callable[..., Any], args: tuple[Any, ...]) -> str:
     finally:
         locations.wanted.reset(token)
     return str(entry.inspect_llvm(entry.signatures[0]))
-
-
-def kind_of(value: Any) -> Any:
-    """Tells Numba's types apart, many times faster than `numba.typeof`."""
-    if isinstance(value, np.ndarray):
-        return value.dtype, value.ndim, value.flags.num & _LAYOUT
-    return (type(value), *map(kind_of, value)) if isinstance(value, tuple) else type(value)
 
 
 def _entry(args: tuple[Any, ...]) -> Any:

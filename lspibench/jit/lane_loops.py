@@ -4,6 +4,10 @@ A lane is one place in a vector register. The loop is written in one of three wa
 be vectorised, the lanes run in blocks of whole vectors. If the body has a long loop of its own,
 `fission` splits it there, and the lanes take that loop's turns together. Otherwise they run one by
 one, as scalar code.
+
+Vector code computes both sides of a condition, which is a waste if a dear side is seldom taken. How
+often it is taken shows only as the code runs. So such a body is written both ways, and the two
+race. They give the same bits, so the winner affects nothing but the time.
 """
 
 from collections.abc import Iterator
@@ -11,6 +15,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
+from llvmlite import ir
 from numba import intp, types
 from numba.core import cgutils
 from numba.core.cgutils import int32_t, intp_t
@@ -18,7 +23,7 @@ from numba.extending import intrinsic
 
 from . import fission, x86
 from .guards import faults
-from .locations import Location, labelled, new_mark
+from .locations import Location, labelled, new_mark, wanted
 from .loops import compiled_for, hint_loop, keep_blocks, shape_of
 
 # Each operation of a step waits for the one before, so several vectors run side by side to keep
@@ -27,6 +32,10 @@ _INTERLEAVED = 4
 # Once only this many lanes are still inside a long loop, scalar code finishes them sooner than
 # vector code.
 _FEW = 2
+# The way that lost a race is tried again on _TRIAL lanes, once the winner has run _PATIENCE times
+# as long as that will take.
+_TRIAL, _PATIENCE = 256, 32
+_LEFT, _SCALAR, _ON_TRIAL, _LENGTH, _START, _COST, _RACE = range(7)  # The numbers of a race.
 
 
 @intrinsic
@@ -41,6 +50,8 @@ def each_lane(typing_context: Any, body: Any, count: Any, args: Any) -> Any:
         loop = _LaneLoop(context, builder, body, call, values[1], rest)
         if shape.long_loops and (parts := fission.split(compiled_for(body, call), loop.most)):
             loop.in_turns(parts)
+        elif shape.vectorises and shape.is_uneven and loop.may_race:
+            loop.either_way()
         elif shape.vectorises:
             loop.in_blocks()
         else:
@@ -70,10 +81,39 @@ class _LaneLoop:
         """The most lanes that run side by side."""
         return _INTERLEAVED * self.width
 
-    def one_by_one(self) -> None:
+    @property
+    def may_race(self) -> bool:
+        """Other processors may forbid reading the clock. Obstacles are sought in vector code."""
+        return x86.has_avx2(self.context.codegen()) and not wanted.get()
+
+    def one_by_one(self, *hints: tuple[Any, ...]) -> None:
         with cgutils.for_range(self.builder, self.count) as loop:
             self._call_body(loop.index)
+            latch = self.builder.block
+        if hints:
+            hint_loop([latch], *hints)
         self._raise_faults()
+
+    def either_way(self) -> None:
+        """In blocks or one by one, whichever has lately been the quicker."""
+        builder = self.builder
+        with builder.goto_entry_block():
+            race = builder.alloca(intp_t, _RACE)
+            cgutils.memset(builder, race, intp_t(8 * _RACE), 0)
+        left, scalar = (builder.gep(race, [intp_t(n)]) for n in (_LEFT, _SCALAR))
+        with cgutils.if_unlikely(builder, builder.icmp_signed("<=", builder.load(left), intp_t(0))):
+            kind = ir.FunctionType(intp_t, [])
+            clock = cgutils.get_or_insert_function(builder.module, kind, "llvm.readcyclecounter")
+            signature = types.void(types.CPointer(intp), intp)
+            self.context.compile_internal(
+                builder, _judge, signature, [race, builder.call(clock, [])]
+            )
+        builder.store(builder.sub(builder.load(left), self.count), left)
+        with builder.if_else(cgutils.is_not_null(builder, builder.load(scalar))) as (then, other):
+            with then:
+                self.one_by_one(("vectorize.width", int32_t(1)), ("unroll.disable",))
+            with other:
+                self.in_blocks()
 
     def in_blocks(self) -> None:
         """As many lanes as can be at a time, and then the rest in single vectors."""
@@ -172,6 +212,22 @@ class _LaneLoop:
     def _raise_faults(self) -> None:
         if pending := faults.of(self.builder):
             pending.raise_pending()
+
+
+def _judge(race: Any, now: int) -> None:
+    """End a stretch of a race at the time `now`, and set the way and the length of the next."""
+    cost = max((now - race[_START]) // max(race[_LENGTH] - race[_LEFT], 1), 1)
+    if race[_LENGTH] == 0:
+        length = _TRIAL
+    elif not race[_ON_TRIAL]:
+        race[_SCALAR], race[_ON_TRIAL], race[_COST], length = 1 - race[_SCALAR], 1, cost, _TRIAL
+    elif cost < race[_COST]:
+        # A new winner gets only a short stretch, since an interruption may have slowed the other.
+        race[_ON_TRIAL], length = 0, 4 * _TRIAL
+    else:
+        race[_SCALAR], race[_ON_TRIAL] = 1 - race[_SCALAR], 0
+        length = _TRIAL * _PATIENCE * min(cost // race[_COST], _PATIENCE)
+    race[_LEFT], race[_LENGTH], race[_START] = length, length, now
 
 
 def _add_to(builder: Any, total: Any, amount: Any) -> None:

@@ -34,6 +34,9 @@ _UNROLLED_SIZE = 20_000
 # The limit is lower for a loop that uses no arrays, because `fission` can vectorise that without
 # unrolling it.
 _UNROLLED_ARITHMETIC = 4_000
+# Vector code computes both sides of a condition. If a plug-in has this many operations under
+# conditions, scalar code may be quicker. A sine or the like counts as _ELEMENTARY operations.
+_DEAR, _ELEMENTARY = 200, 25
 _OPERATIONS = ("binop", "inplace_binop", "unary", "call", "getitem")
 
 
@@ -70,11 +73,20 @@ class Shape(NamedTuple):
     size : their operations after unrolling. It is infinite if no loop round them is to be unrolled.
     vectorises : False if they, or its own code, keep a lane loop scalar
     long_loops : whether it has a loop for `fission` to try: one on floats that is not unrolled
+    work : the operations of one call, the package's own too, if every branch were taken
+    optional : how much of that work is under a plug-in's condition
     """
 
     size: float = 0
     vectorises: bool = True
     long_loops: bool = False
+    work: float = 0
+    optional: float = 0
+
+    @property
+    def is_uneven(self) -> bool:
+        """Whether some calls may be far cheaper than others."""
+        return self.optional >= _DEAR
 
 
 def compiled_for(function: Any, call: Any) -> Any:
@@ -222,7 +234,33 @@ class LoopLower(lowering.Lower):
         callees = self.callees(self.blocks.values())
         blocked = blocked or self.cannot_widen
         vectorises = not blocked and all(callee.vectorises for callee in callees)
-        return Shape(self.size(self.loops, self.blocks.values()), vectorises, self.has_long_loops)
+        size = self.size(self.loops, self.blocks.values())
+        return Shape(size, vectorises, self.has_long_loops, *self.work())
+
+    def work(self) -> tuple[float, float]:
+        """`Shape.work` and `Shape.optional`."""
+        work = optional = 0.0
+        for label, block in self.blocks.items():
+            callees, calls = self.callees([block]), block.find_exprs("call")
+            keys = (getattr(self.typeof(call.func.name), "typing_key", None) for call in calls)
+            own = sum(node.op in _OPERATIONS for node in block.find_exprs())
+            own += _ELEMENTARY * sum(hasattr(key, "replaces") for key in keys)
+            whole = own + sum(callee.work for callee in callees)
+            skipped = self.is_plugin and not self.is_certain(label)
+            copies = math.prod(x.trips for x in self.loops if x.unrolled and block in x.blocks)
+            work += copies * whole
+            optional += copies * (whole if skipped else sum(callee.optional for callee in callees))
+        return work, optional
+
+    def is_certain(self, label: int) -> bool:
+        """Whether a block runs in every call, and in every turn of the loops round it."""
+        graph = self.graph
+        for loop in graph.in_loops(label):  # From the inside out.
+            latches = (n for n, _ in graph.predecessors(loop.header) if n in loop.body)
+            if not all(label in graph.dominators()[latch] for latch in latches):
+                return False
+            label = loop.header
+        return label in graph.post_dominators().get(graph.entry_point(), ())
 
     @property
     def has_long_loops(self) -> bool:

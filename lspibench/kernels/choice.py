@@ -7,19 +7,19 @@ the rule. `legal` has a flag for each action, and is read only if the function i
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..core.forms import Form
-from ..core.masks import best_actions
-from ..jit import kernel, packs
+from ..jit import Kernel, kernel, packs
 from ..jit.primitives import UNROLL, each_lane, fma, from_bits, table, to_bits
 from ..plugins.parameters import bound_to
 from .features import FeatureMap, make_fill_together
 from .forms import make_spell
-from .lanes import LANES, PITCH, make_gather
+from .lanes import LANES, PITCH, make_gather, whole_blocks
 from .passing import passing
+from .values import best_of_q
 
 Choose = Callable[[np.ndarray, np.ndarray, np.ndarray, np.ndarray], tuple[int, float]]
 NO_WEIGHTS = np.empty(0)
@@ -34,15 +34,27 @@ _LARGEST_EXPONENT = 256
 def packed_weights(weights: np.ndarray, allowed: np.ndarray) -> np.ndarray:
     """Weights as `make_greedy` reads them: a padded row per block, then an offset per action.
 
-    They are scaled by a power of two, which is exact, so that a diverged fit does not overflow.
+    With many actions and few features, a padded row per feature follows. Weights are scaled by a
+    power of two, which is exact, so that a diverged fit does not overflow. Both arguments may have
+    a first axis of policies.
     """
-    (blocks, size), n_actions = weights.shape, len(allowed)
-    offsets = blocks * packs.padded(size)
-    w = packs.zeros(offsets + packs.padded(n_actions))
-    exponent = _LARGEST_EXPONENT - math.frexp(np.abs(weights).max())[1]
-    w[:offsets].reshape(blocks, -1)[:, :size] = np.ldexp(weights, min(exponent, 0))
-    w[offsets : offsets + n_actions] = np.where(allowed, 0.0, _NEVER)
+    (*policies, blocks, size), n_actions = weights.shape, allowed.shape[-1]
+    offsets, columns = blocks * packs.padded(size), packs.padded(n_actions)
+    transposed = size * columns if _has_many_actions(blocks, size) else 0
+    w = packs.zeros(*policies, offsets + columns + transposed)
+    if max(weights.max(), -weights.min()) >= 2.0**_LARGEST_EXPONENT:
+        exponents = np.frexp(np.abs(weights).max(axis=(-2, -1), keepdims=True))[1]
+        weights = np.ldexp(weights, np.minimum(_LARGEST_EXPONENT - exponents, 0))
+    w[..., :offsets].reshape(*policies, blocks, -1)[..., :size] = weights
+    w[..., offsets : offsets + n_actions] = np.where(allowed, 0.0, _NEVER)
+    if transposed:
+        w[..., -transposed:].reshape(*policies, size, -1)[..., :blocks] = weights.swapaxes(-2, -1)
     return w
+
+
+def _has_many_actions(blocks: int, size: int) -> bool:
+    """Whether the loop over features is unrolled, while that over actions is too long to be."""
+    return size <= UNROLL < blocks
 
 
 def make_is_legal(masked: bool) -> Callable[[np.ndarray, int], bool]:
@@ -57,10 +69,10 @@ def make_is_legal(masked: bool) -> Callable[[np.ndarray, int], bool]:
 
 def make_greedy(features: FeatureMap, n_actions: int, masked: bool) -> Choose:
     """The legal action of the largest Q under the weights w. A tie goes to the lowest."""
-    if features.basis.together:
-        return _make_greedy_together(features, n_actions, masked)
     basis, fill, is_legal = features.basis, features.fill, make_is_legal(masked)
     size, active, general = basis.size, basis.active or 0, bool(basis.n_actions)
+    if basis.together or (not (general or active) and _has_many_actions(n_actions, size)):
+        return _make_greedy_in_packs(features, n_actions, masked)
     pitch, filled = features.pitch, 2 * active or size
     stride = 0 if general else packs.padded(size)
     offsets = (1 if general else n_actions) * packs.padded(size)
@@ -102,24 +114,41 @@ def make_greedy(features: FeatureMap, n_actions: int, masked: bool) -> Choose:
     return greedy
 
 
-def _make_greedy_together(features: FeatureMap, n_actions: int, masked: bool) -> Choose:
-    """The same for a basis that writes many actions' features at once, a pack at a time."""
-    fill = make_fill_together(features.basis, features.form, features.dimension)
-    is_legal, size, columns = make_is_legal(masked), features.basis.size, packs.padded(n_actions)
-    offsets, numbers = packs.padded(size), np.arange(float(columns))
+def _make_greedy_in_packs(features: FeatureMap, n_actions: int, masked: bool) -> Choose:
+    """The same with an action in each place of a pack.
+
+    Either the features of all actions are written together, or their weights lie side by side.
+    """
+    basis, is_legal = features.basis, make_is_legal(masked)
+    together, size, columns = basis.together, basis.size, packs.padded(n_actions)
+    offsets, numbers = (
+        (1 if together else n_actions) * packs.padded(size),
+        np.arange(float(columns)),
+    )
+    fill_one, (height, width) = features.fill, (size, columns) if together else (1, size)
+
+    def fill_state(state: np.ndarray, wanted: np.ndarray, phi: np.ndarray, p: Any) -> None:
+        fill_one(state, 0, phi[0], p)
+
+    fill = make_fill_together(basis, features.form, features.dimension) if together else fill_state
 
     def greedy(state: np.ndarray, w: np.ndarray, p: Any, legal: np.ndarray) -> tuple[int, float]:
-        wanted, phi = table(1, columns)[0], table(size, columns)
+        wanted, phi = table(1, columns)[0], table(height, width)
         for a in range(columns):
             wanted[a] = a < n_actions and is_legal(legal, a)
         fill(state, wanted, phi, p)
         best, actions, check = packs.splat(-math.inf), packs.splat(0.0), packs.splat(0.0)
         for first in range(0, len(wanted), packs.WIDTH):
             flags = packs.load(wanted, first)
-            if packs.largest(flags) > 0:
+            if not masked or packs.largest(flags) > 0:
                 q = packs.load(w, offsets + first)
                 for j in range(size):
-                    q = packs.fma(w[j], packs.load(phi, j * columns + first), q)
+                    if together:
+                        q = packs.fma(w[j], packs.load(phi, j * columns + first), q)
+                    else:
+                        q = packs.fma(
+                            packs.load(w, offsets + (1 + j) * columns + first), phi[0, j], q
+                        )
                 check += packs.select_less(0.0, flags, q, 0.0)
                 q = packs.select_less(0.0, flags, q, -math.inf)
                 actions = packs.select_less(best, q, packs.load(numbers, first), actions)
@@ -169,23 +198,15 @@ def make_pick(n_actions: int, masked: bool) -> Callable[[float, np.ndarray], tup
     return among_legal if masked else among_all
 
 
-class Choices:
-    """A function `choose`, compiled for many states at once.
+class Choices(NamedTuple):
+    """A `choices_kernel` with its `parameters`.
 
-    `n_flags` is the number of actions, or 0 if all are always legal. `explain(state, legal)` raises
-    the error for a state whose choice is at fault.
+    `explain(state, legal)` raises the error for a state whose choice is at fault.
     """
 
-    def __init__(
-        self,
-        choose: Choose,
-        parameters: np.ndarray,
-        dimension: int,
-        n_flags: int,
-        explain: Callable[..., None],
-    ) -> None:
-        self.choose, self.parameters, self._explain = choose, parameters, explain
-        self._kernel = kernel(_make_choices(choose, dimension, n_flags))
+    kernel: Kernel
+    parameters: np.ndarray
+    explain: Callable[..., None]
 
     def __call__(
         self, states: np.ndarray, w: np.ndarray, legal: np.ndarray | None, rows: Any = None
@@ -194,9 +215,9 @@ class Choices:
         out = np.full(len(states), -1, np.int16)
         rows = np.arange(len(states)) if rows is None else rows
         flags = np.empty((len(states), 0), bool) if legal is None else legal
-        faulty = self._kernel(states, rows, w, self.parameters, flags, out)
+        faulty = self.kernel(states, rows, w, self.parameters, flags, out)
         if faulty >= 0:
-            self._explain(states[faulty], None if legal is None else legal[faulty])
+            self.explain(states[faulty], None if legal is None else legal[faulty])
         return out
 
 
@@ -206,21 +227,25 @@ def greedy_choices(features: FeatureMap, n_actions: int, masked: bool) -> Callab
 
     def with_numpy(states: np.ndarray, w: np.ndarray, legal: Any, rows: Any = None) -> np.ndarray:
         rows = np.arange(len(states)) if rows is None else rows
-        wanted = np.zeros((len(states), n_actions), bool)
-        wanted[rows] = True if legal is None else legal[rows]
         weights, offsets = np.split(w, [blocks * packs.padded(size)])
-        q = features.q(states, weights.reshape(blocks, -1)[:, :size], wanted)
-        actions = np.full(len(states), -1, np.int16)
-        actions[rows] = best_actions(q[rows] + offsets[:n_actions], wanted[rows])
+        weights, allowed = weights.reshape(blocks, -1)[:, :size], offsets[:n_actions] == 0
+        actions, flags = np.full(len(states), -1, np.int16), None if legal is None else legal[rows]
+        actions[rows] = best_of_q(features, states, rows, weights, allowed, flags)[0]
         return actions
 
     def explain(state: np.ndarray, legal: np.ndarray | None) -> None:
         features.explain_failure(state, legal_actions(legal, n_actions))
 
+    def make() -> Choices:
+        greedy, n_flags = make_greedy(features, n_actions, masked), n_actions if masked else 0
+        return Choices(
+            choices_kernel(greedy, features.dimension, n_flags), features.parameters, explain
+        )
+
     if not features.compiled:
         return with_numpy
-    greedy, n_flags = make_greedy(features, n_actions, masked), n_actions if masked else 0
-    return Choices(greedy, features.parameters, features.dimension, n_flags, explain)
+    choices: Any = features.memo.get((n_actions, masked), features.code, make)
+    return choices
 
 
 def legal_actions(legal: np.ndarray | None, n_actions: int) -> list[int]:
@@ -233,7 +258,8 @@ def some_actions(count: int, n_actions: int, legal: np.ndarray | None) -> np.nda
     return np.arange(count) % n_actions if legal is None else legal.argmax(axis=1)
 
 
-def _make_choices(choose: Choose, dimension: int, n_flags: int) -> Callable[..., int]:
+def choices_kernel(choose: Choose, dimension: int, n_flags: int) -> Kernel:
+    """`choose` for many states. `n_flags` is the number of actions, or 0 if all are legal."""
     gather = make_gather(dimension)
     ROW, ACTION, CHECK, height = range(dimension, dimension + 4)
 
@@ -257,7 +283,7 @@ def _make_choices(choose: Choose, dimension: int, n_flags: int) -> Callable[...,
         z = table(height, PITCH)
         for base in range(0, rows.size, LANES):
             count = gather(z, states, rows, base)
-            for i in range(LANES):
+            for i in range(whole_blocks(count)):
                 z[ROW, i] = from_bits(rows[base + min(i, count - 1)])
             each_lane(lane, count, (z, w, p, legal))
             for i in range(count):
@@ -266,4 +292,4 @@ def _make_choices(choose: Choose, dimension: int, n_flags: int) -> Callable[...,
                 out[rows[base + i]] = to_bits(z[ACTION, i])
         return -1
 
-    return choices
+    return kernel(choices)

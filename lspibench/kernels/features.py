@@ -17,18 +17,16 @@ import numpy as np
 from ..common import limits
 from ..common.errors import InputError
 from ..core.forms import Form, are_whole
-from ..core.masks import masked
-from ..jit import kernel, packs
+from ..jit import Memo, kernel, packs
 from ..jit.primitives import UNROLL, each_lane, from_bits, table, to_bits
 from ..plugins import checks
 from .forms import in_first_form, make_spell
-from .lanes import LANES, PITCH, make_gather
-from .passing import flat, passing
+from .lanes import LANES, PITCH, make_gather, whole_blocks
+from .passing import called, flat, passing
 from .plain_features import PlainRows
 
 Fill = Callable[[np.ndarray, int, np.ndarray, np.ndarray], None]
 FillTogether = Callable[[np.ndarray, np.ndarray, np.ndarray, np.ndarray], None]
-_CHUNK_NUMBERS = 2**22  # Features that `FeatureMap.q` holds at once.
 
 
 class Features(Protocol):
@@ -51,7 +49,11 @@ class Features(Protocol):
     @property
     def built_in(self) -> bool: ...
     @property
+    def batched(self) -> bool: ...
+    @property
     def is_compiled(self) -> bool: ...
+    @property
+    def memo(self) -> Memo: ...
     def check_dimension(self, dimension: int) -> None: ...
     def rows_in_python(self, states: np.ndarray, actions: np.ndarray, form: Form) -> np.ndarray: ...
 
@@ -144,7 +146,7 @@ def _make_rows(fill: Fill, width: int, dimension: int) -> Callable[..., int]:
         z = table(height, PITCH)
         for base in range(0, rows.size, LANES):
             count = gather(z, states, rows, base)
-            for i in range(LANES):
+            for i in range(whole_blocks(count)):
                 z[ACTION, i] = from_bits(actions[base + min(i, count - 1)])
             each_lane(lane, count, (z, p))
             for i in range(count):
@@ -169,13 +171,28 @@ def _make_rows(fill: Fill, width: int, dimension: int) -> Callable[..., int]:
     return narrow if width <= UNROLL else wide
 
 
+def scattered(phi: np.ndarray, active: int, size: int) -> np.ndarray:
+    """Rows of a sparse basis as dense ones. Values with the same index add up."""
+    dense = np.zeros((len(phi), size))
+    _scatter(phi, active, dense)
+    return dense
+
+
+@kernel
+def _scatter(phi: np.ndarray, active: int, dense: np.ndarray) -> None:
+    for i in range(len(phi)):
+        for k in range(active):
+            dense[i, np.uint64(phi[i, active + k])] += phi[i, k]
+
+
 class FeatureMap:
     """A basis, made ready for states like `states`.
 
     If it is `compiled`, that is done here, and it is compared with plain Python on some of them.
+    `feature_map` keeps it for later calls.
 
     `actions` has one that may be taken in each state, and `form` is that of the states' domain.
-    `others` are further states that it will be given.
+    `others` are further states that it will be given, again and again.
     """
 
     def __init__(
@@ -192,16 +209,18 @@ class FeatureMap:
         limits.check(self.dimension, limits.VARIABLES, "state variables", "Use fewer.")
 
         self.compiled, self.parameters = basis.is_compiled, flat(basis.parameters)
-        self._rows: Callable[..., int]
+        self.code = code_of(basis)
+        self.memo, self.audits = Memo(), checks.Audits()
+        self._rows: Any
 
         def prepare(chosen: Form) -> None:
             self.form, width = chosen, row_width(basis)
             if self.compiled:
                 self.fill = _make_fill(basis, chosen, self.dimension)
                 self._rows = kernel(_make_rows(self.fill, width, self.dimension))
-                self.verify(states, actions)
+                self.audit(states, actions)
             else:
-                kept = [] if basis.n_actions else [states, *others]
+                kept = [states, *others] if others and not basis.n_actions else []
                 self._rows = PlainRows(partial(basis.rows_in_python, form=chosen), width, kept)
 
         def try_out(guess: Form) -> None:
@@ -222,10 +241,21 @@ class FeatureMap:
         """The features of `states[rows]` with one of `actions` each, padded to whole packs."""
         rows = np.arange(len(states)) if rows is None else rows
         out = packs.zeros(len(rows), self.pitch) if out is None else out[: len(rows)]
-        faulty = self._rows(states, actions.astype(np.int64), rows, self.parameters, out)
+        faulty = self._rows(
+            states, np.ascontiguousarray(actions, np.int64), rows, self.parameters, out
+        )
         if faulty >= 0:
             self.explain_failure(states[rows[faulty]], [actions[faulty]])
         return out
+
+    def unpadded(self, states: np.ndarray, actions: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """The same for a caller that reads no padding, in whatever layout is the quickest made."""
+        width = row_width(self.basis)
+        if not self.compiled:
+            return self._rows.rows(states, actions, rows)
+        if width > UNROLL:
+            return self(states, actions, rows)
+        return self(states, actions, rows, np.empty((len(actions), width)))
 
     def by_action(
         self, states: np.ndarray, rows: np.ndarray, wanted: np.ndarray, out: np.ndarray
@@ -251,25 +281,11 @@ class FeatureMap:
         starts = np.arange(0, values.size + 1, active, dtype=index)
         return csr_array((values, indices.ravel(), starts), (len(phi), size))
 
-    def q(self, states: np.ndarray, weights: np.ndarray, wanted: np.ndarray) -> np.ndarray:
-        """phi . w for each state and `wanted` action, and minus infinity for the other actions."""
-        q = np.full(wanted.shape, -np.inf)
-        asked = np.flatnonzero(wanted.any(axis=1))
-        chunk = max(1, _CHUNK_NUMBERS // (self.pitch * (self.basis.n_actions or 1)))
-        for start in range(0, len(asked), chunk):
-            rows = asked[start : start + chunk]
-            if self.basis.n_actions:
-                places, actions = np.nonzero(wanted[rows])
-                phi = self.matrix(states, actions, rows[places])
-                # Unlike BLAS, einsum gives equal rows equal values, so a tie stays a tie.
-                values = (
-                    phi @ weights[0] if self.basis.active else np.einsum("sk,k", phi, weights[0])
-                )
-                q[rows[places], actions] = values
-            else:
-                phi = self.matrix(states, np.zeros(len(rows), int), rows)
-                q[rows] = masked(phi @ weights.T, wanted[rows])
-        return q
+    def audit(self, states: np.ndarray, actions: np.ndarray) -> None:
+        """`verify`, if that is due."""
+        if self.audits.are_due(len(states)):
+            self.verify(states, actions)
+            self.audits.passed(len(states))
 
     def verify(self, states: np.ndarray, actions: np.ndarray) -> None:
         """Compare a plug-in's compiled features with its Python, on some of these states."""
@@ -294,3 +310,33 @@ class FeatureMap:
             f"The compiled features of the state {self.form.spell(state)} are NaN, or too large "
             "to add up."
         )
+
+
+def code_of(basis: Features) -> object:
+    """What a user may edit of the code that kernels hold for a basis, if anything."""
+    return None if basis.built_in or basis.batched else called(basis.features, basis.parameters)
+
+
+def feature_map(
+    basis: Features,
+    states: np.ndarray,
+    actions: np.ndarray,
+    form: Form | None = None,
+    others: Sequence[np.ndarray] = (),
+) -> FeatureMap:
+    """A `FeatureMap`. That of an earlier call serves, unless the basis has been edited since."""
+
+    def make() -> FeatureMap:
+        return FeatureMap(basis, states, actions, form, others)
+
+    code = code_of(basis)
+    if (code and not basis.is_compiled) or (others and basis.batched):
+        return make()  # There is no kernel to keep, and it may hold the features of these states.
+    if code is None:
+        return basis.memo.get(states.shape[1], None, make)
+    # Unless the form is known to be of floats, it depends on whether the states are whole numbers.
+    known = basis.form or form
+    whole = (known is None or known.whole) and all(map(are_whole, [states, *others]))
+    features = basis.memo.get((states.shape[1], form, whole), code, make)
+    features.audit(states, actions)
+    return features

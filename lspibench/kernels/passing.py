@@ -17,13 +17,18 @@ def flat(parameters: np.ndarray | None) -> np.ndarray:
     return np.empty(0) if parameters is None else parameters.flatten()
 
 
+def called(function: Any, parameters: np.ndarray | None) -> Any:
+    """The function that `passing` calls. Its fingerprint does not depend on the `parameters`."""
+    return function if parameters is None else unbound(function)
+
+
 def passing(function: Any, count: int, parameters: np.ndarray | None) -> Callable[..., Any]:
     """A function that takes the `count` arguments of `function`, and then the `flat` parameters.
 
     It hands them on, in the shape of `parameters`, if `function` takes them.
     """
     takes = parameters is not None and takes_parameters(function)
-    own, shape = unbound(function) if takes else function, getattr(parameters, "shape", ())
+    own, shape = called(function, parameters), getattr(parameters, "shape", ())
 
     # Numba cannot pass a keyword after *args. It drops the branch that `takes` rules out.
     def one(a: Any, p: np.ndarray) -> Any:

@@ -29,10 +29,10 @@ class PlainRows:
         self, states: np.ndarray, actions: np.ndarray, rows: np.ndarray, _: object, out: np.ndarray
     ) -> int:
         if len(rows):
-            out[:, : self._width] = self._rows(states, actions, rows)
+            out[:, : self._width] = self.rows(states, actions, rows)
         return -1  # No row is faulty, because Python has raised its own error if one was.
 
-    def _rows(self, states: np.ndarray, actions: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    def rows(self, states: np.ndarray, actions: np.ndarray, rows: np.ndarray) -> np.ndarray:
         for known, table, filled in self._kept:
             if known is states:
                 # Only the rows that are asked for: a basis may be undefined in a terminal state.
@@ -40,4 +40,4 @@ class PlainRows:
                     new = rows[missing]
                     table[new], filled[new] = self._compute(states[new], actions[missing]), True
                 return table[rows]
-        return self._compute(states[rows], actions)
+        return np.ascontiguousarray(self._compute(states.take(rows, axis=0), actions))

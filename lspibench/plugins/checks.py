@@ -17,6 +17,7 @@ from .bytecode import globals_of, operands, python_function
 from .origin import is_plugin, place
 
 _COMPARED = 12  # States on which one call compares compiled code with its Python.
+_AUDIT_SPACING = 32
 DRAWS = (
     "Draw from `u` with lb.math.normal, exponential, poisson or categorical, as in "
     "lb.math.poisson(u[0], mean), and give the Domain as many `draws` as it needs."
@@ -98,6 +99,27 @@ def check_pure(function: FunctionType) -> None:
                 f"{start_of(function)}: it draws its own random numbers, which no seed could "
                 f"repeat. {DRAWS}"
             )
+
+
+class Audits:
+    """When compiled code that has not changed is due to be compared with its Python again.
+
+    It is due after a call that goes further than any that was audited, since a difference may show
+    only late in a rollout or in one state of many. It is also due each time that the number of
+    calls has grown `_AUDIT_SPACING` times, which costs next to nothing.
+    """
+
+    def __init__(self) -> None:
+        self._calls = self._due = self._count = self._length = 0
+
+    def are_due(self, count: int, length: int = 1) -> bool:
+        """Count a call on `count` states, or on `count` episodes of up to `length` steps."""
+        self._calls += 1
+        return self._calls >= self._due or count > self._count or length > self._length
+
+    def passed(self, count: int, length: int = 1) -> None:
+        self._due = _AUDIT_SPACING * self._calls
+        self._count, self._length = max(self._count, count), max(self._length, length)
 
 
 def representatives(states: np.ndarray) -> np.ndarray:

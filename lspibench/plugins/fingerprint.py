@@ -46,6 +46,7 @@ from .bytecode import (
 )
 from .inputs import Input, package_digest
 from .origin import Origin, home_of, in_runtime, origin_of, package_of
+from .snapshot import Snapshot
 from .walk import Reads, Walk
 
 _LITERALS = frozenset({type(None), bool, int, float, complex, str, bytes})
@@ -106,6 +107,22 @@ def fingerprint(value: object) -> str:
 def kernel_fingerprint(value: object) -> str:
     """As `fingerprint`, but it also enters the functions of packages, which a kernel inlines."""
     return _KernelHasher().identify(value).digest
+
+
+class Version:
+    """Some code, and all that it reads, as it was at one time."""
+
+    def __init__(self, code: object) -> None:
+        hasher = _NotingHasher()
+        self._code, self._digest = code, hasher.identify(code).digest
+        self._snapshot, self._is_current = hasher.snapshot, True
+
+    def is_current(self) -> bool:
+        """False from the first time that it finds an edit, even if the edit is undone later."""
+        if self._is_current and not (self._snapshot.whole and self._snapshot.holds()):
+            now = Version(self._code)
+            self._snapshot, self._is_current = now._snapshot, now._digest == self._digest
+        return self._is_current
 
 
 def process_wide() -> dict[str, object]:
@@ -405,10 +422,32 @@ class _KernelHasher(_Hasher):
         _unknown_to_kernels[id(value)] = value
         return _PROCESS, id(value)
 
-    # A kernel is hashed at every call, and only the digest is used.
+    # Only the digest of a kernel is used.
     def _note_code(self, function: FunctionType) -> None: ...
     def _note_name(self, name: str) -> None: ...
     def _note_unseen(self, module: ModuleType) -> None: ...
+
+
+class _NotingHasher(_KernelHasher):
+    """Also takes a snapshot of all that it hashes."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.snapshot = Snapshot()
+
+    def identify(self, value: object) -> Identity:
+        found = super().identify(value)
+        for module, attributes in self._modules:
+            self.snapshot.note_variables(vars(module), attributes)
+        for module in self._libraries:
+            self.snapshot.note_variables(vars(module), vars(module).keys() & self._names)
+        return found
+
+    def visit(self, value: Any) -> object:
+        is_fixed = isinstance(value, FunctionType) and _is_fixed(value)
+        if not (type(value) in _LITERALS or id(value) in self._seen or is_fixed):
+            self.snapshot.note(value)
+        return super().visit(value)
 
 
 def _is_fixed(function: FunctionType) -> bool:

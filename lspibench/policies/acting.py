@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from types import FunctionType
 from typing import Any, Protocol, TypeGuard
 
@@ -18,7 +19,7 @@ from ..kernels.forms import in_first_form
 from ..plugins import checks
 from ..plugins.bytecode import python_function
 from .chances import Stochastic, check_width
-from .compiled import Compiled, compiled, follow, illegal
+from .compiled import CompiledRule, follow, illegal
 from .policy import Policy
 
 # A table of chances has a column for every action, and at most about this many numbers.
@@ -51,7 +52,7 @@ def check_policy(policy: object, n_actions: int, name: str = "policy") -> None:
             f"{name} must be an lb.Policy, a plain function rule(state), or an object with "
             f"act(states), not {policy!r:.60}."
         )
-    if _is_linear(policy) and policy.n_actions != n_actions:
+    if isinstance(policy, Policy) and policy.n_actions != n_actions and policy.is_linear:
         raise InputError(
             f"The policy has {policy.n_actions} actions, but the domain has {n_actions}."
         )
@@ -88,22 +89,24 @@ class Acting:
     ) -> None:
         check_policy(policy, n_actions)
         self.policy, self.n_actions, self.form, self.epsilon = policy, n_actions, form, epsilon
-        self._rng, self._calls = np.random.default_rng(seed), 0
-        self._compiled: dict[bool, Compiled] = {}
-        self._takes_legal = hasattr(policy, "act") and takes_keyword(policy.act, "legal")
+        self._is_linear, self._is_rule, self._seed = _is_linear(policy), _is_rule(policy), seed
+        self._rules: dict[bool, CompiledRule] = {}  # By whether every action is legal.
 
     def act(self, states: ArrayLike, legal: ArrayLike | None = None) -> np.ndarray:
         """The index of the action for each row of `states`."""
         rows = as_states(states)
-        flags = as_legal(legal, len(rows), self.n_actions)
+        return self.choose(rows, as_legal(legal, len(rows), self.n_actions))
+
+    def choose(self, states: np.ndarray, legal: np.ndarray | None) -> np.ndarray:
+        """`act` for arguments that have been checked."""
         if isinstance(self.policy, Random):
-            draws = 1 + self._rng.random((len(rows), self.n_actions))
-            return np.argmax(draws if flags is None else draws * flags, axis=1)
-        if _is_linear(self.policy) or is_compiled(self.policy):
-            return self._run_compiled(rows, flags).astype(np.int64)
-        if _is_rule(self.policy):
-            return self._call_rule(rows, flags)
-        return self._call_object(rows, flags)
+            draws = 1 + self._rng.random((len(states), self.n_actions))
+            return np.argmax(draws if legal is None else draws * legal, axis=1)
+        if self._is_linear:
+            return self.policy.greedy(states, legal, self._form_for(states))
+        if self._is_rule:
+            return self._call_rule(states, legal)
+        return self._call_object(states, legal)
 
     @property
     def is_known(self) -> bool:
@@ -147,29 +150,35 @@ class Acting:
         again = self.act(states[rows], None if legal is None else legal[rows])
         return bool((again == actions[rows]).all())
 
-    def _run_compiled(self, states: np.ndarray, legal: np.ndarray | None) -> np.ndarray:
-        masked = legal is not None
-        known = self._compiled.get(masked)
-        if known is None or (known.form.whole and not are_whole(states)):
-            known = compiled(self.policy, self.n_actions, states, legal, self._form_for(states))
-            self._compiled[masked] = known
-        self._calls += 1
-        # The compiled code is compared with Python at calls 1, 2, 4, 8 and so on, which keeps the
-        # cost small.
-        if self._calls.bit_count() == 1:
-            known.verify(states, legal)
-        return known.choices(states, known.w, legal)
+    @cached_property
+    def _rng(self) -> np.random.Generator:
+        return np.random.default_rng(self._seed)
+
+    @cached_property
+    def _takes_legal(self) -> bool:
+        return takes_keyword(self.policy.act, "legal")
 
     def _call_rule(self, states: np.ndarray, legal: np.ndarray | None) -> np.ndarray:
-        def actions(form: Form) -> np.ndarray:
+        def compiled(form: Form) -> CompiledRule:
+            return CompiledRule(self.policy, self.n_actions, states, legal, form)
+
+        def in_python(form: Form) -> np.ndarray:
             rows = zip(states, [None] * len(states) if legal is None else legal, strict=True)
             return np.array([follow(self.policy, form, *row, self.n_actions) for row in rows])
 
-        return actions(self._form_for(states)) if self.form else in_first_form(actions, states)
+        form = self._form_for(states)
+        if not is_compiling():
+            return in_python(form) if form else in_first_form(in_python, states)
+        rule = self._rules.get(legal is None)
+        if rule is None or (rule.form.whole and not are_whole(states)):
+            rule = compiled(form) if form else in_first_form(compiled, states)
+            self._rules[legal is None] = rule
+        return rule.act(states, legal)
 
-    def _form_for(self, states: np.ndarray) -> Any:
+    def _form_for(self, states: np.ndarray) -> Form | None:
         """The domain's form, unless these states are no longer whole numbers."""
-        return self.form if self.form is None or are_whole(states) else Form(self.form.array)
+        form = self.form
+        return Form(form.array) if form and form.whole and not are_whole(states) else form
 
     def _call_object(self, states: np.ndarray, legal: np.ndarray | None) -> np.ndarray:
         form = Form(whole=bool(self.form and self.form.whole))

@@ -1,30 +1,32 @@
 """A linear policy or a rule as kernels take it, with the checks that hold it to its Python."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Hashable
+from types import FunctionType
 from typing import Any, NoReturn
 
 import numpy as np
 
 from ..common.errors import InputError
 from ..core.forms import Form
+from ..jit import Memo
 from ..kernels import choice
-from ..kernels.features import FeatureMap
-from ..kernels.forms import in_first_form
+from ..kernels.features import feature_map
 from ..kernels.passing import flat
 from ..plugins import checks
-from ..plugins.parameters import bound_to
+from ..plugins.parameters import bound_to, unbound
 from .policy import Policy
+
+_rules = Memo()  # A plain function cannot own one, as a basis does.
 
 
 class Compiled(ABC):
-    """A linear policy or a rule, as kernels take it: its `choices`, and its weights `w`.
+    """A linear policy or a rule, as kernels take it: a function `choose`.
 
     It is tried on `states`, with their flags of `legal` actions if those vary.
     """
 
-    choices: Any  # A `choice.Choices`. For a basis that is not compiled, NumPy stands in.
-    w: np.ndarray
-    form: Form
+    choose: choice.Choose
 
     @abstractmethod
     def verify(self, states: np.ndarray, legal: np.ndarray | None) -> None:
@@ -35,26 +37,14 @@ class Compiled(ABC):
         """Raise the error that plain Python shows in this state, if it shows one."""
 
 
-def compiled(
-    policy: Any, n_actions: int, states: np.ndarray, legal: np.ndarray | None, form: Form | None
-) -> Compiled:
-    if isinstance(policy, Policy):
-        return _Greedy(policy, states, legal, form)
-    if form is not None:
-        return _Rule(policy, n_actions, states, legal, form)
-    return in_first_form(lambda guess: _Rule(policy, n_actions, states, legal, guess), states)
-
-
-class _Greedy(Compiled):
+class CompiledGreedy(Compiled):
     def __init__(
-        self, policy: Policy, states: np.ndarray, legal: np.ndarray | None, form: Form | None
+        self, policy: Policy, states: np.ndarray, legal: np.ndarray | None, form: Form
     ) -> None:
         self.n_actions = policy.n_actions
-        self.w = choice.packed_weights(policy.weights, policy.allowed)
         tried = choice.some_actions(len(states), self.n_actions, legal)
-        self.features = FeatureMap(policy.basis, states, tried, form)
-        self.choices = choice.greedy_choices(self.features, self.n_actions, legal is not None)
-        self.form = self.features.form
+        self.features = feature_map(policy.basis, states, tried, form)
+        self.choose = choice.make_greedy(self.features, self.n_actions, legal is not None)
 
     def verify(self, states: np.ndarray, legal: np.ndarray | None) -> None:
         self.features.verify(states, choice.some_actions(len(states), self.n_actions, legal))
@@ -63,26 +53,40 @@ class _Greedy(Compiled):
         self.features.raise_python_error(state, choice.legal_actions(legal, self.n_actions))
 
 
-class _Rule(Compiled):
+class CompiledRule(Compiled):
     def __init__(
         self, rule: Any, n_actions: int, states: np.ndarray, legal: np.ndarray | None, form: Form
     ) -> None:
-        self.rule, self.n_actions, self.form, self.w = rule, n_actions, form, choice.NO_WEIGHTS
+        self.rule, self.n_actions, self.form = rule, n_actions, form
+        self._parameters = flat(bound_to(rule))
         dimension, n_flags = states.shape[1], 0 if legal is None else n_actions
-        choose = choice.make_follow(rule, form, dimension, n_actions, legal is not None)
-        parameters = flat(bound_to(rule))
-        self.choices = choice.Choices(choose, parameters, dimension, n_flags, self._refuse)
-        # The rule is called only to find a wrong type early. Its action is not judged, since it may
-        # never meet this state.
-        checks.call(rule, form.spell(states[0]))
-        try:
-            self.choices(states, self.w, legal, rows=np.arange(0))
-        except InputError as error:
-            raise InputError(f"{error} Or pass an object with act(states), in Python.") from None
+
+        def make() -> tuple[choice.Choose, Any, checks.Audits]:
+            choose = choice.make_follow(rule, form, dimension, n_actions, legal is not None)
+            kernel = choice.choices_kernel(choose, dimension, n_flags)
+            # The rule is called only to find a wrong type early. Its action is not judged, since it
+            # may never meet this state.
+            checks.call(rule, form.spell(states[0]))
+            try:
+                self._choices(kernel, states, legal, np.arange(0))
+            except InputError as error:
+                raise InputError(
+                    f"{error} Or pass an object with act(states), in Python."
+                ) from None
+            return choose, kernel, checks.Audits()
+
+        key = rule_key(rule), form, dimension, n_actions, n_flags
+        self.choose, self._kernel, self._audits = _rules.get(key, unbound(rule), make)
+
+    def act(self, states: np.ndarray, legal: np.ndarray | None) -> np.ndarray:
+        if self._audits.are_due(len(states)):
+            self.verify(states, legal)
+            self._audits.passed(len(states))
+        return self._choices(self._kernel, states, legal).astype(np.int64)
 
     def verify(self, states: np.ndarray, legal: np.ndarray | None) -> None:
         rows = checks.representatives(states)
-        actions = self.choices(states, self.w, legal, rows)
+        actions = self._choices(self._kernel, states, legal, rows)
         for row in rows:
             state = self.form.spell(states[row])
             given = f"the state {state}"
@@ -91,9 +95,25 @@ class _Rule(Compiled):
     def explain(self, state: np.ndarray, legal: np.ndarray | None) -> None:
         follow(self.rule, self.form, state, legal, self.n_actions)
 
+    def _choices(self, kernel: Any, states: np.ndarray, legal: Any, rows: Any = None) -> np.ndarray:
+        choices = choice.Choices(kernel, self._parameters, self._refuse)
+        return choices(states, choice.NO_WEIGHTS, legal, rows)
+
     def _refuse(self, state: np.ndarray, legal: np.ndarray | None) -> NoReturn:
         self.explain(state, legal)
         raise InputError(f"Compiled, the rule gives no legal action in {self.form.spell(state)}.")
+
+
+def rule_key(rule: Any) -> Hashable:
+    """Rules for which this is equal differ at most in the values of their `parameters`.
+
+    A lambda in a loop is a new function each time, but of the same code and the same variables.
+    Their ids are not reused for as long as a memo watches the first such function.
+    """
+    function, shape = unbound(rule), getattr(bound_to(rule), "shape", None)
+    if not isinstance(function, FunctionType) or function.__defaults__ or function.__kwdefaults__:
+        return function, shape
+    return function.__code__, *map(id, (function.__globals__, *(function.__closure__ or ()))), shape
 
 
 def follow(rule: Any, form: Form, state: np.ndarray, legal: Any, n_actions: int) -> int:

@@ -15,11 +15,13 @@ from numpy.typing import ArrayLike
 from ..bases.basis import Basis
 from ..common.arrays import as_share
 from ..common.errors import InputError
+from ..core.forms import Form
 from ..core.masks import best_actions, best_values, masked
 from ..core.samples import Samples
 from ..core.states import StateLabels, as_legal, as_states, check_labels
 from ..kernels.choice import greedy_choices, packed_weights, some_actions
-from ..kernels.features import FeatureMap
+from ..kernels.features import FeatureMap, feature_map
+from ..kernels.values import best_of_q, q_of
 from .policy_file import Status, header, write_policy
 from .provenance import Provenance
 
@@ -87,17 +89,13 @@ class Policy(FitRecord):
         if not isinstance(self.basis, Basis):
             raise InputError(f"basis must be an lb.Basis, not {self.basis!r:.60}.")
         try:
-            self.weights = np.array(self.weights, float, ndmin=2)
+            self.weights = np.array(self.weights, float, order="C", ndmin=2)
         except (TypeError, ValueError):
             raise InputError("weights must be a rectangular array of numbers.") from None
         if not np.isfinite(self.weights).all():
             self._fall_back_on_history()
-        shape = self.basis.blocks(self.n_actions), self.basis.size
-        if self.weights.shape != shape or not self.weights.size:
-            raise InputError(
-                f"weights has shape {self.weights.shape}, but must have a row of "
-                f"{self.basis.size} for {'all actions' if self.basis.n_actions else 'each action'}."
-            )
+        self.basis.blocks(self.n_actions)
+        self.checked_weights()
         try:
             given = np.ones(self.n_actions) if self.allowed is None else self.allowed
             self.allowed = np.array(given, bool, ndmin=1)
@@ -124,7 +122,7 @@ class Policy(FitRecord):
         """
         rows = self.as_states(states)
         q = self._linear_q(rows, as_legal(legal, len(rows), self.n_actions))
-        return masked(q, self.allowed)
+        return q if np.count_nonzero(self.allowed) == q.shape[1] else masked(q, self.allowed)
 
     def act(self, states: ArrayLike, legal: ArrayLike | None = None) -> np.ndarray:
         """The index of the action in each state, chosen exactly as in fits and rollouts.
@@ -142,12 +140,26 @@ class Policy(FitRecord):
             return best_actions(self.q(rows), flags)
         features = self._features(rows, flags)
         if self.basis.fallback is not None:
-            unknown = features.matrix(rows, np.zeros(len(rows), int)).indices == self.basis.fallback
-            if unknown.any():
+            phi = features.unpadded(rows, np.zeros(len(rows), np.int64), np.arange(len(rows)))
+            if np.count_nonzero(phi[:, self.basis.active :] == self.basis.fallback):
                 message = "A state is not in the policy's table, and gets its default action."
                 warnings.warn(message, stacklevel=2)
-        choose = greedy_choices(features, self.n_actions, flags is not None)
-        return choose(rows, packed_weights(self.weights, self.allowed), flags).astype(np.int64)
+        return self._best_actions(features, rows, flags)
+
+    def greedy(self, rows: np.ndarray, legal: np.ndarray | None, form: Form | None) -> np.ndarray:
+        """`act` for arguments that have been checked. `form` is that of the states' domain."""
+        return self._best_actions(self._features(rows, legal, form), rows, legal)
+
+    def checked_weights(self) -> np.ndarray:
+        """`weights` as floats. They may have been replaced, and kernels check no index."""
+        weights = np.asarray(self.weights, float)
+        rows = 1 if self.basis.n_actions else len(weights)
+        if weights.shape != (rows, self.basis.size) or not weights.size:
+            raise InputError(
+                f"weights has shape {weights.shape}, but must have a row of "
+                f"{self.basis.size} for {'all actions' if self.basis.n_actions else 'each action'}."
+            )
+        return weights
 
     def bellman_errors(self, samples: Samples, discount: float) -> np.ndarray:
         """r + `discount` max Q(s') - Q(s, a) for each of the `samples`."""
@@ -190,13 +202,34 @@ class Policy(FitRecord):
     def _overrides(self, method: str) -> bool:
         return getattr(getattr(self, method), "__func__", None) is not getattr(Policy, method)
 
-    def _features(self, states: np.ndarray, legal: np.ndarray | None) -> FeatureMap:
-        return FeatureMap(self.basis, states, some_actions(len(states), self.n_actions, legal))
+    def _features(
+        self, states: np.ndarray, legal: np.ndarray | None, form: Form | None = None
+    ) -> FeatureMap:
+        general = self.basis.n_actions
+        tried = some_actions(len(states), general, legal) if general else np.zeros(len(states), int)
+        return feature_map(self.basis, states, tried, form)
 
     def _linear_q(self, states: np.ndarray, legal: np.ndarray | None) -> np.ndarray:
         """phi . w of every legal action, and -inf for the others."""
-        wanted = np.ones((len(states), self.n_actions), bool) if legal is None else legal
-        return self._features(states, legal).q(states, self.weights, wanted)
+        features, rows = self._features(states, legal), np.arange(len(states))
+        return q_of(features, states, rows, self.checked_weights(), legal)[0]
+
+    def _best_actions(
+        self, features: FeatureMap, states: np.ndarray, legal: np.ndarray | None
+    ) -> np.ndarray:
+        """The best of Q. The weights are read anew in each call, since the user may edit them.
+
+        The kernel of fits and rollouts gives the same actions. It needs the weights packed, which
+        pays once the states outnumber them. Packing also scales weights whose Q would overflow.
+        """
+        weights, allowed = self.checked_weights(), self.allowed
+        if len(states) < weights.size or not features.compiled:
+            rows = np.arange(len(states))
+            actions, is_finite = best_of_q(features, states, rows, weights, allowed, legal)
+            if is_finite:
+                return actions
+        choose = greedy_choices(features, self.n_actions, legal is not None)
+        return choose(states, packed_weights(weights, allowed), legal).astype(np.int64)
 
     def __repr__(self) -> str:
         facts = [repr(self.basis), f"{self.n_actions} actions"]

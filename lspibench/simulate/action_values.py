@@ -12,6 +12,8 @@ from .evaluation import as_starts, check_evaluation, roll_out
 from .plan import EpisodePlan, check_domain
 from .stepping import DomainStepper
 
+_NUMBERS = 2**18  # In the states and the flags of the rollouts that run together.
+
 
 @checked
 def action_values(
@@ -51,21 +53,25 @@ def action_values(
     check_evaluation(count, horizon)
     # The first step and the rest of a rollout each have a key, so that they share no draw.
     first, later = streams.keys(seed, streams.Purpose.EVALUATION, 2 * count).reshape(count, 2).T
-    starts, q = np.repeat(given, rollouts, axis=0), np.full((len(given), domain.n_actions), -np.inf)
+    q = np.full((len(given), domain.n_actions), -np.inf)
     with compiling(compiled):
+        starts = np.repeat(given, rollouts, axis=0)
         stepper = DomainStepper(domain, EpisodePlan(first, horizon, policy, 0.0, starts=starts))
-        legal = stepper.begin(np.arange(count))[1]
-        for action in range(domain.n_actions):
-            rows = np.arange(count) if legal is None else np.flatnonzero(legal[:, action])
-            if not rows.size:
-                continue
-            step = stepper.step(rows, starts[rows], np.full(len(rows), action), 1).columns
+        legal = stepper.begin(np.arange(0, count, rollouts))[1]
+        pairs = np.argwhere(np.ones(q.shape, bool) if legal is None else legal)
+        length = max(
+            _NUMBERS // (rollouts * (given.shape[1] + domain.n_actions * domain.masked)), 1
+        )
+        for begin in range(0, len(pairs), length):
+            places, actions = pairs[begin : begin + length].T
+            rows = (places[:, None] * rollouts + np.arange(rollouts)).ravel()
+            step = stepper.step(rows, starts[rows], actions.repeat(rollouts), 1).columns
             returns, live = step["rewards"], ~step["terminated"]
             if horizon > 1 and live.any():
                 keys, following = later[rows[live]], step["next_states"][live]
                 rest = EpisodePlan(
-                    keys, horizon - 1, policy, 0.0, starts=following, discount=discount
+                    keys, horizon - 1, None, 0.0, starts=following, discount=discount
                 )
-                returns[live] += discount * roll_out(domain, rest, {}).discounted
-            q[rows[::rollouts] // rollouts, action] = returns.reshape(-1, rollouts).mean(axis=1)
+                returns[live] += discount * roll_out(domain, rest, [policy]).discounted
+            q[places, actions] = returns.reshape(-1, rollouts).mean(axis=1)
     return q

@@ -1,6 +1,6 @@
 """Holding compiled plug-ins to their Python, on steps that a run really took."""
 
-from typing import NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
@@ -8,10 +8,13 @@ from ..common.compiling import is_compiling
 from ..common.errors import InputError, at_step
 from ..domains.domain import Domain
 from ..plugins import checks
+from ..plugins.checks import Audits
 from ..policies.compiled import Compiled
-from .batches import Batches
+from ..policies.policy import Policy
+from .batches import Batches, batches_of
+from .columns import Columns
 from .noise import SECOND, noise_in_python
-from .plan import EpisodePlan
+from .plan import EpisodePlan, for_kernels, runs_in_kernels
 
 
 class Visits(NamedTuple):
@@ -27,40 +30,48 @@ class Visits(NamedTuple):
     tracked: np.ndarray | None = None
 
 
-def audit(domain: Domain, plan: EpisodePlan, policy: Compiled | None, visits: Visits) -> None:
+def audit(domain: Domain, plan: EpisodePlan, visits: Visits) -> None:
     """Refuse a plug-in that gives other numbers compiled than it gives in plain Python."""
     if not is_compiling():
         return
-    batches = Batches(domain, plan.start)
+    batches = batches_of(domain, plan.start)
     legal = batches.mask(visits.states, visits.times)
     if not domain.built_in:
         if plan.start != "box" and plan.starts is None:
             _compare_resets(batches, np.unique(visits.keys), plan)
         _compare_steps(batches, visits, legal)
-    if policy:
+    if policy := _in_kernel(domain, plan):
         policy.verify(visits.states, legal)
 
 
-def audit_samples(
-    domain: Domain, plan: EpisodePlan, policy: Compiled | None, columns: dict[str, np.ndarray]
-) -> None:
-    """Audit steps from all over the samples, and the last of the longest episode."""
-    if domain.built_in and policy is None:
+def audit_samples(domain: Domain, plan: EpisodePlan, columns: Columns, audits: Audits) -> None:
+    """If it is due, audit steps from all over the samples, and the last of the longest episode."""
+    if is_built_in(domain, plan.policy):
         return
     episodes = columns["episodes"]
-    longest = np.searchsorted(episodes, np.bincount(episodes).argmax(), side="right") - 1
-    rows = np.union1d(checks.representatives(columns["states"]), [longest])
-    times = rows - np.searchsorted(episodes, episodes[rows]) + 1
-    keys = plan.keys[episodes[rows]]
-    audit(
-        domain, plan, policy, Visits(columns["states"][rows], columns["actions"][rows], keys, times)
-    )
+    ends = np.searchsorted(episodes, np.arange(episodes[-1] + 2))
+    lengths = ends[1:] - ends[:-1]
+    if not audits.are_due(*(size := (len(lengths), int(lengths.max())))):
+        return
+    rows = np.union1d(checks.representatives(columns["states"]), [ends[lengths.argmax() + 1] - 1])
+    times, keys = rows - ends[episodes[rows]] + 1, plan.keys[episodes[rows]]
+    audit(domain, plan, Visits(columns["states"][rows], columns["actions"][rows], keys, times))
+    audits.passed(*size)
+
+
+def is_built_in(domain: Domain, policy: Any) -> bool:
+    """Whether all the code in a kernel of the two is tested already, and so needs no audit."""
+    has_plug_in = not policy.basis.built_in if isinstance(policy, Policy) else callable(policy)
+    return domain.built_in and not has_plug_in
+
+
+def _in_kernel(domain: Domain, plan: EpisodePlan) -> Compiled | None:
+    return for_kernels(domain, plan) if runs_in_kernels(domain, plan.policy) else None
 
 
 def explain_failure(
     domain: Domain,
     plan: EpisodePlan,
-    policy: Compiled | None,
     state: np.ndarray,
     action: int,
     key: np.uint64,
@@ -70,7 +81,7 @@ def explain_failure(
     """Take step `t` of an episode again in plain Python, to say which line was at fault."""
     if plan.start != "box" and plan.starts is None:
         domain.start(noise_in_python(domain.draws, key, 0), sampling=plan.start == "sampling")
-    here = tuple(state.tolist())
+    here, policy = tuple(state.tolist()), _in_kernel(domain, plan)
     with at_step(t, domain.form.show(state)):
         if tracked is not None:
             domain.tracked_after(tuple(tracked.tolist()), here, t - 1)

@@ -6,10 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..common.compiling import is_compiling
 from ..common.errors import at_step
 from ..domains.domain import Domain
 from ..jit import Kernel, KernelError, kernel
 from ..kernels.passing import flat
+from ..plugins.checks import Audits
 from . import dynamics
 from .noise import make_noise, noise_in_python
 
@@ -30,6 +32,7 @@ class Batches:
 
     def __init__(self, domain: Domain, start: str) -> None:
         self.domain, self.start, self._p = domain, start, flat(domain.parameters)
+        self.audits = Audits()  # Of the episodes that Python steps with these kernels.
         begin, step = dynamics.make_begin(domain, start), dynamics.make_step(domain)
         mask, track = dynamics.make_mask(domain), dynamics.make_track(domain)
         self._begin, self._step = kernel(_make_begins(begin)), kernel(_make_steps(step, domain))
@@ -75,6 +78,13 @@ class Batches:
                 with at_step(times[i], self.domain.form.show(state), action):
                     run(self._p, *(column[i : i + 1] for column in columns))
             raise
+
+
+def batches_of(domain: Domain, start: str) -> Batches:
+    """The domain's functions, compiled unless they are being debugged."""
+    if not is_compiling():
+        return PlainBatches(domain, start)
+    return domain.memo.get(start, domain.code, lambda: Batches(domain, start))
 
 
 class PlainBatches(Batches):

@@ -2,23 +2,28 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..common import limits
 from ..domains.domain import Domain
-from ..jit import kernel
+from ..jit import KernelError
 from ..jit.primitives import table
 from ..kernels.choice import Choose
-from . import dynamics
+from . import dynamics, stepwise
 from .audit import audit_samples, explain_failure
-from .columns import check_samples, join
+from .columns import Columns, check_samples
 from .noise import SECOND, make_explore, make_noise
-from .plan import EpisodePlan, for_kernels
-from .stepwise import replayed_on_error
+from .plan import EpisodePlan, kept_kernel, numbers_of
 
-# The size of the buffers of one call, so that memory follows what episodes yield, not their limit.
-_CHUNK_BYTES = 2**26
+# The buffers hold at first about this many bytes, or a row for each episode. From the episodes that
+# fit, the number of all the rows is estimated, with a margin. So memory follows what episodes
+# yield, and not their time limit.
+_FIRST_BYTES, _MARGIN = 2**20, 1.125
+_MOST_GROWTH = 16  # The first few episodes may be far longer than the rest.
+_ROWS_PER_CALL = 2**20  # Python can see Ctrl-C only between calls of the kernel.
 
 
 class _Columns(NamedTuple):
@@ -43,17 +48,17 @@ def _blank(domain: Domain, count: int, doubled: bool) -> _Columns:
     doubles = count if doubled else 0
     return _Columns(
         states=np.empty((count, dimension)),
-        actions=np.zeros(count, np.int64),
+        actions=np.empty(count, np.int64),
         rewards=np.empty(count),
         next_states=np.empty((count, dimension)),
         terminated=np.empty(count, bool),
         episodes=np.empty(count, np.int64),
         probabilities=np.empty(count),
         legal=np.empty((count, flags), bool),
-        next_legal=np.ones((count, flags), bool),
+        next_legal=np.empty((count, flags), bool),
         second_states=np.empty((doubles, dimension)),
         second_terminated=np.empty(doubles, bool),
-        second_legal=np.ones((doubles, flags), bool),
+        second_legal=np.empty((doubles, flags), bool),
     )
 
 
@@ -71,6 +76,13 @@ def _make_episodes(domain: Domain, plan: EpisodePlan, choose: Choose) -> Callabl
             out[n, a] = flags[a] != 0
         return check
 
+    def flag_next(state: Any, ended: bool, flags: Any, out: np.ndarray, n: int, p: Any) -> float:
+        if not ended:
+            return flag(state, flags, out, n, p)
+        for a in range(n_flags):
+            out[n, a] = True
+        return 0.0
+
     def keep(state: np.ndarray, out: np.ndarray, n: int) -> float:
         check = 0.0
         for d in range(dimension):
@@ -79,24 +91,24 @@ def _make_episodes(domain: Domain, plan: EpisodePlan, choose: Choose) -> Callabl
         return check
 
     def episodes(
-        keys: np.ndarray, settings: Any, out: _Columns, z: np.ndarray, episode: int, t: int
+        keys: np.ndarray, settings: Any, out: _Columns, z: np.ndarray, n: int, episode: int, t: int
     ) -> tuple[int, int, int, bool]:
-        """Fill `out`, going on from step `t` of `episode` in the state `z[:, 0]`.
+        """Fill `out` from row `n`, going on from step `t` of `episode` in the state `z[:, 0]`.
 
-        Returns the number of rows filled, where it got to, and whether all went well.
+        Returns the row, the episode and the step that it got to, and whether all went well.
         """
-        horizon, box, starts, (w, own, p), epsilon = settings
+        horizon, box, starts, numbers, epsilon = settings
+        w, own, p = numbers.w[0], numbers.of_policies[0], numbers.of_domain
         here, following, legal = z[:, 0], z[:, 1], table(1, n_actions)[0]
-        for n in range(len(out.rewards)):
-            if episode == keys.size:
-                return n, episode, t, True
+        stop = min(len(out.rewards), n + _ROWS_PER_CALL)
+        while n < stop and episode < keys.size:
             key = keys[episode]
             if t == 0 and len(starts):
                 for d in range(dimension):
                     here[d] = starts[episode, d]
             elif t == 0:
                 begin(key, box, here, p)
-            t += 1
+            t, out.actions[n] = t + 1, 0
             check = keep(here, out.states, n)
             if not math.isfinite(check) or math.isnan(flag(here, legal, out.legal, n, p)):
                 return n, episode, t, False
@@ -107,15 +119,15 @@ def _make_episodes(domain: Domain, plan: EpisodePlan, choose: Choose) -> Callabl
             out.actions[n], out.episodes[n] = action, episode
             if doubled:
                 _, ended, check = step(here, action, noise(key, t, SECOND), following, p)
-                if math.isfinite(check) and not ended:
-                    check = flag(following, legal, out.second_legal, n, p)
+                if math.isfinite(check):
+                    check = flag_next(following, ended, legal, out.second_legal, n, p)
                 if not math.isfinite(check):
                     return n, episode, t, False
                 keep(following, out.second_states, n)
                 out.second_terminated[n] = ended
             out.rewards[n], terminated, check = step(here, action, noise(key, t, 0), following, p)
-            if math.isfinite(check) and not terminated:
-                check = flag(following, legal, out.next_legal, n, p)
+            if math.isfinite(check):
+                check = flag_next(following, terminated, legal, out.next_legal, n, p)
             if not math.isfinite(check):
                 return n, episode, t, False
             keep(following, out.next_states, n)
@@ -124,31 +136,47 @@ def _make_episodes(domain: Domain, plan: EpisodePlan, choose: Choose) -> Callabl
                 here[d] = following[d]
             if terminated or t == horizon:
                 episode, t = episode + 1, 0
-        return len(out.rewards), episode, t, True
+            n += 1
+        return n, episode, t, True
 
     return episodes
 
 
-def sample(domain: Domain, plan: EpisodePlan) -> dict[str, Any]:
+def sample(domain: Domain, plan: EpisodePlan) -> Columns:
     """The columns of `Samples`."""
-    policy, choose, numbers = for_kernels(domain, plan)
-    episodes = kernel(_make_episodes(domain, plan, choose))
+    variant = plan.start, plan.doubled
+    episodes, audits = kept_kernel(domain, plan, variant, partial(_make_episodes, domain, plan))
     starts = np.empty((0, 2)) if plan.starts is None else plan.starts
-    settings = plan.horizon, plan.box, starts, numbers, plan.chance
-    z = np.empty((len(domain.state_names), 2))
-    chunks: list[dict[str, np.ndarray]] = []
-    episode, t, left = 0, 0, plan.steps
-    rows = _CHUNK_BYTES // sum(column.nbytes for column in _blank(domain, 1, plan.doubled))
-    while left and episode < len(plan.keys):
-        out = _blank(domain, min(left, rows), plan.doubled)
-        with replayed_on_error(domain, plan.part(slice(episode, None))):
-            count, episode, t, sound = episodes(plan.keys, settings, out, z, episode, t)
+    settings = plan.horizon, plan.box, starts, numbers_of(domain, [plan.policy]), plan.chance
+    dimension, total = len(domain.state_names), len(plan.keys)
+    row_bytes = 16 * dimension + 2 * domain.n_actions * domain.masked
+    out = _blank(domain, min(plan.steps, max(total, _FIRST_BYTES // row_bytes)), plan.doubled)
+    z, n, episode, t = np.empty((dimension, 2)), 0, 0, 0
+    while n < plan.steps and episode < total:
+        if n == len(out.rewards):
+            check_samples(n + 1)
+            growth = min(_MARGIN * total / max(episode, 1), _MOST_GROWTH)
+            rows = min(math.ceil(growth * n), plan.steps, limits.SAMPLES)
+            out = _enlarged(out, _blank(domain, rows, plan.doubled))
+        try:
+            n, episode, t, sound = episodes(plan.keys, settings, out, z, n, episode, t)
+        except KernelError:
+            # A kernel knows the line of an error. This adds the step, the state and the action.
+            stepwise.sample(domain, plan.part(slice(episode, None)))
+            raise
         if not sound:
-            action = int(out.actions[count])
-            explain_failure(domain, plan, policy, z[:, 0].copy(), action, plan.keys[episode], t)
-        chunks.append({name: part[:count] for name, part in out._asdict().items() if part.size})
-        left -= count
-        check_samples(plan.steps - left)
-    columns = join(chunks)
-    audit_samples(domain, plan, policy, columns)
+            explain_failure(
+                domain, plan, z[:, 0].copy(), int(out.actions[n]), plan.keys[episode], t
+            )
+    columns = {name: column for name, column in out._asdict().items() if column.size}
+    for column in columns.values():
+        # This gives back the rest of the memory without a copy. No view of the array is alive.
+        column.resize(n, *column.shape[1:], refcheck=False)
+    audit_samples(domain, plan, columns, audits)
     return columns
+
+
+def _enlarged(full: _Columns, larger: _Columns) -> _Columns:
+    for source, target in zip(full, larger, strict=True):
+        target[: len(source)] = source
+    return larger

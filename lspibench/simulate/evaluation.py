@@ -1,7 +1,8 @@
 """Scoring a policy by rollouts."""
 
-from collections.abc import Hashable
-from dataclasses import dataclass, field
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass, field, replace
+from types import FunctionType
 from typing import Any, overload
 
 import numpy as np
@@ -17,12 +18,13 @@ from ..core.simulator import Environment, Measure
 from ..core.states import as_states
 from ..domains.domain import Domain
 from ..plugins import checks
-from ..policies.acting import AnyPolicy, check_policy
+from ..plugins.origin import Origin, origin_of
+from ..policies.acting import AnyPolicy, Random, check_policy, is_compiled
+from . import rollouts as in_lanes
 from . import stepwise
 from .columns import check_samples
 from .episodes import sample
-from .plan import EpisodePlan, Totals, check_domain, code_of, runs_in_kernels
-from .rollouts import Rollouts
+from .plan import EpisodePlan, Totals, check_domain, key_of, runs_in_kernels
 from .sampling import as_samples
 
 
@@ -153,43 +155,70 @@ def evaluate(
     keys = streams.keys(seed, streams.Purpose.EVALUATION, count)
     first = None if given is None else np.repeat(given, rollouts, axis=0)
     plan = EpisodePlan(keys, horizon, None, epsilon, starts=first, discount=discount)
-    kernels: dict[Hashable, Rollouts] = {}
     with compiling(compiled):
-        scores = [_scores(domain, plan._replace(policy=each), record, kernels) for each in policies]
-    return scores if isinstance(policy, list) else scores[0]
+        scores: dict[int, Scores] = {}
+        for numbers in _groups(domain, policies):
+            group = [policies[number] for number in numbers]
+            scores.update(zip(numbers, _scores(domain, plan, group, record), strict=True))
+    return [scores[n] for n in range(len(policies))] if isinstance(policy, list) else scores[0]
+
+
+def _groups(domain: Domain | Environment, policies: list[Any]) -> Iterable[list[int]]:
+    """The positions of the policies that share each kernel. Any other policy is on its own."""
+    groups: dict[Hashable, list[int]] = {}
+    in_kernels = runs_in_kernels(domain, Random())
+    for number, policy in enumerate(policies):
+        key = key_of(policy) if in_kernels and is_compiled(policy) else number
+        groups.setdefault(key, []).append(number)
+    return groups.values()
 
 
 def _scores(
-    domain: Domain | Environment, plan: EpisodePlan, record: bool, kernels: dict[Hashable, Rollouts]
-) -> Scores:
-    totals = roll_out(domain, plan, kernels, record)
-    samples = as_samples(domain, plan, totals.columns) if totals.columns else None
-    scores = Scores(totals.steps, totals.returns, totals.terminated, totals.tracked, {}, samples)
+    domain: Domain | Environment, plan: EpisodePlan, policies: list[Any], record: bool
+) -> list[Scores]:
+    totals = roll_out(domain, plan, policies, record)
+    joint = Scores(totals.steps, totals.returns, totals.terminated, totals.tracked)
     if plan.discount is not None:
-        scores.measures["discounted"] = totals.discounted
-    for name, measure in domain.measures.items():
-        scores.measures[name] = _measured(name, measure, scores)
-    return scores
+        joint.measures["discounted"] = totals.discounted
+    # A built-in measure of a rollout depends on that rollout alone, so one call serves all the
+    # policies. A user's may compare the rollouts of a policy, or read their samples.
+    is_shared = all(_is_built_in(measure) for measure in domain.measures.values())
+    if is_shared:
+        _add_measures(domain, joint)
+    parts = _split(joint, len(policies)) if len(policies) > 1 else [joint]
+    for number, policy in enumerate(policies if record else ()):
+        own, columns = plan._replace(policy=policy), totals.columns
+        if columns is None and isinstance(domain, Domain):
+            # Compiled code is a function of the random numbers, so sampling takes the same steps.
+            check_samples(steps := int(parts[number].steps.sum()))
+            columns = sample(domain, own._replace(steps=steps))
+        parts[number] = replace(parts[number], samples=as_samples(domain, own, columns or {}))
+    for scores in () if is_shared else parts:
+        _add_measures(domain, scores)
+    return parts
+
+
+def _split(joint: Scores, count: int) -> list[Scores]:
+    """The scores of `count` policies, as views of theirs together."""
+    columns = [
+        column.reshape(count, -1) for column in (joint.steps, joint.returns, joint.terminated)
+    ]
+    tracked = joint.tracked.reshape(len(joint.tracked), *columns[0].shape).swapaxes(0, 1)
+    parts = list(map(Scores, *columns, tracked))
+    for name, values in joint.measures.items():
+        for scores, row in zip(parts, values.reshape(count, -1), strict=True):
+            scores.measures[name] = row
+    return parts
 
 
 def roll_out(
-    domain: Domain | Environment,
-    plan: EpisodePlan,
-    kernels: dict[Hashable, Rollouts],
-    record: bool = False,
+    domain: Domain | Environment, plan: EpisodePlan, policies: list[Any], record: bool = False
 ) -> Totals:
-    """Run a plan. `kernels` has those of earlier plans that differ from it only in their policy."""
-    if not runs_in_kernels(domain, plan.policy):
-        steps = len(plan.keys) * plan.horizon if record else 0
-        return stepwise.roll_out(domain, plan._replace(steps=steps))
-    if (code := code_of(plan.policy)) not in kernels:
-        kernels[code] = Rollouts(domain, plan)
-    totals = kernels[code].run(plan.policy)
-    if not record:
-        return totals
-    # Compiled code is a function of the random numbers, so sampling takes the very same steps.
-    check_samples(steps := int(totals.steps.sum()))
-    return totals._replace(columns=sample(domain, plan._replace(steps=steps)))
+    """Run a plan under one policy, or under each of several that share a kernel."""
+    if runs_in_kernels(domain, policies[0]):
+        return in_lanes.roll_out(domain, plan, policies)
+    steps = len(plan.keys) * plan.horizon if record else 0
+    return stepwise.roll_out(domain, plan._replace(policy=policies[0], steps=steps))
 
 
 def as_starts(domain: Domain | Environment, starts: ArrayLike) -> np.ndarray:
@@ -204,8 +233,13 @@ def as_starts(domain: Domain | Environment, starts: ArrayLike) -> np.ndarray:
     return states
 
 
-def _measured(name: str, measure: Measure, scores: Scores) -> np.ndarray:
-    values = np.asarray(checks.call(measure.value, scores), float)
-    if values.shape not in ((), scores.steps.shape):
-        raise InputError(f"The measure '{name}' must have one number for each rollout.")
-    return values
+def _is_built_in(measure: Measure) -> bool:
+    return isinstance(measure.value, FunctionType) and origin_of(measure.value) is Origin.LSPIBENCH
+
+
+def _add_measures(domain: Domain | Environment, scores: Scores) -> None:
+    for name, measure in domain.measures.items():
+        values = np.asarray(checks.call(measure.value, scores), float)
+        if values.shape not in ((), scores.steps.shape):
+            raise InputError(f"The measure '{name}' must have one number for each rollout.")
+        scores.measures[name] = values

@@ -1,6 +1,6 @@
 """What `collect` and `evaluate` ask of a simulator, and what comes back from rollouts."""
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple, TypeGuard
 
 import numpy as np
@@ -9,11 +9,14 @@ from ..common.compiling import is_compiling
 from ..common.errors import InputError
 from ..core.simulator import Environment
 from ..domains.domain import Domain
-from ..kernels.choice import NO_WEIGHTS, Choose, no_choice, packed_weights
+from ..jit import Kernel, kernel
+from ..kernels.choice import Choose, no_choice, packed_weights
+from ..kernels.features import code_of
 from ..kernels.passing import flat
+from ..plugins.checks import Audits
 from ..plugins.parameters import bound_to, unbound
 from ..policies.acting import Random, is_compiled
-from ..policies.compiled import Compiled, compiled
+from ..policies.compiled import Compiled, CompiledGreedy, CompiledRule, rule_key
 from ..policies.policy import Policy
 
 
@@ -64,10 +67,13 @@ class Totals(NamedTuple):
 
 
 class Numbers(NamedTuple):
-    """What kernels take as data: the policy's weights, and its and the domain's parameters."""
+    """What kernels take as data: the policies' weights, and their and the domain's parameters.
+
+    `w` and `of_policies` have a row for each policy, or one for all.
+    """
 
     w: np.ndarray
-    of_policy: np.ndarray
+    of_policies: np.ndarray
     of_domain: np.ndarray
 
 
@@ -82,27 +88,51 @@ def runs_in_kernels(domain: Domain | Environment, policy: object) -> TypeGuard[D
     return not plain and (isinstance(policy, Random) or is_compiled(policy))
 
 
-def for_kernels(domain: Domain, plan: EpisodePlan) -> tuple[Compiled | None, Choose, Numbers]:
-    """The plan's policy compiled, with its function `choose`. The random one needs no compiling."""
+def for_kernels(domain: Domain, plan: EpisodePlan) -> Compiled | None:
+    """The plan's policy compiled. The random one needs no compiling."""
     example = domain.examples[0]  # Finding the examples tries the domain in plain Python.
     if isinstance(plan.policy, Random):
-        return None, no_choice, numbers_of(domain, plan.policy)
+        return None
     state = example if plan.starts is None else tuple(plan.starts[0].tolist())
     legal = np.array([domain.legal_flags(state)]) if domain.masked else None
-    policy = compiled(plan.policy, domain.n_actions, np.array([state]), legal, domain.form)
-    return policy, policy.choices.choose, numbers_of(domain, plan.policy)
+    if isinstance(plan.policy, Policy):
+        return CompiledGreedy(plan.policy, np.array([state]), legal, domain.form)
+    return CompiledRule(plan.policy, domain.n_actions, np.array([state]), legal, domain.form)
 
 
-def numbers_of(domain: Domain, policy: Any) -> Numbers:
-    if isinstance(policy, Policy):
-        w, own = packed_weights(policy.weights, policy.allowed), policy.basis.parameters
+def kept_kernel(
+    domain: Domain, plan: EpisodePlan, variant: Hashable, make: Callable[[Choose], Any]
+) -> tuple[Kernel, Audits]:
+    """The kernel `make(choose)` for the plan's policy, with the record of its audits.
+
+    The domain keeps both for other calls of this `variant`, until a plug-in is edited.
+    """
+
+    def fresh() -> tuple[Kernel, Audits]:
+        policy = for_kernels(domain, plan)
+        return kernel(make(policy.choose if policy else no_choice)), Audits()
+
+    if isinstance(plan.policy, Policy):
+        own = code_of(plan.policy.basis)
     else:
-        w, own = NO_WEIGHTS, bound_to(policy)
-    return Numbers(w, flat(own), flat(domain.parameters))
+        own = None if isinstance(plan.policy, Random) else unbound(plan.policy)
+    return domain.memo.get((key_of(plan.policy), variant), (domain.code, own), fresh)
 
 
-def code_of(policy: Any) -> Hashable:
+def numbers_of(domain: Domain, policies: Sequence[Any]) -> Numbers:
+    """The numbers of policies that share a kernel."""
+    if isinstance(policies[0], Policy):
+        weights = [policy.checked_weights() for policy in policies]
+        stacked = np.array(weights) if len(weights) > 1 else weights[0][None]
+        w = packed_weights(stacked, np.array([policy.allowed for policy in policies]))
+        own = flat(policies[0].basis.parameters)[None]
+    else:
+        w, own = np.empty((1, 0)), np.array([flat(bound_to(policy)) for policy in policies])
+    return Numbers(w, own, flat(domain.parameters))
+
+
+def key_of(policy: Any) -> Hashable:
     """Policies for which this is equal differ only in their `Numbers`, and so share a kernel."""
     if isinstance(policy, Policy):
-        return policy.basis
-    return unbound(policy), getattr(bound_to(policy), "shape", None)
+        return policy.basis.key
+    return None if isinstance(policy, Random) else rule_key(policy)

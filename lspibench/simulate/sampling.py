@@ -96,14 +96,19 @@ def _sampled(domain: Domain | Environment, plan: EpisodePlan) -> Samples:
 
 def as_samples(domain: Domain | Environment, plan: EpisodePlan, columns: dict[str, Any]) -> Samples:
     """The `columns` that the episodes of a plan gave, with what their domain declares."""
+    # A domain's steps were checked as they were taken, and checking the columns again would take
+    # about as long as drawing them.
+    checked = slice(1) if isinstance(domain, Domain) else slice(None)
     samples = Samples(
-        **columns,
+        **{name: column[checked] for name, column in columns.items()},
         action_labels=domain.action_labels,
         form=domain.form,
         state_names=domain.state_names,
         symmetry=domain.symmetry,
         model=domain.model,
     )
+    if isinstance(domain, Domain):
+        vars(samples).update(columns)
     if isinstance(plan.policy, Stochastic):
         acting = Acting(plan.policy, domain.n_actions, samples.form, plan.epsilon)
         samples.probabilities = acting.chances_of(samples)

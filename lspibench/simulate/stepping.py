@@ -11,7 +11,7 @@ from ..common.errors import InputError
 from ..core.simulator import Environment
 from ..domains.domain import Domain
 from .audit import explain_failure
-from .batches import Batches, PlainBatches
+from .batches import batches_of
 from .noise import SECOND
 from .plan import EpisodePlan
 
@@ -55,7 +55,7 @@ def stepper_for(domain: Domain | Environment, plan: EpisodePlan) -> Iterator[Ste
 class DomainStepper:
     def __init__(self, domain: Domain, plan: EpisodePlan) -> None:
         self.domain, self.plan = domain, plan
-        self.batches = (Batches if is_compiling() else PlainBatches)(domain, plan.start)
+        self.batches = batches_of(domain, plan.start)
         # Finding the examples tries the domain in plain Python, before it is compiled.
         dimension = len(domain.examples[0] if is_compiling() else domain.state_names)
         self.width = _NUMBERS // dimension
@@ -109,7 +109,7 @@ class DomainStepper:
             i = faulty.argmax()
             step = states[i], int(actions[i]), self.plan.keys[episodes[i]], t
             row = None if tracked is None else tracked[i]
-            explain_failure(self.domain, self.plan, None, *step, row)
+            explain_failure(self.domain, self.plan._replace(policy=None), *step, row)
 
 
 class _GymnasiumStepper:

@@ -3,22 +3,23 @@
 The random draws are those of the kernels, so a rule scores the same whichever way it is run.
 """
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator
+from functools import lru_cache
 from itertools import count
 from typing import Any
 
 import numpy as np
 
+from ..common.compiling import is_compiling
 from ..common.errors import InputError, at_step
 from ..core.forms import Form
 from ..core.simulator import Environment
 from ..domains.domain import Domain
-from ..jit import KernelError, kernel
+from ..jit import Kernel, kernel
 from ..policies.acting import Acting, Random, is_deterministic
 from .audit import Visits, audit, audit_samples
 from .columns import Columns, check_samples, join
-from .noise import Explore, make_explore
+from .noise import make_explore
 from .plan import EpisodePlan, Totals
 from .stepping import DomainStepper, Stepper, stepper_for
 
@@ -35,7 +36,7 @@ class _Episodes:
         self.plan, self.stepper, self.form = plan, stepper, domain.form or Form()
         self.actor = Acting(plan.policy, domain.n_actions, domain.form)
         self.taken = 0
-        self._explore = kernel(_make_explores(make_explore(domain.n_actions, domain.masked)))
+        self._explore = _explores(domain.n_actions, domain.masked)
         self._waves: list[Columns] = []
 
     def wave(self, episodes: np.ndarray, most: int) -> Iterator[tuple[int, Columns]]:
@@ -85,7 +86,7 @@ class _Episodes:
         if isinstance(self.plan.policy, Random):
             return np.zeros(len(states), np.int64)
         try:
-            return self.actor.act(states, legal)
+            return self.actor.choose(states, legal)
         except InputError:
             # Ask again in one state at a time, to name the one at fault.
             for i, state in enumerate(states if is_deterministic(self.plan.policy) else ()):
@@ -109,8 +110,8 @@ def sample(domain: Domain | Environment, plan: EpisodePlan) -> dict[str, Any]:
                 pass
             done += width
     columns = runner.samples()
-    if isinstance(domain, Domain):
-        audit_samples(domain, plan, None, columns)
+    if isinstance(stepper, DomainStepper) and is_compiling():
+        audit_samples(stepper.domain, plan._replace(policy=None), columns, stepper.batches.audits)
     return columns
 
 
@@ -136,24 +137,12 @@ def roll_out(domain: Domain | Environment, plan: EpisodePlan) -> Totals:
                     if t.bit_count() == 1 or t == plan.horizon or row["terminated"].all():
                         step = row["states"][0], row["actions"][0], plan.keys[live[0]], t
                         seen.append((*step, tracked[live[0]].copy()))
-            if isinstance(domain, Domain):
-                audit(domain, plan, None, Visits(*map(np.array, zip(*seen, strict=True))))
+            if isinstance(stepper, DomainStepper) and stepper.batches.audits.are_due(total, t):
+                visits = Visits(*map(np.array, zip(*seen, strict=True)))
+                audit(stepper.domain, plan._replace(policy=None), visits)
+                stepper.batches.audits.passed(total, t)
     columns = runner.samples() if plan.steps else None
     return Totals(steps, returns, discounted, terminated, tracked.T, columns)
-
-
-@contextmanager
-def replayed_on_error(domain: Domain, plan: EpisodePlan) -> Iterator[None]:
-    """If a kernel raises while it runs this plan, run the plan again one step at a time.
-
-    A kernel knows the line of an error, but not the episode. The replay meets the same error, and
-    adds the step, the state and the action.
-    """
-    try:
-        yield
-    except KernelError:
-        (sample if plan.steps else roll_out)(domain, plan)
-        raise
 
 
 def _track(stepper: DomainStepper, tracked: np.ndarray, row: Columns, t: int) -> np.ndarray:
@@ -162,7 +151,10 @@ def _track(stepper: DomainStepper, tracked: np.ndarray, row: Columns, t: int) ->
     return tracked
 
 
-def _make_explores(explore: Explore) -> Callable[..., None]:
+@lru_cache(16)
+def _explores(n_actions: int, masked: bool) -> Kernel:
+    explore = make_explore(n_actions, masked)
+
     def explores(
         keys: np.ndarray,
         t: int,
@@ -175,4 +167,4 @@ def _make_explores(explore: Explore) -> Callable[..., None]:
         for i in range(len(keys)):
             actions[i], chances[i] = explore(keys[i], t, chosen[i], legal[i], epsilon)
 
-    return explores
+    return kernel(explores)

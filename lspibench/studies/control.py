@@ -181,7 +181,7 @@ class Control(Study):
             return Trained(domain, basis, None, policies.make(self._baseline, domain, cell), {})
         assert self.learner is not None
         samples, behaviour = self.samples(domain, cell), None
-        if policies.takes_previous(self.learner):
+        if self.sampling.rounds and policies.takes_previous(self.learner):
             behaviour = self.sampling.first_policy(domain, cell)
         basis = basis or self._basis_from(samples, domain, cell)
         learnt = policies.learn(self.learner, samples, basis, cell, behaviour)

@@ -6,6 +6,8 @@ import re
 import llvmlite.binding as llvm
 import numpy as np
 import pytest
+from kernels import rollout_kernel
+from reference import plugin_pendulum
 
 import lspibench as lb
 from lspibench.jit import kernel
@@ -114,3 +116,26 @@ def test_turns_past_the_end_of_a_loop_have_no_effect():
     expected = [stops_in_time(start) for start in x.tolist()]
     over_lanes(stops_in_time)(x, LANES)
     assert x.tolist() == expected
+
+
+def now_and_then(state, action, u, parameters):
+    x, v = state
+    if u[0] < parameters[0]:
+        for _ in range(6):
+            x, v = math.sin(x + v), math.cos(v * x)
+    return (0.9 * x + 0.1 * u[1], v), x, False
+
+
+@needs_avx2
+def test_only_a_dear_branch_races_and_either_way_gives_the_same_bits():
+    policy = lb.Policy(lb.bases.polynomial(1, dimension=2), np.ones((1, 3)))
+    for chance in (0.01, 0.9):
+        domain = lb.Domain(lambda u: (0.1, 0.1), now_and_then, 1, 2, parameters=[chance])
+        scores = lb.evaluate(domain, policy, 19, 2000, record=True)
+        totals = np.bincount(scores.samples.episodes, scores.samples.rewards)
+        np.testing.assert_array_equal(scores.returns, totals)
+    for stepped, races in ((domain, True), (plugin_pendulum(), False)):
+        run, args = rollout_kernel(
+            stepped, lb.Policy(policy.basis, np.ones((stepped.n_actions, 3)))
+        )
+        assert ("rdtsc" in run.assembly(*args)) == races

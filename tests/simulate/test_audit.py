@@ -55,6 +55,15 @@ def test_a_late_difference_is_refused(name):
             lb.collect(domain, 3, 750, behaviour=policy)
 
 
+@pytest.mark.parametrize("name", ["step", "features", "rule"])
+def test_an_audit_of_short_rollouts_does_not_vouch_for_long_ones(name):
+    domain, policy = CASES[name]
+    lb.evaluate(domain, policy, 900, 5)
+    for _ in range(2):
+        with pytest.raises(lb.InputError, match="in Python but"):
+            lb.evaluate(domain, policy, 3, 750)
+
+
 def test_no_step_is_taken_past_the_horizon():
     prices = np.arange(20.0)
     domain = counter(step=lambda s, a, u: ((s[0] + 1,), prices[int(s[0])], False))

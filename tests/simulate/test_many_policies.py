@@ -69,9 +69,56 @@ def test_sampling_takes_memory_for_its_samples_and_not_for_the_horizon():
         return (state[0] + 1,), 1.0, state[0] >= 2
 
     domain = lb.Domain(lambda u: (0,), step, 4000, legal=lambda state, action: action % 2 == 0)
+    lb.evaluate(domain, lb.policies.random(), 2, record=True), lb.collect(domain, 1)  # To compile.
     tracemalloc.start()
     try:
         assert len(lb.collect(domain, 300)) == 900
-        assert tracemalloc.get_traced_memory()[1] < 200e6  # For the horizon it would be 2,100 MB.
+        assert len(lb.evaluate(domain, lb.policies.random(), 300, record=True).samples) == 900
+        assert tracemalloc.get_traced_memory()[1] < 16e6  # The samples' flags take 7.2 MB.
     finally:
         tracemalloc.stop()
+
+
+def drifting(state, action, u):
+    x = state[0] + 0.05 * (action - 1) + 0.2 * (u[0] - 0.5)
+    return (x,), x, abs(x) > 1
+
+
+def towards(state, parameters):
+    return 0 if state[0] * parameters[0] > parameters[1] else 2
+
+
+@pytest.mark.parametrize("kind", ["linear", "tiles", "rule"])
+@pytest.mark.parametrize(("count", "rollouts"), [(9000, 1), (40, 7), (3, 300)])
+def test_rollouts_keep_their_bits_in_whatever_lanes_they_run(kind, count, rollouts):
+    """Lengths vary widely, so the survivors of each pause come to share lanes with others."""
+    domain = lb.Domain(
+        lambda u: (u[0] - 0.5,), drifting, 3, 1, tracked=(0.0,), track=lambda k, s, t: (k[0] + t,)
+    )
+    rng = np.random.default_rng(0)
+    if kind == "rule":
+        policies = [lb.policies.rule(towards, row) for row in rng.normal(size=(count, 2))]
+    else:
+        basis = {"linear": lb.bases.polynomial, "tiles": lb.bases.tiles}[kind](2, bounds=[(-1, 1)])
+        policies = [lb.Policy(basis, w) for w in rng.normal(size=(count, 3, basis.size))]
+    options = {"rollouts": rollouts, "horizon": 200, "discount": 0.99, "epsilon": 0.6}
+    together = lb.evaluate(domain, policies, **options)
+    steps = np.concatenate([scores.steps for scores in together])
+    assert steps.min() < 32 < 128 < steps.max()
+    for n in (0, count // 2, count - 1):
+        # Recording takes the steps again in another kernel, one rollout after another.
+        alone, scores = lb.evaluate(domain, policies[n], **options, record=True), together[n]
+        episodes = alone.samples.episodes
+        np.testing.assert_array_equal(scores.steps, np.bincount(episodes))
+        np.testing.assert_array_equal(scores.returns, np.bincount(episodes, alone.samples.rewards))
+        np.testing.assert_array_equal(scores.tracked[0], scores.steps * (scores.steps - 1) / 2)
+        few = lb.evaluate(domain, policies[n], **options | {"rollouts": min(rollouts, 100)})
+        np.testing.assert_array_equal(scores.discounted[:100], few.discounted)
+
+
+def test_a_users_measure_sees_one_policy_at_a_time():
+    centred = lb.Measure(lambda scores: scores.returns - scores.returns.mean(), lb.Metric("Lead"))
+    domain = lb.Domain(lambda u: (0.0,), drifting, 3, 1, measures={"lead": centred})
+    rules = [lb.policies.rule(towards, [0, side]) for side in (-1, 1)]
+    for scores in lb.evaluate(domain, rules, 5, 9):
+        assert abs(scores.lead.sum()) < 1e-12 < abs(scores.returns.sum())

@@ -64,7 +64,8 @@ def test_smaller_samples_are_a_prefix(count, seed, by_steps):
 
 def test_chunks_join_up(monkeypatch):
     whole = lb.collect(PENDULUM, episodes=50)
-    monkeypatch.setattr(episodes, "_CHUNK_BYTES", 600)
+    monkeypatch.setattr(episodes, "_FIRST_BYTES", 600)
+    monkeypatch.setattr(episodes, "_ROWS_PER_CALL", 7)
     np.testing.assert_array_equal(lb.collect(PENDULUM, episodes=50).next_states, whole.next_states)
 
 

@@ -74,6 +74,11 @@ def test_a_learner_sees_the_behaviour_and_a_new_seed_each_round(tmp_path):
     assert done.export()[0].action == 2
 
 
+def test_without_rounds_a_learner_is_not_handed_the_behaviour(tmp_path):
+    sampling = {"rounds": None, "behaviour": {"use": Always, "action": 1}}
+    assert run(tmp_path, learner=next_action, sampling=sampling).export()[0].action == 0
+
+
 def test_a_baseline_stands_beside_every_round(tmp_path):
     series = {"once": {"sampling": {"rounds": None}}, "random": {"policy": "random"}, "grown": {}}
     frame = run(tmp_path, series=series).frame.set_index("series")
