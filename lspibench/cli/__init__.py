@@ -11,9 +11,9 @@ _NEW_OBJECTS_PER_COLLECTION = 100_000
 
 def main() -> None:
     """Run the command that the arguments name. Nothing is imported before Ctrl-C is handled."""
+    gc.set_threshold(_NEW_OBJECTS_PER_COLLECTION)
     message = "Interrupted."
     if sys.argv[1:2] == ["run"]:
-        gc.set_threshold(_NEW_OBJECTS_PER_COLLECTION)
         # Cells use one BLAS thread. With this variable set, SciPy's BLAS obeys whenever it is
         # loaded, so it need not be imported early.
         os.environ["OPENBLAS_NUM_THREADS"] = "1"

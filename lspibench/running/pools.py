@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import psutil
 
 from . import machine
-from .worker import Done, Scratch
+from .worker import Done, Scratch, new_scratch
 
 Task = Callable[[], list[Done]]
 _WORKER_BYTES = 300 * 2**20  # Python, NumPy, SciPy and Numba, before any cell.
@@ -40,11 +40,11 @@ class Pool:
     run: Callable[[Iterable[Task]], Generator[list[Done], None, None]]
     deaths: tuple[type[Exception], ...] = ()
     earlier_starts: Callable[[str], int] | None = None
-    scratch: Callable[[], Scratch] = Scratch
+    scratch: Callable[[], Scratch] = new_scratch
 
 
 def this_process() -> Pool:
-    scratch = Scratch()
+    scratch = new_scratch()
     return Pool(1, _one_by_one, scratch=lambda: scratch)
 
 

@@ -8,7 +8,7 @@ import time
 import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from functools import cache
+from functools import cache, lru_cache
 from importlib import import_module
 from typing import Any, NamedTuple
 
@@ -56,23 +56,18 @@ class Done(NamedTuple):
     processor: str = ""
 
 
-class Scratch:
-    """A cache for the cells of one seed, such as their samples. The next seed empties it."""
+Scratch = Callable[[int, int], dict[Any, Any]]
 
-    def __init__(self) -> None:
-        self._seed: tuple[int, int] | None = None
-        self._items: dict[Any, Any] = {}
 
-    def of(self, root: int, seed: int) -> dict[Any, Any]:
-        if self._seed != (root, seed):
-            self._seed, self._items = (root, seed), {}
-        return self._items
+def new_scratch() -> Scratch:
+    """A function from a root and a seed to the cache of their cells. It keeps only the latest."""
+    return lru_cache(1)(lambda root, seed: {})
 
 
 @cache
 def scratch_of_process() -> Scratch:
     """One `Scratch` for all the tasks of a local worker, which runs them one at a time."""
-    return Scratch()
+    return new_scratch()
 
 
 def work(
@@ -91,7 +86,8 @@ def work(
     done: list[Done] = []
     scratch = find_scratch()
     for sizes, seed, curves in groups:
-        cells = [Cell(root, size, first_seed + seed, scratch.of(root, seed)) for size in sizes]
+        number = first_seed + seed
+        cells = [Cell(root, size, number, scratch(root, number)) for size in sizes]
         for curve in curves:
             with compiling(recipes[curve].compiled):
                 done += _run(curve, studies[curve], cells, seed, recipes[curve].owners, journal)

@@ -10,6 +10,8 @@ from ..learners.traits import traits
 from ..plugins.components import Component
 from .sources import Sampling
 
+_STORED_NUMBERS = 2**25  # Past this, `Design` makes dense features a chunk at a time.
+
 
 def of_cell(
     domain: Any, basis: Basis | None, learner: Component, sampling: Sampling, size: int
@@ -17,17 +19,19 @@ def of_cell(
     """The bytes of a cell's samples, and of what its learner makes of them."""
     n_actions = domain.n_actions if domain else sampling.logged.n_actions
     dimension = len(domain.state_names) if domain else sampling.logged.states.shape[1]
-    per_sample, fixed = 4 * dimension + 8, 0
+    per_sample, fixed, dense = 4 * dimension + 8, 0, 0
     if basis:
         weights = basis.blocks(n_actions) * basis.size
         sparse = is_sparse(basis, n_actions)
         fixed = 16 * weights if sparse else 8 * weights**2
-        # Least squares makes its dense features a chunk at a time, and keeps 64 MB at most.
         if traits(learner.function).stores_features:
             per_sample += row_width(basis) * (basis.n_actions or 1)
         elif sparse:
             per_sample += row_width(basis)
+        else:
+            dense = row_width(basis)
     samples = min(sampling.most(size), limits.SAMPLES)
     if 8 * samples * per_sample > 2**30:  # Episodes may end early, so estimate their length.
         samples = min(samples, sampling.likely(domain, size))
-    return 8 * (samples * per_sample + fixed)
+    stored = 2 * min(samples * dense, _STORED_NUMBERS)  # Of the states and the next states.
+    return 8 * (samples * per_sample + stored + fixed)
