@@ -1,7 +1,7 @@
 """Runs each page's examples in order, and the notebook's cells, in an empty folder.
 
 A block that starts with `# file: NAME` is written to that file. Python blocks are run, and so are
-the `$ lspibench` lines of console blocks.
+the `$ lspibench` commands of console blocks.
 """
 
 import json
@@ -34,7 +34,7 @@ def test_examples(page, tmp_path, monkeypatch):
         elif language == "python":
             exec(compile(text, page.name, "exec"), namespace)
         elif language == "console":
-            for command in re.findall(r"^\$ (lspibench .*)", text, re.M):
+            for command in re.findall(r"^\$ (lspibench .*)", text.replace("\\\n", ""), re.M):
                 monkeypatch.setattr(sys, "argv", shlex.split(command))
                 with pytest.raises(SystemExit) as stop:
                     main()
