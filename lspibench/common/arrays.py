@@ -59,15 +59,17 @@ def as_chain(
     P = as_array("P", P)
     if P.ndim != 2 or len(P) != len(P.T) or not P.size:
         raise InputError(f"P has shape {P.shape}, but must be square.")
-    P, r, xi = (
-        as_distributions("P", P),
-        as_array("r", r, P.shape[:1]),
-        as_array("xi", xi, P.shape[:1]),
-    )
+    P, r = as_distributions("P", P), as_array("r", r, P.shape[:1])
+    return P, r, as_weights(xi, len(P)), as_share("discount", discount, below_one=True)
+
+
+def as_weights(xi: ArrayLike, states: int) -> np.ndarray:
+    """A weight for each state."""
+    xi = as_array("xi", xi, (states,))
     _refuse("xi", xi, xi < 0, "a weight cannot be negative")
     if not xi.any():
         raise InputError("Every weight in xi is zero.")
-    return P, r, xi, as_share("discount", discount, below_one=True)
+    return xi
 
 
 def _refuse(name: str, array: np.ndarray, bad: np.ndarray, rule: str) -> None:

@@ -162,8 +162,12 @@ def stationary(P: np.ndarray) -> np.ndarray:
     P = as_array("P", P)
     if P.ndim != 2 or len(P) != len(P.T):
         raise InputError(f"P has shape {P.shape}, but must be square.")
-    system = np.vstack([P.T - np.eye(len(P)), np.ones(len(P))])
-    mu, _, rank, _ = np.linalg.lstsq(system, np.eye(len(system))[-1])
-    if rank < len(P):
+    # One of the equations follows from the others, so the sum of mu takes its place.
+    system = P - np.eye(len(P))
+    system[:, -1] = 1.0
+    lapack, size = scipy.linalg.lapack, np.linalg.norm(system, np.inf)
+    lu, pivots, zero_pivot = lapack.dgetrf(system.T, overwrite_a=True)
+    if zero_pivot or lapack.dgecon(lu, size)[0] < len(P) * np.finfo(float).eps:
         raise InputError("The chain has several closed classes, so no one stationary distribution.")
-    return np.maximum(mu, 0) / np.maximum(mu, 0).sum()
+    mu = np.maximum(lapack.dgetrs(lu, pivots, np.arange(len(P)) == len(P) - 1)[0], 0)
+    return mu / mu.sum()

@@ -9,11 +9,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..common.arguments import as_count
-from ..common.arrays import as_array
+from ..common.arrays import as_array, as_share, as_weights
 from ..common.errors import InputError
 from ..core.mdp import MDP, as_mdp
 from ..core.repeats import Repeats
-from .projection import Projection, project
+from .projection import Chain, Projection, Projector
 
 # Fixed weights, or a function of the current policy's transition matrix, such as `stationary`.
 Weighting = ArrayLike | Callable[[np.ndarray], np.ndarray]
@@ -65,12 +65,15 @@ def iterate(
     seen.period(policy.astype(np.int64))
     weights: list[np.ndarray] = []
     for _ in range(as_count("iterations", iterations, 0)):
-        fit = project_policy(mdp, policy, features, weighting, discount, method, lam)
-        if fit.status == "singular":
+        if callable(weighting) or not weights:  # Fixed weights need their QR only once.
+            projector = _projector(mdp, policy, features, weighting, method, lam)
+        found = projector.weights(_chain(mdp, policy, features, discount))
+        if found is None:
             return Iteration(policies, weights, 0, "singular")
-        policy = mdp.greedy(fit.values if features.ndim == 3 else mdp.q(fit.values, discount))
+        values = features @ found
+        policy = mdp.greedy(values if features.ndim == 3 else mdp.q(values, discount))
         policies.append(policy)
-        weights.append(fit.weights)
+        weights.append(found)
         if period := seen.period(policy.astype(np.int64)):
             return Iteration(policies, weights, period, "converged" if period == 1 else "cycling")
     return Iteration(policies, weights, 0, "capped")
@@ -100,25 +103,37 @@ def project_policy(
     discount, method, lam
         As in `project`.
     """
-    features, shape = as_array("features", features), as_mdp(mdp).rewards.shape
-    P, r = mdp.chain(policy)
+    features = as_array("features", features)
+    projector = _projector(as_mdp(mdp), policy, features, weighting, method, lam)
+    fit = projector.project(_chain(mdp, policy, features, discount))
+    return fit._replace(values=fit.values.reshape(features.shape[:-1]))
+
+
+def _projector(
+    mdp: MDP, policy: ArrayLike, features: np.ndarray, weighting: Weighting, method: str, lam: float
+) -> Projector:
+    P, shape = mdp.chain(policy)[0], mdp.rewards.shape
     if np.ndim(policy) != 1:
         raise InputError("A policy has one action for each state here, not probabilities.")
-    policy = np.asarray(policy, int)
     xi = as_array("weighting", weighting(P) if callable(weighting) else weighting)
     if features.ndim != 3:
-        return project(P, r, features, xi, discount, method, lam)
+        return Projector(features, as_weights(xi, shape[0]), method, lam)
     if features.shape[:2] != shape or xi.shape not in (shape, shape[:1]):
         raise InputError(
             f"Features of shape {features.shape} and weights of shape {xi.shape} "
             f"do not suit {shape[0]} states and {shape[1]} actions."
         )
-    # Q is the value function of the chain whose states are the pairs (s, a).
-    pairs, xi = mdp.rewards.size, np.broadcast_to(xi.T, shape[::-1]).T
-    P = (mdp.transitions[..., None] * np.eye(shape[1])[policy]).reshape(pairs, pairs)
-    Phi = features.reshape(pairs, -1)
-    fit = project(P, mdp.rewards.ravel(), Phi, xi.ravel(), discount, method, lam)
-    return fit._replace(values=fit.values.reshape(shape))
+    xi = np.broadcast_to(xi.T, shape[::-1]).T.ravel()
+    return Projector(features.reshape(len(xi), -1), as_weights(xi, len(xi)), method, lam)
+
+
+def _chain(mdp: MDP, policy: ArrayLike, features: np.ndarray, discount: float) -> Chain:
+    """The policy's chain of states. Q is the value function of its chain of pairs (s, a)."""
+    discount, (states, actions) = as_share("discount", discount, below_one=True), mdp.rewards.shape
+    if features.ndim != 3:
+        return Chain(*mdp.chain(policy), discount)
+    reached = np.arange(states) * actions + np.asarray(policy, int)
+    return Chain(mdp.transitions.reshape(-1, states), mdp.rewards.ravel(), discount, reached)
 
 
 def per_action(features: ArrayLike, actions: int) -> np.ndarray:

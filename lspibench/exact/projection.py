@@ -7,6 +7,7 @@ sqrt(xi), where the xi-norm is Euclidean, and in a basis that QR has made orthon
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ from numpy.typing import ArrayLike
 from ..common.arrays import as_array, as_chain, as_features, as_share
 from ..common.errors import InputError, nearest
 from ..core.mdp import chain_values
+from ..kernels.solvers import polished
 
 METHODS = ("td", "br", "best")
 # A system is singular if its least singular value is below this, relative to its terms.
@@ -80,54 +82,110 @@ def project(
         (n, k), in place of `method`: the Bellman residual is made orthogonal to its columns.
     """
     P, r, xi, discount = as_chain(P, r, xi, discount)
-    Phi, lam = as_features(Phi, len(r)), as_share("lam", lam)
-    if method not in METHODS:
-        raise InputError(f"Unknown method {method!r}. {nearest(str(method), METHODS)}")
-    if lam and method != "td":
-        raise InputError(f"lam is for method 'td', not {method!r}.")
     if X is not None and (lam or method != "td"):
         raise InputError("X defines the projection, so give neither method nor lam with it.")
+    return Projector(Phi, xi, method, lam, X).project(Chain(P, r, discount))
 
-    seen, identity = xi > 0, np.eye(len(r))
-    scale = np.sqrt(np.where(seen, xi, 1.0))
-    Q, R = orthonormalise(Phi, xi)
-    basis = Q.copy()
-    if not seen.all():
-        basis[~seen] = np.linalg.solve(R.T, Phi[~seen].T).T
-    v = scale * chain_values(P, r, discount)
-    best = Q.T @ v
-    miss = v - basis @ best
-    best_error = float(np.linalg.norm(miss[seen]))
 
-    K = discount * scale[:, None] * P / scale
-    if X is not None:
-        test = orthonormalise(as_array("X", X, Phi.shape) / scale[:, None], scale**0, "X")[0]
-    elif method == "br":
-        test = np.linalg.qr(seen[:, None] * (basis - K @ basis)).Q
-    else:
-        test = Q
-    if method == "best":
-        left = Q.T
-    elif lam:
-        # L commutes with (I - lam discount P)^-1. Solved unscaled, where it is well conditioned.
-        left = np.linalg.solve((identity - lam * discount * P).T, scale[:, None] * Q).T / scale
-        left = left - left @ K
-    else:
-        left = test.T - test.T @ K
-    system = left @ basis
+class Chain(NamedTuple):
+    """A Markov chain with rewards, whose steps lead only to the states in `reached`.
 
-    margin = np.linalg.svd(system, compute_uv=False)[-1]
-    if margin < SINGULAR * (1 + np.linalg.norm(test.T @ basis - system, 2)):
-        unknown = np.full(len(R), np.nan)
-        return Projection(unknown, Phi @ unknown, np.inf, best_error, np.inf, "singular")
-    projector = np.linalg.solve(system, left)
-    shift = projector @ miss
-    weights = np.linalg.solve(R, best + shift)
-    error = float(np.hypot(best_error, np.linalg.norm(shift)))
-    # If a state of weight 0 affects the solution, the xi-norm, which ignores it, gives no bound.
-    unbounded = np.abs(projector[:, ~seen]).max(initial=0.0) > SINGULAR
-    bound = np.inf if unbounded else max(1.0, float(np.linalg.norm(projector, 2)))
-    return Projection(weights, Phi @ weights, error, best_error, bound, "ok")
+    `P` has a column for each of those. That spares the chain of the pairs (s, a) under a policy
+    from ever having a matrix of all pairs by all pairs.
+    """
+
+    P: np.ndarray
+    r: np.ndarray
+    discount: float
+    reached: np.ndarray | slice = slice(None)
+
+    def values(self) -> np.ndarray:
+        later = chain_values(self.P[self.reached], self.r[self.reached], self.discount)
+        values = self.r + self.discount * (self.P @ later)
+        values[self.reached] = later
+        return values
+
+    def ahead(self, features: np.ndarray) -> np.ndarray:
+        """The discounted expectation of each column, one step later."""
+        return self.discount * (self.P @ features[self.reached])
+
+    def onwards(self, amounts: np.ndarray, lam: float = 0.0) -> np.ndarray:
+        """Each column carried one step on, discounted. With `lam`, further steps are added.
+
+        This is the transpose of discount P (I - lam discount P)^-1.
+        """
+        carried, out = self.P.T @ amounts, np.zeros(amounts.shape)
+        if lam:
+            inner = self.P[self.reached]
+            carried = np.linalg.solve(np.eye(len(inner)) - lam * self.discount * inner.T, carried)
+        out[self.reached] = self.discount * carried
+        return out
+
+
+class Projector:
+    """Features, weights of the states and a method, as `project` takes them, for any chain."""
+
+    def __init__(
+        self, Phi: ArrayLike, xi: np.ndarray, method: str, lam: float, X: ArrayLike | None = None
+    ) -> None:
+        self.Phi, self.lam = as_features(Phi, len(xi)), as_share("lam", lam)
+        if method not in METHODS:
+            raise InputError(f"Unknown method {method!r}. {nearest(str(method), METHODS)}")
+        if lam and method != "td":
+            raise InputError(f"lam is for method 'td', not {method!r}.")
+        self.method, self.seen = method, xi > 0
+        self.scale = np.sqrt(np.where(self.seen, xi, 1.0))[:, None]
+        self.Q, self.R = orthonormalise(self.Phi, xi)
+        self.basis, self.test = self.Q.copy(), self.Q
+        if not self.seen.all():
+            self.basis[~self.seen] = np.linalg.solve(self.R.T, self.Phi[~self.seen].T).T
+        if X is not None:
+            scaled = as_array("X", X, self.Phi.shape) / self.scale
+            self.test = orthonormalise(scaled, np.ones(len(xi)), "X")[0]
+
+    def weights(self, chain: Chain) -> np.ndarray | None:
+        """The solution alone, or None if the system is singular."""
+        if self.method == "best":
+            return np.linalg.solve(self.R, (self.scale[:, 0] * chain.values()) @ self.Q)
+        test, system = self._equations(chain)
+        if system is None:
+            return None
+        b, solve = (self.scale[:, 0] * chain.r) @ test, partial(np.linalg.solve, system)
+        return np.linalg.solve(self.R, polished(system, abs(system), b, solve(b), solve))
+
+    def project(self, chain: Chain) -> Projection:
+        """The solution, with its error and the bound on that."""
+        Phi, seen, scale = self.Phi, self.seen, self.scale
+        v = scale[:, 0] * chain.values()
+        best = v @ self.Q
+        miss = v - self.basis @ best
+        best_error, projector = float(np.linalg.norm(miss[seen])), self.Q.T
+        if self.method != "best":
+            test, system = self._equations(chain)
+            if system is None:
+                unknown = np.full(len(best), np.nan)
+                return Projection(unknown, Phi @ unknown, np.inf, best_error, np.inf, "singular")
+            projector = np.linalg.solve(system, (test - chain.onwards(scale * test) / scale).T)
+        shift = projector @ miss
+        weights = np.linalg.solve(self.R, best + shift)
+        error = float(np.hypot(best_error, np.linalg.norm(shift)))
+        # The xi-norm ignores a state of weight 0. If one affects the solution, there is no bound.
+        unbounded = np.abs(projector[:, ~seen]).max(initial=0.0) > SINGULAR
+        bound = np.inf if unbounded else max(1.0, float(np.linalg.norm(projector, 2)))
+        return Projection(weights, Phi @ weights, error, best_error, bound, "ok")
+
+    def _equations(self, chain: Chain) -> tuple[np.ndarray, np.ndarray | None]:
+        """X, and the matrix X' L Phi unless that is singular, both in the scaled coordinates."""
+        scale, test = self.scale, self.test
+        residuals = self.basis - scale * chain.ahead(self.basis / scale)
+        if self.method == "br":
+            test = np.linalg.qr(self.seen[:, None] * residuals).Q
+        own = test.T @ self.basis
+        if self.lam:  # It is solved unscaled, where it is well conditioned.
+            test = test + self.lam * chain.onwards(scale * test, self.lam) / scale
+        system = test.T @ residuals
+        margin = np.linalg.svd(system, compute_uv=False)[-1]
+        return test, system if margin >= SINGULAR * (1 + np.linalg.norm(own - system)) else None
 
 
 def orthonormalise(

@@ -31,7 +31,9 @@ def accumulate(
     else:
         # The scratch arrays are made here, since allocating in a kernel adds 0.5 s of compiling.
         ends, order = np.zeros(len(out) + 1, np.int64), np.empty(block.size, np.int64)
-        _accumulator(vector_width())(out, left, right, block, weight, ends, order)
+        places = vector_width()
+        vectors = 2 if out.shape[2] // places % 3 else 3
+        _accumulator(places, vectors)(out, left, right, block, weight, ends, order)
 
 
 def _by_blas(
@@ -39,14 +41,28 @@ def _by_blas(
 ) -> None:
     order, height = np.argsort(block, kind="stable"), out.shape[1]
     for part in np.split(order, np.flatnonzero(np.diff(block[order])) + 1):
-        x, factors = left.table[left.places[part]], weight[part, None]
+        x, factors = _picked(left, part), weight[part, None]
+        y = x if left is right else _picked(right, part)
+        # NumPy sees a product of a matrix with itself, and then computes only one triangle.
         if left is right and factors.min() >= 0:
-            # NumPy sees a product of a matrix with itself, and computes only one triangle.
-            y = x = x if (factors == 1).all() else x * np.sqrt(factors)
+            y = x = _scaled(x, np.sqrt(factors))
         else:
-            y = right.table[right.places[part]]
-            x *= factors
+            x = _scaled(x, factors)
         out[block[part[0]]] += (x.T @ y)[:height]
+
+
+def _picked(rows: Rows, part: np.ndarray) -> np.ndarray:
+    """Some of the rows. They are copied only if they do not follow each other in the table."""
+    places = rows.places[part]
+    return (
+        rows.table[places[0] : places[-1] + 1]
+        if (np.diff(places) == 1).all()
+        else rows.table[places]
+    )
+
+
+def _scaled(x: np.ndarray, factors: np.ndarray) -> np.ndarray:
+    return x if (factors == 1).all() else x * factors
 
 
 _add_sparse = make_add(sparse=True)
@@ -64,9 +80,9 @@ def _scatter(
 
 
 @cache
-def _accumulator(places: int) -> Kernel:
-    """The kernel for vectors of this many numbers. Every width gives the same result."""
-    add_run = _make_add_run(places)
+def _accumulator(places: int, vectors: int) -> Kernel:
+    """The kernel for tiles of some `vectors` of so many `places`. All give the same result."""
+    add_run = _make_add_run(places, vectors)
 
     def accumulate(
         out: np.ndarray,
@@ -103,28 +119,28 @@ def _accumulator(places: int) -> Kernel:
     return kernel(accumulate)
 
 
-def _make_add_run(places: int) -> Callable[..., None]:
+def _make_add_run(places: int, vectors: int) -> Callable[..., None]:
     def add_run(out: np.ndarray, x: np.ndarray, y: np.ndarray, count: int) -> None:
-        """Add the products of `count` samples, in tiles of four rows by two vectors.
+        """Add the products of `count` samples, in tiles of four rows by some `vectors`.
 
-        Eight sums keep the multipliers busy. If a row has an odd number of vectors, the last tile
-        computes its one vector twice, and keeps it once.
+        Eight or twelve sums keep the multipliers busy. A tile that passes the end of the rows
+        computes their last vector again, and throws it away.
         """
-        (height, pitch), sums = out.shape, table(8, places)
+        (height, pitch), sums = out.shape, table(4 * vectors, places)
         for row in range(0, height, 4):
-            for column in range(0, pitch, 2 * places):
-                second = min(column + places, pitch - places)
-                for k in range(8):
+            for column in range(0, pitch, vectors * places):
+                for k in range(4 * vectors):
                     packs.store(sums, k * places, packs.load_part(_ZEROS, 0, places))
                 for n in range(count):
-                    for k in range(8):
+                    for k in range(4 * vectors):
+                        at = n * pitch + min(column + k // 4 * places, pitch - places)
                         factor = packs.item(x, n * pitch + row + k % 4)
-                        pack = packs.load_part(y, n * pitch + (column if k < 4 else second), places)
                         total = packs.load_part(sums, k * places, places)
-                        packs.store(sums, k * places, packs.fma(factor, pack, total))
-                for k in range(8):
-                    if k < 4 or second > column:
-                        at = (row + k % 4) * pitch + (column if k < 4 else second)
+                        total = packs.fma(factor, packs.load_part(y, at, places), total)
+                        packs.store(sums, k * places, total)
+                for k in range(4 * vectors):
+                    if column + k // 4 * places < pitch:
+                        at = (row + k % 4) * pitch + column + k // 4 * places
                         total = packs.load_part(sums, k * places, places)
                         packs.store(out, at, packs.load_part(out, at, places) + total)
 

@@ -89,19 +89,21 @@ def add_rows(rows: Rows, firsts: np.ndarray, factors: np.ndarray, out: np.ndarra
 
 
 def best_rows(
-    rows: Rows, w: np.ndarray, general: bool, allowed: np.ndarray, legal: np.ndarray | None
+    rows: Rows, weights: np.ndarray, allowed: np.ndarray, legal: np.ndarray | None
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The legal action of the largest Q in each state, and that Q. A tie goes to the lowest.
+    """The legal action of the largest Q for each row, and that Q. A tie goes to the lowest.
 
-    A `general` basis has a row for each action, from the state's place on. A state whose place is
-    negative is terminal, and gets the action -1 and the value 0.
+    `weights` has a block for each action. A row whose place is negative is a terminal state, and
+    gets the action -1 and the value 0.
     """
-    count = len(rows.places)
+    count, (n_actions, size) = len(rows.places), weights.shape
     actions, values = np.empty(count, np.int16), np.empty(count)
+    # The weights of one feature lie side by side, so that a pack holds the sums of eight actions.
+    w = np.zeros((packs.padded(size) + WIDTH, n_actions))
+    w[:size] = weights.T
     flags = np.empty((count, 0), bool) if legal is None else legal
-    strides = (1, 0) if general else (0, w.shape[1])
-    offsets = np.where(allowed, 0.0, UNTRIED)
-    _best_rows(rows.active > 0)(rows, w, strides, offsets, flags, actions, values)
+    offsets, q = np.where(allowed, 0.0, UNTRIED), np.empty(packs.padded(n_actions))
+    _best_rows(rows.active > 0)(rows, w, offsets, flags, q, actions, values)
     return actions, values
 
 
@@ -129,27 +131,45 @@ def _add_rows(sparse: bool) -> Kernel:
 
 @cache
 def _best_rows(sparse: bool) -> Kernel:
-    dot = make_dot(sparse)
+    def dense_q(rows: Rows, place: int, w: np.ndarray, first: int) -> packs.Pack:
+        pitch, stride = rows.table.shape[1], w.shape[1]
+        a = b = c = d = packs.splat(0.0)
+        for start in range(0, pitch, WIDTH):
+            for k in range(WIDTH):
+                phi = packs.item(rows.table, place * pitch + start + k)
+                a, b, c, d = b, c, d, packs.fma(phi, packs.load(w, (start + k) * stride + first), a)
+        return (a + b) + (c + d)
+
+    def sparse_q(rows: Rows, place: int, w: np.ndarray, first: int) -> packs.Pack:
+        total, start = packs.splat(0.0), place * rows.table.shape[1]
+        for k in range(start, start + rows.active):
+            feature = int(packs.item(rows.table, k + rows.active))
+            weights = packs.load(w, feature * w.shape[1] + first)
+            total = packs.fma(packs.item(rows.table, k), weights, total)
+        return total
+
+    pack_of_q = sparse_q if sparse else dense_q
 
     def best_rows(
         rows: Rows,
         w: np.ndarray,
-        strides: tuple[int, int],
         offsets: np.ndarray,
         legal: np.ndarray,
+        q: np.ndarray,
         actions: np.ndarray,
         values: np.ndarray,
     ) -> None:
         for i in range(len(actions)):
-            place, best, action, value = rows.places[i], -math.inf, -1, 0.0
-            for a in range(len(offsets) if place >= 0 else 0):
-                if not legal.shape[1] or legal[i, a]:
-                    q = dot(rows, place + a * strides[0], w, a * strides[1])
-                    # The first legal action is taken even if its Q has overflowed.
-                    better = (q + offsets[a] > best) | (action < 0)
-                    best = q + offsets[a] if better else best
-                    action = a if better else action
-                    value = q if better else value
-            actions[i], values[i] = action, value
+            actions[i], values[i] = -1, 0.0
+            if rows.places[i] < 0:
+                continue
+            for first in range(0, len(q), WIDTH):
+                packs.store(q, first, pack_of_q(rows, rows.places[i], w, first))
+            best, action = -math.inf, 0
+            for a in range(len(offsets)):
+                score = q[a] + offsets[a] if not legal.shape[1] or legal[i, a] else -math.inf
+                action = a if score > best else action
+                best = max(best, score)
+            actions[i], values[i] = action, q[action]
 
     return kernel(best_rows)

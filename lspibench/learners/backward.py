@@ -16,12 +16,13 @@ from ..bases.rarity import BARRED
 from ..bases.stages import by_stage
 from ..common.arguments import NotNegative, Share, Unchecked, checked
 from ..common.errors import InputError
-from ..core.masks import best_values
 from ..core.samples import Samples
+from ..kernels.rows import best_rows
 from ..policies.policy import Policy
-from .design import check_arguments
+from .design import Design, check_arguments
 from .lspi import lspi
 from .remembering import remembers
+from .systems import regression
 
 # The end is fixed if the rate at which episodes ended one step earlier would end all the longest
 # ones at once with less than this chance.
@@ -129,7 +130,7 @@ def backward(
         The features of the state, which get weights of their own at each step.
     """
     check_arguments(samples, basis)
-    samples, dimension = samples.by_episode(), samples.states.shape[1]
+    samples = samples.by_episode()
     if not (length := fixed_length(samples)):
         raise InputError(
             "backward needs whole episodes that end, as terminal, after a fixed number of steps. "
@@ -137,20 +138,25 @@ def backward(
         )
     if length == 1:
         return lspi(samples, basis, discount, ridge)
-    if not (clock := clock_of(samples)):
-        samples, clock = with_step(samples), Clock(-1, [*range(length)])
+    if basis.n_actions:
+        raise InputError("Over several steps, backward needs a basis of the state alone.")
+    whole, steps = Design(samples, basis), steps_of(samples)
     policies: list[Policy] = []
-
-    def learn(stage: int, part: Samples) -> Callable[[np.ndarray], np.ndarray]:
-        seen = part.states[:, :dimension]
-        part = replace(part, states=seen, next_states=seen, state_names=(), state_labels=())
-        policies.insert(0, policy := lspi(part, basis, discount, ridge))
-        legal = samples.next_legal
-        return lambda rows: best_values(
-            policy.q(samples.next_states[rows, :dimension]), None if legal is None else legal[rows]
+    for stage in reversed(range(length)):
+        design = Design(part := samples[np.flatnonzero(steps == stage)], basis, "", whole.features)
+        targets = part.rewards
+        if policies:
+            there, later = design.next_rows(np.arange(len(part))), policies[0]
+            targets = (
+                targets
+                + discount * best_rows(there, later.weights, later.allowed, part.next_legal)[1]
+            )
+        weights = regression(design, ridge)(design.project(design.taken, targets))[0]
+        policies.insert(
+            0, Policy(whole.basis, weights.reshape(design.shape), allowed=design.allowed)
         )
-
-    induct(samples, clock, discount, learn)
+    if not (clock := clock_of(samples)):
+        samples, clock = with_step(samples[:1]), Clock(-1, [*range(length)])
     return replace(
         joined([_without_untried(policy) for policy in policies], clock),
         action_labels=samples.action_labels,

@@ -17,6 +17,7 @@ import scipy  # It loads scipy.sparse on first use, so a dense fit does not wait
 from ..bases.basis import Basis
 from ..common import limits
 from ..common.errors import InputError
+from ..core.masks import best_actions
 from ..core.samples import Samples
 from ..jit import packs
 from ..kernels import choice, products
@@ -26,10 +27,10 @@ from .stored import Stored, store_features
 
 Matrix = Any  # A NumPy array, or a SciPy sparse array.
 SOLVED_DENSELY = 1000  # Up to this many weights, a dense solve is quicker even for a sparse basis.
-_CHUNK_NUMBERS = 2**16  # Dense features per chunk, to stay in the second-level cache.
+_CHUNK_NUMBERS = 2**17  # Dense features per chunk, to stay in the cache.
 _STORED_NUMBERS = 2**25  # The most features of the samples' states that are stored: 256 MB.
 _MOST_NUMBERS = 2**22  # The most numbers in any array that is made for one chunk.
-_FEW = 128  # Weights.
+FEW = 128  # Up to this many weights, a fit spends its time on samples and not on matrices.
 _PROBED = 4096  # Samples on which the size of Q is measured.
 
 
@@ -119,7 +120,7 @@ class Design:
         design = copy(self)
         design.samples = replace(self.samples, weights=weights)
         design.counts = np.bincount(self.samples.actions, weights, len(self.counts))
-        for name in ("grams", "gram", "b", "squares", "is_table"):
+        for name in ("_own", "gram", "b", "squares", "is_table"):
             vars(design).pop(name, None)
         return design
 
@@ -137,7 +138,7 @@ class Design:
         built-in one with few weights, whose features never leave the registers.
         """
         basis = self.basis
-        is_quick = basis.together or (basis.built_in and not basis.active and self.size <= _FEW)
+        is_quick = basis.together or (basis.built_in and not basis.active and self.size <= FEW)
         numbers = len(self.samples) * (basis.n_actions or 1) * self.pitch
         if numbers <= _STORED_NUMBERS and not is_quick:
             self.store()
@@ -151,9 +152,22 @@ class Design:
             w = choice.packed_weights(weights, self.allowed)
             return Side(states, self._choices(states, w, legal, rows))
         there = Rows(self.stored.table, self.stored.there, self.basis.active or 0)
-        general = bool(self.basis.n_actions)
-        actions, q = best_rows(there, padded(weights), general, self.allowed, legal)
+        if not self.basis.n_actions:
+            actions, q = best_rows(there, weights, self.allowed, legal)
+            return Side(states, actions, places=there.places, q=q)
+        places = (there.places[rows, None] + np.arange(self.basis.n_actions)).ravel()
+        each = dots(there._replace(places=places), 0 * places, padded(weights))
+        each = each.reshape(len(rows), self.basis.n_actions)
+        actions, q = np.full(len(states), -1, np.int16), np.zeros(len(states))
+        actions[rows] = best_actions(each, None if legal is None else legal[rows])
+        q[rows] = each[np.arange(len(rows)), actions[rows]]
         return Side(states, actions, places=there.places, q=q)
+
+    def next_rows(self, rows: np.ndarray) -> Rows:
+        """The features of the next states of `rows`, for a basis of the state alone."""
+        samples, live = self.samples, ~self.samples.terminated[rows]
+        table = self.features(samples.next_states, samples.actions[rows[live]], rows[live])
+        return Rows(table, np.where(live, np.cumsum(live) - 1, -1), self.basis.active or 0)
 
     def values(
         self, side: Side, weights: np.ndarray, rows: Any = None, magnitudes: bool = False
@@ -163,14 +177,13 @@ class Design:
         Without `rows` it is for all samples. The side must have no factors.
         """
         w = padded((abs(weights) if magnitudes else weights).reshape(self.shape))
-        rows = np.arange(len(self.samples)) if rows is None else rows
-        values = np.zeros(len(rows))
-        for live in self.chunks(np.flatnonzero(side.actions[rows] >= 0)):
-            phi, blocks = self._rows(side, rows[live])
+        values = np.zeros(len(self.samples))
+        for part in self._parts(rows, side):
+            phi, blocks = self._rows(side, part)
             if magnitudes:
-                phi = Rows(abs(phi.table[phi.places]), np.arange(len(live)), phi.active)
-            values[live] = dots(phi, blocks * w.shape[1], w)
-        return values
+                phi = Rows(abs(phi.table[phi.places]), np.arange(len(blocks)), phi.active)
+            values[part] = dots(phi, blocks * w.shape[1], w)
+        return values if rows is None else values[rows]
 
     def probed_values(self, weights: np.ndarray) -> np.ndarray:
         """Q of a few thousand evenly spaced samples, which is enough to tell its size."""
@@ -180,7 +193,7 @@ class Design:
     def project(self, side: Side, amounts: np.ndarray, rows: Any = None) -> np.ndarray:
         """The weighted sum of phi(side) times each sample's amount, over `rows` or all samples."""
         (blocks, size), total = self.shape, np.zeros(self.shape)
-        for part in self.chunks(_live(side, side, rows)):
+        for part in self._parts(rows, side):
             # Each chunk has a sum of its own, so that rounding errors do not build up.
             (phi, block), out = self._rows(side, part), packs.zeros(blocks, packs.padded(size))
             add_rows(phi, block * out.shape[1], self._weights(part, side) * amounts[part], out)
@@ -200,7 +213,7 @@ class Design:
         blocks, size = self.shape
         out = products.blank(blocks**2, size)
         for sign, (x, y) in zip((1.0, -1.0), filter(None, [(left, right), less]), strict=False):
-            for part in self.chunks(_live(x, y, rows)):
+            for part in self._parts(rows, x, y):
                 phi, block = self._rows(x, part)
                 other, column = (phi, block) if y is x else self._rows(y, part, buffer=1)
                 weights = sign * self._weights(part, x, y)
@@ -210,7 +223,7 @@ class Design:
 
     def matrix(self, side: Side, rows: Any = None) -> Matrix:
         """phi(side) with a row for each of `rows`, or of all samples. Sparse if the basis is."""
-        rows = np.arange(len(self.samples)) if rows is None else rows
+        rows = self._all if rows is None else rows
         if not (active := self.basis.active):
             return self.written(side, rows)[:, : self.size]
         is_live = side.actions[rows] >= 0
@@ -238,15 +251,10 @@ class Design:
         length = max(1, min(self._chunk, _MOST_NUMBERS // max(width, 1)))
         return (rows[start : start + length] for start in range(0, len(rows), length))
 
-    @cached_property
+    @property
     def grams(self) -> np.ndarray:
         """The blocks on the diagonal of a dense `gram`, outside which it is zero."""
-        blocks, size = self.shape
-        out = products.blank(blocks, size)
-        for part in self.chunks(np.arange(len(self.samples))):
-            phi, block = self._rows(self.taken, part)
-            products.accumulate(out, phi, phi, block, self._weights(part))
-        return out[:, :size, :size]
+        return self._own[0]
 
     @cached_property
     def gram(self) -> Matrix:
@@ -260,15 +268,15 @@ class Design:
     @cached_property
     def b(self) -> np.ndarray:
         """The weighted sum of phi times the reward."""
-        return self.project(self.taken, self.samples.rewards)
+        return self.project(self.taken, self.samples.rewards) if self.sparse else self._own[1]
 
     @cached_property
     def squares(self) -> np.ndarray:
         """The diagonal of `gram`. It is found without the rest, unless that is at hand or cheap."""
-        if "grams" in vars(self) or (self.basis.active and not self.sparse):
+        if "_own" in vars(self) or (self.basis.active and not self.sparse):
             return np.einsum("ajj->aj", self.grams).ravel()
         total = np.zeros(self.size)
-        for part in self.chunks(np.arange(len(self.samples)), 0 if self.sparse else self.size):
+        for part in self.chunks(self._all, 0 if self.sparse else self.size):
             phi = self.matrix(self.taken, part)
             total += self._weights(part) @ (phi.power(2) if self.sparse else phi * phi)
         return total
@@ -289,6 +297,14 @@ class Design:
     def _adopt(self, stored: Stored) -> None:
         self.stored, self.taken = stored, self.taken._replace(places=stored.here)
 
+    def _parts(self, rows: np.ndarray | None, *sides: Side) -> Iterator[np.ndarray]:
+        """In chunks, those of `rows`, or of all samples, in which none of the `sides` is zero."""
+        for side in sides:
+            if side is not self.taken:
+                live = side.actions >= 0 if rows is None else side.actions[rows] >= 0
+                rows = np.flatnonzero(live) if rows is None else rows[live]
+        return self.chunks(self._all if rows is None else rows)
+
     def _rows(
         self, side: Side, rows: np.ndarray, buffer: int | None = 0
     ) -> tuple[Rows, np.ndarray]:
@@ -302,7 +318,8 @@ class Design:
             table, places = self.features(side.states, actions, rows, out), np.arange(len(rows))
         else:
             table, places = self.stored.table, side.places[rows]
-            places += actions if self.basis.n_actions else 0
+            if self.basis.n_actions:
+                places += actions
         return Rows(table, places, active), actions if self.shape[0] > 1 else 0 * actions
 
     def _weights(self, rows: np.ndarray, *sides: Side) -> np.ndarray:
@@ -316,7 +333,7 @@ class Design:
 
     def _sparse_outer(self, left: Side, right: Side, rows: np.ndarray | None) -> Matrix:
         total = scipy.sparse.csr_array((self.size, self.size))
-        for part in self.chunks(_live(left, right, rows)):
+        for part in self._parts(rows, left, right):
             x = self.matrix(left, part)
             y = x if right is left else self.matrix(right, part)
             weighted = x.T.tocsr()
@@ -326,12 +343,27 @@ class Design:
 
     @cached_property
     def _chunk(self) -> int:
-        if self.sparse or self.pitch > products.NARROW:  # SciPy and BLAS gain by long chunks.
+        if self.sparse:
             return min(_MOST_NUMBERS // self.pitch, len(self.samples))
-        # The kernel sums `RUN` samples of one pair of blocks at a time. A chunk needs enough
-        # rows to fill a quarter of such a run for every pair.
-        wanted = max(_CHUNK_NUMBERS // self.pitch, products.RUN * self.shape[0] ** 2 // 4)
+        # A chunk needs enough rows for each pair of blocks to make their product worth its call.
+        per_pair = products.RUN // 4 if self.pitch <= products.NARROW else 16 * products.RUN
+        wanted = max(_CHUNK_NUMBERS // self.pitch, per_pair * self.shape[0] ** 2)
         return min(wanted, _MOST_NUMBERS // self.pitch, len(self.samples))
+
+    @cached_property
+    def _own(self) -> tuple[np.ndarray, np.ndarray]:
+        """`grams` and `b`, from one pass through the features."""
+        blocks, size = self.shape
+        out, b = products.blank(blocks, size), packs.zeros(blocks, packs.padded(size))
+        for part in self.chunks(self._all):
+            (phi, block), weights = self._rows(self.taken, part), self._weights(part)
+            products.accumulate(out, phi, phi, block, weights)
+            add_rows(phi, block * b.shape[1], weights * self.samples.rewards[part], b)
+        return out[:, :size, :size], b[:, :size].ravel()
+
+    @cached_property
+    def _all(self) -> np.ndarray:
+        return np.arange(len(self.samples))
 
     @cached_property
     def _buffers(self) -> list[np.ndarray]:
@@ -356,13 +388,6 @@ class Design:
                 'use the model, or accept the bias of method "br-single".'
             )
         return states, np.flatnonzero(~terminated), self.samples.second_legal
-
-
-def _live(left: Side, right: Side, rows: np.ndarray | None = None) -> np.ndarray:
-    """Those of `rows`, or of all samples, in which neither side is zero."""
-    if rows is None:
-        return np.flatnonzero((left.actions >= 0) & (right.actions >= 0))
-    return rows[(left.actions[rows] >= 0) & (right.actions[rows] >= 0)]
 
 
 def as_dense(matrix: Matrix) -> np.ndarray:

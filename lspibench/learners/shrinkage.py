@@ -11,8 +11,7 @@ import numpy as np
 import scipy
 
 from ..common.errors import InputError
-from ..core.masks import best_values, masked
-from ..core.samples import Samples
+from ..kernels.rows import Rows, best_rows
 from .design import Design, Matrix
 
 _RESIDUALS = 4096  # Samples that the noise is estimated from.
@@ -103,17 +102,17 @@ class Shrinkage:
 
     def _squared_error(self, weights: np.ndarray, discount: float) -> float:
         """The mean squared Bellman error."""
-        (some, here, there), weights = self._subsample, weights.reshape(self.design.shape)
-        errors = some.rewards - (here @ weights.T)[np.arange(len(some)), some.actions]
-        live, q = ~some.terminated, there @ weights.T
-        legal = None if some.next_legal is None else some.next_legal[live]
-        errors[live] += discount * best_values(masked(q, self.design.allowed), legal)
-        return float(np.mean(errors**2 * some.counts()))
+        design, (rows, there) = self.design, self._subsample
+        samples, weights = design.samples, weights.reshape(design.shape)
+        legal = None if samples.next_legal is None else samples.next_legal[rows]
+        later = best_rows(there, weights, design.allowed, legal)[1]
+        errors = (
+            samples.rewards[rows] + discount * later - design.values(design.taken, weights, rows)
+        )
+        return float(np.mean(errors**2 * samples.counts(rows)))
 
     @cached_property
-    def _subsample(self) -> tuple[Samples, Matrix, Matrix]:
-        """Some samples, with the features of their states and of the next states that go on."""
-        samples, features = self.design.samples, self.design.features
-        some = samples[np.random.default_rng(0).permutation(len(samples))[:_RESIDUALS]]
-        there = features.matrix(some.next_states, some.actions, np.flatnonzero(~some.terminated))
-        return some, features.matrix(some.states, some.actions), there
+    def _subsample(self) -> tuple[np.ndarray, Rows]:
+        """The rows of some samples, with the features of their next states."""
+        rows = np.sort(np.random.default_rng(0).permutation(len(self.design.samples))[:_RESIDUALS])
+        return rows, self.design.next_rows(rows)

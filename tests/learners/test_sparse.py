@@ -1,5 +1,7 @@
 """Sparse bases give what dense ones do, and take far more weights."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -167,7 +169,8 @@ def test_a_million_weights(tmp_path):
         assert policy.weights.size > 10**6
         assert np.count_nonzero(policy.weights) > 1000
         assert (policy.act(samples.states) == policy.q(samples.states).argmax(axis=1)).mean() > 0.99
-        assert lb.evaluate(domain, policy, 10).steps.min() > 5
+        from_python = lb.evaluate(domain, SimpleNamespace(act=policy.act), 10)
+        np.testing.assert_array_equal(lb.evaluate(domain, policy, 10).steps, from_python.steps)
     assert (swept.history, swept.iterations) == ((), 20)
     swept.save(tmp_path / "policy.json")
     assert (lb.load_policy(tmp_path / "policy.json").weights == swept.weights).all()

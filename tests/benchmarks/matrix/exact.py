@@ -106,7 +106,7 @@ def iterate(size, scale):
     features, first = lb.exact.per_action(Phi, ACTIONS), np.zeros(len(r), int)
 
     def ours():
-        return lb.exact.iterate(mdp, features, xi, first, DISCOUNT, iterations=3).weights
+        return lb.exact.iterate(mdp, features, xi, first, DISCOUNT, iterations=10).weights
 
     def plain():
         flat, policy, found = features.reshape(-1, features.shape[2]), first, []
