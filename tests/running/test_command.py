@@ -1,4 +1,5 @@
 import os
+import re
 import resource
 import sys
 
@@ -11,7 +12,9 @@ from lspibench.cli import main
 
 def test_help_imports_neither_numba_nor_pandas(bench):
     output, imports = bench.spawn("-X", "importtime", "-m", "lspibench", "--help").communicate()
-    assert all(command in output for command in ("run", "report", "compare", "fit", "list"))
+    # Only a word that opens a row counts, since the program's description has several of them.
+    listed = re.findall(r"^\W{1,2}(\w+)  ", re.sub(r"\x1b\[[\d;]*m", "", output), re.M)
+    assert set(listed) >= {"run", "report", "compare", "export", "fit", "estimate", "list"}
     assert "typer" in imports
     assert "numba" not in imports
     assert "pandas" not in imports
