@@ -120,25 +120,27 @@ def _accumulator(places: int, vectors: int) -> Kernel:
 
 
 def _make_add_run(places: int, vectors: int) -> Callable[..., None]:
+    n_sums = 4 * vectors
+
     def add_run(out: np.ndarray, x: np.ndarray, y: np.ndarray, count: int) -> None:
         """Add the products of `count` samples, in tiles of four rows by some `vectors`.
 
         Eight or twelve sums keep the multipliers busy. A tile that passes the end of the rows
         computes their last vector again, and throws it away.
         """
-        (height, pitch), sums = out.shape, table(4 * vectors, places)
+        (height, pitch), sums = out.shape, table(n_sums, places)
         for row in range(0, height, 4):
             for column in range(0, pitch, vectors * places):
-                for k in range(4 * vectors):
+                for k in range(n_sums):
                     packs.store(sums, k * places, packs.load_part(_ZEROS, 0, places))
                 for n in range(count):
-                    for k in range(4 * vectors):
+                    for k in range(n_sums):
                         at = n * pitch + min(column + k // 4 * places, pitch - places)
                         factor = packs.item(x, n * pitch + row + k % 4)
                         total = packs.load_part(sums, k * places, places)
                         total = packs.fma(factor, packs.load_part(y, at, places), total)
                         packs.store(sums, k * places, total)
-                for k in range(4 * vectors):
+                for k in range(n_sums):
                     if column + k // 4 * places < pitch:
                         at = (row + k % 4) * pitch + column + k // 4 * places
                         total = packs.load_part(sums, k * places, places)
