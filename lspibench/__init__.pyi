@@ -9,6 +9,7 @@ from . import policies as policies
 from . import problems as problems
 from . import report as report
 from . import running as running
+from . import studies as studies
 from .bases.basis import Basis as Basis
 from .common.errors import InputError as InputError
 from .core.mdp import MDP as MDP

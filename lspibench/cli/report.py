@@ -1,5 +1,6 @@
 """The `report` and `compare` commands."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -15,19 +16,24 @@ def report(
     pdf: Annotated[bool, typer.Option("--pdf", help="Also save the figures as PDF.")] = False,
     png: Annotated[bool, typer.Option("--png", help="Also save the figures as PNG.")] = False,
     latex: Annotated[bool, typer.Option("--latex", help="Also save the tables as LaTeX.")] = False,
+    width: Annotated[
+        float | None,
+        typer.Option(min=2, max=20, help="The width of figures and LaTeX tables, in inches."),
+    ] = None,
 ) -> None:
     """Rebuild a run's report, without simulating. A folder of runs also gets an index."""
     from ..report import summary, write_index, write_report
     from ..report.markup import one_line
 
+    write = partial(write_report, pdf=pdf, png=png, latex=latex, width=width)
     runs = sorted(path.parent for path in directory.glob("*/run.json"))
     if runs and not (directory / "run.json").exists():
         # The index is written first, so that each report can link back to it.
         page = write_index(directory, runs)[-1]
         for run in runs:
-            typer.echo(one_line(write_report(run, pdf=pdf, png=png, latex=latex)[-1]), err=True)
+            typer.echo(one_line(write(run)[-1]), err=True)
     else:
-        page = write_report(directory, pdf=pdf, png=png, latex=latex)[-1]
+        page = write(directory)[-1]
         Console().print(summary(directory))
     typer.echo(f"Report: {one_line(page)}", err=True)
 

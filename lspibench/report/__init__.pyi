@@ -1,6 +1,10 @@
 from .comparison import Comparison as Comparison
 from .comparison import compare as compare
 from .fit_page import write_fit_report as write_fit_report
+from .pages import figures as figures
 from .pages import write_index as write_index
 from .pages import write_report as write_report
+from .state_space import plot_policy as plot_policy
+from .state_space import plot_q as plot_q
+from .state_space import plot_rollouts as plot_rollouts
 from .terminal import summary as summary

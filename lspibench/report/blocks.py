@@ -1,6 +1,6 @@
 """What a page is made of. HTML, Markdown, LaTeX and the terminal all show these same records."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from .statistics import Summary
@@ -39,25 +39,30 @@ class Sheet(NamedTuple):
 
 
 class Picture(NamedTuple):
-    """A figure. `draw` gives its file for each suffix, and `data` has its rows under a header."""
+    """A figure. `paint` gives a Matplotlib figure of some width in inches, or of a page's choice.
+
+    `data` has its rows under a header.
+    """
 
     number: int
     title: str
     caption: str
-    draw: Callable[[Collection[str]], dict[str, bytes]]
+    paint: Callable[[float | None], Any]
     data: Sequence[Sequence[Any]] = ()
 
 
 class Paragraph(NamedTuple):
-    """Running text. `style` is warning, question, tally, absent, caption or code.
+    """Running text. `style` is warning, question, tally, absent, caption, code or term.
 
-    It may link to a `url`, or to a `page`: the path of a report without its suffix.
+    It may link to a `url`, or to a `page`: the path of a report without its suffix. It may define
+    a `term`.
     """
 
     text: str
     style: str = ""
     url: str = ""
     page: str = ""
+    term: str = ""
 
 
 class Statement(NamedTuple):
@@ -72,24 +77,35 @@ class Statement(NamedTuple):
     page: str = ""
 
 
-Block = Sheet | Picture | Paragraph | Statement
+class Card(NamedTuple):
+    """A report in the index: its `page`, its first findings, and the path of its first figure."""
+
+    title: str
+    page: str
+    findings: Sequence[Paragraph | Statement]
+    figure: str
+
+
+Block = Sheet | Picture | Paragraph | Statement | Card
 
 
 class Section(NamedTuple):
-    """An entry of the contents. In the index, it has a `heading` that links to a `page`."""
+    """An entry of the contents."""
 
     title: str
     blocks: Sequence[Block]
-    heading: str = ""
-    page: str = ""
 
 
 class Page(NamedTuple):
-    """A whole report, or the index of several. `indexed` says that the folder above lists it."""
+    """A whole report, or the index of several.
+
+    Its downloads carry its `name`. `indexed` says that the folder above lists it.
+    """
 
     title: str
     description: str
     sections: Sequence[Section]
+    name: str = ""
     indexed: bool = False
 
     def blocks(self) -> Iterator[Block]:

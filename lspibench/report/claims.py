@@ -54,6 +54,8 @@ def judge(measures: Measures, finding: Finding) -> Judgement:
     estimate, entry = scores.estimate(finding.statistic), text.entry(scores, finding.statistic)
     if finding.exact:
         entry = Entry(text.number(estimate.value), estimate=Summary(estimate.value))
+    elif finding.statistic in ("min", "max") and finding.limited:
+        entry = _counted(finding, scores, entry)
     quantity = [_quantity(measures, finding, scores, estimate)]
     if len(groups) > 1:
         name = measures.name(finding.each, key)
@@ -63,8 +65,6 @@ def judge(measures: Measures, finding: Finding) -> Judgement:
     basis = [measures.pooled(finding, finding.each)]
     if finding.where:
         basis.insert(0, f"For {measures.condition(finding.where)}.")
-    if entry.remark == text.AGREED:
-        basis.append("Without a bound on it, seeds that agree cannot rule out a rare other value.")
     if undefined := len(scores.seeds) - estimate.seeds:
         basis.append(f"It is undefined for {text.count(undefined, 'other seed')}.")
     found = verdict(finding, estimate)
@@ -155,19 +155,35 @@ def _favour(finding: Finding, estimate: Summary) -> tuple[int, float]:
     return VERDICTS.index(verdict(finding, estimate)), margin
 
 
+def _counted(finding: Finding, scores: Scores, extreme: Entry) -> Entry:
+    """How many seeds decide a statement about the lowest or highest, such as "6 of 100 seeds".
+
+    "The highest is at most 0" is about all seeds, so those that break it are counted. "The highest
+    is at least 1" is about any seed, so those that meet it are.
+    """
+    observed, highest = scores.observed, finding.statistic == "max"
+    limits = {"at_most": "above", "below": "at least"}
+    if not highest:
+        limits = {"at_least": "below", "above": "at most"}
+    count, condition = within(observed, finding).sum(), describe(finding)
+    for key, opposite in limits.items():
+        if (limit := getattr(finding, key)) is not None:
+            count = (finding.too_high if highest else finding.too_low)(observed).sum()
+            condition = f"{opposite} {text.key(limit)}"
+    words = f"{count:,} of {text.count(len(observed), 'seed')} {condition}"
+    return extreme._replace(text=words, note=f"({STATISTICS[finding.statistic]} {extreme.text})")
+
+
 def _quantity(measures: Measures, finding: Finding, scores: Scores, estimate: Summary) -> str:
     """Such as "Balancing steps: the mean difference over 100 seeds."."""
     label, statistic = scores.metric.label, STATISTICS[finding.statistic]
     if finding.versus is not None and finding.statistic != "wins":
-        statistic += " difference"
+        statistic += " of the paired differences"
     if finding.exact:
         return f"{label}: the exact {'value' if finding.versus is None else 'difference'}."
     words = f"{label}: the {statistic} over {text.count(estimate.seeds, 'seed')}"
-    if finding.statistic in ("mean", "iqm") and (kind := measures.interval(finding)):
+    if kind := measures.interval(finding, finding.statistic):
         words += f", with its interval{kind}"
-    if finding.statistic in WITHOUT_INTERVAL and finding.limited:
-        inside = within(scores.observed, finding).sum()
-        words += f"; it is {describe(finding)} in {inside:,} of them"
     if finding.statistic not in WITHOUT_INTERVAL and isnan(estimate.low):
         words += ", which is too few for an interval"
     return words + "."
@@ -179,15 +195,14 @@ def _sides(measures: Measures, finding: Finding, scores: Scores, key: tuple) -> 
     chosen = finding.where | dict(zip(finding.each, key, strict=True))
     own = {column: chosen[column] for column in versus if column in chosen} or chosen
     statistic: Statistic = "median" if finding.statistic == "median" else "mean"
-    first, second = (
-        text.number(scores._replace(values=side, baseline=None).point(statistic))
-        for side in (scores.values, scores.baseline)
-        if side is not None
-    )
+    sides = [side for side in (scores.values, scores.baseline) if side is not None]
+    values = [scores._replace(values=side, baseline=None).point(statistic) for side in sides]
+    first, second = (text.number(value, values) for value in values)
+    opposed = (values[0] - values[1]) * scores.point(statistic) < 0
     return (
         f"The {statistic}s are {first} for {measures.condition(own) or 'all'}, "
         f"against {second} for {measures.condition(versus) or 'all'}."
-    )
+    ) + (" A paired median need not have the sign of their difference." if opposed else "")
 
 
 def _require_listed(measures: Measures, finding: Finding) -> None:

@@ -243,7 +243,7 @@ def _paired(olds: dict[_Key, Scores], news: dict[_Key, Scores]) -> list[_Pair]:
     pairs = []
     for key in news:
         if key in olds:
-            metric, seeds, new, old, interval = pair_up(news[key], olds[key])
+            metric, seeds, new, old, interval, *_ = pair_up(news[key], olds[key])
             if old is not None and len(seeds):
                 pairs.append(_Pair(key, metric, seeds, old, new, interval))
     return pairs

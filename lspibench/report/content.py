@@ -1,38 +1,36 @@
 """What a report says, in order: the answer, the evidence, and how to get it again."""
 
+import tomllib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
+from importlib.resources import files
+from textwrap import shorten
 from typing import Any
 
 from ..run_directory import FAILED, RunRecord
-from . import figures, tables, text, tuning
+from . import pictures, tables, text, tuning
 from .blocks import Block, Entry, Page, Paragraph, Section, Sheet
-from .findings import Findings, cautions
-from .leaderboard import Leaderboard
+from .findings import Findings, cautions, one_seed
 from .measures import Measures
 from .selecting import NoData
 from .spec import Figure
 
 MOST_FAILURES = 20
+LONGEST_SETTING = 300  # Characters.
+INSTALL = 'python3 -m venv .venv && . .venv/bin/activate && pip install ".[gymnasium,sklearn]"'
+
+_WORDS = tomllib.loads((files("lspibench.report") / "templates/terms.toml").read_text("utf-8"))
 
 
 def compose(measures: Measures, findings: Findings) -> Page:
     """The report of a run."""
     spec = measures.spec
-    declared = list(figures.defaults(measures) if spec.figures is None else spec.figures)
     listed = tables.defaults(measures) if spec.tables is None else spec.tables
-    opening: Callable[[], Sheet] = partial(tables.opening, measures)
-    pictures: list[Block] = []
-    sheets: list[Block] = []
-    if measures.is_ranked:
-        board = Leaderboard(measures)
-        opening = opening if spec.summary else board.sheet
-        pictures.append(_attempt("Aggregates", partial(board.intervals, 1)))
-        pictures.append(_attempt("Performance profiles", partial(board.profiles, 2)))
+    figures, sheets = list(main_figures(measures, findings)), []
+    if board := findings.board:
         sheets += [_attempt("Leaderboard", board.sheet)] if spec.summary else []
         sheets.append(_attempt("Probability of improvement", board.improvements))
         listed = [board.by_task(), *(spec.tables or ())]
-    pictures += _pictures(measures, declared, first=len(pictures) + 1)
     sheets += [
         _attempt(table.title, partial(tables.tabulate, measures, table))
         for table in (*listed, *tables.pairs(measures))
@@ -43,21 +41,43 @@ def compose(measures: Measures, findings: Findings) -> Page:
         "Summary": [
             *(Paragraph(line, "warning") for line in cautions(measures.record)),
             *findings.opening(),
+            *([] if one_seed(measures.record) else [_interval(spec.interval)]),
             *_links(measures),
             *_failed_fits(measures),
-            _attempt("Summary", opening),
-            *pictures[:1],
+            _attempt("Summary", findings.table),
+            *figures[:1],
         ],
         "Claims" if findings.claims else "Answers": list(findings.sheets()),
         "What is missing": list(_missing(measures)),
-        "Figures": pictures[1:],
+        "Figures": figures[1:],
         "Tables": sheets,
-        "Tuning": _tuning(measures, first_figure=len(pictures) + 1),
+        "Tuning": _tuning(measures, first_figure=len(figures) + 1),
         "How the fits ended": [tables.statuses(measures)] if _has_statuses(measures) else [],
+        "Terms": terms(),
         "How to reproduce it": list(_provenance(measures.record)),
     }
     description = measures.record.suite.get("description") or ""
-    return Page(measures.title, description, [Section(*s) for s in sections.items() if s[1]])
+    parts = [Section(*section) for section in sections.items() if section[1]]
+    return Page(measures.title, description, parts, measures.record.name)
+
+
+def main_figures(measures: Measures, findings: Findings) -> Iterator[Block]:
+    """All figures but those of tuning. Each is computed only when it is asked for."""
+    if board := findings.board:
+        yield _attempt("Aggregates", partial(board.intervals, 1))
+        yield _attempt("Performance profiles", partial(board.profiles, 2))
+    declared = measures.spec.figures
+    declared = list(pictures.defaults(measures)) if declared is None else declared
+    yield from _pictures(measures, declared, first=3 if board else 1)
+
+
+def terms() -> list[Paragraph]:
+    """The key to a page's terms."""
+    return [Paragraph(words, "term", term=term) for term, words in _WORDS["terms"].items()]
+
+
+def _interval(kind: str) -> Paragraph:
+    return Paragraph(_WORDS["intervals"][kind], "caption")
 
 
 def _attempt(title: str, make: Callable[[], Block]) -> Block:
@@ -67,11 +87,9 @@ def _attempt(title: str, make: Callable[[], Block]) -> Block:
         return Paragraph(f"Not shown: {title} ({str(reason).rstrip('.')}).", "absent")
 
 
-def _pictures(measures: Measures, declared: Iterable[Figure], first: int) -> list[Block]:
-    return [
-        _attempt(figure.title, partial(figures.picture, measures, figure, number))
-        for number, figure in enumerate(declared, first)
-    ]
+def _pictures(measures: Measures, declared: Iterable[Figure], first: int) -> Iterator[Block]:
+    for number, figure in enumerate(declared, first):
+        yield _attempt(figure.title, partial(pictures.picture, measures, figure, number))
 
 
 def _links(measures: Measures) -> Iterator[Paragraph]:
@@ -85,7 +103,7 @@ def _links(measures: Measures) -> Iterator[Paragraph]:
 
 
 def _has_statuses(measures: Measures) -> bool:
-    return "status" in measures.frame and not measures.frame.empty
+    return "status" in measures.frame and measures.frame["status"].notna().any()
 
 
 def _failed_fits(measures: Measures) -> Iterator[Paragraph]:
@@ -136,8 +154,10 @@ def _seed(failure: Mapping[str, Any]) -> str:
 
 
 def _provenance(record: RunRecord) -> Iterator[Block]:
+    yield Paragraph("results.csv, which has every score of every seed", url="results.csv")
     if record.command:
-        yield Paragraph(record.command, "code")
+        yield Paragraph("In a clone of lspibench, with Python 3.11 or later, install it and run:")
+        yield from (Paragraph(line, "code") for line in (INSTALL, record.command))
     facts = {
         "Root seed": str(record.suite.get("seed", "")),
         "Cells": f"{record.cells.get('done', 0):,}",
@@ -158,8 +178,20 @@ def _provenance(record: RunRecord) -> Iterator[Block]:
         for setting in settings.items():
             users.setdefault(setting, []).append(series)
     rows = [
-        [Entry(path), Entry(value), Entry("all" if names == record.series else ", ".join(names))]
+        [
+            Entry(path),
+            Entry(shorten(value, LONGEST_SETTING)),
+            Entry("all" if names == record.series else ", ".join(names)),
+        ]
         for (path, value), names in sorted(users.items())
     ]
     title, header = "Settings, with defaults filled in", ["Setting", "Value", "Series"]
-    yield Sheet(title, "", header, rows, prose=True, folded=True, name="settings")
+    yield Sheet(
+        title,
+        "run.json has every setting in full.",
+        header,
+        rows,
+        prose=True,
+        folded=True,
+        name="settings",
+    )

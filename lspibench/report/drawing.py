@@ -1,72 +1,71 @@
-"""A plot on a canvas, and a canvas as files."""
+"""A plot on a canvas, and a picture as files."""
 
 from collections.abc import Collection
 from io import BytesIO, StringIO
 from math import ceil
+from pkgutil import resolve_name
+from typing import Any
 
-import matplotlib as mpl
 import matplotlib.style
 import numpy as np
-from matplotlib.axes import Axes
 from matplotlib.backends.backend_svg import FigureCanvasSVG
-from matplotlib.figure import Figure as Canvas
+from matplotlib.figure import Figure
 
-from .curves import draw_curves
-from .heatmaps import draw_heatmaps
+from .blocks import Picture
+from .kinds import KINDS, Plot
 from .measures import Measures
-from .plot import Plot
 from .selecting import numeric
-from .style import DPI, LETTERS_PER_INCH, NARROW, STYLE, WIDTH, columns_of, wrapped
+from .style import IN_PRINT, NARROW, STYLE, WIDTH, letters, wrapped
 from .svg import compact
 
-
-def draw(measures: Measures, plot: Plot, suffixes: Collection[str]) -> dict[str, bytes]:
-    """The plot's file for each suffix."""
-    with mpl.style.context(["default", STYLE]):
-        return save(paint(measures, plot), suffixes)
+NARROWEST_PANEL = 1.5  # Inches.
 
 
-def paint(measures: Measures, plot: Plot) -> Canvas:
-    canvas, grid = _blank(plot)
-    letters = LETTERS_PER_INCH * canvas.get_figwidth() / columns_of(grid[0])
-    for axes, (title, _) in zip(grid, plot.panels, strict=True):
-        # A given height spares Matplotlib from measuring the ticks to find one.
-        axes.set_title(wrapped(title, letters), y=1)
-    painter = draw_heatmaps if plot.figure.kind == "heatmap" else draw_curves
-    painter(measures, plot, canvas, grid)
-    return canvas
+class Canvas(Figure):
+    """A figure that a notebook shows, although pyplot does not keep it."""
+
+    def _repr_png_(self) -> bytes:
+        self.savefig(file := BytesIO(), format="png")
+        return file.getvalue()
 
 
-def save(canvas: Canvas, suffixes: Collection[str]) -> dict[str, bytes]:
-    """The canvas as SVG, and as PDF or PNG if `suffixes` asks. Those have a paper's width."""
-    # Unlike savefig, this lays the figure out and draws it in one pass.
-    FigureCanvasSVG(canvas).print_svg(
-        svg := StringIO(), metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"])
-    )
-    files = {"svg": compact(svg.getvalue()).encode()}
-    canvas.set_figwidth(WIDTH)
-    for suffix, metadata in {"pdf": {"CreationDate": None}, "png": {}}.items():
-        if suffix in suffixes:
-            canvas.savefig(file := BytesIO(), format=suffix, metadata=metadata, dpi=DPI)
-            files[suffix] = file.getvalue()
-    return files
-
-
-def _blank(plot: Plot) -> tuple[Canvas, list[Axes]]:
-    """An empty canvas, and its panels."""
+def paint(measures: Measures, plot: Plot, width: float | None) -> Canvas:
+    """The plot, in the style of the current `rcParams`."""
     figure, points, count = plot.figure, plot.points, len(plot.panels)
-    rows = ceil(count / (figure.columns or 3))
+    across = figure.kind == "curve" and not numeric(points["_x"])  # The rows' names need room.
+    fitting = max(1, int((width or WIDTH) / NARROWEST_PANEL) - across)
+    rows = ceil(count / min(figure.columns or 3, fitting))
     columns = ceil(count / rows)
-    width = NARROW if columns == 1 else WIDTH
-    height = 2.5 if count == 1 else 2.2 if count <= 4 else 1.5
-    if figure.kind == "curve" and not numeric(points["_x"]):
+    width = width or (NARROW if columns == 1 else WIDTH)
+    height = min(2.5 if count == 1 else 2.2 if count <= 4 else 1.6, 0.6 + 0.7 * width / columns)
+    if across:
         height = 0.3 + 0.36 * min(points["_x"].nunique(), 60)
     if figure.equal and (extent := points["_x"].max() - points["_x"].min()) > 0:
         shape = (points["_value"].max() - points["_value"].min()) / extent
         height = np.clip(0.3 + 0.9 * width / columns * np.nan_to_num(shape), 1.2, height)
-    canvas = Canvas(
-        figsize=(width, rows * height + 0.6),
-        dpi=DPI,
-        layout="compressed" if figure.equal else "constrained",
-    )
-    return canvas, [canvas.add_subplot(rows, columns, i + 1) for i in range(count)]
+    layout: Any = "compressed" if figure.equal else "constrained"
+    canvas = Canvas(figsize=(width, rows * height + 0.6), layout=layout)
+    room = letters(0.9 * (width - across) / columns, "axes.titlesize")
+    for place, (title, _) in enumerate(plot.panels, 1):
+        # A given height spares Matplotlib from measuring the ticks to find one.
+        canvas.add_subplot(rows, columns, place).set_title(wrapped(title, room), y=1)
+    resolve_name(f"{__package__}.{KINDS[figure.kind].painter}")(measures, plot, canvas)
+    return canvas
+
+
+def files(picture: Picture, suffixes: Collection[str], width: float | None) -> dict[str, bytes]:
+    """The picture in the report's style, as SVG, and as PDF or PNG if `suffixes` asks."""
+    with matplotlib.style.context(["default", STYLE, IN_PRINT if width else {}]):
+        canvas = picture.paint(width)
+        # Unlike savefig, this lays the figure out and draws it in one pass.
+        FigureCanvasSVG(canvas).print_svg(
+            svg := StringIO(), metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"])
+        )
+        contents = {"svg": compact(svg.getvalue()).encode()}
+        canvas.set_figwidth(width or WIDTH)
+        for suffix, metadata in {"pdf": {"CreationDate": None}, "png": {}}.items():
+            if suffix in suffixes:
+                dpi = 300 if width else "figure"
+                canvas.savefig(file := BytesIO(), format=suffix, metadata=metadata, dpi=dpi)
+                contents[suffix] = file.getvalue()
+    return {f"figures/figure-{picture.number}.{key}": value for key, value in contents.items()}

@@ -1,17 +1,17 @@
 """What a run found, in words: the top of its report, and its entry in the index."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from math import isnan
 
 from ..run_directory import RunRecord
 from . import text
 from .blocks import Entry, Paragraph, Sheet, Statement
 from .claims import FAILS, HOLDS, NOT_RUN, TONES, UNCLEAR, Judgement, judge, tally
+from .leaderboard import Leaderboard
 from .measures import Measures
-from .selecting import NoData, describe
-from .spec import Claim, Finding, Selection
-from .statistics import Scores
+from .ranking import leaders
+from .selecting import describe
+from .spec import Claim, Finding, TableSpec
+from .tables import tabulate
 
 ANSWERS = {HOLDS: "yes", FAILS: "no", UNCLEAR: "unclear", NOT_RUN: "not run"}
 
@@ -23,6 +23,7 @@ class Findings:
 
     def __init__(self, measures: Measures) -> None:
         self._measures = measures
+        self.board = Leaderboard(measures) if measures.is_ranked else None
         self.claims = [(claim, judge(measures, claim)) for claim in measures.claims]
         self.questions = [
             (question, [(finding, judge(measures, finding)) for finding in question.findings])
@@ -31,42 +32,52 @@ class Findings:
         self.tally = tally([judgement for _, judgement in self.claims])
 
     def opening(self) -> Iterator[Statement | Paragraph]:
-        """The count of claims by verdict, the headline ones, and each question's answers."""
+        """The count of claims by verdict, the headline ones, the best method, and the answers."""
         if self.tally:
             yield Paragraph(self.tally, "tally")
         for claim, judgement in [c for c in self.claims if c[0].headline] or self.claims[:1]:
             yield _statement(claim, judgement)
+        if self.board and self._measures.spec.ranking is None:
+            yield from self.board.leader()
+        else:
+            yield from leaders(self._measures, alone=not (self.claims or self.questions))
         for question, answers in self.questions:
             yield Paragraph(question.question, "question")
             if question.note:
                 yield Paragraph(question.note, "caption")
             yield from (_statement(*answer) for answer in answers)
-        if not (self.claims or self.questions or self._measures.is_ranked):
-            yield from _leaders(self._measures)
+
+    def table(self) -> Sheet:
+        """The suite's own summary, or else its leaderboard, or else each curve at its end."""
+        summary = self._measures.spec.summary
+        if self.board and not summary:
+            return self.board.sheet()
+        table = summary or TableSpec(last=[self._measures.size])
+        names: dict = {"title": table.title or "Summary", "name": table.name or "summary"}
+        return tabulate(self._measures, table)._replace(folded=False, **names)
 
     def sheets(self) -> Iterator[Sheet]:
         """Every claim and every answer, with how it was measured."""
-        rule = (
-            "its 95% interval lies inside the tested range, {} if it lies outside, and {} "
-            'otherwise. "About" is within 10%. The lowest and highest of the seeds have no '
-            "interval, and are judged as they fell."
+        caption = (
+            '"About" is within 10%. A lowest or highest has no interval, and is judged as it fell.'
         )
         if self.claims:
-            caption = "A claim is reproduced if " + rule.format(FAILS, UNCLEAR)
             yield _sheet("Claims", caption, "Claim", self.claims)
         if answers := [answer for _, answers in self.questions for answer in answers]:
-            caption = "A statement gets yes if " + rule.format("no", "unclear")
             yield _sheet("Answers", caption, "Statement", answers)
 
 
 def cautions(record: RunRecord) -> list[str]:
     """What a reader must know before any number."""
-    one_seed = all(curve.seeds == 1 for curve in record.curves)
     lines = [
         shortfall(record),
-        "This run has one seed, so it has no intervals." if one_seed else "",
+        "This run has one seed, so it has no intervals." if one_seed(record) else "",
     ]
     return [line for line in lines if line]
+
+
+def one_seed(record: RunRecord) -> bool:
+    return all(curve.seeds == 1 for curve in record.curves)
 
 
 def shortfall(record: RunRecord) -> str:
@@ -108,52 +119,15 @@ def _sheet(title: str, caption: str, subject: str, judged: Judged) -> Sheet:
     for finding, judgement in judged:
         test = describe(finding)
         entry = judgement.entry
+        measured = judgement.measured + (entry.remark and f" ({entry.remark})")
         rows.append(
             [
                 Entry(finding.text, finding.source),
                 Entry(finding.expected, f"tested as {test}" if test else "")
                 if finding.expected
                 else Entry(test),
-                entry._replace(text=judgement.measured, note=judgement.account),
+                Entry(measured, judgement.account, estimate=entry.estimate),
                 _verdict(finding, judgement),
             ]
         )
     return Sheet(title, caption, [subject, "Expected", "Measured", "Verdict"], rows, prose=True)
-
-
-def _leaders(measures: Measures) -> Iterator[Statement]:
-    """For a suite that asks nothing: which curve ends best on the first headline metric.
-
-    Curves are ranked only against those with the same task, and the same meaning of the metric.
-    """
-    if not measures.headline:
-        return
-    name, selection = measures.headline[0], Selection(last=[measures.size])
-    try:
-        curves = measures.scores(selection, name, measures.cell_keys)
-    except NoData:
-        return
-    contests: dict[tuple, dict[tuple, Scores]] = defaultdict(dict)
-    for key, scores in curves.items():
-        if not isnan(scores.point("mean")):
-            task = measures.curves[key].task if key in measures.curves else ""
-            contests[task, scores.metric][key] = scores
-    method = measures.pooled(selection, measures.cell_keys)
-    for rivals in contests.values():
-        if len(rivals) > 1 or len(contests) == 1:
-            yield _leader(measures, rivals, method)
-
-
-def _leader(measures: Measures, curves: dict[tuple, Scores], method: str) -> Statement:
-    by = measures.cell_keys
-    label, _, better = next(iter(curves.values())).metric
-    means = {key: scores.point("mean") for key, scores in curves.items()}
-    first, *others = sorted(means, key=means.__getitem__, reverse=better != "lower")
-    words, details = f"{label}, for {measures.name(by, first)}.", [method]
-    if others:
-        rank = "best" if better else "highest"
-        tied = "shared by" if means[first] == means[others[0]] else "that of"
-        words = f"{label}: the {rank} mean of {len(means)} is {tied} {measures.name(by, first)}."
-        second = " ".join(text.entry(curves[others[0]], "mean")[:2]).strip()
-        details.insert(0, f"Next is {measures.name(by, others[0])}, with {second}.")
-    return Statement(words, Entry(""), text.entry(curves[first], "mean"), " ".join(details).strip())

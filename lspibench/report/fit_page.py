@@ -1,20 +1,16 @@
 """The page that `lspibench fit --report` writes."""
 
 import math
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from os import PathLike
 from pathlib import Path
-
-from matplotlib import style
-from matplotlib.figure import Figure as Canvas
+from typing import Any
 
 from ..fitting import Fit
 from . import fit_figures
 from .blocks import Block, Entry, Page, Paragraph, Picture, Section, Sheet
-from .drawing import save
 from .pages import write_page
-from .style import STYLE
 
 _FIGURES = (
     (
@@ -47,7 +43,7 @@ def write_fit_report(fit: Fit, path: str | PathLike[str]) -> None:
     """Write `fit`, the result of `lb.fit`, to `path` as one HTML file that works offline."""
     account = fit.account
     comparison, candidates, policy, coverage = (
-        Picture(number, title, caption, partial(_draw, paint, fit))
+        Picture(number, title, caption, partial(_paint, paint, fit))
         for number, (paint, title, caption) in enumerate(_FIGURES, 1)
     )
     values = [("Policy", account.estimate), ("Behaviour", account.behaviour)]
@@ -70,9 +66,8 @@ def write_fit_report(fit: Fit, path: str | PathLike[str]) -> None:
     write_page(Path(path), page, "lspibench fit")
 
 
-def _draw(paint: Callable[[Fit], Canvas], fit: Fit, suffixes: Collection[str]) -> dict[str, bytes]:
-    with style.context(["default", STYLE]):
-        return save(paint(fit), suffixes)
+def _paint(paint: Callable[[Fit], Any], fit: Fit, width: float | None) -> Any:
+    return paint(fit)  # The page chooses its own widths.
 
 
 def _checks(fit: Fit) -> list[tuple[str, str]]:

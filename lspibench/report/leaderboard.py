@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cached_property, partial, reduce
 from typing import NamedTuple
 
@@ -9,10 +10,10 @@ import numpy as np
 import pandas as pd
 
 from ..run_directory import NORMALISED, TASK
-from . import aggregates, figures, text
-from .blocks import Entry, Picture, Sheet
+from . import aggregates, pictures, text
+from .blocks import Entry, Picture, Sheet, Statement
+from .kinds import ESTIMATE, Plot
 from .measures import Measures
-from .plot import Plot
 from .selecting import NoData, split
 from .spec import Figure, Selection, TableSpec
 from .statistics import Summary
@@ -62,6 +63,18 @@ class Leaderboard:
             caption += f" Not ranked, for lack of results: {'; '.join(self._unranked)}."
         header = ["Series", *_AGGREGATES, "CPU ms per fit"]
         return Sheet("Leaderboard", caption, header, rows, name="leaderboard")
+
+    def leader(self) -> Iterator[Statement]:
+        """The first of the ranking, and its lead over the second."""
+        with suppress(NoData):
+            first, *others = self._entrants
+            words = f"{first.name} is the best of {len(self._entrants)}."
+            for second in others[:1]:
+                lead = text.number(first.scores.mean() - second.scores.mean())
+                wins = aggregates.improvement(first.scores, second.scores)
+                words += f" It leads {second.name} by {lead}, and beats it {wins:.0%} of the time."
+            detail = f"Normalised score: the mean {self._extent}."
+            yield Statement(words, Entry(""), _entry(self._aggregates["Mean"][0]), detail)
 
     def improvements(self) -> Sheet:
         """The probability of improvement of each curve over each other one."""
@@ -115,21 +128,18 @@ class Leaderboard:
         return self._picture(figure, points, number, "A curve that lies higher is better.")
 
     def _picture(self, figure: Figure, rows: list[tuple], number: int, advice: str) -> Picture:
-        points = pd.DataFrame(rows, columns=["Series", "metric", "_x", *figures.ESTIMATE])
+        points = pd.DataFrame(rows, columns=["Series", "metric", "_x", *ESTIMATE])
         for column in ("Series", "metric"):
             points[column] = pd.Categorical(points[column], list(dict.fromkeys(points[column])))
         points[figure.x] = points["_x"] = points["Series" if figure.x == "Series" else "_x"]
-        points["_scores"] = [np.zeros(0)] * len(points)
-        plot = Plot(figure, points, [("", rows) for _, rows in split(points, ["metric"])], [])
+        plot = Plot(figure, points, [("", rows) for _, rows in split(points, ["metric"])])
         caption = f"Normalised scores {self._extent}, {_INTERVALS}. {advice}"
-        return figures.of_plot(self._measures, plot, ["Series", str(figure.x)], caption, number)
+        return pictures.of_plot(self._measures, plot, ["Series", str(figure.x)], caption, number)
 
     @property
     def _extent(self) -> str:
-        seeds = sorted({len(entrant.scores) for entrant in self._entrants})
-        fewest = f"{seeds[0]} to " if len(seeds) > 1 else ""
-        tasks = text.count(len(self._tasks), "task")
-        return f"over {tasks} and {fewest}{text.count(seeds[-1], 'seed')}"
+        seeds = text.seeds(len(entrant.scores) for entrant in self._entrants)
+        return f"over {text.count(len(self._tasks), 'task')} and {seeds}"
 
     @cached_property
     def _aggregates(self) -> dict[str, list[Summary]]:

@@ -5,36 +5,34 @@ use. So a label can be joined to any other text, and each format spells the form
 """
 
 import re
-import unicodedata
 from collections.abc import Callable
 from typing import Any
 
+from pylatexenc.latexencode import get_builtin_uni2latex_dict
+
+LONGEST_WORD = 16  # In a table, a longer word may be broken anywhere.
+
+_BREAK = "\N{ZERO WIDTH SPACE}"
+_LONG = re.compile(rf"\S{{{LONGEST_WORD + 1},}}")
 _OPEN, _CLOSE = "\ufdd0", "\ufdd1"
 _FORMULA = re.compile(f"{_OPEN}([^{_OPEN}{_CLOSE}]*){_CLOSE}")
-_GREEK = "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ"
-
-
-def _greek(letter: str) -> str:
-    name = unicodedata.name(letter).split()[-1].lower().replace("lamda", "lambda")
-    return f"$\\{name.capitalize() if letter.isupper() else name}$"
-
-
 _LATEX = str.maketrans(
     {
+        **{
+            code: f"{{{macro}}}"
+            for code, macro in get_builtin_uni2latex_dict().items()
+            if code > 127
+        },
         **{character: f"\\{character}" for character in "#$%&_{}"},
         **{character: f"{{{character}}}" for character in "[]*"},  # After \\ they are options.
-        **{letter: _greek(letter) for letter in _GREEK},
         "\\": r"\textbackslash{}",
         "~": r"\textasciitilde{}",
         "^": r"\textasciicircum{}",
         "<": r"\textless{}",
         ">": r"\textgreater{}",
         "|": r"\textbar{}",
-        "∞": r"$\infty$",
-        "≥": r"$\geq$",
-        "≤": r"$\leq$",
-        "≈": r"$\approx$",
         "\N{MINUS SIGN}": "$-$",
+        _BREAK: r"\allowbreak{}",
     }
 )
 _MARKDOWN = re.compile(r"[\\`*_\[\]<>|$&~#@]|:(?=\S)|(?<=www)\.|^[-+=](?![\d.])|^\d+[.)](?= |$)")
@@ -79,7 +77,8 @@ def latex(text: Any) -> str:
     """Text that LaTeX shows as it is."""
 
     def escaped(words: str) -> str:
-        return _NEGATIVE.sub("\N{MINUS SIGN}", words).translate(_LATEX)
+        words = _LONG.sub(lambda word: _BREAK.join(word[0]), _NEGATIVE.sub("\N{MINUS SIGN}", words))
+        return words.translate(_LATEX)
 
     return spelt(one_line(text), escaped, "${}$".format)
 

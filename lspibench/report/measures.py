@@ -15,7 +15,7 @@ from ..common.validation import validate
 from ..core.metrics import NON_NEGATIVE, UNBOUNDED, Metric
 from ..run_directory import FAILED, NORMALISED, TASK, CurveRecord, Results, common_meaning, read_run
 from . import markup, text
-from .selecting import NoData, describe, groups, listed, numeric, require, select, within
+from .selecting import NoData, describe, groups, listed, numeric, require, select, split, within
 from .spec import Claim, Range, ReportSpec, Selection, Where
 from .statistics import Scores
 
@@ -29,7 +29,7 @@ STATISTICS = {
     "wins": "probability of improvement",
 }
 POOLS = STATISTICS | {"geometric": "geometric mean", "sum": "sum"}
-INTERVALS = {"gaffke": "", "student": " (Student's)", "bootstrap": " (bootstrap)"}
+INTERVALS = {"gaffke": " (Gaffke's)", "student": " (Student's)", "bootstrap": " (bootstrap)"}
 
 
 class _Asked(BaseModel):
@@ -58,6 +58,7 @@ class Measures:
         self.frame = self._ordered(results.frame)
         self._tables = {name: self._ordered(table) for name, table in results.tables.items()}
         self._others = {record.name: self}
+        self._given = {curve.series for curve in record.curves if curve.is_baseline}
         self._labels = {
             name: markup.one_line(markup.with_math(label) if self.spec.math else label)
             for name, label in self.spec.labels.items()
@@ -123,9 +124,10 @@ class Measures:
             return self._labels.get(TASK, "Task")
         return self.metric(column).label if column != "series" else "Series"
 
-    def word(self, value: Any) -> str:
+    def word(self, value: Any, column: str = "") -> str:
         """A value of a key column, as it is shown."""
-        return text.key(self._labels.get(value, value))
+        word = text.key(self._labels.get(value, value))
+        return self._labels.get(f"{column} = {word}", word)
 
     def name(self, columns: Iterable[str], values: Iterable[Any]) -> str:
         """Values of key columns in a phrase, such as "lspi, Discount = 0.9"."""
@@ -152,9 +154,11 @@ class Measures:
                 parts.append(" or ".join(self.name([column], [value]) for value in values))
         return ", ".join(parts)
 
-    def interval(self, selection: Selection) -> str:
-        """What follows "95% interval" to name its kind. The default needs no name."""
-        return INTERVALS[selection.interval or self.spec.interval]
+    def interval(self, selection: Selection, *statistics: str) -> str:
+        """What follows "95% interval" to name its kind, unless all are of the default kind."""
+        chosen = {"mean", "iqm"}.intersection(statistics)  # The others have one kind each.
+        kind = selection.interval or self.spec.interval
+        return INTERVALS[kind] if chosen and {kind, self.spec.interval} != {"gaffke"} else ""
 
     def key_of(self, curve: CurveRecord) -> tuple:
         """A curve's values of `curve_keys`, as `groups` gives them."""
@@ -259,8 +263,27 @@ class Measures:
 
     def _is_given(self, rows: pd.DataFrame) -> bool:
         """Whether the rows are all of given policies, which score the same at every size."""
-        given = {curve.series for curve in self.record.curves if curve.is_baseline}
-        return given.issuperset(rows["series"].unique())
+        return self._given.issuperset(rows["series"].unique())
+
+    @cached_property
+    def _fixed(self) -> set[str]:
+        """The given policies whose results are taken to have no randomness.
+
+        Their seeds agree in every score. One score must also lie inside its range, since seeds
+        that all succeed, or all fail, agree however much noise there is.
+        """
+        fixed = set(self._given)
+        names = [n for n in self._meanings if n in self.frame and n not in self.keys]
+        names = [n for n in names if numeric(self.frame[n]) and self.metric(n).bounds]
+        for key, rows in split(self.frame[self.frame["series"].isin(fixed)], self.cell_keys):
+            first = rows[names].iloc[0].dropna()
+            inside = any(value not in self._ends(name) for name, value in first.items())
+            if not inside or (rows[names].nunique(dropna=False) > 1).any():
+                fixed.discard(key[0])
+        return fixed
+
+    def _ends(self, name: str) -> set[float]:
+        return {end for meaning in self._meanings[name] for end in meaning.bounds or ()}
 
     def _baseline(self, selection: Selection, by: Sequence[str]) -> tuple[Selection, set[str]]:
         """The second side of a comparison, and the columns in which it need not match the first."""
@@ -287,7 +310,7 @@ class Measures:
         metric = self.metric(name, selection, meanings)
         uneven = self.record.missing or len({curve.seeds for curve in self.record.curves}) > 1
         cells = self._cell_numbers(rows) if uneven else None
-        tasks, scores = self._task_numbers(rows), {}
+        tasks, series, scores = self._task_numbers(rows), rows["series"].to_numpy(), {}
         for key, positions in groups(rows, by).items():
             if np.ptp(tasks[positions]):
                 _check_pooling_of_tasks(selection, name)
@@ -297,8 +320,12 @@ class Measures:
                 metric = self.metric(name, selection, pooled)
             if cells is not None:
                 positions = positions[_complete(seeds[positions], cells[positions])]
-            by_seed = per_seed(seeds[positions], values[positions], selection.pool or "mean")
-            scores[key] = Scores(metric, *by_seed, interval=interval)
+            distinct, pooled_values = per_seed(
+                seeds[positions], values[positions], selection.pool or "mean"
+            )
+            own = set(series[positions])
+            origin = int(tasks[positions[0]]), own <= self._given, own <= self._fixed
+            scores[key] = Scores(metric, distinct, pooled_values, None, interval, *origin)
         return scores
 
     def _row_meanings(self, rows: pd.DataFrame, name: str) -> tuple[list[Metric], np.ndarray]:
@@ -398,7 +425,8 @@ def pair_up(first: Scores, second: Scores) -> Scores:
     floors, ceilings = zip(*(s.metric.bounds or UNBOUNDED for s in (first, second)), strict=True)
     better = first.metric.better or second.metric.better
     metric = Metric(first.metric.label, (min(floors), max(ceilings)), better)
-    return Scores(metric, seeds, first.values[own], second.values[other], first.interval)
+    paired = first._replace(metric=metric, seeds=seeds, fixed=first.fixed and second.fixed)
+    return paired._replace(values=first.values[own], baseline=second.values[other])
 
 
 def opposed(metrics: Iterable[Metric]) -> bool:

@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 import jinja2
 
-from . import exports, markup
+from . import exports, layout, markup
 from .blocks import Block, Page, Picture, Sheet
 from .svg import following_dark_mode, points_wide
 
@@ -32,15 +32,16 @@ def numbered(page: Page) -> Page:
     return page._replace(sections=sections)
 
 
-def attachments(page: Page) -> dict[str, bytes | str]:
+def attachments(page: Page, width: float | None = None) -> dict[str, bytes | str]:
     """The CSV and LaTeX files of a page's tables and figures, by path."""
     files: dict[str, bytes | str] = {}
     for block in page.blocks():
         if isinstance(block, Sheet):
             files[f"csv/table-{block.number}.csv"] = exports.sheet_csv(block)
-            for form in ("table", "tabular"):
+            parts = list(layout.for_paper(block, width))
+            for form, bare in (("table", False), ("tabular", True)):
                 path = f"latex/{form}-{block.name}.tex"
-                files[path] = _fill("table.tex", sheet=block, path=path, bare=form == "tabular")
+                files[path] = _fill("table.tex", sheet=block, parts=parts, path=path, bare=bare)
         elif isinstance(block, Picture) and block.data:
             files[f"csv/figure-{block.number}.csv"] = exports.as_csv(block.data)
     return files
@@ -60,8 +61,9 @@ def render(
 
 def _data_url(content: str, suffix: str) -> str:
     """A URL that is safe between single quotes. It compresses far better than base64."""
-    unsafe = r"[^ -~]+|[%#&']" if suffix == "svg" else r"[^ -~]+|[%#&'<>]"
-    escaped = re.sub(unsafe, lambda found: quote(found[0], safe=""), content)
+    for character in "%#&'" if suffix == "svg" else "%#&'<>":
+        content = content.replace(character, quote(character))
+    escaped = re.sub(r"[^ -~]+", lambda found: quote(found[0]), content)
     return f"data:{_TYPES[suffix]};charset=utf-8,{escaped}"
 
 

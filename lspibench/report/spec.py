@@ -154,6 +154,11 @@ class Figure(Selection):
         """The columns that are measured."""
         return self.value if self.kind == "heatmap" else self.y
 
+    @property
+    def within_panels(self) -> list[str]:
+        """The columns besides `x` that tell apart the points of one panel."""
+        return self.y if self.kind == "heatmap" else [*self.colour, *filter(None, [self.dashes])]
+
     @model_validator(mode="after")
     def _complete(self) -> Self:
         if self.kind == "heatmap" and (len(self.y) != 1 or not self.value):
@@ -262,6 +267,9 @@ class ReportSpec(_Table):
 
     `headline`  The metrics that open the report and that `compare` judges.
     `summary`   The opening table, also printed by `run`. Default: each curve at its largest size.
+    `ranking`   A table whose best entries are named in words, or false. Default: `summary` if that
+                has a `best`, and otherwise each curve at its largest size.
+    `group`, `place`  Its heading in the index, and its place in the order there.
     `labels`    Words to show for a column, a series, another text value, or "action = 0".
     `math`      Whether `$...$` in the values of `labels` is mathematics.
     `interval`  The kind of interval for means and interquartile means.
@@ -273,6 +281,9 @@ class ReportSpec(_Table):
 
     headline: Names = []
     summary: TableSpec | None = None
+    ranking: TableSpec | Literal[False] | None = None
+    group: str = "Reports"
+    place: int = 100
     labels: dict[str, str] = {}
     math: bool = False
     interval: Interval = "gaffke"
@@ -302,6 +313,7 @@ def _references(report: ReportSpec, claims: Sequence[Claim]) -> Iterator[tuple[s
     parts: dict[str, Sequence[Figure | TableSpec | Finding]] = {
         "claims": claims,
         "report.summary": [report.summary] if report.summary else [],
+        "report.ranking": [report.ranking] if report.ranking else [],
         "report.figures": report.figures or [],
         "report.tables": report.tables or [],
         "report.questions": [f for question in report.questions for f in question.findings],

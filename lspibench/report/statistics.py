@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Callable
 from functools import lru_cache
-from math import inf, isclose, isfinite, nan
+from math import inf, isclose, isfinite, isinf, nan
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +15,7 @@ from .spec import Interval, Statistic
 
 WITHOUT_INTERVAL = ("min", "max", "lowest_tenth")
 ROUNDING = 1e-9  # A score may pass its bound by this share of the largest score, or of 1.
+ENOUGH = 6  # So many seeds that agree give a fact. It is the fewest that settle a median.
 
 _TRIMS = {"mean": 0.0, "iqm": 0.25}
 _POINTS: dict[str, Callable] = {
@@ -37,13 +38,20 @@ class Summary(NamedTuple):
 
 
 class Scores(NamedTuple):
-    """A metric's value for each of `seeds`, and that seed's `baseline` if they are paired."""
+    """A metric's value for each of `seeds`, and that seed's `baseline` if they are paired.
+
+    `task` numbers what they were scored on. They may be those of a `given` policy, and not of a
+    learner. They are `fixed` if that policy's results have no randomness.
+    """
 
     metric: Metric
     seeds: np.ndarray
     values: np.ndarray
     baseline: np.ndarray | None = None
     interval: Interval = "gaffke"
+    task: int = 0
+    given: bool = False
+    fixed: bool = False
 
     @property
     def observed(self) -> np.ndarray:
@@ -51,11 +59,18 @@ class Scores(NamedTuple):
         scores = self.values if self.baseline is None else difference(self.values, self.baseline)
         return scores[~np.isnan(scores)]
 
-    def estimate(self, statistic: Statistic) -> Summary:
-        return estimate(self.values, statistic, self.metric, self.baseline, interval=self.interval)
+    def estimate(self, statistic: Statistic, interval: bool = True) -> Summary:
+        kind = self.interval if interval else None
+        found = estimate(self.values, statistic, self.metric, self.baseline, interval=kind)
+        if interval and found.seeds > 1 and statistic not in WITHOUT_INTERVAL:
+            # On an open range, no number of seeds that agree would ever bound the mean.
+            unbounded = isinf(found.high - found.low) and intervals.agree(self.observed)
+            if self.fixed or (unbounded and found.seeds >= ENOUGH):
+                return found._replace(low=found.value, high=found.value)
+        return found
 
     def point(self, statistic: Statistic) -> float:
-        return estimate(self.values, statistic, self.metric, self.baseline, interval=None).value
+        return self.estimate(statistic, interval=False).value
 
 
 def estimate(

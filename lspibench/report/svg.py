@@ -3,12 +3,11 @@
 import re
 
 # The neutral colours of figures, and what dark mode puts in their place.
-INK, FAINT, RULE, GRID, PAPER = "#22272e", "#59636e", "#c4cad1", "#e6e8eb", "#ffffff"
-_DARK = {INK: "#e3e7eb", FAINT: "#a2acb7", RULE: "#565f69", GRID: "#2c323a", PAPER: "#15191e"}
+INK, RULE, GRID, PAPER = "#22272e", "#c4cad1", "#e6e8eb", "#ffffff"
+_DARK = {INK: "#e3e7eb", RULE: "#565f69", GRID: "#2c323a", PAPER: "#15191e"}
 
-_TAG = re.compile(r"<(?:path|use|text|tspan) [^>]*>")  # In a user's text, "<" is escaped.
+_TAG = re.compile(r"(<(?:path|use|text|tspan) [^>]*>)")  # In a user's text, "<" is escaped.
 _FINE_DIGITS = re.compile(r'(?<=[ "(-])(\d\d+\.\d|\d\.\d\d)\d+')
-_DOT = re.compile(r"M (\S+ \S+) L \1 ")
 _RULES = re.compile(r"(?<=<style type=\"text/css\">)[^<]*")
 
 
@@ -19,12 +18,12 @@ def compact(svg: str) -> str:
     def as_class(style: re.Match) -> str:
         return f'class="s{classes.setdefault(style[1], len(classes))}"'
 
-    def shortened(found: re.Match) -> str:
-        tag = re.sub(r'style="([^"]*)"', as_class, " ".join(found[0].split()))
-        tag = re.sub(r' transform="rotate\(-0 [^"]*"', "", tag)
-        return _DOT.sub(r"M\1h0", _FINE_DIGITS.sub(r"\1", tag))
-
-    svg = _TAG.sub(shortened, svg[svg.index("<svg") :])
+    # Tags and what lies between them take turns. All the tags are shortened at once, as one text.
+    pieces = _TAG.split(svg[svg.index("<svg") :])
+    tags = re.sub(r'style="([^"]*)"', as_class, " ".join("\0".join(pieces[1::2]).split()))
+    tags = re.sub(r' transform="rotate\(-0 [^"]*"', "", tags)
+    pieces[1::2] = _FINE_DIGITS.sub(r"\1", tags).split("\0")
+    svg = "".join(pieces)
     svg = re.sub(r">\s*\n\s*<", "><", re.sub(r'<g id="[^"]*">', "<g>", svg))
     rules = "".join(f".s{number}{{{style}}}" for style, number in classes.items())
     return _RULES.sub(lambda found: found[0] + rules, svg, count=1)
@@ -35,6 +34,8 @@ def following_dark_mode(svg: str) -> str:
 
     def with_dark_rules(found: re.Match) -> str:
         rules = [rule for rule in found[0].split("}") if any(light in rule for light in _DARK)]
+        # White text stands on the dark cells of a heat map, which keep their colour.
+        rules = [rule for rule in rules if not ("font" in rule and PAPER in rule)]
         dark = re.sub("|".join(_DARK), lambda light: _DARK[light[0]], "}".join([*rules, ""]))
         return f"{found[0]}@media(prefers-color-scheme:dark){{{dark}}}"
 

@@ -3,7 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import product
-from math import isnan
+from math import isfinite, isnan
+from statistics import multimode
 from typing import Any
 
 from ..core.metrics import Metric
@@ -20,7 +21,7 @@ LONG = 24  # A table with more rows starts folded.
 
 def tabulate(measures: Measures, table: TableSpec) -> Sheet:
     """A declared table."""
-    keys = _row_keys(measures, table)
+    keys = row_keys(measures, table)
     by = [*keys, *table.columns]
     if table.best and table.best not in by:
         raise NoData(f"`best` must name one of {', '.join(by)}")
@@ -28,15 +29,20 @@ def tabulate(measures: Measures, table: TableSpec) -> Sheet:
     if not scores:
         raise NoData("the study has no metrics")
     found = dict.fromkeys(key for cells in scores.values() for key in cells)
-    seeds = max(len(cell.seeds) for cells in scores.values() for cell in cells.values())
-    row_keys = list(dict.fromkeys(key[: len(keys)] for key in found))
+    counts = [len(cell.seeds) for cells in scores.values() for cell in cells.values()]
+    seeds = max(multimode(counts))
+    shown = list(dict.fromkeys(key[: len(keys)] for key in found))
     present = {key[len(keys) :] for key in found}
     column_keys = [key for key in groups(measures.rows(table, by), table.columns) if key in present]
-    names, rows = named_rows(measures, keys, row_keys)
+    names, rows = named_rows(measures, keys, shown)
     header = list(names)
     for name, statistic in product(scores, table.statistics):
         metric = measures.metric(name, table)
-        entries = {key: _entry(table, s, statistic, seeds) for key, s in scores[name].items()}
+        values = [cell.point(each) for cell in scores[name].values() for each in table.statistics]
+        largest = max(filter(isfinite, map(abs, values)), default=0)
+        entries = {
+            k: _entry(table, s, statistic, seeds, [largest]) for k, s in scores[name].items()
+        }
         if table.best:
             directions = {
                 key: "higher" if statistic == "wins" else cell.metric.better
@@ -50,9 +56,11 @@ def tabulate(measures: Measures, table: TableSpec) -> Sheet:
             if table.statistics != ["mean"]:
                 parts.append(_statistic(statistic, metric, table).capitalize())
             header.append(": ".join(filter(None, parts)))
-            for row, key in zip(rows, row_keys, strict=True):
+            for row, key in zip(rows, shown, strict=True):
                 row.append(entries.get(key + across, Entry("")))
-    notes = [table.caption, _method(measures, table, seeds), measures.pooled(table, by)]
+    notes = [table.caption, _method(measures, table, counts), measures.pooled(table, by)]
+    if any(" in " in entry.remark or "median" in entry.remark for row in rows for entry in row):
+        notes.append("Where a remark stands, outcomes that no seed has shown widen the interval.")
     if any(entry.best for row in rows for entry in row):
         notes.append("The best value is bold, whether or not its lead is significant.")
     title = table.title or ", ".join(measures.metric(name, table).label for name in scores)
@@ -60,30 +68,34 @@ def tabulate(measures: Measures, table: TableSpec) -> Sheet:
     return Sheet(title, caption, header, rows, len(names), folded=folded, name=table.name or "")
 
 
-def _row_keys(measures: Measures, table: TableSpec) -> list[str]:
+def row_keys(measures: Measures, table: TableSpec) -> list[str]:
     if table.rows is not None:
         return table.rows
     return [key for key in measures.cell_keys if key not in table.columns]
 
 
-def _method(measures: Measures, table: TableSpec, seeds: int) -> str:
-    if seeds == 1:
+def _method(measures: Measures, table: TableSpec, counts: list[int]) -> str:
+    if max(counts) == 1:
         return "One seed."
-    means = "Means" if table.versus is None else "Mean differences"
+    means = "Means" if table.versus is None else "Mean paired differences"
     over = f"{means} over" if table.statistics == ["mean"] else "Over"
-    return f"{over} {seeds:,} seeds, with 95% intervals{measures.interval(table)}."
+    kind = measures.interval(table, *table.statistics)
+    return f"{over} {text.seeds(counts)}, with 95% intervals{kind}."
 
 
 def _statistic(statistic: Statistic, metric: Metric, selection: Selection) -> str:
     if statistic in ("min", "max") and metric.better and selection.versus is None:
         return "best" if (statistic == "max") == (metric.better == "higher") else "worst"
     paired = selection.versus is not None and statistic != "wins"
-    return STATISTICS[statistic] + (" difference" if paired else "")
+    return STATISTICS[statistic] + (" paired difference" if paired else "")
 
 
-def _entry(table: TableSpec, scores: Scores, statistic: Statistic, seeds: int) -> Entry:
-    entry = text.entry(scores, statistic, typical="median" not in table.statistics)
-    if 0 < (own := len(scores.observed)) < seeds:
+def _entry(
+    table: TableSpec, scores: Scores, statistic: Statistic, seeds: int, among: list[float]
+) -> Entry:
+    """An entry, which gives its number of seeds if that is not the table's usual one."""
+    entry = text.entry(scores, statistic, among, typical="median" not in table.statistics)
+    if (own := len(scores.observed)) not in (0, seeds):
         remarks = filter(None, [text.count(own, "seed"), entry.remark])
         return entry._replace(remark=", ".join(remarks))
     return entry
@@ -101,14 +113,14 @@ def _mark_best(entries: dict[tuple, Entry], place: int, directions: Mapping[tupl
             continue
         best = (max if better == "higher" else min)(values.values())
         for key, value in values.items():
-            entries[key] = entries[key]._replace(best=value == best and len(values) > 1)
+            entries[key] = entries[key]._replace(best=text.is_tie(value, best) and len(values) > 1)
 
 
 def named_rows(
     measures: Measures, columns: Sequence[str], keys: Sequence[tuple]
 ) -> tuple[list[str], list[list[Entry]]]:
     """The header and cells that name rows. Settings that only some rows have share one column."""
-    words = {c: [measures.word(key[i]) for key in keys] for i, c in enumerate(columns)}
+    words = {c: [measures.word(key[i], c) for key in keys] for i, c in enumerate(columns)}
     words = {column: shown for column, shown in words.items() if any(shown)}
     sparse = [i for i, column in enumerate(columns) if not all(words.get(column, []))]
     if len(sparse) > 1:
@@ -119,15 +131,6 @@ def named_rows(
         }
     cells = [[Entry(shown[row]) for shown in words.values()] for row in range(len(keys))]
     return [measures.label(column) for column in words], cells
-
-
-def opening(measures: Measures) -> Sheet:
-    """The suite's own summary, or else the headline metrics of each curve at its end."""
-    table = measures.spec.summary or TableSpec(last=[measures.size])
-    sheet = tabulate(measures, table)
-    return sheet._replace(
-        title=table.title or "Summary", folded=False, name=table.name or "summary"
-    )
 
 
 def defaults(measures: Measures) -> Iterator[TableSpec]:
@@ -194,8 +197,8 @@ def levels(measures: Measures) -> Sheet:
 
 def statuses(measures: Measures) -> Sheet:
     """How many fits of each curve ended in which way."""
-    frame = measures.frame
-    kinds = list(frame["status"].dropna().unique())
+    frame = measures.frame.dropna(subset="status")
+    kinds = list(frame["status"].unique())
     curves = list(groups(frame, measures.curve_keys))
     ended = groups(frame, [*measures.curve_keys, "status"])
     names, rows = named_rows(measures, measures.curve_keys, curves)
@@ -204,9 +207,10 @@ def statuses(measures: Measures) -> Sheet:
         row += [Entry(f"{count:,}", estimate=Summary(count)) for count in counts]
     return Sheet(
         "Fits by status",
-        "Rows of results.csv, over all sizes and seeds. Every one of them counts in the "
-        "statistics, however it ended.",
+        "Rows of results.csv, over all sizes and seeds. All of them count in the statistics. A "
+        "capped fit stopped at its limit of iterations, and a cycling one came back to a policy.",
         [*names, *map(measures.word, kinds)],
         rows,
         len(names),
+        folded=len(rows) > LONG,
     )

@@ -1,6 +1,7 @@
 """Numbers as words."""
 
-from math import floor, isfinite, isnan, log10
+from collections.abc import Iterable
+from math import floor, isclose, isfinite, isnan, log10
 from typing import Any
 
 import numpy as np
@@ -8,14 +9,13 @@ import numpy as np
 from .blocks import Entry
 from .intervals import agree
 from .markup import one_line
-from .spec import Statistic
+from .spec import ABOUT, Statistic
 from .statistics import Scores, Summary
 
 LARGE, FINE = 1e7, 1e-7  # Beyond these, a number is written with an exponent.
 # Unseen outcomes dominate an interval that is this many standard errors wide: three times the
 # width that the scores' spread alone would give.
 DOMINATED = 12
-AGREED = "every seed"
 
 
 def key(value: Any) -> str:
@@ -30,47 +30,66 @@ def count(amount: int, noun: str) -> str:
     return f"{amount:,} {noun}{'' if amount == 1 else 's'}"
 
 
-def number(value: float) -> str:
-    """A measured value to three digits."""
-    whole = isfinite(value) and value == round(value)
-    return _alike([value], 1 if whole and abs(value) < LARGE else abs(value) / 100)[0]
+def seeds(counts: Iterable[int]) -> str:
+    """Such as "20 seeds", or "10 to 20 seeds" if some of the values have fewer than others."""
+    found = sorted({int(amount) for amount in counts if amount}) or [0]
+    return (f"{found[0]:,} to " if len(found) > 1 else "") + count(found[-1], "seed")
 
 
-def value_and_interval(estimate: Summary) -> tuple[str, str]:
+def is_tie(first: float, second: float) -> bool:
+    """Whether two values differ by no more than rounding."""
+    return isclose(first, second, rel_tol=1e-9, abs_tol=1e-12)
+
+
+def number(value: float, among: Iterable[float] = ()) -> str:
+    """A measured value to three digits. If one that it is `among` has an exponent, so has it."""
+    whole = isfinite(value) and value == round(value) and not _are_large([value, *among])
+    return _alike([value], 1 if whole else abs(value) / 100, among)[0]
+
+
+def value_and_interval(estimate: Summary, among: Iterable[float] = ()) -> tuple[str, str]:
     """Such as "0.960" and "[0.901, 0.989]". An interval of no width is not shown."""
     value, low, high, _ = estimate
     if not low < high:
-        return number(value), ""
+        return number(value, among), ""
     finite = [x for x in (value, low, high) if isfinite(x)]
     size = abs(value) if isfinite(value) else 0
     width = max(finite, default=0) - min(finite, default=0) or size or 1
     resolution = min(max(size, width) / 100, width / 5)
     if all(x == round(x) for x in finite):
         resolution = max(resolution, 1)
-    middle, first, last = _alike([value, low, high], resolution)
+    middle, first, last = _alike([value, low, high], resolution, among)
     return middle, f"[{first}, {last}]"
 
 
-def entry(scores: Scores, statistic: Statistic, *, typical: bool = True) -> Entry:
+def entry(
+    scores: Scores, statistic: Statistic, among: Iterable[float] = (), *, typical: bool = True
+) -> Entry:
     """A statistic with its interval. With `typical`, a mean that says little gets a remark."""
     estimate, observed = scores.estimate(statistic), scores.observed
-    value, interval = value_and_interval(estimate)
+    value, interval = value_and_interval(estimate, among)
     remark = ""
     if infinite := np.isinf(observed).sum():
         remark = f"{infinite} infinite"
+    elif statistic == "mean" and estimate.low == estimate.high:
+        remark = "every seed"
     elif interval and agree(observed) and not isfinite(estimate.high - estimate.low):
-        value, interval, remark = number(estimate.value), "", AGREED
+        value, interval, remark = number(estimate.value, among), "", "too few seeds, all equal"
     elif interval and typical and statistic == "mean" and _is_dominated(scores, estimate):
-        remark = _typical(scores)
+        remark = _typical(scores, among)
     return Entry(value, interval, remark, estimate=estimate)
 
 
-def _alike(values: list[float], resolution: float) -> list[str]:
+def _are_large(values: Iterable[float]) -> bool:
+    return any(LARGE <= abs(value) < np.inf for value in values)
+
+
+def _alike(values: list[float], resolution: float, among: Iterable[float]) -> list[str]:
     """Numbers in one format, which shows the decimal place of `resolution`."""
     largest = max((abs(value) for value in values if isfinite(value)), default=0)
     place = floor(log10(resolution)) if largest and resolution else 0
     layout, zero = f"z,.{max(0, -place)}f", None
-    if largest >= LARGE or 10.0**place < FINE:
+    if largest and (_are_large([largest, *among]) or 10.0**place < FINE):
         layout, zero = f"z.{min(max(floor(log10(largest)) - place, 2), 8)}e", "0"
     special = {np.inf: "∞", -np.inf: "-∞", 0: zero}
     # The last bits differ between versions of libraries, and must not decide a tie such as 0.6005.
@@ -88,10 +107,12 @@ def _is_dominated(scores: Scores, estimate: Summary) -> bool:
     return width > max(DOMINATED * error, abs(estimate.value) / 10)
 
 
-def _typical(scores: Scores) -> str:
-    """The median, or for paired scores the number of seeds that moved one way."""
+def _typical(scores: Scores, among: Iterable[float]) -> str:
+    """The median if it is far from the mean, or for paired scores how many seeds moved each way."""
     if scores.baseline is None:
-        return "median " + " ".join(value_and_interval(scores.estimate("median"))).strip()
+        median = scores.point("median")
+        close = isclose(median, scores.point("mean"), rel_tol=ABOUT)
+        return "" if close else f"median {number(median, among)}"
     observed = scores.observed
     up, down = (observed > 0).sum(), (observed < 0).sum()
     words = {"higher": ("better", "worse"), "lower": ("worse", "better"), None: ("higher", "lower")}

@@ -74,12 +74,17 @@ def test_a_report_works_offline_on_a_phone(page, report):
     page.evaluate("document.querySelectorAll('details').forEach(table => table.open = true)")
 
     images = page.locator("img")
-    assert images.count() == len(list(report.parent.glob("figures/*.svg")))
-    assert all(image.evaluate(PIXELS)["ink"] > 500 for image in images.all())
-    assert all(image.evaluate(TYPE) >= 10 for image in images.all())
+    if report.name == "index.html":  # Its small figures are the reports' own files.
+        figures = sorted(path.as_uri() for path in REPORTS.glob("*/figures/figure-1.svg"))
+        assert images.evaluate_all("all => all.every(image => image.naturalWidth > 0)")
+    else:
+        figures = []
+        assert images.count() == len(list(report.parent.glob("figures/*.svg")))
+        assert all(image.evaluate(PIXELS)["ink"] > 500 for image in images.all())
+        assert all(image.evaluate(TYPE) >= 10 for image in images.all())
     assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
     page.wait_for_function(f"() => {CUES}.every(([cut, cue]) => cut == cue)", timeout=5000)
-    assert [url for url in requests if not url.startswith("data:")] == [report.as_uri()]
+    assert {url for url in requests if not url.startswith("data:")} == {report.as_uri(), *figures}
     assert errors == []
 
     for link in page.evaluate(
@@ -96,6 +101,16 @@ def test_a_wide_table_says_that_it_scrolls(page, made_up):
     page.wait_for_function(f"() => {CUES}.some(([cut, cue]) => cut && cue)", timeout=5000)
 
 
+def test_a_table_that_scrolls_keeps_its_first_column(page):
+    page.goto((REPORTS / "benchmark/report.html").as_uri())
+    box = page.locator(".scroll:has(table.numbers)").nth(1)
+    first, second = (box.locator("tbody td").nth(index) for index in (0, 1))
+    before = first.bounding_box()["x"], second.bounding_box()["x"]
+    box.evaluate("box => box.scrollLeft = 100")
+    after = first.bounding_box()["x"], second.bounding_box()["x"]
+    assert after == pytest.approx((before[0], before[1] - 100), abs=1)
+
+
 def test_the_contents_and_the_index_are_in_reach_from_the_end(page, made_up):
     page.goto(made_up.as_uri())
     page.locator("footer").scroll_into_view_if_needed()
@@ -103,7 +118,7 @@ def test_the_contents_and_the_index_are_in_reach_from_the_end(page, made_up):
     page.get_by_role("link", name="Contents").click()
     assert page.locator("#contents").bounding_box()["y"] == pytest.approx(0, abs=1)
     page.get_by_role("link", name="All reports").click()
-    page.locator("h2 a").click()
+    page.locator("h3 a").click()
     assert page.url == made_up.as_uri()
 
 
@@ -128,7 +143,7 @@ def test_a_copied_table_keeps_its_cells(page, made_up):
 def test_the_page_alone_gives_each_file(page, made_up, tmp_path, file):
     page.goto(Path(shutil.copy(made_up, tmp_path)).as_uri())
     with page.expect_download() as download:
-        page.locator(f'a[download="{Path(file).name}"]').click()
+        page.locator(f'a[download="made-up-{Path(file).name}"]').click()
     assert download.value.path().read_bytes() == (made_up.parent / file).read_bytes()
 
 

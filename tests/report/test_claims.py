@@ -106,10 +106,52 @@ def test_each_series_has_its_own_bounds(judged):
     assert (found.verdict, found.measured) == ("inconclusive", "100 [83, 100]")
 
 
-def test_seeds_that_agree_do_not_settle_a_mean_without_bounds(judged):
+def test_a_value_that_every_seed_gives_is_judged_as_a_fact(judged):
     found = judged(scores([10] * 6), about=10)
-    assert (found.verdict, found.measured) == ("inconclusive", "10")
-    assert judged(scores([10] * 6), about=10, statistic="median").verdict == "reproduced"
+    assert (found.verdict, found.measured, found.entry.remark) == ("reproduced", "10", "every seed")
+    assert judged(scores([10] * 6), about=12).verdict == "not reproduced"
+    assert judged(scores([10] * 5), about=10).verdict == "inconclusive"
+
+
+@pytest.mark.parametrize(
+    ("given", "steps", "errors", "measured"),
+    [
+        (True, 1500, [1, 1, 1], "1,500"),
+        (False, 1500, [1, 1, 1], "1,500 [439, 2,561]"),  # A learner may fail on the next seed.
+        (True, 1500, [1, 1, 2], "1,500 [439, 2,561]"),  # Another score shows that there is noise.
+        (True, 3000, [0, 0, 0], "3,000 [877, 3,000]"),  # So may there be in three successes.
+    ],
+)
+def test_only_a_deterministic_baseline_has_no_interval(judged, given, steps, errors, measured):
+    """The ends are Clopper and Pearson's: 0.025 ** (1 / 3) of the way from each bound."""
+    run = {
+        "curve": lambda _: {"settings": {"policy": {"use": "constant"}} if given else {}},
+        "bounds": {"lspi": {"steps": [0, 3000], "error": [0, None]}},
+    }
+    assert judged(scores(errors, steps=steps), run, metric="steps", above=0).measured == measured
+
+
+@pytest.mark.parametrize(
+    ("claim", "measured"),
+    [
+        ({"statistic": "max", "at_most": 0}, "2 of 10 seeds above 0 (highest 1)"),
+        ({"statistic": "max", "below": 1}, "1 of 10 seeds at least 1 (highest 1)"),
+        ({"statistic": "max", "at_least": 0.5}, "2 of 10 seeds at least 0.5 (highest 1)"),
+        ({"statistic": "min", "at_least": 0.5}, "8 of 10 seeds below 0.5 (lowest 0)"),
+        ({"statistic": "min", "below": 1}, "9 of 10 seeds below 1 (lowest 0)"),
+    ],
+)
+def test_a_claim_on_an_extreme_counts_the_seeds_that_decide_it(judged, claim, measured):
+    assert judged(scores([0] * 8 + [0.5, 1]), **claim).measured == measured
+
+
+def test_a_paired_median_says_when_its_sign_is_not_that_of_the_medians(judged):
+    rows = scores([1, 5, 6], "new") + scores([2, 0, 7])
+    sides = {"where": {"series": "new"}, "versus": {"series": "lspi"}}
+    found = judged(rows, **sides, statistic="median", above=0)
+    assert found.measured == "-1"
+    assert "median of the paired differences" in found.account
+    assert "are 5 for new, against 2 for lspi. A paired median need not" in found.account
 
 
 def test_an_interval_is_chosen_by_name(judged):
@@ -127,7 +169,7 @@ def test_a_claim_that_fails_says_what_was_measured(judged):
     run = {"report": {"labels": {"lspi": "Least squares"}}}
     found = judged(rows, run, where={"series": "lspi"}, pool="max", statistic="max", at_most=0)
     assert found.account == (
-        "Error: the highest over 3 seeds; it is at most 0 in 2 of them. For Least squares. "
+        "Error: the highest over 3 seeds. For Least squares. "
         "A seed's score is its highest over Training episodes (1 to 4)."
     )
 

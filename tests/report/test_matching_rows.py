@@ -8,7 +8,7 @@ from synthetic_runs import scores, write_run
 
 import lspibench as lb
 from lspibench.common.errors import InputError
-from lspibench.report import compare, figures, tables
+from lspibench.report import compare, pictures, tables
 from lspibench.report.claims import judge
 from lspibench.report.findings import Findings, cautions
 from lspibench.report.measures import Measures
@@ -66,8 +66,8 @@ def test_each_domain_of_a_real_run_has_its_own_leader(tmp_path):
         },
     }
     lb.run(suite, tmp_path, 1, quiet=True, report=False)
-    balancing, climbing = Findings(Measures(read_run(tmp_path))).opening()
-    assert "the best mean of 2 is that of random, cartpole" in balancing.text
+    *_, balancing, climbing = Findings(Measures(read_run(tmp_path))).opening()
+    assert "random is the best of 2, for cartpole" in balancing.text
     assert "mountain_car" in climbing.text
 
     # Before curves recorded their own directions, the last curve's stood for all.
@@ -76,8 +76,8 @@ def test_each_domain_of_a_real_run_has_its_own_leader(tmp_path):
     for curve in record["curves"]:
         del curve["better"], curve["labels"]
     (tmp_path / "run.json").write_text(json.dumps(record))
-    balancing, _ = Findings(Measures(read_run(tmp_path))).opening()
-    assert "the highest mean of 2 is that of random, cartpole" in balancing.text
+    *_, balancing, _ = Findings(Measures(read_run(tmp_path))).opening()
+    assert "random is the highest of 2, for cartpole" in balancing.text
 
 
 def test_tables_take_each_curves_own_direction_and_range(tmp_path):
@@ -168,7 +168,7 @@ def test_failed_cells_of_a_baseline_count_and_tables_mention_them(tmp_path):
     measures = measured(tmp_path, steps(2900) + baseline[:25], failed=baseline[25:])
     assert judged(measures, **A_BEATS_B).verdict == "inconclusive"
     assert judged(measures, where={"series": "a"}, above=30).verdict == "reproduced"
-    assert "leaves out 5 cells" in tables.opening(measures).caption
+    assert "leaves out 5 cells" in Findings(measures).table().caption
 
 
 @pytest.mark.parametrize("column", ["size", "ridge", "method"])
@@ -215,7 +215,7 @@ def test_a_figures_baseline_has_a_level_for_each_domain(tmp_path):
 
     def levels(**keys):
         figure = Figure(title="", y="steps", baselines="bad", **keys)
-        header, *rows = figures.picture(measures, figure, 1).data
+        header, *rows = pictures.picture(measures, figure, 1).data
         return [row[header.index("value")] for row in rows if "bad" in row]
 
     assert levels(panels="domain") == pytest.approx([50, 900])

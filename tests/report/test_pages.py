@@ -4,6 +4,7 @@ import re
 import shutil
 import subprocess
 import sys
+from html import unescape
 from html.parser import HTMLParser
 
 import numpy as np
@@ -17,6 +18,7 @@ from synthetic_runs import learning, scores, write_run
 
 from lspibench.common.errors import InputError
 from lspibench.report import markup, summary, write_report
+from lspibench.report.pages import notebook_html
 from lspibench.run_directory import read_run
 
 NAMES = ["<script>", "a|b", "$x_1", "50% & more", "=1+1", "[red]../../x", "_y $\\z$", "nan"]
@@ -198,9 +200,88 @@ def test_a_suite_that_asks_nothing_is_told_which_series_ends_best(tmp_path):
         for row in scores([error, error + 1], series, round=number)
     ]
     page = written(tmp_path, rows, row_keys=["round"])
-    assert "Error: the best mean of 2 is that of slow, Training episodes = 100." in page
+    assert (
+        "slow is the best of 2, for Training episodes = 100. The lead over early is 1 (a f" in page
+    )
     assert "| slow | 100 | 1.5 " in page
     assert "those of the last round" in page
+
+
+def test_the_best_is_set_against_the_next_and_against_the_best_learner(tmp_path):
+    means = {"expert": 1600, "rule": 1590, "lspi": 100, "other": 50}
+    noise = {"rule": np.tile([-40, 40], 10)}
+    rows = [
+        row
+        for name, mean in means.items()
+        for row in scores(mean + np.arange(-9.5, 10) + noise.get(name, 0), name, metric="steps")
+    ]
+    given = {"settings": {"policy": {"use": "constant"}}}
+    run = {"curve": lambda name: given if name in ("expert", "rule") else {}}
+    claims = [{"text": "Any.", "metric": "steps", "where": {"series": "lspi"}, "above": 0}]
+    page = written(tmp_path, rows, claims=claims, **run)
+    assert (
+        "expert is the best of 4, for Training episodes = 100. The lead over rule is 10, which may "
+        "be chance. The lead over lspi, the best learner, is 1,500 (a factor of 16)."
+    ) in page
+    assert "best of" not in written(tmp_path, rows, report={"ranking": False}, **run)
+
+
+def test_each_row_of_a_summary_has_its_best_and_ties_are_shared(tmp_path):
+    errors = {"a": (1, 2, 3), "b": (5, 4, 4), "c": (1, 7, 8)}
+    rows = [
+        row
+        for series, values in errors.items()
+        for method, error in zip("xyz", values, strict=True)
+        for row in scores([error, error + 2], series, method=method)
+    ]
+    table = {"rows": "series", "columns": "method", "best": "method"}
+    page = written(tmp_path, rows, row_keys=["method"], report={"summary": table})
+    assert "Of the 3 cases, the best or joint best is x in 2; y in 1; z in 1." in page
+    assert "y and z tie as the best of 3, for b. The lead over x is 1 (a factor of 1.20)" in page
+
+
+def test_a_column_has_one_format_and_a_caption_counts_all_seeds(tmp_path):
+    rows = scores([8e8, 9e8, 1e9], "a") + scores([2e6, 2e6 + 8], "b")
+    page = written(tmp_path, rows, report={"summary": {"statistics": ["max"], "rows": "series"}})
+    assert "| a | 1.00e+09 |\n| b | 2.00e+06 (2 seeds) |" in page
+    assert "Over 2 to 3 seeds" in page
+
+
+def test_a_page_names_its_interval_its_results_and_how_to_install(tmp_path):
+    page = written(tmp_path, learning(seeds=3), report={"interval": "bootstrap"})
+    assert "are from a bootstrap of the seeds" in page.split("### Table 1")[0]
+    assert "(<results.csv>)" in page
+    assert page.index("pip install") < page.index("lspibench run made-up")
+    assert 'download="made-up-table-1.csv"' in (tmp_path / "report.html").read_text()
+
+
+def test_the_index_is_grouped_and_shows_each_first_figure(tmp_path, command):
+    reports = {"a": {"figures": []}, "b": {"group": "First", "place": 1, "headline": "steps"}}
+    for name, report in reports.items():
+        write_run(tmp_path / name, learning(seeds=2), title=name.upper(), report=report)
+    assert command("report", tmp_path)[0] == 0
+    index = (tmp_path / "index.md").read_text()
+    assert re.findall(r"^##+ \[?(\w+)", index, re.M) == ["First", "B", "Reports", "A", "Terms"]
+    (figure,) = re.findall('src="([^"]*)"', index)
+    assert (tmp_path / figure).is_file()
+
+
+def test_a_width_holds_for_every_file_and_for_later_reports(tmp_path, command):
+    write_run(tmp_path, learning(seeds=2), report={"headline": "steps"})
+    assert command("report", tmp_path, "--pdf", "--width", 3.25)[0] == 0
+    write_report(tmp_path)
+    assert b"/MediaBox [ 0 0 234 " in (tmp_path / "figures/figure-1.pdf").read_bytes()
+    assert 'width="234pt"' in (tmp_path / "figures/figure-1.svg").read_text()
+    (tmp_path / "width.txt").write_text("wide")
+    with pytest.raises(InputError, match="must hold a width"):
+        write_report(tmp_path)
+
+
+def test_a_notebook_gets_the_answer_and_every_figure(tmp_path):
+    page = unescape(notebook_html(write_run(tmp_path, learning(seeds=3))))
+    assert "is the best of 2" in page
+    assert page.count("<img ") == 2
+    assert not (tmp_path / "figures").exists()
 
 
 def test_one_cell_is_reported_as_such_without_drawing_or_intervals(tmp_path):

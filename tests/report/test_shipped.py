@@ -39,8 +39,10 @@ def within_range(monkeypatch):
     """Check each estimate that is made against the range of its metric."""
     estimate = Scores.estimate
 
-    def checked(scores, statistic):
-        found = estimate(scores, statistic)
+    def checked(scores, statistic, interval=True):
+        found = estimate(scores, statistic, interval)
+        if not interval:
+            return found
         floor, ceiling = (0, 1) if statistic == "wins" else scores.metric.bounds
         if scores.baseline is not None and statistic != "wins":
             floor, ceiling = floor - ceiling, ceiling - floor

@@ -168,8 +168,9 @@ def test_a_mean_that_unseen_outcomes_dominate_has_the_median_beside_it():
     def remark(values, metric):
         return entry(Scores(metric, np.arange(len(values)), values), "mean").remark
 
-    assert remark(np.arange(105.0, 124), RIDE) == "median 114 [109, 119]"
-    assert remark(np.arange(105.0, 124), Metric("", (100, 130))) == ""
+    assert remark(np.append(np.arange(105.0, 123), 1000), RIDE) == "median 114"
+    assert remark(np.arange(105.0, 124), RIDE) == ""  # It would only repeat the mean.
+    assert remark(np.append(np.arange(105.0, 123), 1000), Metric("", (100, 1000))) == ""
     assert remark(np.zeros(20), SHARE) == ""
 
 
