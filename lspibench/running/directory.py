@@ -22,7 +22,8 @@ from .suite import Curve
 
 _LOCK = ".lspibench.lock"
 _FOLDERS = ("tables", "figures", "csv", "latex")
-_OUTPUTS = ("results.csv", "run.json", "claims.csv", "report.md", "report.html", *_FOLDERS)
+_REPORT = ("claims.csv", "report.md", "report.html", "width.txt")
+_OUTPUTS = ("results.csv", "run.json", *_REPORT, *_FOLDERS)
 
 
 @contextmanager

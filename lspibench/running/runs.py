@@ -90,11 +90,11 @@ class Run:
         return f"Run({str(self.directory)!r}: {self.done:,} of {self.expected:,} cells{failed})"
 
     def _repr_html_(self) -> str:
-        console = Console(width=110, color_system=None, force_jupyter=False)
-        with console.capture() as table:
-            if self.done and (self.directory / "run.json").exists():
-                console.print(reports.summary(self.directory))
-        return f"<pre>{html.escape(repr(self))}\n{html.escape(table.get())}</pre>"
+        from ..report.pages import notebook_html
+
+        has_results = self.done and (self.directory / "run.json").exists()
+        page = notebook_html(self.directory) if has_results else ""
+        return f"<pre>{html.escape(repr(self))}</pre>{page}"
 
 
 @checked

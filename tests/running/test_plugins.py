@@ -1,3 +1,4 @@
+import html
 import runpy
 
 import numpy as np
@@ -49,7 +50,10 @@ def test_a_suite_built_in_a_notebook(bench):
     run = lb.run(suite, bench.out, 1, report=False)
     assert set(run.frame["value"]) == {8}
     assert "4 of 4 cells" in repr(run)
-    assert "&lt;i&gt;" in run._repr_html_()
+    # The page is the text of an attribute, so the series' name is escaped twice.
+    shown = run._repr_html_()
+    assert "&amp;lt;i&amp;gt;" in shown
+    assert "<i>" not in html.unescape(shown)
 
 
 @pytest.mark.parametrize(
