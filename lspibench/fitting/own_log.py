@@ -8,14 +8,13 @@ import hashlib
 from dataclasses import replace
 
 import numpy as np
-from pandas.util import hash_array
 from pydantic import TypeAdapter
 
 from ..common.errors import InputError
 from ..common.validation import explained
 from ..core.samples import Samples
 from ..policies.policy import FitRecord, Policy
-from ..policies.provenance import Provenance
+from ..policies.provenance import Provenance, row_hashes
 from .comparison import Improvement
 
 
@@ -59,8 +58,6 @@ def _digest(policy: Policy) -> str:
 
 def _exact_digest(samples: Samples) -> str:
     """A hash of the rows in any order, with their ends and weights, on which the value depends."""
-    states = hash_array(samples.states.ravel() + 0.0).reshape(len(samples), -1).sum(axis=1)
-    actions = hash_array(np.array([*map(str, samples.action_labels)], object))[samples.actions]
-    rows = hash_array(hash_array(states + actions) + hash_array(samples.rewards + 0.0))
+    rows = row_hashes(samples)
     factors = samples.counts().view(np.uint64) + (1 + samples.terminated).astype(np.uint64)
     return f"{(rows * factors).sum():x}"

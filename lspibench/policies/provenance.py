@@ -1,6 +1,13 @@
-"""Which log a policy was learnt from. On that log it looks better than it is."""
+"""Which log a policy was learnt from. On any rows of that log it looks better than it is.
+
+Independent logs of one problem may hold equal rows, as those of a small table do. So what gives an
+overlap away is that two logs agree better than chance allows: a row of one finds its equal more
+often in the other log than in its own.
+"""
 
 import zlib
+from base64 import b64decode, b64encode
+from collections.abc import Sequence
 from typing import Annotated, Any, Self
 
 import numpy as np
@@ -9,61 +16,105 @@ from pydantic import BaseModel, ConfigDict, Field
 from ..common.streams import mix
 from ..core.samples import Samples
 
-_MARKS, _RUN = 16, 100  # So many runs of so many rows are remembered.
-_VARIED = 20  # Another log may share a run by chance if its rows change less often than this.
-_BASE = 0x9E37_79B9_7F4A_7C15  # Any odd number has an inverse modulo 2**64.
+_KEPT = 510  # Hashes in a sketch. A part that holds 4% of a log shares about 20 of them.
+_PIECE = 8  # The mean number of rows in a piece.
+_SURPRISE = 4.0  # Standard deviations. Independent logs agree so well once in 30,000 times.
+# Base64 of whole hashes with their counts, which take 12 bytes each.
+Sketch = Annotated[str, Field(pattern="^([A-Za-z0-9+/]{16})*$")]
+_ENTRY = np.dtype([("hash", "<u8"), ("count", "<u4")])
 
 
 class Provenance(BaseModel):
     """Hashes of a log's rows.
 
+    A *sketch* holds the smallest distinct hashes, with how often each occurs. They are a random
+    sample of the log that does not depend on its order, and that any other log can repeat.
+
     Attributes
     ----------
     digest : of all rows, in any order
-    marks : of some runs of rows, which identify a log that holds a part of it or has grown since
+    rows : the sketch of the rows
+    pieces : the sketch of short runs of rows. In a table, runs are rare where rows are common.
     values : what `fit` found the policy to be worth, by episodes that it had not learnt from
     """
 
     model_config = ConfigDict(frozen=True, defer_build=True)
 
     digest: str
-    marks: list[Annotated[str, Field(pattern="^[0-9a-f]{1,16}$")]]
+    rows: Sketch = ""
+    pieces: Sketch = ""
     values: dict[str, Any] = {}
 
     @classmethod
     def of(cls, samples: Samples) -> Self:
-        rows = _row_hashes(samples)
-        changes = np.cumsum(np.diff(rows, prepend=rows[0]) != 0)
-        ends = changes[_RUN - 1 :]
-        varied = np.flatnonzero(ends - changes[: len(ends)] >= _VARIED)
-        starts = varied[:: 1 + len(varied) // _MARKS]
-        marks = _run_hashes(rows[starts[:, None] + np.arange(_RUN)].ravel())[::_RUN]
-        return cls(digest=f"{rows.sum():x}", marks=[f"{mark:x}" for mark in marks])
+        rows = row_hashes(samples)
+        # The fields are right as they are made, and every fit would pay for checking them.
+        return cls.model_construct(
+            digest=f"{rows.sum():x}", rows=_sketch(rows), pieces=_sketch(_pieces(rows)), values={}
+        )
 
     def overlaps(self, samples: Samples) -> bool:
-        """Whether `samples` are that log in any order, or share one of its marked runs of rows."""
-        rows = _row_hashes(samples)
-        marks = np.array([int(mark, 16) for mark in self.marks], np.uint64)
-        return self.digest == f"{rows.sum():x}" or bool(np.isin(_run_hashes(rows), marks).any())
+        """Whether `samples` share rows with that log, in any order."""
+        rows = row_hashes(samples)
+        agreements = _agreement(self.rows, rows), _agreement(self.pieces, _pieces(rows))
+        return self.digest == f"{rows.sum():x}" or max(agreements) > _SURPRISE
 
 
-def _row_hashes(samples: Samples) -> np.ndarray:
-    """A hash of each row, which depends on the order of neither its variables nor the actions.
+def row_hashes(samples: Samples) -> np.ndarray:
+    """A hash of each row, which depends on the order of neither its variables nor any labels.
 
     Every fit pays for this, so a state's bits are only added up. The top bit of the sum is dropped,
     so that -0.0 counts as 0.0.
     """
-    names = [zlib.crc32(str(label).encode()) for label in samples.action_labels]
-    states = np.einsum("sv->s", samples.states.view(np.uint64)) << np.uint64(1)
-    pairs = mix(states, np.array(names, np.uint64)[samples.actions])
+    states = np.einsum("sv->s", samples.states.view(np.uint64))
+    for column, labels in zip(samples.states.T, samples.state_labels, strict=False):
+        if labels:  # A part of a log may lack a label, and then numbers the others differently.
+            states += _of_labels(labels).take(column.astype(int), mode="clip")
+            states -= column.view(np.uint64)
+    pairs = mix(states << np.uint64(1), _of_labels(samples.action_labels)[samples.actions])
     hashes: np.ndarray = mix(pairs, (samples.rewards + 0.0).view(np.uint64))
     return hashes
 
 
-def _run_hashes(rows: np.ndarray) -> np.ndarray:
-    """The polynomial hash of every run of consecutive rows, in arithmetic that wraps round."""
-    count = max(len(rows) - _RUN + 1, 0)
-    powers = np.cumprod(np.full(len(rows), _BASE, np.uint64))
-    inverses = np.cumprod(np.full(count, pow(_BASE, -1, 2**64), np.uint64))
-    sums = np.append(np.uint64(0), np.cumsum(rows * powers))
-    return (sums[_RUN:] - sums[:count]) * inverses
+def _of_labels(labels: Sequence[Any]) -> np.ndarray:
+    return np.array([zlib.crc32(str(label).encode()) for label in labels], np.uint64)
+
+
+def _pieces(rows: np.ndarray) -> np.ndarray:
+    """A hash of each piece. The rows' own hashes say where to cut, so any part is cut alike."""
+    cuts = np.flatnonzero((rows[1:] + (rows[:-1] >> np.uint64(1))) < np.uint64(2**64 // _PIECE))
+    return mix(np.add.reduceat(rows, np.append(0, cuts + 1)), np.uint64(0))
+
+
+def _sketch(hashes: np.ndarray) -> str:
+    # Where few rows repeat, the smallest hashes lie below this, and the rest need no sorting.
+    likely = hashes[hashes <= np.uint64(min(2**65 * _KEPT // len(hashes), 2**64 - 1))]
+    distinct, counts = np.unique(likely, return_counts=True)
+    if len(distinct) < _KEPT and len(likely) < len(hashes):
+        distinct, counts = np.unique(hashes, return_counts=True)
+    entries = np.empty(min(len(distinct), _KEPT), _ENTRY)
+    entries["hash"], entries["count"] = distinct[:_KEPT], counts[:_KEPT]
+    return b64encode(entries.tobytes()).decode()
+
+
+def _agreement(sketch: str, hashes: np.ndarray) -> float:
+    """By how many standard deviations a sketch and other `hashes` agree better than by chance.
+
+    If the logs are independent, each occurrence of a hash is in the second with the same chance.
+    So each occurrence gets a standard score for the log that it is in, and the product of the
+    scores of two occurrences has the mean 0. It is negative for a row that the logs share.
+    """
+    known = np.frombuffer(b64decode(sketch), _ENTRY)
+    if len(known) == _KEPT:
+        hashes = hashes[hashes <= known["hash"].max()]
+    if not len(known) or not len(hashes):
+        return 0.0
+    which = np.unique(np.append(known["hash"], hashes), return_inverse=True)[1]
+    first = np.bincount(which[: len(known)], known["count"], which.max() + 1)
+    second = np.bincount(which[len(known) :], minlength=len(first))
+    odds, both = first.sum() / second.sum(), first + second
+    # The sum of the products over all pairs is the square of the sum, less the sum of the squares.
+    products = (second * odds - first) ** 2 / odds - (second * odds + first / odds)
+    recurs = both > 1
+    scores = products[recurs] / np.sqrt(2 * both * (both - 1))[recurs]
+    return float(-scores.sum() / np.sqrt(max(len(scores), 1)))
