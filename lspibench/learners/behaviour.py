@@ -3,7 +3,12 @@
 The model is a multinomial logit: among the legal actions, p(a | s) is proportional to
 exp(phi(s, a) . weights). Its logits are linear in the features, as Q is, so any sum of the two is a
 linear policy.
+
+The logit may be mixed with a share of uniform play. Only then can it tell a sharp rule with a few
+exceptions, whose every action is supported, from one with none.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 import scipy
@@ -18,6 +23,7 @@ from .design import SOLVED_DENSELY, Design, Matrix, Side, as_dense
 _PRIOR = 1.0  # The precision of a Gaussian prior on the weights of whitened features.
 _DEPENDENT = 1e-9  # A direction with less than this share of the largest power is dropped.
 _ITERATIONS = 100
+_EPSILONS = (1e-4, 0.9)  # The range of a learnt share of uniform play.
 _SURPRISE = 12.0  # Random actions fail the test of randomness with a chance below about exp(-12).
 _MOST_NUMBERS = 2**24  # A batch with more features than this in all is modelled from a subset.
 
@@ -100,25 +106,59 @@ def softmax_regression(phi: Matrix, samples: Samples, prior: float = _PRIOR) -> 
     a general basis, `phi` has a row for each action of each sample, and the result has one row.
     `prior` is the precision of the weights of whitened features, so units do not matter.
     """
-    counts, taken = samples.counts() / samples.counts().mean(), np.arange(len(samples))
+    counts = samples.counts() / samples.counts().mean()
     phi, whiten = whitened(phi, np.repeat(counts, phi.shape[0] // len(samples)))
-    shape = len(samples) * samples.n_actions // phi.shape[0], phi.shape[1]
-    if not phi.shape[1]:
-        return np.zeros((shape[0], whiten.shape[0]))
+    weights = np.zeros((len(samples) * samples.n_actions // phi.shape[0], phi.shape[1]))
+    if weights.size:
+        weights = Logit(weights).fitted(phi, samples, prior, maxiter=_ITERATIONS).weights
+    return (whiten @ weights.T).T
 
-    def loss(flat: np.ndarray) -> tuple[float, np.ndarray]:
-        logs = log_chances(logits(phi, flat.reshape(shape), samples), samples.legal)
-        excess = np.exp(logs)
-        excess[taken, samples.actions] -= 1
-        excess *= counts[:, None]
-        gradient = (phi.T @ excess.reshape(-1, shape[0])).T.ravel() + prior * flat
-        value = prior * flat @ flat / 2 - counts @ logs[taken, samples.actions]
-        return value / len(samples), gradient / len(samples)
 
-    found = scipy.optimize.minimize(
-        loss, np.zeros(shape).ravel(), jac=True, method="L-BFGS-B", options={"maxiter": _ITERATIONS}
-    )
-    return (whiten @ found.x.reshape(shape).T).T
+class Logit(NamedTuple):
+    """The model: a softmax of these `weights`, which plays uniformly with the chance `epsilon`."""
+
+    weights: np.ndarray
+    epsilon: float = 0.0
+
+    def fitted(
+        self, phi: Matrix, samples: Samples, ridge: float | np.ndarray, **options: float
+    ) -> "Logit":
+        """The most probable model, found from this one. An epsilon of 0 stays 0.
+
+        `ridge` is the precision of the weights, or of each feature's. `options` are L-BFGS-B's.
+        """
+
+        def model(flat: np.ndarray) -> Logit:
+            return Logit(flat[:-1].reshape(self.weights.shape), float(flat[-1]))
+
+        found = scipy.optimize.minimize(
+            lambda flat: model(flat).loss(phi, samples, ridge),
+            np.append(self.weights, self.epsilon),
+            jac=True,
+            method="L-BFGS-B",
+            bounds=[(None, None)] * self.weights.size + [_EPSILONS] if self.epsilon else None,
+            options=options,
+        )
+        return model(found.x)
+
+    def loss(
+        self, phi: Matrix, samples: Samples, ridge: float | np.ndarray = 0.0
+    ) -> tuple[float, np.ndarray]:
+        """The penalised negative log likelihood per row, and its gradient, with epsilon's last."""
+        (weights, epsilon), taken = self, (np.arange(len(samples)), samples.actions)
+        counts = shares = samples.counts() / samples.counts().mean()
+        logs = log_chances(logits(phi, weights, samples), samples.legal)
+        excess, likelihood, mixing = np.exp(logs), logs[taken], 0.0
+        if epsilon:  # A row then counts by the chance that the softmax chose its action.
+            legal = samples.n_actions if samples.legal is None else samples.legal.sum(axis=1)
+            chance = (1 - epsilon) * excess[taken] + epsilon / legal
+            shares = counts * (1 - epsilon) * excess[taken] / chance
+            likelihood, mixing = np.log(chance), counts @ ((excess[taken] - 1 / legal) / chance)
+        excess[taken] -= 1
+        excess *= shares[:, None]
+        gradient = (phi.T @ excess.reshape(-1, len(weights))).T + ridge * weights
+        value = np.sum(ridge * weights**2) / 2 - counts @ likelihood
+        return value / len(samples), np.append(gradient, mixing) / len(samples)
 
 
 def logits(phi: Matrix, weights: np.ndarray, samples: Samples) -> np.ndarray:

@@ -1,23 +1,21 @@
 """The behaviour's chance of every action, as weights and checks of overlap need it.
 
-The model is that of `behaviour`, mixed with a share epsilon of uniform play. A plain softmax cannot
-tell a sharp rule with a few exceptions, whose every action is supported, from one with none.
+This fits the model of `behaviour`, with uniform play mixed in, where no basis is given. It chooses
+the features and the ridge, and finds where an action is never taken.
 """
 
 import numpy as np
-import scipy
 
 from ..bases.basis import Basis
 from ..bases.products import Term
 from ..bases.rarity import mixed_softmax, rarities, rarity
 from ..core.samples import Samples
 from ..policies.policy import Policy
-from .behaviour import log_chances, logits
+from .behaviour import Logit
 from .variables import Variables
 
 MODELLED_ROWS = 20_000
 _RIDGES = (1000.0, 30.0, 1.0, 0.03)  # They are tried in turn while held-out rows gain.
-_EPSILONS = (1e-4, 0.9)
 _CURVED = 200  # With more actions times variables than this, the logits are linear.
 _SUPPORT = 0.01  # An action that the behaviour takes less often than this is never chosen.
 _OF_EVEN_SHARE = 0.2  # With many actions, the limit is this part of an even share instead.
@@ -37,8 +35,8 @@ class Propensity:
         if count > 1:
             some = samples[np.random.default_rng(0).permutation(len(samples))[:MODELLED_ROWS]]
             roughness = np.array([0, *map(variables.degree, factors)]) ** 2
-            theta = _fit(variables.features(some.states, self.terms), some, roughness)
-            self.weights, self.epsilon = theta[:-1].reshape(count, -1), float(theta[-1])
+            x = variables.features(some.states, self.terms)
+            self.weights, self.epsilon = _fit(x, some, roughness)
             self.weights[~self.tried, 0] -= 100
         self.floor = self._floor(samples)
         self.least = np.maximum(self.floor, min(_SUPPORT, _OF_EVEN_SHARE / count))
@@ -50,12 +48,16 @@ class Propensity:
         return mixed_softmax(scores, self.epsilon, legal) * is_taken
 
     def rarities(self, states: np.ndarray) -> np.ndarray:
-        """The features of `basis`."""
+        """How rare each action is in each state, with a huge number for one that is barred."""
         return rarities(mixed_softmax(self._logits(states), self.epsilon, None), self.least)
 
-    def basis(self) -> Basis:
-        part = dict(self.variables.basis(self.terms).recipe or {})
-        return rarity(part, self.weights.tolist(), self.epsilon, self.least.tolist())
+    def basis(self, terms: list[Term], spread: np.ndarray) -> Basis:
+        """The `rarities` as features, times the length of `spread` @ the features of `terms`."""
+        both = list(dict.fromkeys([*terms, *self.terms]))
+        weights = np.zeros((len(self.weights), len(both)))
+        weights[:, [*map(both.index, self.terms)]] = self.weights
+        part = dict(self.variables.basis(both).recipe or {})
+        return rarity(part, weights.tolist(), self.epsilon, self.least.tolist(), spread.tolist())
 
     def imitation(self) -> Policy:
         """The policy that takes the likeliest action. Its weights are logits, and not a Q."""
@@ -78,37 +80,13 @@ class Propensity:
         return np.where(is_hole | ~self.tried, lowest * (1 - 1e-6), 0.0)
 
 
-def _fit(x: np.ndarray, samples: Samples, roughness: np.ndarray) -> np.ndarray:
-    """The flat weights and then epsilon, with the ridge that best predicts held-out rows."""
-    theta, cut = np.append(np.zeros(x.shape[1] * samples.n_actions), 0.1), len(x) // 4
-    best = np.inf, _RIDGES[0], theta
+def _fit(x: np.ndarray, samples: Samples, roughness: np.ndarray) -> Logit:
+    """The model with the ridge that best predicts a held-out quarter of the rows."""
+    model, cut = Logit(np.zeros((samples.n_actions, x.shape[1])), 0.1), len(x) // 4
+    least, best, options = np.inf, _RIDGES[0], {"maxiter": 50, "ftol": 1e-6}
     for ridge in _RIDGES if cut else ():
-        theta = _minimise(theta, x[cut:], samples[cut:], ridge * roughness)
-        loss = _loss(theta, x[:cut], samples[:cut], 0 * roughness)[0]
-        if loss >= best[0]:
+        tried = model.fitted(x[cut:], samples[cut:], ridge * roughness, **options)
+        if (loss := tried.loss(x[:cut], samples[:cut])[0]) >= least:
             break
-        best = loss, ridge, theta
-    return _minimise(best[2], x, samples, best[1] * roughness)
-
-
-def _minimise(theta: np.ndarray, *data: object) -> np.ndarray:
-    bounds, options = [(None, None)] * (len(theta) - 1) + [_EPSILONS], {"maxiter": 50, "ftol": 1e-6}
-    return scipy.optimize.minimize(
-        _loss, theta, data, "L-BFGS-B", jac=True, bounds=bounds, options=options
-    ).x
-
-
-def _loss(
-    theta: np.ndarray, x: np.ndarray, samples: Samples, ridge: np.ndarray
-) -> tuple[float, np.ndarray]:
-    """The penalised negative log likelihood per row, and its gradient."""
-    weights, epsilon = theta[:-1].reshape(samples.n_actions, -1), theta[-1]
-    counts, taken = samples.counts() / samples.counts().mean(), (np.arange(len(x)), samples.actions)
-    soft = np.exp(log_chances(logits(x, weights, samples), samples.legal))
-    uniform = 1 / (samples.n_actions if samples.legal is None else samples.legal.sum(axis=1))
-    own = soft[taken]
-    chance = (1 - epsilon) * own + epsilon * uniform
-    soft[taken] -= 1
-    slope = (soft.T * (counts * (1 - epsilon) * own / chance)) @ x + ridge * weights
-    loss = np.sum(ridge * weights**2) / 2 - counts @ np.log(chance)
-    return loss / len(x), np.append(slope, counts @ ((own - uniform) / chance)) / len(x)
+        least, best, model = loss, ridge, tried
+    return model.fitted(x, samples, best * roughness, **options)

@@ -8,10 +8,10 @@ LSTDQ's equations A w = b hold up to noise whose covariance is the features' Gra
 they are an ordinary regression, to which MacKay's updates apply.
 """
 
-import itertools
 import math
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import combinations, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -19,15 +19,17 @@ import scipy
 
 from ..bases import concatenate
 from ..bases.products import Term
+from ..bases.rarity import scaled
 from ..common.arguments import Share, Unchecked, checked
 from ..common.errors import InputError
 from ..core.masks import best_actions
 from ..core.samples import Samples
 from ..policies.policy import Policy
 from .backward import Clock, clock_of, fixed_length, induct, joined, with_step
-from .design import check_episodic
+from .design import Design, Side, check_episodic
 from .propensity import Propensity
 from .remembering import remembers
+from .systems import fixed_point
 from .traits import Traits
 from .variables import Variables
 
@@ -51,11 +53,20 @@ class Learnt(NamedTuple):
 
 
 class _Model(NamedTuple):
-    """Q's weights, a row per action, and the price in Q of one unit of an action's rarity."""
+    """Q's `weights`, a row per action, and how uncertain they are.
+
+    In a state with the features phi, the difference between two actions has a standard error of
+    `error` times the length of `spread` @ phi. That length is 1 in a typical state.
+    """
 
     terms: list[Term]
     weights: np.ndarray
-    price: float
+    error: float
+    spread: np.ndarray
+
+    def cautious(self, phi: np.ndarray, rarities: np.ndarray) -> np.ndarray:
+        """Q, less what each action's rarity costs."""
+        return phi @ self.weights.T - _CAUTION * self.error * scaled(rarities, phi, self.spread)
 
 
 class Selection:
@@ -154,36 +165,31 @@ def _learn(
     samples: Samples, behaviour: Propensity, discount: float, following: np.ndarray | None
 ) -> Learnt:
     """A first pass on single factors ranks the variables. A second adds the best products."""
-    variables, count = behaviour.variables, samples.n_actions
-    # Rewards of unit size, so that the bounds on ridges and noise hold in any units.
+    variables, count, rarities = behaviour.variables, samples.n_actions, None
+    # Rewards and weights of unit size, so that the bounds on ridges and noise hold in any units.
     unit = samples.rewards.std() or abs(samples.rewards[0]) or 1.0
-    samples, rarities = replace(samples, rewards=samples.rewards / unit), None
+    counts = None if samples.weights is None else samples.weights / samples.weights.mean()
+    samples = replace(samples, rewards=samples.rewards / unit, weights=counts)
     if following is None:  # Policy iteration starts from one draw of the behaviour's actions.
         sums = behaviour.chances(samples.next_states, samples.next_legal).cumsum(axis=1)
         draws = np.random.default_rng(0).random((len(sums), 1)) * sums[:, -1:]
         following = (sums[:, :-1] < draws).sum(axis=1, keepdims=True) == np.arange(count)
         rarities = behaviour.rarities(samples.next_states)
+    task = _Task(samples, variables, discount, following, rarities)
+    ranking = task.part(_RANKING_ROWS)
+    first = ranking.iterate(_first_terms(ranking.samples, variables), _FIRST_ROUNDS)
+    task = task.improved(first, variables.features(samples.next_states, first.terms))
     probes = samples.states[:: 1 + len(samples) // _PROBES]
-    some = np.sort(np.random.default_rng(0).permutation(len(samples))[:_RANKING_ROWS])
-    ranking = _Iteration(
-        samples[some],
-        variables,
-        discount,
-        following[some],
-        None if rarities is None else rarities[some],
-    )
-    first = ranking.run(_first_terms(ranking.samples, variables), _FIRST_ROUNDS)
-    task = _Iteration(samples, variables, discount, following, rarities)
-    task.improve(variables.features(samples.next_states, first.terms), first)
-    model = task.run(_second_terms(first, variables, probes), _ROUNDS)
+    model = task.iterate(_second_terms(first, variables, probes), _ROUNDS)
 
     basis, weights = variables.basis(model.terms), unit * model.weights
-    cautious = np.hstack([weights, -unit * model.price * np.eye(count)])
-    return Learnt(
-        Policy(basis, weights),
-        Policy(concatenate([basis, behaviour.basis()]), cautious, allowed=behaviour.tried),
-        np.array([q.std(axis=0).mean() for q in _by_variable(model, variables, probes)]),
+    cautious = Policy(
+        concatenate([basis, behaviour.basis(model.terms, model.spread)]),
+        np.hstack([weights, -unit * _CAUTION * model.error * np.eye(count)]),
+        allowed=behaviour.tried,
     )
+    relevance = [q.std(axis=0).mean() for q in _by_variable(model, variables, probes)]
+    return Learnt(Policy(basis, weights), cautious, np.array(relevance))
 
 
 def _first_terms(samples: Samples, variables: Variables) -> list[Term]:
@@ -210,15 +216,13 @@ def _second_terms(first: _Model, variables: Variables, states: np.ndarray) -> li
     # Every worth is below 1, so a product ranks after its factors, and rough factors rank late.
     worth = {f: 0.7 * relevance[f[0]] / variables.degree(f) ** 1.5 for f in variables.factors()}
     factors = sorted(worth, key=worth.__getitem__, reverse=True)
-    products = (
-        tuple(sorted(term))
-        for order, best in _FACTORS.items()
-        for term in itertools.combinations(factors[:best], order)
-        if len(dict(term)) == order
-    )
-    ranked = sorted(products, key=lambda term: -math.prod(worth[factor] for factor in term))
+    products = [
+        term for order, best in _FACTORS.items() for term in combinations(factors[:best], order)
+    ]
+    products.sort(key=lambda term: -math.prod(map(worth.__getitem__, term)))
+    ranked = (tuple(sorted(term)) for term in products if len(dict(term)) == len(term))
     budget = max(min(_FEATURES, _WEIGHTS // len(first.weights)), len(first.terms))
-    return list(dict.fromkeys([*first.terms, *ranked]))[:budget]
+    return list(dict.fromkeys([*first.terms, *islice(ranked, budget)]))[:budget]
 
 
 def _by_variable(model: _Model, variables: Variables, states: np.ndarray) -> list[np.ndarray]:
@@ -228,103 +232,111 @@ def _by_variable(model: _Model, variables: Variables, states: np.ndarray) -> lis
     return [x[:, own] @ model.weights[:, own].T for own in owned]
 
 
-class _Iteration:
-    """Policy iteration during which the ridges adapt, and features that do nothing are dropped.
+class _Task(NamedTuple):
+    """Samples, with a policy's chances in their next states, which are called `following`.
 
-    `following` has the policy's chances in the next states. It is improved only if the `rarities`
-    of the actions there are given.
+    The policy is improved only if the `rarities` of the actions in those states are given.
     """
 
-    def __init__(
-        self,
-        samples: Samples,
-        variables: Variables,
-        discount: float,
-        following: np.ndarray,
-        rarities: np.ndarray | None,
-    ) -> None:
-        self.samples, self.variables, self.discount = samples, variables, discount
-        self.following, self.rarities = following, rarities
-        self.root = np.sqrt(samples.counts() / samples.counts().mean())
-        self.rows = [np.flatnonzero(samples.actions == a) for a in range(samples.n_actions)]
-        # The columns turn Q's mean and its contrasts into each action's weights.
-        count = samples.n_actions
-        self.coding = np.vstack([np.ones(count), scipy.linalg.helmert(count)]).T
+    samples: Samples
+    variables: Variables
+    discount: float
+    following: np.ndarray
+    rarities: np.ndarray | None
 
-    def run(self, terms: list[Term], rounds: int) -> _Model:
+    def part(self, most: int) -> "_Task":
+        rows = np.sort(np.random.default_rng(0).permutation(len(self.samples))[:most])
+        return self._replace(
+            samples=self.samples[rows],
+            following=self.following[rows],
+            rarities=None if self.rarities is None else self.rarities[rows],
+        )
+
+    def improved(self, model: _Model, after: np.ndarray) -> "_Task":
+        """With the cautious policy of `model`, whose features in the next states are `after`."""
+        if self.rarities is None:
+            return self
+        chosen = best_actions(model.cautious(after, self.rarities), self.samples.next_legal)
+        return self._replace(following=chosen[:, None] == np.arange(self.samples.n_actions))
+
+    def iterate(self, terms: list[Term], rounds: int) -> _Model:
+        """LSPI, during which the ridges adapt and features that do nothing are dropped."""
         samples, count = self.samples, self.samples.n_actions
+        design = Design(samples, self.variables.basis(terms))
+        x, after = (
+            design.features.matrix(states, samples.actions)
+            for states in (samples.states, samples.next_states)
+        )
+        squares = np.einsum("aiaj->aij", design.gram.reshape(2 * design.shape))
+        # The columns turn Q's mean and its contrasts into each action's weights.
+        coding = np.vstack([np.ones(count), scipy.linalg.helmert(count)]).T
         # The levels of a category share a ridge, and so do the cosines of a quantity.
         kinds = [tuple((f[0], self.variables.degree(f) > 1) for f in term) for term in terms]
         groups = 2 * np.array([*map(kinds.index, kinds)]) + (np.arange(count) > 0)[:, None]
-        x = self.variables.features(samples.states, terms) * self.root[:, None]
-        after, rewards = self.variables.features(samples.next_states, terms), self._rewards
-        squares = np.array([x[own].T @ x[own] for own in self.rows])
-        sums = np.array([rewards[own] @ x[own] for own in self.rows])
-        ridges, kept, onward = np.ones(groups.shape), np.arange(len(terms)), self._onward(x, after)
+        ridges, kept = np.ones(groups.shape), np.arange(len(terms))
+        task, system, A = self, fixed_point(design, self.discount), self._matrix(design)
         for number in range(rounds):
             if number and self.rarities is not None:
-                latest = self._onward(x, after)  # Later rounds average it, which stops cycles.
-                onward = latest if number < _FIRST_ROUNDS else (onward + latest) / 2
-            gram, moment = self._regression(squares, onward, sums)
+                latest = system((task._successors(task.following.argmax(axis=1)),))[0]
+                A = latest if number < _FIRST_ROUNDS else (A + latest) / 2  # That stops cycles.
+            gram, moment = _regression(A, design.b, squares, kept, coding)
             first = _Posterior(gram, moment, ridges)
-            noise = self._noise(x, after, first)
+            noise = task._squared_errors(x, after, coding @ first.mean)
+            noise = noise / max(len(x) - first.used.sum(), 1) + 1e-12
             second = _Posterior(gram, moment, first.ridges(groups, noise, len(x)))
-            ridges = second.ridges(groups, noise, len(x))
-            # The typical standard error of the difference between two actions.
-            error = math.sqrt(max(noise * np.sum(second.contrast() * squares.sum(0)) / len(x), 0))
-            weights = self.coding @ second.mean
-            model = _Model([terms[n] for n in kept], weights, max(_CAUTION * error, 1e-6))
-            self.improve(after, model)
+            ridges, weights = second.ridges(groups, noise, len(x)), coding @ second.mean
+            covariance = noise * second.contrast()
             live = second.used.sum(axis=0) > 0.1 * math.sqrt(count / 2)
             live[0] = True
             if number + 1 >= _FIRST_ROUNDS and not live.all():
-                kept, groups, ridges, sums, x, after = (
-                    each[..., live] for each in (kept, groups, ridges, sums, x, after)
+                kept, groups, ridges, weights, x, after = (
+                    each[..., live] for each in (kept, groups, ridges, weights, x, after)
                 )
-                squares, onward = squares[:, live][..., live], onward[:, live][..., live]
+                covariance = covariance[live][:, live]
+            covariance += 1e-12 * np.eye(len(kept))  # With one action there is no contrast.
+            error = math.sqrt(np.sum(covariance * squares.sum(axis=0)[kept][:, kept]) / len(x))
+            spread = np.linalg.cholesky(covariance).T / error
+            model = _Model([terms[n] for n in kept], weights, error, spread)
+            task = task.improved(model, after)
         return model
 
-    def improve(self, after: np.ndarray, model: _Model) -> None:
-        """Follow the cautious policy of `model`, whose features in the next states are `after`."""
-        if self.rarities is not None:
-            scores = after @ model.weights.T - model.price * self.rarities
-            chosen = best_actions(scores, self.samples.next_legal)
-            self.following = chosen[:, None] == np.arange(len(self.rows))
+    def _successors(self, actions: np.ndarray, chances: np.ndarray | None = None) -> Side:
+        ended = self.samples.terminated | (False if chances is None else chances == 0)
+        return Side(self.samples.next_states, np.where(ended, -1, actions), chances)
 
-    @property
-    def _rewards(self) -> np.ndarray:
-        return self.root * self.samples.rewards
+    def _matrix(self, design: Design) -> np.ndarray:
+        """LSTDQ's A. For a policy that draws its actions, it is the mean over them."""
+        A, rows = design.gram, np.arange(len(self.samples))
+        for actions in np.argsort(-1.0 * self.following).T:  # The likeliest first.
+            if (chances := 1.0 * self.following[rows, actions]).any():
+                onward = design.outer(design.taken, self._successors(actions, chances))
+                A = A - self.discount * onward
+        return A
 
-    def _onward(self, x: np.ndarray, after: np.ndarray) -> np.ndarray:
-        """The sums of discount phi(s, a) phi(s', a'), by a, its feature, a' and its feature."""
-        onward = np.zeros(2 * (len(self.rows), x.shape[1]))
-        for action, own in enumerate(self.rows):
-            own = own[~self.samples.terminated[own]]
-            for following, chances in enumerate(self.following[own].T):
-                if len(some := np.flatnonzero(chances)):
-                    rows = own[some]
-                    weight = self.discount * self.root[rows] * chances[some]
-                    onward[action, :, following] = (x[rows].T * weight) @ after[rows]
-        return onward
-
-    def _regression(
-        self, squares: np.ndarray, onward: np.ndarray, sums: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The normal equations of the whitened system, in Q's mean and contrasts."""
-        (count, size), system = sums.shape, -onward
-        system[np.arange(count), :, np.arange(count)] += squares
-        system = np.tensordot(system, self.coding, (2, 0)).swapaxes(2, 3).reshape(count, size, -1)
-        whiten = np.linalg.inv(np.linalg.cholesky(squares + 0.1 * np.eye(size)))
-        design = (whiten @ system).reshape(count * size, -1)
-        return design.T @ design, design.T @ (whiten @ sums[..., None]).ravel()
-
-    def _noise(self, x: np.ndarray, after: np.ndarray, posterior: "_Posterior") -> float:
-        """The variance of the TD errors."""
-        samples, weights = self.samples, self.coding @ posterior.mean
+    def _squared_errors(self, x: np.ndarray, after: np.ndarray, weights: np.ndarray) -> float:
+        """The sum of the squares of the TD errors."""
+        samples = self.samples
         later = np.einsum("na,na->n", after @ weights.T, self.following) * ~samples.terminated
-        errors = self._rewards + self.discount * self.root * later
-        errors -= (x @ weights.T)[np.arange(len(x)), samples.actions]
-        return float(errors @ errors / max(len(errors) - posterior.used.sum(), 1) + 1e-12)
+        here = (x @ weights.T)[np.arange(len(x)), samples.actions]
+        return float(samples.counts() @ (samples.rewards + self.discount * later - here) ** 2)
+
+
+def _regression(
+    A: np.ndarray, b: np.ndarray, squares: np.ndarray, kept: np.ndarray, coding: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The normal equations of the whitened system, in the `kept` features' mean and contrasts.
+
+    `squares` holds each action's Gram matrix.
+    """
+    count, size = squares.shape[:2]
+    A = A.reshape(count, size, count, size)[:, kept][..., kept]
+    A = np.tensordot(A, coding, (2, 0)).swapaxes(2, 3).reshape(count, len(kept), -1)
+    whiten = np.linalg.inv(
+        np.linalg.cholesky(squares[:, kept][..., kept] + 0.1 * np.eye(len(kept)))
+    )
+    left, right = whiten @ A, whiten @ b.reshape(count, size, 1)[:, kept]
+    left = left.reshape(count * len(kept), -1)
+    return left.T @ left, left.T @ right.ravel()
 
 
 class _Posterior:
