@@ -7,75 +7,78 @@ discounted visits. The error is the product of the errors of the two, so either 
 """
 
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
+from ..core.samples import Samples
 from ..learners.propensity import MODELLED_ROWS
-from ..learners.relevance import Learnt, Selection
+from ..learners.relevance import Selection
+from ..policies.policy import Policy
 from .evidence import Evidence
 from .inference import Scores
 from .target import Target
 from .values import UNDISCOUNTED_STEPS
 
 FOLDS = 5
+_BEHAVIOUR_FOLDS = 2  # Every row is the behaviour's own, so half of them teach its critic enough.
 # An action is unsupported where the behaviour takes it less often than the first of these, unless
 # the log is so large that it would still hold the second number of such rows.
 _LEAST_CHANCE, _FEWEST_ROWS = 0.005, 10
-_ROWS_PER_CELL, _MOST_CELLS = 20, 300
+_ROWS_PER_CELL, _MOST_CELLS, _PARTITIONS = 10, 300, 4
 _APART = 10.0  # The distance between two stages, where a variable that matters most spreads by 1.
 _BALANCE_RIDGE = 10.0
 _FEWEST_EPISODES = 1  # Weights that amount to fewer episodes of the policy are no evidence.
-# The weights are rough, so the correction that they make to the critic may be off by this share.
-_ROUGHNESS = 0.5
-_CHUNK = 2**14
+_UNSEEN = 3.7  # The upper end of the 95% interval of a Poisson mean, if no event was seen.
+_CHUNK = 512  # Points whose distances to all centres fit in the processor's cache.
 _UNMASKED: dict = dict.fromkeys(("legal", "next_legal", "second_legal", "probabilities"))
-
-
-class _Rows(NamedTuple):
-    """For each row: V(s), its TD error, the weight of that, and its weight outside the log."""
-
-    values: np.ndarray
-    errors: np.ndarray
-    weights: np.ndarray
-    outside: np.ndarray
 
 
 def doubly_robust(target: Target) -> Scores:
     """The value of a policy, of those that each left out a fold, or of the behaviour."""
     log, samples = target.log, target.log.samples
-    selection, behaviour = log.selection, log.behaviour
+    selection, behaviour, count = log.selection, log.behaviour, FOLDS
     if target.policy is None:
         are_whole = samples.terminated[log.runs.rows[log.runs.last]].all()
         if log.length and are_whole and not log.walks:  # They show their own returns.
             return Scores.of(log, log.firsts, log.episode_returns())
         # The behaviour is the only policy of a log in which all actions count as one.
-        merged = replace(samples, actions=0 * samples.actions, action_labels=[0], **_UNMASKED)
-        selection, behaviour = Selection(merged, log.returns.discount), np.ones((len(samples), 1))
-    parts = target.rehearsals or [(target, rows) for rows in log.folds(FOLDS, target.rng())]
-    found, typical = np.zeros((4, len(samples))), []
-    for each, held_out in parts:
+        samples = replace(samples, actions=0 * samples.actions, action_labels=[0], **_UNMASKED)
+        selection, behaviour = Selection(samples, log.returns.discount), np.ones((len(samples), 1))
+        count = _BEHAVIOUR_FOLDS
+    parts = target.rehearsals or [(target, rows) for rows in log.folds(count, target.rng())]
+    values, errors, weights, outside = np.zeros((4, len(samples)))
+    typical: list[float] = []
+    for each, rows in parts:
         here, there = (behaviour,) * 2 if each.policy is None else (each.chances, each.next_chances)
-        critic = each.critic or selection.learn(log.without(held_out), there)
-        rows = _weigh(log, selection, critic, here, there, behaviour)
-        found[:, held_out] = np.array(rows)[:, held_out]
-        typical.append(_typical(rows.weights))
-    scores = _scores(log, _Rows(*found), is_learnt=bool(target.rehearsals))
-    # A fold's held-out rows may by chance hold none of its weights, so all its rows count too.
-    if max(_typical(_Rows(*found).weights), float(np.median(typical))) > 1 / _FEWEST_EPISODES:
-        return scores.leaving(1.0, log)
-    # Each fold helps to choose the other folds' policies. Where those differ, the choice follows
+        critic = each.critic or selection.learn(log.without(rows), there)
+        if target.rehearsals or not typical:  # Otherwise this fold has the policy of the last.
+            shares = _weights(log, samples, critic.relevance, here, behaviour)
+            typical.append(_typical(shares[0]))
+        weights[rows], outside[rows] = shares[:, rows]
+        values[rows], errors[rows] = _judge(log, samples[rows], critic.q, here[rows], there[rows])
+    scores = Scores.of(log, log.starts, values[log.starts], weights * errors)
+    # Each fold helps to choose the other folds' policies. Where those disagree, the choice follows
     # noise, and the folds' errors are correlated, which can double the variance.
-    return scores.widened(variance=target.disagreement * scores.values.var() / len(scores.values))
+    totals = np.bincount(log.groups, weights * errors)
+    scores = scores.widened(variance=target.disagreement * len(totals) * totals.var())
+    # If few rows carry the weight, they may by chance hold none of a rare outcome such as a
+    # breakdown. So each end of the interval allows for a few more of the most extreme errors on
+    # its side, as a source of error that is independent of the rest.
+    extremes = np.array([np.max(side * errors[weights != 0], initial=0) for side in (-1, 1)])
+    unseen = _UNSEEN * _typical(weights) * extremes
+    scores = scores.widened(*(np.hypot(scores.margin, unseen) - scores.margin))
+    # A fold's held-out rows may by chance hold none of its weights, so all its rows count too.
+    is_thin = max(_typical(weights), float(np.median(typical))) > 1 / _FEWEST_EPISODES
+    return scores.leaving(1.0 if is_thin else outside.sum(), log)
 
 
 def lstdq(target: Target) -> Scores:
     """The value by LSTDQ in the critic's features, with each row's influence on it."""
     log, samples = target.log, target.log.samples
     critic = log.selection.learn(np.arange(len(samples)), target.next_chances)
-    rows = _weigh(log, log.selection, critic, target.chances, target.next_chances, log.behaviour)
-    influence = rows.weights * rows.errors
-    return Scores.of(log, log.starts, rows.values[log.starts], influence - influence.mean())
+    values, errors = _judge(log, samples, critic.q, target.chances, target.next_chances)
+    influence = errors * _weights(log, samples, critic.relevance, target.chances, log.behaviour)[0]
+    return Scores.of(log, log.starts, values[log.starts], influence - influence.mean())
 
 
 def _typical(weights: np.ndarray) -> float:
@@ -86,75 +89,51 @@ def _typical(weights: np.ndarray) -> float:
     return float(weights @ weights / (np.abs(weights).sum() or 1.0))
 
 
-def _scores(log: Evidence, rows: _Rows, is_learnt: bool) -> Scores:
-    corrections = rows.weights * rows.errors
-    scores = Scores.of(log, log.starts, rows.values[log.starts], corrections)
-    # By the rule of three, the log may have missed three rows as bad as the worst that it holds.
-    unseen = 3 * _typical(rows.weights) * np.abs(rows.errors).max()
-    bias = _ROUGHNESS * abs(corrections.sum())
-    # For a fixed policy that is one more source of noise, with a margin of two standard errors. A
-    # learnt one is drawn to thinly logged states that look too good, so its lower end falls too.
-    scores = scores.widened(bias + is_learnt * unseen, bias, (unseen / 2) ** 2)
-    return scores.leaving(rows.outside.sum(), log)
-
-
-def _weigh(
-    log: Evidence,
-    selection: Selection,
-    critic: Learnt,
-    here: np.ndarray,
-    there: np.ndarray,
-    behaviour: np.ndarray,
-) -> _Rows:
-    """The terms of the value of a policy that has the chances `here` and in next states `there`."""
-    samples, returns = selection.samples, log.returns
-    taken = np.arange(len(samples)), samples.actions
-    going = returns.discount * ~samples.terminated
-    x, after = critic.q.basis(samples.states), critic.q.basis(samples.next_states)
+def _judge(
+    log: Evidence, samples: Samples, critic: Policy, here: np.ndarray, there: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """V(s) and the TD errors, for a policy with the chances `here` and in next states `there`."""
     q, next_q = (
-        (each @ critic.q.weights.T).clip(returns.worst, returns.best) for each in (x, after)
+        critic.q(states).clip(log.returns.worst, log.returns.best)
+        for states in (samples.states, samples.next_states)
     )
-    errors = samples.rewards + going * np.sum(there * next_q, axis=1) - q[taken]
+    later = log.returns.discount * ~samples.terminated * np.sum(there * next_q, axis=1)
+    return np.sum(here * q, axis=1), samples.rewards + later - q[np.arange(len(q)), samples.actions]
 
+
+def _weights(
+    log: Evidence, samples: Samples, relevance: np.ndarray, here: np.ndarray, behaviour: np.ndarray
+) -> np.ndarray:
+    """Each row's share of the visits of a policy that has the chances `here`, in two parts.
+
+    The first is with the row's own action. The second lies outside the log: it is with an action
+    that the `behaviour` never takes there, or in an undiscounted episode that never ends.
+    """
+    taken, modelled = (np.arange(len(samples)), samples.actions), min(len(samples), MODELLED_ROWS)
     # Where the behaviour never takes the policy's action, the critic's guess ends the episode.
-    least = min(_LEAST_CHANCE, 0.1 / samples.n_actions, _FEWEST_ROWS / min(len(x), MODELLED_ROWS))
-    supported = here * (behaviour >= least)
-    unseen = np.round(1 - supported.sum(axis=1), 9)
+    least = min(_LEAST_CHANCE, 0.1 / samples.n_actions, _FEWEST_ROWS / modelled)
+    supported, counts = here * (behaviour >= least), samples.counts() / samples.counts().mean()
+    unseen = counts * np.round(1 - supported.sum(axis=1), 9)
     chances = behaviour[taken] if samples.probabilities is None else samples.probabilities
-    counts = samples.counts() / samples.counts().mean()
     ratios = counts * supported[taken] / chances.clip(1e-12)
-    visits, endless = _visits(log, critic.relevance, ratios, counts * unseen, going)
-    weights, outside = visits * ratios, visits * counts * unseen
-    # The critic may have dropped a variable that matters a little, so every one is balanced.
-    x = np.hstack([x, _scored(log, samples.states)])
-    after = np.hstack([after, _scored(log, samples.next_states)])
-    starts = np.average(x[log.starts], axis=0, weights=counts[log.starts]) - outside @ x
-    if weights.any():
-        weights = _balanced(weights, x, x - going[:, None] * after, starts, len(log.starts))
-    return _Rows(
-        np.sum(here * q, axis=1), errors * (ratios > 0), weights, outside + endless / len(x)
-    )
-
-
-def _scored(log: Evidence, states: np.ndarray) -> np.ndarray:
-    """The standard score of each variable, in columns of its own for each stage."""
-    logged, clock = log.samples.states, log.selection.clock
-    spread = np.where(np.ptp(logged, axis=0) > 0, logged.std(axis=0), 1)
-    scores = (states.clip(logged.min(axis=0), logged.max(axis=0)) - logged.mean(axis=0)) / spread
-    if not clock:
-        return scores
-    return np.hstack([scores * (states[:, [clock.variable]] == stage) for stage in clock.stages])
+    visits, endless = _visits(log, relevance, ratios, unseen)
+    weights, outside = visits * ratios, visits * unseen
+    return np.array([_balanced(log, weights, outside), outside + endless / len(samples)])
 
 
 def _visits(
-    log: Evidence, relevance: np.ndarray, ratios: np.ndarray, unseen: np.ndarray, going: np.ndarray
+    log: Evidence, relevance: np.ndarray, ratios: np.ndarray, unseen: np.ndarray
 ) -> tuple[np.ndarray, float]:
     """For each row, the policy's discounted visits to its cell over the weight of the cell's rows.
 
     The cells surround rows that are drawn at random, in a metric that stretches the variables that
     matter. The policy moves among them as a Markov chain, so visits never diverge or turn negative.
 
-    The second result is the chance that an undiscounted episode never ends. No Q can value that.
+    A cell blurs its states, and most of all in a corner that the policy visits often and the log
+    rarely. So the visits are the mean of several partitions, each of which puts its cells where
+    those before it found the policy to go.
+
+    The second result is the chance that an undiscounted episode never ends.
     """
     samples, own = log.samples, ratios + unseen
     rows = np.flatnonzero(own)
@@ -164,42 +143,62 @@ def _visits(
     scale = np.sqrt(relevance / (relevance.max() or 1)) / np.where(spread > 0, spread, 1)
     if clock := log.selection.clock:
         scale[clock.variable] = _APART / np.diff(np.sort(clock.stages)).min()
+    states = np.vstack(
+        [samples.states[rows], samples.next_states[rows], samples.states[log.starts]]
+    )
+    points = ((states - mean) * scale).astype(np.float32)
     count = int(np.clip(own.sum() ** 2 / (own @ own) / _ROWS_PER_CELL, 1, _MOST_CELLS))
-    drawn = np.random.default_rng(0).choice(rows, count, replace=False, p=own / own.sum())
-    centres = ((samples.states[drawn] - mean) * scale).astype(np.float32)
-
-    def cell(states: np.ndarray) -> np.ndarray:
-        points, halves = ((states - mean) * scale).astype(np.float32), (centres**2).sum(axis=1) / 2
-        chunks = np.array_split(points, 1 + len(points) // _CHUNK)
-        return np.concatenate([(chunk @ centres.T - halves).argmax(axis=1) for chunk in chunks])
-
-    origins, targets = cell(samples.states[rows]), cell(samples.next_states[rows])
-    sizes = np.bincount(origins, own, count) + 1e-9
-    moves = np.bincount(origins * count + targets, (ratios * going)[rows], count**2)
-    starts = np.bincount(cell(samples.states[log.starts]), samples.counts(log.starts), count)
-    chain, starts = moves.reshape(count, count) / sizes[:, None], starts / starts.sum()
-    endless = 0.0
-    if log.returns.discount == 1:
-        if not log.length:
-            endless = float(starts @ np.linalg.matrix_power(chain, UNDISCOUNTED_STEPS).sum(axis=1))
-        # A small cell may lead only to itself. A tenth of the log's rate of ending lets it drain.
-        chain *= 1 - len(log.firsts) / len(samples) / 10
-    visits = np.zeros(len(samples))
-    visits[rows] = (np.linalg.solve(np.eye(count) - chain.T, starts) / sizes)[origins]
-    return visits, endless
+    onward = (ratios * log.returns.discount * ~samples.terminated)[rows]
+    rng, visits, endless, shares = np.random.default_rng(0), np.zeros(len(samples)), 0.0, own
+    for _ in range(_PARTITIONS):
+        centres = points[rng.choice(len(rows), count, replace=False, p=shares / shares.sum())]
+        origins, targets, firsts = np.split(_nearest(points, centres), [len(rows), 2 * len(rows)])
+        sizes = np.bincount(origins, own, count) + 1e-9
+        moves = np.bincount(origins * count + targets, onward, count**2)
+        chain = moves.reshape(count, count) / sizes[:, None]
+        starts = np.bincount(firsts, samples.counts(log.starts), count)
+        starts = starts / starts.sum()
+        if log.returns.discount == 1:
+            if not log.length:
+                endless += starts @ np.linalg.matrix_power(chain, UNDISCOUNTED_STEPS).sum(axis=1)
+            # A small cell may lead only to itself. A tenth of the log's rate of ending drains it.
+            chain *= 1 - len(log.firsts) / len(samples) / 10
+        visits[rows] += (np.linalg.solve(np.eye(count) - chain.T, starts) / sizes)[origins]
+        shares = own * visits[rows].clip(1e-30)
+    return visits / _PARTITIONS, endless / _PARTITIONS
 
 
-def _balanced(
-    weights: np.ndarray, x: np.ndarray, flow: np.ndarray, starts: np.ndarray, count: int
-) -> np.ndarray:
-    """`weights`, tilted so that each feature's net `flow` nearly equals its mean at the `starts`.
+def _nearest(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    """The number of each point's nearest centre."""
+    halves = (centres**2).sum(axis=1) / 2
+    chunks = np.array_split(points, 1 + len(points) // _CHUNK)
+    return np.concatenate([(chunk @ centres.T - halves).argmax(axis=1) for chunk in chunks])
 
-    True visits satisfy that equation for every function. Cells blur them, and this undoes the blur
-    in the directions in which the critic can err. The first feature is a constant, and is matched
-    almost exactly. `count` is the number of starts, which sets the scale of the ridge.
+
+def _balanced(log: Evidence, weights: np.ndarray, outside: np.ndarray) -> np.ndarray:
+    """`weights`, tilted so that each variable's net flow nearly equals its mean at the starts.
+
+    True visits satisfy that equation for every function of the state. Cells ignore a variable that
+    the critic has dropped because it matters only a little, and would leave its effect out of the
+    estimate. The first feature is a constant, and is matched almost exactly.
     """
-    weighted, trust = count * x * weights[:, None], np.append(1e4, np.ones(x.shape[1] - 1))
-    system = weighted.T @ flow
+    samples, going = log.samples, log.returns.discount * ~log.samples.terminated
+    x, after = _scored(log, samples.states), _scored(log, samples.next_states)
+    starts = np.average(x[log.starts], axis=0, weights=samples.counts(log.starts)) - outside @ x
+    weighted, flow = len(log.starts) * x * weights[:, None], x - going[:, None] * after
+    system, trust = weighted.T @ flow, np.append(1e4, np.ones(x.shape[1] - 1))
     normal = (system * trust) @ system.T + _BALANCE_RIDGE * weighted.T @ weighted
     gap = (system * trust) @ (starts - weights @ flow)
     return weights + weighted @ np.linalg.lstsq(normal, gap, rcond=1e-14)[0]
+
+
+def _scored(log: Evidence, states: np.ndarray) -> np.ndarray:
+    """A constant and the standard score of each variable, and the same again for each stage."""
+    logged, clock = log.samples.states, log.selection.clock
+    spread = np.where(np.ptp(logged, axis=0) > 0, logged.std(axis=0), 1)
+    scores = (states.clip(logged.min(axis=0), logged.max(axis=0)) - logged.mean(axis=0)) / spread
+    x = np.column_stack([np.ones(len(states)), scores])
+    later = (
+        [x * (states[:, [clock.variable]] == stage) for stage in clock.stages[1:]] if clock else []
+    )
+    return np.hstack([x, *later])

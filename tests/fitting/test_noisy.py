@@ -7,12 +7,14 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from logged import Table, bandit, covers
+from logged import Table, bandit, covers, walk
 
 import lspibench as lb
+from lspibench.exact.random_problems import garnet
 from lspibench.fitting.evidence import Evidence
 from lspibench.fitting.inference import Scores
 from lspibench.learners.backward import fixed_length
+from lspibench.policies.provenance import Provenance
 
 METHODS = ["auto", "model", "lstdq", "wis", "dr"]
 
@@ -141,11 +143,91 @@ def test_a_policy_knows_the_log_that_it_was_learnt_from(tmp_path, finite):
         (log, {"discount": 0.5}),
         (log, {"against": Table([0])}),
         (log[300:700], {}),
+        (shuffled[:100], {}),
         (replace(log, weights=1 + log.actions), {}),
         (lb.Samples.concat([other, log]), {}),
+        (lb.Samples.concat([other[:500], shuffled[:300]]), {}),
     ]:
         with pytest.raises(lb.InputError, match="learnt from rows of this log"):
             lb.estimate(rows, policy, **options)
+
+
+def clicks(rng):
+    """A table in which every row recurs: 50 states, four actions, and rewards of 0 or 1."""
+    states, rewards = rng.integers(50, size=2000), rng.random(2000) < 0.3
+    return lb.Samples(states, rng.integers(4, size=2000), rewards, states, np.ones(2000))
+
+
+def walks(rng):
+    return walk(garnet(np.random.default_rng(0), 50, 4, 4), rng, 100, 20)
+
+
+@pytest.mark.parametrize("make", [clicks, walks])
+@given(st.integers(0, 10_000))
+def test_a_part_of_a_table_is_told_from_another_log_with_the_same_rows(make, seed):
+    rng = np.random.default_rng(seed)
+    log, other = make(rng), make(rng)
+    known, blocks = Provenance.of(log), rng.permutation(np.arange(2000).reshape(-1, 20))
+    assert known.overlaps(log[rng.permutation(2000)[:1500]])
+    assert known.overlaps(log[blocks[:30].ravel()])
+    assert known.overlaps(lb.Samples.concat([other[:1000], log[blocks[:50].ravel()]]))
+    assert not known.overlaps(other)
+    assert not known.overlaps(other[:300])
+
+
+def test_a_part_that_lacks_a_label_is_known():
+    rng = np.random.default_rng(0)
+    states, actions = rng.integers(3, size=300), rng.integers(2, size=300)
+    columns = actions, rng.normal(size=300), states, np.ones(300)
+    log = lb.Samples(states, *columns, state_labels=[["ash", "birch", "cedar"]])
+    part = log[states > 0]
+    part = replace(part, states=part.states - 1, state_labels=[["birch", "cedar"]])
+    assert Provenance.of(log).overlaps(part)
+
+
+def test_a_variable_that_matters_too_little_to_be_selected_still_counts():
+    """The outcome has a deviation of 50, and each of three doses adds only 8 to it.
+
+    An eighth of the 240 patients got every dose, so their mean has a standard error of 9.1. An
+    estimator that pools them with the others has a narrow interval about a wrong value.
+    """
+    found = []
+    for seed in range(4):
+        rng = np.random.default_rng(seed)
+        x, steps = np.column_stack([np.zeros(240), rng.normal(size=(240, 4))]), []
+        for step in range(3):
+            action = rng.integers(2, size=240)
+            following = x + np.outer(action, [1, 0, 0, 0, 0])
+            outcome = rng.normal(8 * following[:, 0] + 18 * x[:, 1], 50)
+            steps.append((x, action, outcome * (step == 2), following))
+            x = following
+        found.append(lb.estimate(from_steps(steps), lambda state: 1, 1))
+    assert np.mean([np.ptp(each.interval) for each in found]) == pytest.approx(4 * 9.1, rel=0.2)
+    assert np.mean([each.value for each in found]) == pytest.approx(24, abs=9.1)
+
+
+def test_a_rare_large_gain_widens_only_the_upper_end():
+    """Rewards are skewed upwards, so what the log may have missed can only raise their mean."""
+    rng = np.random.default_rng(0)
+    x, actions, rewards = rng.random(400), rng.integers(2, size=400), rng.lognormal(0, 1.5, 400)
+    found = lb.estimate(lb.Samples(x, actions, rewards, x, np.ones(400)), lambda state: 1)
+    below, above = np.abs(np.array(found.interval) - found.value)
+    assert below == pytest.approx(2 * pd.Series(rewards[actions == 1]).sem(), rel=0.35)
+    assert above > 1.3 * below
+
+
+def test_a_rare_action_needs_more_evidence_in_a_rare_state():
+    """Action 1 is taken in a tenth of the rows, and gains x, which is mostly near 0."""
+    rng = np.random.default_rng(0)
+    x, actions = rng.normal(size=4000), rng.random(4000) < 0.1
+    log = lb.Samples(x, actions, rng.normal(actions * x), x, np.ones(4000))
+    learnt = Evidence(log, 0.9).selection.learn(np.arange(4000))
+    states = [[0.0], [2.5]]
+    usual, rare = (learnt.q.q(states) - learnt.policy.q(states)).T
+    assert usual == pytest.approx([0, 0], abs=1e-9)
+    # A regression on the 400 rows of action 1 has a standard error of 2.5 / sqrt(400) at x = 2.5.
+    assert rare[1] == pytest.approx(0.75 * np.log(9) * 2.5 / 20, rel=0.3)
+    assert rare[0] < rare[1] / 2
 
 
 def test_luck_in_the_rewards_of_a_control_log_is_allowed_for():
