@@ -21,8 +21,11 @@ from .target import Target
 def auto(target: Target) -> Scores:
     """The estimator that suits the log."""
     if target.log.finite:
-        return cross_fitted(target) if target.rehearsals else counted(target)
-    return stitched(target) if target.log.is_control else doubly_robust.doubly_robust(target)
+        suited = cross_fitted if target.rehearsals else counted
+    else:
+        suited = stitched if target.log.is_control else doubly_robust.doubly_robust
+    target.scores = target.scores or suited(target)
+    return target.scores
 
 
 # In a table the next three are one estimator, whose Q and visits solve the counted model. Elsewhere

@@ -1,7 +1,7 @@
 """A policy that is to be valued by a log: all that an estimator is given."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import combinations
 from typing import Any
@@ -12,6 +12,7 @@ from ..core.samples import Samples
 from ..learners.relevance import Learnt
 from .acting import InLog
 from .evidence import Evidence
+from .inference import Scores
 
 
 @dataclass(eq=False)
@@ -24,6 +25,7 @@ class Target:
     planned : in a table, its chances in each situation, if its learner found those already
     rehearsals : if it was learnt from this log, policies that were learnt in the same way without
         some rows, each with those rows
+    scores : those of the default estimator, once it has run. The others build on them.
     """
 
     log: Evidence
@@ -32,6 +34,7 @@ class Target:
     critic: Learnt | None = None
     planned: np.ndarray | None = None
     rehearsals: Sequence[tuple["Target", np.ndarray]] = ()
+    scores: Scores | None = field(default=None, init=False)
 
     def rng(self) -> np.random.Generator:
         return np.random.default_rng(self.seed)

@@ -15,8 +15,10 @@ from ..core.mdp import MDP
 from ..core.metrics import NON_NEGATIVE, UNBOUNDED, Metric
 from ..core.samples import Samples
 from ..exact.random_problems import check_garnet, garnet
-from ..fitting import Valuation, estimate, fit
+from ..fitting import Valuation, fit
 from ..fitting.estimators import CATALOGUE
+from ..fitting.evidence import Evidence
+from ..fitting.target import Target
 from ..plugins.components import Component, Use
 from ..policies.policy import Policy
 from ..simulate.columns import check_samples
@@ -68,10 +70,13 @@ class OffPolicy(Study):
 
     def run(self, cell: Cell) -> Outcome:
         log, expert, truth = self._simulated(cell) if self.domain else self._garnet(cell)
-        target, behaviour = truth(expert, 0.0), truth(expert, self.epsilon)
+        worth, behaviour = truth(expert, 0.0), truth(expert, self.epsilon)
+        # This is what `estimate` does, with one model of the log for all its methods.
+        target = Target(Evidence(log, self.discount).affordable(), expert)
+        possible = target.log.returns.worst, target.log.returns.best
         rows: list[dict[str, Any]] = [
-            _judged(method, estimate(log, expert, self.discount, method=method), target)
-            for method in CATALOGUE
+            _judged(method, estimator(target).valuation(*possible), worth)
+            for method, estimator in CATALOGUE.items()
         ]
         result = fit(log, discount=self.discount)
         value, better = truth(result.policy, 0.0), result.account.outcome == "better"
