@@ -181,13 +181,14 @@ class Acting:
         return Form(form.array) if form and form.whole and not are_whole(states) else form
 
     def _call_object(self, states: np.ndarray, legal: np.ndarray | None) -> np.ndarray:
-        form = Form(whole=bool(self.form and self.form.whole))
+        whole = bool(self.form and self.form.whole)
         # Copies, because the object may write to what it is given.
-        given = states.astype(np.int64 if form.whole else float)
+        given = states.astype(np.int64 if whole else float)
         more = {"legal": legal.copy()} if legal is not None and self._takes_legal else {}
         result = checks.call(self.policy.act, given, **more)
         try:
-            actions = np.asarray(result, float)
+            is_whole = isinstance(result, np.ndarray) and result.dtype == np.int64
+            actions = np.array(result, None if is_whole else float)
         except (TypeError, ValueError):
             actions = np.empty(0)
         if actions.shape not in ((len(states),), (len(states), 1)):
@@ -196,14 +197,17 @@ class Acting:
                 f"{len(states)} states, not {result!r:.60}."
             )
         actions = actions.ravel()
-        good = (actions >= 0) & (actions < self.n_actions) & (actions == np.floor(actions))
-        indices = np.where(good, actions, 0).astype(np.int64)
+        good = (actions >= 0) & (actions < self.n_actions)
+        if not is_whole:
+            good &= actions == np.floor(actions)
+        indices = np.where(good, actions, 0).astype(np.int64, copy=False)
         if legal is not None:
             good &= legal[np.arange(len(states)), indices]
-        if not good.all():
+        if np.count_nonzero(good) < len(good):
             row = good.argmin()
             flags = None if legal is None else legal[row]
-            problem = illegal(f"{actions[row]:g}", form.spell(states[row]), flags, self.n_actions)
+            state = Form(whole=whole).spell(states[row])
+            problem = illegal(f"{actions[row]:g}", state, flags, self.n_actions)
             raise InputError(f"{type(self.policy).__name__}.act: {problem}")
         return indices
 

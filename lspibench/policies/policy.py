@@ -200,7 +200,7 @@ class Policy(FitRecord):
         self.weights, self.status = np.array(self.history[-1], float, ndmin=2), "diverged"
 
     def _overrides(self, method: str) -> bool:
-        return getattr(getattr(self, method), "__func__", None) is not getattr(Policy, method)
+        return method in self.__dict__ or getattr(type(self), method) is not getattr(Policy, method)
 
     def _features(
         self, states: np.ndarray, legal: np.ndarray | None, form: Form | None = None

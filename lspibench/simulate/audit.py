@@ -49,12 +49,12 @@ def audit_samples(domain: Domain, plan: EpisodePlan, columns: Columns, audits: A
     if is_built_in(domain, plan.policy):
         return
     episodes = columns["episodes"]
-    ends = np.searchsorted(episodes, np.arange(episodes[-1] + 2))
-    lengths = ends[1:] - ends[:-1]
-    if not audits.are_due(*(size := (len(lengths), int(lengths.max())))):
+    size = len(episodes), len(episodes) // int(episodes[-1] + 1)
+    if not audits.are_due(*size):
         return
-    rows = np.union1d(checks.representatives(columns["states"]), [ends[lengths.argmax() + 1] - 1])
-    times, keys = rows - ends[episodes[rows]] + 1, plan.keys[episodes[rows]]
+    longest = np.searchsorted(episodes, np.bincount(episodes).argmax(), side="right") - 1
+    rows = np.union1d(checks.representatives(columns["states"]), [longest])
+    times, keys = rows - np.searchsorted(episodes, episodes[rows]) + 1, plan.keys[episodes[rows]]
     audit(domain, plan, Visits(columns["states"][rows], columns["actions"][rows], keys, times))
     audits.passed(*size)
 

@@ -48,7 +48,7 @@ class Batches:
     ) -> Outcomes:
         count = len(states)
         out = Outcomes(np.empty(states.shape), np.empty(count), np.empty(count, bool))
-        self._call(self._step, t, states, actions, keys, np.full(count, offset), *out)
+        self._call(self._step, t, states, actions, keys, *out, offset=offset)
         return out
 
     def mask(self, states: np.ndarray, t: Any) -> np.ndarray | None:
@@ -62,21 +62,26 @@ class Batches:
     def track(self, tracked: np.ndarray, states: np.ndarray, t: Any) -> np.ndarray:
         """Update `tracked` in place, and flag the rows that are faulty, which stay as they were."""
         faulty = np.zeros(len(states), bool)
-        if self.domain.tracked:
-            self._call(self._track, t, states, None, tracked.copy(), tracked, faulty)
+        self._call(self._track, t, states, None, tracked.copy(), tracked, faulty)
         return faulty
 
-    def _call(self, run: Kernel, t: Any, states: np.ndarray, actions: Any, *others: Any) -> None:
-        """Call a kernel on all rows. If it raises, call it on each, to name the one at fault."""
-        times = np.full(len(states), t)
-        columns = [column for column in (times, states, actions, *others) if column is not None]
+    def _call(
+        self, run: Kernel, t: Any, states: np.ndarray, actions: Any, *others: Any, offset: int = 0
+    ) -> None:
+        """Call a kernel on all rows. If it raises, call it on each, to name the one at fault.
+
+        Its first argument is what the rows share: the parameters, and the `offset` of the noise.
+        """
+        times = np.empty(len(states), np.int64)
+        times[:] = t
+        columns = (times, states, *others) if actions is None else (times, states, actions, *others)
         try:
-            run(self._p, *columns)
+            run((self._p, offset), *columns)
         except KernelError:
             for i, state in enumerate(states):
                 action = None if actions is None else actions[i]
                 with at_step(times[i], self.domain.form.show(state), action):
-                    run(self._p, *(column[i : i + 1] for column in columns))
+                    run((self._p, offset), *(column[i : i + 1] for column in columns))
             raise
 
 
@@ -116,7 +121,7 @@ class PlainBatches(Batches):
         return legal
 
     def track(self, tracked: np.ndarray, states: np.ndarray, t: Any) -> np.ndarray:
-        for i, state in enumerate(states.tolist() if self.domain.tracked else ()):
+        for i, state in enumerate(states.tolist()):
             with at_step(t, self.domain.form.show(state)):
                 tracked[i] = self.domain.tracked_after(tuple(tracked[i].tolist()), state, t - 1)
         return np.zeros(len(states), bool)
@@ -134,18 +139,18 @@ def _make_steps(step: Callable[..., Any], domain: Domain) -> Callable[..., None]
     noise = make_noise(domain.draws)
 
     def steps(
-        p: np.ndarray,
+        shared: Any,
         t: np.ndarray,
         states: np.ndarray,
         actions: np.ndarray,
         keys: np.ndarray,
-        offsets: np.ndarray,
         following: np.ndarray,
         rewards: np.ndarray,
         terminated: np.ndarray,
     ) -> None:
+        p, offset = shared
         for i in range(len(states)):
-            u = noise(keys[i], t[i], offsets[i])
+            u = noise(keys[i], t[i], offset)
             reward, terminated[i], check = step(states[i], actions[i], u, following[i], p)
             rewards[i] = reward if math.isfinite(check) else math.nan
 
@@ -153,18 +158,18 @@ def _make_steps(step: Callable[..., Any], domain: Domain) -> Callable[..., None]
 
 
 def _make_masks(mask: Callable[..., float]) -> Callable[..., None]:
-    def masks(p: np.ndarray, t: np.ndarray, states: np.ndarray, out: np.ndarray) -> None:
+    def masks(shared: Any, t: np.ndarray, states: np.ndarray, out: np.ndarray) -> None:
         for i in range(len(states)):
-            mask(states[i], out[i], p)
+            mask(states[i], out[i], shared[0])
 
     return masks
 
 
 def _make_tracks(track: Callable[..., float]) -> Callable[..., None]:
-    def tracks(p: Any, t: Any, states: Any, before: Any, tracked: Any, faulty: Any) -> None:
+    def tracks(shared: Any, t: Any, states: Any, before: Any, tracked: Any, faulty: Any) -> None:
         for i in range(len(states)):
             for k in range(before.shape[1]):  # So that a second call gives the same result.
                 tracked[i, k] = before[i, k]
-            faulty[i] = math.isnan(track(tracked[i], states[i], t[i] - 1, p))
+            faulty[i] = math.isnan(track(tracked[i], states[i], t[i] - 1, shared[0]))
 
     return tracks

@@ -21,8 +21,10 @@ from .plan import EpisodePlan, kept_kernel, numbers_of
 # The buffers hold at first about this many bytes, or a row for each episode. From the episodes that
 # fit, the number of all the rows is estimated, with a margin. So memory follows what episodes
 # yield, and not their time limit.
-_FIRST_BYTES, _MARGIN = 2**20, 1.125
-_MOST_GROWTH = 16  # The first few episodes may be far longer than the rest.
+_FIRST_BYTES, _MARGIN = 2**20, 1.25
+# The first few episodes may be far longer than the rest, so each that has ended allows the buffers
+# to grow only this many times.
+_GROWTH = 8
 _ROWS_PER_CALL = 2**20  # Python can see Ctrl-C only between calls of the kernel.
 
 
@@ -91,15 +93,18 @@ def _make_episodes(domain: Domain, plan: EpisodePlan, choose: Choose) -> Callabl
         return check
 
     def episodes(
-        keys: np.ndarray, settings: Any, out: _Columns, z: np.ndarray, n: int, episode: int, t: int
+        keys: np.ndarray, settings: Any, out: _Columns, n: int, episode: int, t: int
     ) -> tuple[int, int, int, bool]:
-        """Fill `out` from row `n`, going on from step `t` of `episode` in the state `z[:, 0]`.
+        """Fill `out` from row `n`, going on from step `t` of `episode`.
 
         Returns the row, the episode and the step that it got to, and whether all went well.
         """
         horizon, box, starts, numbers, epsilon = settings
         w, own, p = numbers.w[0], numbers.of_policies[0], numbers.of_domain
-        here, following, legal = z[:, 0], z[:, 1], table(1, n_actions)[0]
+        z, legal = table(dimension, 2), table(1, n_actions)[0]
+        here, following = z[:, 0], z[:, 1]
+        for d in range(dimension):
+            here[d] = out.next_states[n - 1, d] if t else 0.0
         stop = min(len(out.rewards), n + _ROWS_PER_CALL)
         while n < stop and episode < keys.size:
             key = keys[episode]
@@ -151,23 +156,21 @@ def sample(domain: Domain, plan: EpisodePlan) -> Columns:
     dimension, total = len(domain.state_names), len(plan.keys)
     row_bytes = 16 * dimension + 2 * domain.n_actions * domain.masked
     out = _blank(domain, min(plan.steps, max(total, _FIRST_BYTES // row_bytes)), plan.doubled)
-    z, n, episode, t = np.empty((dimension, 2)), 0, 0, 0
+    n = episode = t = 0
     while n < plan.steps and episode < total:
         if n == len(out.rewards):
             check_samples(n + 1)
-            growth = min(_MARGIN * total / max(episode, 1), _MOST_GROWTH)
+            growth = min(_MARGIN * total / episode, _GROWTH * episode) if episode else _GROWTH
             rows = min(math.ceil(growth * n), plan.steps, limits.SAMPLES)
             out = _enlarged(out, _blank(domain, rows, plan.doubled))
         try:
-            n, episode, t, sound = episodes(plan.keys, settings, out, z, n, episode, t)
+            n, episode, t, sound = episodes(plan.keys, settings, out, n, episode, t)
         except KernelError:
             # A kernel knows the line of an error. This adds the step, the state and the action.
             stepwise.sample(domain, plan.part(slice(episode, None)))
             raise
         if not sound:
-            explain_failure(
-                domain, plan, z[:, 0].copy(), int(out.actions[n]), plan.keys[episode], t
-            )
+            explain_failure(domain, plan, out.states[n], int(out.actions[n]), plan.keys[episode], t)
     columns = {name: column for name, column in out._asdict().items() if column.size}
     for column in columns.values():
         # This gives back the rest of the memory without a copy. No view of the array is alive.

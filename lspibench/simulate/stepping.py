@@ -35,10 +35,10 @@ class Stepper(Protocol):
 
 
 class Stepped(NamedTuple):
-    """Columns of `Samples` from `rewards` on, and which episodes the simulator cut short."""
+    """Columns of `Samples` from `rewards` on, and which episodes terminated or were cut short."""
 
     columns: dict[str, np.ndarray]
-    truncated: np.ndarray
+    ended: np.ndarray
 
 
 @contextmanager
@@ -69,7 +69,7 @@ class DomainStepper:
         self.refuse(~np.isfinite(states).all(axis=1), episodes, states, actions, 1)
         legal = self.batches.mask(states, 1)
         if legal is not None:
-            self.refuse(legal.sum(axis=1) == 0, episodes, states, actions, 1)
+            self.refuse(~legal.any(axis=1), episodes, states, actions, 1)
         return states, legal
 
     def step(
@@ -84,7 +84,7 @@ class DomainStepper:
             if self.domain.masked and (self.plan.steps or t < self.plan.horizon):
                 legal = np.ones((len(states), self.domain.n_actions), bool)
                 legal[~terminated] = self.batches.mask(following[~terminated], t + 1)
-                self.refuse(legal.sum(axis=1) == 0, episodes, states, actions, t)
+                self.refuse(~legal.any(axis=1), episodes, states, actions, t)
                 found.append(legal)
             return dict(zip(names, found, strict=False))
 
@@ -93,7 +93,7 @@ class DomainStepper:
             names = "rewards", "second_states", "second_terminated", "second_legal"
             columns = successors(SECOND, *names)
         columns |= successors(0, "rewards", "next_states", "terminated", "next_legal")
-        return Stepped(columns, np.zeros(len(states), bool))
+        return Stepped(columns, columns["terminated"])
 
     def refuse(
         self,
@@ -105,7 +105,7 @@ class DomainStepper:
         tracked: np.ndarray | None = None,
     ) -> None:
         """Explain the first of the `faulty` rows, if there is one."""
-        if faulty.any():
+        if np.count_nonzero(faulty):
             i = faulty.argmax()
             step = states[i], int(actions[i]), self.plan.keys[episodes[i]], t
             row = None if tracked is None else tracked[i]
@@ -147,13 +147,15 @@ class _GymnasiumStepper:
             "next_states": self._states(observations),
             "terminated": np.array(terminated, bool).reshape(len(states)),
         }
-        if not np.isfinite(columns["rewards"]).all():
+        if np.count_nonzero(np.isfinite(columns["rewards"])) < len(states):
             i = np.isfinite(columns["rewards"]).argmin()
             raise InputError(f"The environment gave the reward {rewards[i]} from {states[i]}.")
         cut = np.array(truncated, bool).reshape(len(states)) | (t == self.plan.horizon)
-        self._cuts += [t] * int(np.sum(cut & ~columns["terminated"]))
+        self._cuts += [t] * np.count_nonzero(cut & ~columns["terminated"])
         legal = self._legal(infos, columns["next_states"], columns["terminated"])
-        return Stepped(columns if legal is None else columns | {"next_legal": legal}, cut)
+        if legal is not None:
+            columns["next_legal"] = legal
+        return Stepped(columns, cut | columns["terminated"])
 
     def check_horizon(self) -> None:
         """Refuse a horizon that was asked for, if the environment has a shorter one built in."""
@@ -167,7 +169,7 @@ class _GymnasiumStepper:
 
     def _states(self, observations: Any) -> np.ndarray:
         states = np.array([self.domain.flatten(observation) for observation in observations])
-        if not np.isfinite(states).all():
+        if np.count_nonzero(np.isfinite(states)) < states.size:
             faulty = states[np.isfinite(states).all(axis=1).argmin()]
             raise InputError(f"The environment gave the state {faulty}.")
         return states

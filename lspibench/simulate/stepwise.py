@@ -54,7 +54,7 @@ class _Episodes:
                 rows[-_JOINED:] = [join(rows[-_JOINED:])]
         columns = join(rows)
         order = np.argsort(columns["episodes"], kind="stable")[:left]
-        self._waves.append({name: column[order] for name, column in columns.items()})
+        self._waves.append({name: column.take(order, axis=0) for name, column in columns.items()})
 
     def samples(self) -> dict[str, Any]:
         """The columns of `Samples`, from all the waves."""
@@ -67,19 +67,26 @@ class _Episodes:
     def _steps(self, episodes: np.ndarray, most: int) -> Iterator[tuple[int, Columns]]:
         plan, (states, legal) = self.plan, self.stepper.begin(episodes)
         for t in count(1):
-            chosen, actions = self._chosen(states, legal, t), np.empty(len(states), np.int64)
-            flags = np.empty((len(states), 0), bool) if legal is None else legal
-            chances = np.empty(len(states))
-            self._explore(plan.keys[episodes], t, chosen, flags, plan.chance, actions, chances)
-            columns, truncated = self.stepper.step(episodes, states, actions, t)
-            columns |= {"states": states, "actions": actions, "episodes": episodes}
-            columns |= {"probabilities": chances, "chosen": chosen}
-            yield t, columns | ({} if legal is None else {"legal": legal})
-            live = ~(columns["terminated"] | truncated)
-            if t == most or not live.any():
+            actions = chosen = self._chosen(states, legal, t)
+            row = {"states": states, "episodes": episodes, "chosen": chosen}
+            if plan.chance or plan.steps:
+                actions, chances = np.empty(len(states), np.int64), np.empty(len(states))
+                flags = np.empty((len(states), 0), bool) if legal is None else legal
+                self._explore(plan.keys[episodes], t, chosen, flags, plan.chance, actions, chances)
+                row["probabilities"] = chances
+            if legal is not None:
+                row["legal"] = legal
+            columns, ended = self.stepper.step(episodes, states, actions, t)
+            row.update(columns, actions=actions)
+            yield t, row
+            n_ended = np.count_nonzero(ended)
+            if t == most or n_ended == len(ended):
                 return
-            episodes, states = episodes[live], columns["next_states"][live]
-            legal = None if legal is None else columns["next_legal"][live]
+            states, legal = columns["next_states"], columns.get("next_legal")
+            if n_ended:
+                live = (~ended).nonzero()[0]
+                episodes, states = episodes[live], states.take(live, axis=0)
+                legal = None if legal is None else legal.take(live, axis=0)
 
     def _chosen(self, states: np.ndarray, legal: np.ndarray | None, t: int) -> np.ndarray:
         """The policy's own actions, before exploration."""
@@ -130,11 +137,14 @@ def roll_out(domain: Domain | Environment, plan: EpisodePlan) -> Totals:
                 live = row["episodes"]
                 steps[live], terminated[live] = t, row["terminated"]
                 returns[live] += row["rewards"]
-                discounted[live] += weight * row["rewards"]
-                weight *= plan.discount or 0.0
+                if plan.discount is not None:
+                    discounted[live] += weight * row["rewards"]
+                    weight *= plan.discount
                 if isinstance(stepper, DomainStepper):
-                    tracked[live] = _track(stepper, tracked[live], row, t)
-                    if t.bit_count() == 1 or t == plan.horizon or row["terminated"].all():
+                    if tracked.size:
+                        tracked[live] = _track(stepper, tracked[live], row, t)
+                    is_last = t == plan.horizon or np.count_nonzero(row["terminated"]) == len(live)
+                    if is_last or t.bit_count() == 1:
                         step = row["states"][0], row["actions"][0], plan.keys[live[0]], t
                         seen.append((*step, tracked[live[0]].copy()))
             if isinstance(stepper, DomainStepper) and stepper.batches.audits.are_due(total, t):
