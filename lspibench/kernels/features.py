@@ -9,7 +9,6 @@ values, and then their indices. Throughout, `p` is the basis's flat `parameters`
 
 import math
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import Any, NoReturn, Protocol
 
 import numpy as np
@@ -23,7 +22,6 @@ from ..plugins import checks
 from .forms import in_first_form, make_spell
 from .lanes import LANES, PITCH, make_gather, whole_blocks
 from .passing import called, flat, passing
-from .plain_features import PlainRows
 
 Fill = Callable[[np.ndarray, int, np.ndarray, np.ndarray], None]
 FillTogether = Callable[[np.ndarray, np.ndarray, np.ndarray, np.ndarray], None]
@@ -192,7 +190,7 @@ class FeatureMap:
     `feature_map` keeps it for later calls.
 
     `actions` has one that may be taken in each state, and `form` is that of the states' domain.
-    `others` are further states that it will be given, again and again.
+    `others` are further states that it will be given.
     """
 
     def __init__(
@@ -211,17 +209,13 @@ class FeatureMap:
         self.compiled, self.parameters = basis.is_compiled, flat(basis.parameters)
         self.code = code_of(basis)
         self.memo, self.audits = Memo(), checks.Audits()
-        self._rows: Any
 
         def prepare(chosen: Form) -> None:
-            self.form, width = chosen, row_width(basis)
+            self.form = chosen
             if self.compiled:
                 self.fill = _make_fill(basis, chosen, self.dimension)
-                self._rows = kernel(_make_rows(self.fill, width, self.dimension))
+                self._rows = kernel(_make_rows(self.fill, row_width(basis), self.dimension))
                 self.audit(states, actions)
-            else:
-                kept = [states, *others] if others and not basis.n_actions else []
-                self._rows = PlainRows(partial(basis.rows_in_python, form=chosen), width, kept)
 
         def try_out(guess: Form) -> None:
             basis.rows_in_python(states[:1], actions[:1], guess)
@@ -241,9 +235,12 @@ class FeatureMap:
         """The features of `states[rows]` with one of `actions` each, padded to whole packs."""
         rows = np.arange(len(states)) if rows is None else rows
         out = packs.zeros(len(rows), self.pitch) if out is None else out[: len(rows)]
-        faulty = self._rows(
-            states, np.ascontiguousarray(actions, np.int64), rows, self.parameters, out
-        )
+        if not self.compiled:
+            if len(rows):
+                out[:, : row_width(self.basis)] = self.unpadded(states, actions, rows)
+            return out
+        actions = np.ascontiguousarray(actions, np.int64)
+        faulty = self._rows(states, actions, rows, self.parameters, out)
         if faulty >= 0:
             self.explain_failure(states[rows[faulty]], [actions[faulty]])
         return out
@@ -251,8 +248,9 @@ class FeatureMap:
     def unpadded(self, states: np.ndarray, actions: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """The same for a caller that reads no padding, in whatever layout is the quickest made."""
         width = row_width(self.basis)
-        if not self.compiled:
-            return self._rows.rows(states, actions, rows)
+        if not self.compiled and len(rows):
+            phi = self.basis.rows_in_python(states.take(rows, axis=0), actions, self.form)
+            return np.ascontiguousarray(phi)
         if width > UNROLL:
             return self(states, actions, rows)
         return self(states, actions, rows, np.empty((len(actions), width)))
@@ -271,12 +269,14 @@ class FeatureMap:
 
     def matrix(self, states: np.ndarray, actions: np.ndarray, rows: Any = None) -> Any:
         """The same as a matrix with a column for each feature: SciPy's, if the basis is sparse."""
-        phi, size, active = self(states, actions, rows), self.basis.size, self.basis.active
+        rows = np.arange(len(states)) if rows is None else rows
+        size, active = self.basis.size, self.basis.active
         if not active:
-            return phi[:, :size]
+            return self(states, actions, rows)[:, :size]
         from scipy.sparse import csr_array
 
-        values, indices = phi[:, :active].ravel(), phi[:, active : 2 * active].astype(np.int32)
+        phi = self.unpadded(states, actions, rows)
+        values, indices = phi[:, :active].flatten(), phi[:, active : 2 * active].astype(np.int32)
         index: Any = np.int32 if values.size < 2**31 else np.int64
         starts = np.arange(0, values.size + 1, active, dtype=index)
         return csr_array((values, indices.ravel(), starts), (len(phi), size))
@@ -330,8 +330,8 @@ def feature_map(
         return FeatureMap(basis, states, actions, form, others)
 
     code = code_of(basis)
-    if (code and not basis.is_compiled) or (others and basis.batched):
-        return make()  # There is no kernel to keep, and it may hold the features of these states.
+    if code and not basis.is_compiled:  # It is being debugged, so there is no kernel to keep.
+        return make()
     if code is None:
         return basis.memo.get(states.shape[1], None, make)
     # Unless the form is known to be of floats, it depends on whether the states are whole numbers.

@@ -36,11 +36,10 @@ def q_of(
     active, general = basis.active or 0, basis.n_actions or 0
     if active or (basis.together and basis.size > UNROLL):
         products = _in_order
+    elif basis.size <= UNROLL:
+        products, weights = _narrow, np.ascontiguousarray(weights)
     else:
-        products, weights = (
-            _narrow if basis.size <= UNROLL else _wide,
-            np.ascontiguousarray(weights),
-        )
+        products, weights = _wide, _padded(weights)
     if not general:
         actions = np.zeros(len(rows), np.int64)
     elif legal is None:
@@ -49,11 +48,11 @@ def q_of(
         places, actions = legal.nonzero()
         rows = rows[places]
     values, check = np.empty((len(rows), len(weights))), 0.0
-    length = _chunk(features, len(weights))
+    length = _chunk(features, weights)
     for first in range(0, len(rows), length):
         part = slice(first, first + length)
         phi = features.unpadded(states, actions[part], rows[part])
-        check += products(phi, active, weights, values[part])
+        check += products(_padded(phi) if products is _wide else phi, active, weights, values[part])
     if not general:
         return masked(values, legal), check == 0
     if legal is None:
@@ -73,7 +72,7 @@ def best_of_q(
 ) -> tuple[np.ndarray, bool]:
     """The same, reduced to the best action. It is one that is `allowed`, if any such is legal."""
     actions, all_finite = np.empty(len(rows), np.int64), True
-    length, all_allowed = _chunk(features, len(allowed)), np.count_nonzero(allowed) == len(allowed)
+    length, all_allowed = _chunk(features, weights), np.count_nonzero(allowed) == len(allowed)
     for first in range(0, len(rows), length):
         part = slice(first, first + length)
         flags = None if legal is None else legal[part]
@@ -83,10 +82,20 @@ def best_of_q(
     return actions, all_finite
 
 
-def _chunk(features: FeatureMap, n_values: int) -> int:
-    """How many states to take at a time."""
-    numbers = _COMPILED_CHUNK if features.compiled else _PLAIN_CHUNK
-    return max(numbers // (features.pitch + n_values), _TILE)
+def _chunk(features: FeatureMap, weights: np.ndarray) -> int:
+    """How many states to take at a time. Each chunk may have to read all the weights."""
+    numbers = max(_COMPILED_CHUNK if features.compiled else _PLAIN_CHUNK, weights.size)
+    return max(numbers // (features.pitch + (features.basis.n_actions or len(weights))), _TILE)
+
+
+def _padded(matrix: np.ndarray) -> np.ndarray:
+    """The rows in whole packs."""
+    rows, columns = matrix.shape
+    if columns % _WIDTH == 0:
+        return np.ascontiguousarray(matrix)
+    padded = packs.zeros(rows, packs.padded(columns))
+    padded[:, :columns] = matrix
+    return padded
 
 
 @kernel
@@ -94,13 +103,13 @@ def _in_order(phi: np.ndarray, active: int, w: np.ndarray, q: np.ndarray) -> flo
     """One product at a time. A row of `active` values is followed by their indices."""
     check = 0.0
     for a in range(len(w)):
-        for i in range(len(phi)):
-            total = 0.0
-            for k in range(active or w.shape[1]):
+        for k in range(active or w.shape[1]):
+            # In so short a loop, many reads of a large table are under way at once.
+            for i in range(len(phi)):
                 j = np.uint64(phi[i, active + k] if active else k)
-                total = fma(w[a, j], phi[i, k], total)
-            q[i, a] = total
-            check += total - total
+                q[i, a] = fma(w[a, j], phi[i, k], q[i, a] if k else 0.0)
+    for value in q.flat:
+        check += value - value
     return check
 
 
@@ -138,27 +147,13 @@ def _narrow(phi: np.ndarray, active: int, w: np.ndarray, q: np.ndarray) -> float
 def _wide(phi: np.ndarray, active: int, w: np.ndarray, q: np.ndarray) -> float:
     """Four sums in rotation, each with a feature in each place of a pack."""
     (blocks, size), check = w.shape, 0.0
-    whole = size - size % _WIDTH
-    phi_ends, w_ends = _ends(phi, whole, size), _ends(w, whole, size)
     for first in range(0, len(phi), _TILE):
         for block in range(blocks):
             for i in range(first, min(first + _TILE, len(phi))):
                 a = b = c = d = packs.splat(0.0)
-                for j in range(0, whole, _WIDTH):
-                    x, y = packs.load(w, block * size + j), packs.load(phi, i * phi.shape[1] + j)
-                    a, b, c, d = b, c, d, packs.fma(x, y, a)
-                if whole < size:
-                    x, y = packs.load(w_ends, block * _WIDTH), packs.load(phi_ends, i * _WIDTH)
+                for j in range(0, size, _WIDTH):
+                    x, y = packs.load(w, block * size + j), packs.load(phi, i * size + j)
                     a, b, c, d = b, c, d, packs.fma(x, y, a)
                 q[i, block] = total = packs.total((a + b) + (c + d))
                 check += total - total
     return check
-
-
-def _ends(matrix: np.ndarray, start: int, stop: int) -> np.ndarray:
-    """These columns, which are fewer than a pack, padded with zeros."""
-    ends = np.zeros((len(matrix), _WIDTH))
-    for i in range(len(matrix)):
-        for j in range(start, stop):
-            ends[i, j - start] = matrix[i, j]
-    return ends

@@ -136,7 +136,7 @@ class Policy(FitRecord):
         """
         rows = self.as_states(states)
         flags = as_legal(legal, len(rows), self.n_actions)
-        if self._overrides("q"):
+        if type(self).q is not Policy.q or "q" in vars(self):
             return best_actions(self.q(rows), flags)
         features = self._features(rows, flags)
         if self.basis.fallback is not None:
@@ -178,7 +178,8 @@ class Policy(FitRecord):
     @property
     def is_linear(self) -> bool:
         """Whether its basis and weights say how it acts, which a subclass may have changed."""
-        return not (self._overrides("act") or self._overrides("q"))
+        kind, own = type(self), vars(self)
+        return kind.act is Policy.act and kind.q is Policy.q and not ("act" in own or "q" in own)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the policy to `path` as JSON, for `load_policy`. Its `history` is not kept."""
@@ -198,9 +199,6 @@ class Policy(FitRecord):
         if not self.history:
             raise Diverged("weights must be finite, not NaN or infinite.")
         self.weights, self.status = np.array(self.history[-1], float, ndmin=2), "diverged"
-
-    def _overrides(self, method: str) -> bool:
-        return method in self.__dict__ or getattr(type(self), method) is not getattr(Policy, method)
 
     def _features(
         self, states: np.ndarray, legal: np.ndarray | None, form: Form | None = None

@@ -19,7 +19,8 @@ from ..core.states import as_states
 from ..domains.domain import Domain
 from ..plugins import checks
 from ..plugins.origin import Origin, origin_of
-from ..policies.acting import AnyPolicy, Random, check_policy, is_compiled
+from ..policies.acting import AnyPolicy, check_policy
+from ..policies.policy import Policy
 from . import rollouts as in_lanes
 from . import stepwise
 from .columns import check_samples
@@ -144,8 +145,10 @@ def evaluate(
     """
     check_domain(domain)
     policies = policy if isinstance(policy, list) else [policy]
-    for number, each in enumerate(policies):
-        check_policy(each, domain.n_actions, "policy" if each is policy else f"policy[{number}]")
+    kinds = _kinds(policies)
+    for number, *_ in kinds:
+        name = f"policy[{number}]" if policies is policy else "policy"
+        check_policy(policies[number], domain.n_actions, name)
     if discount is not None and "discounted" in domain.measures:
         raise InputError("The domain has a measure of its own called 'discounted'. Rename it.")
     horizon = horizon or domain.horizon
@@ -157,19 +160,32 @@ def evaluate(
     plan = EpisodePlan(keys, horizon, None, epsilon, starts=first, discount=discount)
     with compiling(compiled):
         scores: dict[int, Scores] = {}
-        for numbers in _groups(domain, policies):
+        for numbers in _groups(domain, policies, kinds):
             group = [policies[number] for number in numbers]
             scores.update(zip(numbers, _scores(domain, plan, group, record), strict=True))
     return [scores[n] for n in range(len(policies))] if isinstance(policy, list) else scores[0]
 
 
-def _groups(domain: Domain | Environment, policies: list[Any]) -> Iterable[list[int]]:
+def _kinds(policies: list[Any]) -> list[list[int]]:
+    """The positions of policies that differ only in their weights, so that one speaks for all."""
+    kinds: dict[Hashable, list[int]] = {}
+    for number, policy in enumerate(policies):
+        is_linear = isinstance(policy, Policy) and policy.is_linear
+        kind = (policy.basis, len(policy.weights)) if is_linear else number
+        kinds.setdefault(kind, []).append(number)
+    return list(kinds.values())
+
+
+def _groups(
+    domain: Domain | Environment, policies: list[Any], kinds: list[list[int]]
+) -> Iterable[list[int]]:
     """The positions of the policies that share each kernel. Any other policy is on its own."""
     groups: dict[Hashable, list[int]] = {}
-    in_kernels = runs_in_kernels(domain, Random())
-    for number, policy in enumerate(policies):
-        key = key_of(policy) if in_kernels and is_compiled(policy) else number
-        groups.setdefault(key, []).append(number)
+    for numbers in kinds:
+        if runs_in_kernels(domain, policies[numbers[0]]):
+            groups.setdefault(key_of(policies[numbers[0]]), []).extend(numbers)
+        else:
+            groups |= {number: [number] for number in numbers}
     return groups.values()
 
 

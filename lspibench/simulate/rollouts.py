@@ -30,7 +30,9 @@ _NEGLIGIBLE = 1e-280
 # _TIMED rows. It also gets the last step of _ENDED rollouts that terminated.
 _TIMED, _ENDED = 36, 4
 _HELD = 4096  # The longest array of `Numbers` that is copied to the stack, which is small.
-_LANE_WEIGHTS = 256  # Beyond this, a copy of the weights for each lane would crowd the cache.
+# Lanes that have weights of their own are fewer, and so are the weights, so that all stay in the
+# first cache.
+_MIXED_LANES, _LANE_WEIGHTS = 32, 256
 # Rollouts run in batches. Those of a batch all pause at _FIRST_PAUSE steps, and then at _PAUSES
 # times as many, again and again, so that the survivors can fill the lanes.
 _BATCH, _FIRST_PAUSE, _PAUSES = 64 * LANES, 32, 4
@@ -89,6 +91,8 @@ def make_rollouts(domain: Domain, variant: Variant, choose: Choose) -> Callable[
     height = WEIGHTS + lane_weights + lane_own
     for_lanes: Callable[..., None] = _first_lane if single else each_lane
     lanes, pitch, block = (1, 1, 1) if single else (LANES, PITCH, BLOCK)
+    if is_mixed:
+        lanes = pitch = _MIXED_LANES
     # A plug-in's step may be undefined for the action of a lane that is at fault.
     guarded = domain.masked
 
@@ -306,7 +310,7 @@ def _run_batch(
     """Fill `out`, unless some of its rows turn out faulty. Returns the indices of those."""
     running, t = np.arange(len(out)), 0
     while True:
-        pauses = len(running) > LANES and (mixed or len(plan.keys) > LANES)
+        pauses = len(running) > _MIXED_LANES and (mixed or len(plan.keys) > LANES)
         stop = min(max(_PAUSES * t, _FIRST_PAUSE), plan.horizon) if pauses else plan.horizon
         length = LANES * max(_STEPS_PER_CALL // (stop - t), 1)
         for begin in range(0, len(running), length):

@@ -69,7 +69,7 @@ class DomainStepper:
         self.refuse(~np.isfinite(states).all(axis=1), episodes, states, actions, 1)
         legal = self.batches.mask(states, 1)
         if legal is not None:
-            self.refuse(~legal.any(axis=1), episodes, states, actions, 1)
+            self.refuse(~np.any(legal, axis=1), episodes, states, actions, 1)
         return states, legal
 
     def step(
@@ -84,7 +84,7 @@ class DomainStepper:
             if self.domain.masked and (self.plan.steps or t < self.plan.horizon):
                 legal = np.ones((len(states), self.domain.n_actions), bool)
                 legal[~terminated] = self.batches.mask(following[~terminated], t + 1)
-                self.refuse(~legal.any(axis=1), episodes, states, actions, t)
+                self.refuse(~np.any(legal, axis=1), episodes, states, actions, t)
                 found.append(legal)
             return dict(zip(names, found, strict=False))
 
@@ -97,7 +97,7 @@ class DomainStepper:
 
     def refuse(
         self,
-        faulty: np.ndarray,
+        faulty: Any,
         episodes: np.ndarray,
         states: np.ndarray,
         actions: np.ndarray,

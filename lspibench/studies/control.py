@@ -18,6 +18,7 @@ from ..core.metrics import NON_NEGATIVE, Metric
 from ..core.samples import Samples
 from ..core.simulator import Environment, Simulator
 from ..domains.domain import Domain
+from ..jit import Memo
 from ..kernels.forms import in_first_form
 from ..learners.growing import each_round
 from ..learners.traits import traits
@@ -90,6 +91,7 @@ class Control(Study):
     trace: Trace | None = None
 
     _baseline: Component | None = PrivateAttr(None)
+    _parts: Memo = PrivateAttr(default_factory=Memo)
 
     @field_validator("learner", mode="wrap")
     @classmethod
@@ -231,6 +233,14 @@ class Control(Study):
 
     def build(self) -> tuple[Any, Basis | None]:
         """The domain and the basis, each if there is one. A basis of samples is left to a cell."""
+        # Built-in parts depend on their settings alone, so the cells share them and their kernels.
+        # A plug-in's factory is called for each cell, since it may read files.
+        parts = self.domain, self.basis
+        if self.sampling.logged is None and all(part.built_in for part in parts if part):
+            return self._parts.get(parts, None, self._build)
+        return self._build()
+
+    def _build(self) -> tuple[Any, Basis | None]:
         domain = self.domain() if self.domain else None
         if self.domain and not isinstance(domain, Simulator):
             raise InputError(f"{self.domain.name} must return an lb.Domain, not {domain!r:.60}.")
