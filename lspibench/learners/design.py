@@ -21,7 +21,7 @@ from ..core.masks import best_actions
 from ..core.samples import Samples
 from ..jit import packs
 from ..kernels import choice, products
-from ..kernels.features import FeatureMap, row_width
+from ..kernels.features import FeatureMap, feature_map, row_width
 from ..kernels.rows import Rows, add_rows, best_rows, dots, padded
 from .stored import Stored, store_features
 
@@ -103,7 +103,7 @@ class Design:
             self._adopt(features)
         else:
             later = [s for s in (samples.next_states, samples.second_states) if s is not None]
-            self.features = features or FeatureMap(basis, *self.taken[:2], samples.form, later)
+            self.features = features or feature_map(basis, *self.taken[:2], samples.form, later)
             self.basis = basis.taking(self.features.form)
         self.counts = np.bincount(samples.actions, samples.weights, samples.n_actions)
         if not self.counts.any():

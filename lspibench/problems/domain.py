@@ -22,7 +22,7 @@ from ..core.samples import Samples
 from ..core.states import as_states
 from ..domains.domain import Domain
 from ..exact.truth import ExactTruth
-from ..kernels.features import FeatureMap
+from ..kernels.features import FeatureMap, feature_map
 from ..plugins import checks
 from ..policies.acting import Acting, AnyPolicy, Random, check_policy
 from ..policies.chances import seeded
@@ -119,7 +119,9 @@ class DomainProblem:
             visited = self._collect(_THINNING * count, walking).states
             states = np.random.default_rng(choosing).choice(visited, count, replace=False)
         known = self._known_values(states)
-        features = FeatureMap(self.basis, states, np.zeros(len(states), np.int64), self.domain.form)
+        features = feature_map(
+            self.basis, states, np.zeros(len(states), np.int64), self.domain.form
+        )
         draws = [self._draw(states, features, known, seed) for seed in drawing]
         return SampledTruth(states, _matrix(features, states), self.discount, draws)
 

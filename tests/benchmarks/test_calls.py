@@ -79,21 +79,22 @@ def test_a_dear_and_rare_branch(rollouts, versus, record):
     step, horizon = numba.njit(now_and_then), 10**6 // rollouts
 
     @numba.njit
-    def scalar():
+    def scalar(rng):
         total = 0.0
         for _ in range(rollouts):
             state = 0.1, 0.1
             for _ in range(horizon):
-                state, reward, _ = step(state, 0, (np.random.random(), np.random.random()))
+                state, reward, _ = step(state, 0, (rng.random(), rng.random()))
                 total += reward
         return total / rollouts
 
     def evaluate():
         return lb.evaluate(domain, lb.policies.random(), rollouts, horizon).returns.mean()
 
+    rng = np.random.default_rng(0)
     domain = lb.Domain(lambda u: (0.1, 0.1), now_and_then, 1, 2)
-    assert evaluate() == pytest.approx(scalar(), rel=0.01)
-    ours, theirs = versus(evaluate, scalar, seconds=1)
+    assert evaluate() == pytest.approx(scalar(rng), rel=0.01)
+    ours, theirs = versus(evaluate, lambda: scalar(rng), seconds=1)
     record(
         f"Time of {rollouts} rollouts with a dear, rare branch over a scalar loop", ours / theirs
     )
