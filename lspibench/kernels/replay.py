@@ -9,11 +9,12 @@ its features.
 
 import math
 from collections.abc import Callable
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..jit import packs
+from ..jit import Kernel, kernel, packs
 from ..jit.primitives import fma, table
 from .choice import make_is_legal
 from .features import Features, row_width
@@ -66,14 +67,26 @@ def is_narrow(basis: Features, n_actions: int) -> bool:
     return not basis.active and basis.size <= _NARROW and n_actions <= _TOGETHER
 
 
-def make_pass(
-    basis: Features, n_actions: int, masked: bool, places: int, width: int
-) -> Callable[..., None]:
+def replay_pass(basis: Features, n_actions: int, masked: bool, places: int, width: int) -> Kernel:
     """`run(fits, stored, outcomes, discount, first, end)` takes the samples from `first` to `end`.
 
     It does so for the first `width` of the fits' `places`. `stored` has the samples' features, and
     `outcomes` their actions, rewards and next legal flags.
     """
+    shape = _Shape(basis.size, basis.active, basis.n_actions)
+    return _pass(shape, n_actions, masked, places, width)
+
+
+class _Shape(NamedTuple):
+    """All that a pass needs to know of a basis."""
+
+    size: int
+    active: int | None
+    n_actions: int | None
+
+
+@cache
+def _pass(basis: Any, n_actions: int, masked: bool, places: int, width: int) -> Kernel:
     pitch, is_legal = packs.padded(row_width(basis)), make_is_legal(masked)
     # An action picks its block of weights, or else its own row of features.
     block, variant = (0, pitch) if basis.n_actions else (packs.padded(basis.size) * places, 0)
@@ -124,7 +137,7 @@ def make_pass(
             update(w, weights, features, phi, fits.gains, step)
         packs.store(fits.lengths, 0, length)
 
-    return run
+    return kernel(run)
 
 
 def _narrow_q(size: int, count: int, layout: _Layout) -> Q:

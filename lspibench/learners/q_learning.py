@@ -9,8 +9,8 @@ from ..common.arguments import Positive, Share, Unchecked, checked
 from ..common.errors import InputError
 from ..core.masks import masked
 from ..core.samples import Samples
-from ..jit import kernel, packs, vector_width
-from ..kernels.replay import Fits, is_narrow, make_pass
+from ..jit import packs, vector_width
+from ..kernels.replay import Fits, is_narrow, replay_pass
 from ..policies.policy import Policy
 from ..policies.provenance import Provenance
 from .design import Design, check_arguments, check_episodic
@@ -93,7 +93,7 @@ def _replay(
     legal = np.empty((count, 0), bool) if samples.next_legal is None else samples.next_legal
     outcomes = samples.actions, samples.rewards, legal
     legs = [
-        (kernel(make_pass(basis, samples.n_actions, bool(legal.size), places, width)), first, end)
+        (replay_pass(basis, samples.n_actions, bool(legal.size), places, width), first, end)
         for width, first, end in _legs([len(design.samples) for design in designs], places)
     ]
     fits = _blank(designs[0], places)

@@ -4,6 +4,7 @@ The plain side gets its features from our kernel, and keeps them all in memory. 
 action, forms the Gram matrix once, and makes as many iterations as ours has solved.
 """
 
+import math
 from dataclasses import replace
 
 import numba
@@ -116,6 +117,50 @@ def lambda_pi(batch, scale):
             samples, basis, DISCOUNT, 0.5, RIDGE, max_iterations=2 * ITERATIONS
         ),
         lambda count: lambda_steps(samples, basis, 0.5, count),
+    )
+
+
+@rows(batches("small tiles"))
+def dependent(batch, scale):
+    """`lspi` without a ridge, on dependent features"""
+    samples, basis = batch.make(max(scale, 0.5))
+
+    def plain(count):
+        p = Plain(samples, basis)
+        gram, b = sparse.block_diag(p.grams()), p.project(samples.rewards).ravel()
+        unit, w = np.maximum(gram.diagonal(), 1) ** -0.5, np.zeros(p.shape)
+        for _ in range(count):
+            A = (gram - p.cross(p.greedy(w))).toarray() * unit * unit[:, None]
+            w = unit * linalg.lstsq(A, unit * b, 1e-12, lapack_driver="gelsy")[0]
+            w = w.reshape(p.shape)
+        return w
+
+    return with_iterations(lambda: lb.lspi(samples, basis, DISCOUNT, max_iterations=3), plain)
+
+
+def _pushed(state, action, out):
+    """A general basis: the monomials up to degree 2 of where the action leads."""
+    x, y = state[0] + 0.1 * math.cos(action), state[1] + 0.1 * math.sin(action)
+    out[0], out[1], out[2], out[3], out[4], out[5] = 1.0, x, y, x * x, x * y, y * y
+
+
+@rows(batches("small", "medium", "many actions"))
+def general(batch, scale):
+    """`lspi`, general basis"""
+    samples, _ = batch.make(scale)
+    basis, every = lb.Basis(_pushed, 6, n_actions=samples.n_actions), np.arange(len(samples))
+
+    def plain(count):
+        X, w = basis(samples.states, samples.actions), np.zeros(6)
+        Y = np.array([basis(samples.next_states, a) for a in range(samples.n_actions)])
+        Y *= (DISCOUNT * ~samples.terminated)[:, None]
+        gram, b = X.T @ X + RIDGE * np.eye(6), samples.rewards @ X
+        for _ in range(count):
+            w = np.linalg.solve(gram - X.T @ Y[(Y @ w).argmax(axis=0), every], b)
+        return w[None]
+
+    return with_iterations(
+        lambda: lb.lspi(samples, basis, DISCOUNT, RIDGE, max_iterations=ITERATIONS), plain
     )
 
 

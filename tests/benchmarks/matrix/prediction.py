@@ -201,9 +201,15 @@ def td(batch, scale):
     return incremental(batch, scale, prediction.td, 0)
 
 
-@rows(batches("long", "wide", "small table", "table", "small tiles", "tiles"))
+LONG_TRACES = {
+    name: batch._replace(length=2000)
+    for name, batch in batches("long", "wide", "small table", "table", "tiles").items()
+}
+
+
+@rows(LONG_TRACES)
 def td_with_traces(batch, scale):
-    """`td` with traces"""
+    """`td` with traces, episodes of 2,000 steps"""
     return incremental(batch, scale, prediction.td, 0, lam=0.99)
 
 
