@@ -46,7 +46,6 @@ def counted(size, scale):
     count, n = size if scale == 1 else (50, 1000)
     rng = np.random.default_rng(0)
     actions, going = rng.integers(2, size=(n, 40)), rng.random((n, 40)) < 0.85
-    going[:, -1] = False
     moves = 2 * actions - 1 + rng.integers(-2, 3, actions.shape)
     path = np.column_stack([rng.integers(count, size=n), moves]).cumsum(axis=1) % count
     taken = np.column_stack([np.ones(n, bool), going.cumprod(axis=1)[:, :-1] > 0])
