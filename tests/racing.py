@@ -1,26 +1,13 @@
-"""Timing on a shared machine, and the baselines that benchmarks compare with."""
+"""The problems that benchmarks time, and the scalar loops that they compare with."""
 
 import functools
 import math
-import time
 
 import numba
 import numpy as np
 from reference import CENTRES, golden
 
 import lspibench as lb
-
-
-def race(functions, seconds):
-    """The least CPU time of each function. They take turns, so that all meet the same load."""
-    best, deadline = np.full(len(functions), np.inf), None
-    while deadline is None or time.monotonic() < deadline:
-        for i, function in enumerate(functions):
-            start = time.process_time()
-            function()
-            best[i] = min(best[i], time.process_time() - start)
-        deadline = deadline or time.monotonic() + seconds  # The first round also compiles.
-    return best
 
 
 @functools.cache

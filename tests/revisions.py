@@ -19,7 +19,6 @@ from pathlib import Path
 import psutil
 
 PROJECT = Path(__file__).parents[1]
-RELEASE = "195aac4"  # The release that docs/speed.md compares with.
 # Left to itself, glibc keeps freed memory or returns it according to all that the process has done
 # before. On the side that had to fetch its pages again, sampling would take 1.6 times as long.
 KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**30)}
@@ -119,20 +118,10 @@ class Comparison:
             side.send()
             return side.receive()
 
-        return self._in_turns(call, pairs)
-
-    def processes(self, *words, pairs, cold=False, warm_up=None):
-        """Time `python WORDS`. Unless `cold`, it or the words `warm_up` first run untimed."""
-        if not cold:
-            for side in (self._old, self._new):
-                side.run(warm_up or words)
-        return self._in_turns(lambda side: side.run(words, cold), pairs)
-
-    def _in_turns(self, seconds, pairs):
         times = Pairs()
         self._benchmark.pedantic(
-            lambda: times.new.append(seconds(self._new)),
-            setup=lambda: times.old.append(seconds(self._old)),
+            lambda: times.new.append(call(self._new)),
+            setup=lambda: times.old.append(call(self._old)),
             rounds=pairs,
         )
         self._benchmark.extra_info["pairs"] = vars(times)

@@ -7,6 +7,8 @@ long against the checks of their arguments, and short against the swings of a sh
 import math
 import tempfile
 
+from benchmarks import matrix
+
 import lspibench as lb
 
 ROLLOUTS = {
@@ -75,3 +77,27 @@ def suite(source, options=None):
 
 def _rides(episodes):
     return lb.collect(lb.domains.bicycle(), episodes, 20), lb.bases.bicycle()
+
+
+def matrix_row(name):
+    return matrix.row(name).prepare(1.0)[0]
+
+
+_MAIN_ROWS = [
+    "control: `lspi`: small",
+    "control: `lspi`: medium",
+    "control: `lspi`: table",
+    "control: `lspi_plus`: long",
+    "control: `fitted_q`: many actions",
+    "control: `fitted_q`: tiles",
+    "prediction: `lstd`: wide",
+    "prediction: `td`: long",
+    "features: `fourier`: wide",
+    "exact: `project`, TD: 1,000 states",
+]
+# What is tracked, by name: a function of this module, and its arguments.
+TRACKED = {
+    **{f"rollouts: {name}": (rollouts, name) for name in ROLLOUTS},
+    **{f"kernel: {f.__name__}": (f,) for f in (sampling, lstdq, lspi, replay, projections)},
+    **{name: (matrix_row, name) for name in _MAIN_ROWS},
+}

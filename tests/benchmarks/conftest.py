@@ -1,9 +1,10 @@
 """Benchmarks measure; they never fail on time. `track.py` and `page.py` read what they record."""
 
+import time
 from contextlib import closing
 
 import pytest
-from revisions import RELEASE, Code, Comparison, checkout
+from revisions import Code, Comparison, checkout
 from threadpoolctl import threadpool_limits
 
 
@@ -15,10 +16,16 @@ def pytest_addoption(parser):
 
 
 @pytest.fixture(scope="session")
+def full(full, pytestconfig):
+    """Whoever asks for benchmarks alone wants them at their full size."""
+    return full or pytestconfig.getoption("--benchmark-only")
+
+
+@pytest.fixture(scope="session")
 def only_in_full(full):
     """For benchmarks that check no answer, and so have nothing to say at a small size."""
     if not full:
-        pytest.skip("it only measures, so it needs --full")
+        pytest.skip("it only measures, so it needs --benchmark-only or --full")
 
 
 @pytest.fixture
@@ -44,12 +51,27 @@ def record(benchmark):
 
 @pytest.fixture
 def versus(benchmark, full):
-    """Benchmark the first function, and return the best times of all, taken in turns."""
-    from racing import race  # With it comes Numba, which tracking has no use for in this process.
+    """Benchmark the first function, and return the least CPU time of each.
+
+    The others run between its rounds, so that all meet the same load.
+    """
 
     def measure(*functions, seconds=3.0):
-        benchmark.pedantic(functions[0], rounds=3, warmup_rounds=1)
-        return race(functions, seconds if full else 0)
+        times = [[] for _ in functions]
+
+        def run(*indices):
+            for i in indices:
+                start = time.process_time()
+                functions[i]()
+                times[i].append(time.process_time() - start)
+
+        run(*range(len(functions)))  # This also compiles.
+        if full:
+            run(*range(len(functions)))
+        rounds = int(seconds / max(sum(each[-1] for each in times), 1e-3)) if full else 0
+        others = range(1, len(functions))
+        benchmark.pedantic(lambda: run(0), setup=lambda: run(*others), rounds=max(rounds, 1))
+        return [min(each) for each in times]
 
     return measure
 
@@ -70,9 +92,3 @@ def baseline(pytestconfig):
 @pytest.fixture
 def against_baseline(baseline, this_code, benchmark):
     return Comparison(baseline, this_code, benchmark)
-
-
-@pytest.fixture
-def against_release(this_code, benchmark):
-    with closing(Code(checkout(RELEASE))) as release:
-        yield Comparison(release, this_code, benchmark)

@@ -1,17 +1,21 @@
-"""Each kernel against the same in the revision `--baseline`. `track.py` judges the times."""
+"""The kernels and the main rows of the matrix, timed by pytest-benchmark in this process.
+
+Its options `--benchmark-save`, `--benchmark-compare` and `--benchmark-histogram` apply to them.
+"""
+
+import time
 
 import pytest
-import workloads
+from workloads import TRACKED
 
 pytestmark = pytest.mark.usefixtures("only_in_full")
-PAIRS = 21  # The sign test then allows six that a neighbour has spoilt.
 
 
-@pytest.mark.parametrize("name", workloads.ROLLOUTS)
-def test_rollouts(against_baseline, name):
-    against_baseline.calls(workloads.rollouts, name, pairs=PAIRS)
-
-
-@pytest.mark.parametrize("name", ["sampling", "lstdq", "lspi", "replay", "projections"])
-def test_kernel(against_baseline, name):
-    against_baseline.calls(getattr(workloads, name), pairs=PAIRS)
+@pytest.mark.benchmark(timer=time.process_time, min_rounds=10, max_time=0.5)
+@pytest.mark.parametrize("name", TRACKED)
+def test_kernel(benchmark, name):
+    workload, *arguments = TRACKED[name]
+    call = workload(*arguments)
+    call()  # Compiles.
+    benchmark.group = name.partition(":")[0]
+    benchmark(call)

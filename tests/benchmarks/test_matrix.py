@@ -11,7 +11,8 @@ QUICK = 0.02  # The scale of a run that only checks the answers.
 def test_row(name, full, benchmark, versus):
     row = all_rows()[name]
     ours, plain = row.prepare(1.0 if full else QUICK)
-    found, expected = np.asarray(ours(), float), np.asarray(plain(), float)
+    found = np.asarray(ours() if full else benchmark.pedantic(ours), float)
+    expected = np.asarray(plain(), float)
     assert np.isfinite(expected).all()
     assert expected.any()
     np.testing.assert_allclose(found, expected, 0, row.tolerance * np.abs(expected).max())

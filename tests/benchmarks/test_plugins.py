@@ -3,7 +3,6 @@
 import numba
 import numpy as np
 import pytest
-from revisions import RELEASE
 
 import lspibench as lb
 
@@ -96,11 +95,3 @@ def test_the_time_of_a_turn_has_no_cliff(versus, record):
 
     unrolled, long = versus(rollouts(50), rollouts(65))
     record("Time of a plug-in's substep in a loop of 65, over one in a loop of 50", long / unrolled)
-
-
-def test_first_calls(against_release, record):
-    script = "import tetris_plugin; tetris_plugin.first_calls()"
-    times = against_release.processes("-c", script, pairs=1, cold=True)
-    what = "a Tetris plug-in's first evaluate, collect and fit"
-    record(f"Seconds for {what}", min(times.new))
-    record(f"Time of {RELEASE} over now: {what}", times.speedup)

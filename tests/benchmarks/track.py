@@ -20,7 +20,7 @@ def run(*arguments):
     """Run benchmarks at their full size, and return pytest-benchmark's report."""
     with tempfile.TemporaryDirectory() as folder:
         report = Path(folder) / "report.json"
-        options = "-q", "--full", "--benchmark-enable", "--benchmark-quiet"
+        options = "-q", "--benchmark-only", "--benchmark-quiet"
         # -P keeps the checkout off the path, so that the installed package is measured.
         command = [sys.executable, "-P", "-m", "pytest", *options, f"--benchmark-json={report}"]
         if status := subprocess.run([*command, *arguments]).returncode:
@@ -38,12 +38,12 @@ def is_slower(ratios):
 def track(*options):
     """Make one run, show it, and return whether each kernel is slower."""
     verdicts = {}
-    for entry in run(HERE / "test_kernels.py", *options)["benchmarks"]:
-        name, times = entry["name"].removeprefix("test_"), entry["extra_info"]["pairs"]
+    for entry in run(HERE / "test_revision.py", *options)["benchmarks"]:
+        name, times = entry["params"]["name"], entry["extra_info"]["pairs"]
         ratios = [new / old for old, new in zip(times["old"], times["new"], strict=True)]
         verdicts[name] = is_slower(ratios)
         low, median, high = statistics.quantiles(ratios)
-        line = f"{name:24}{median:5.2f} times the baseline (quartiles {low:.2f}, {high:.2f})"
+        line = f"{name:52}{median:5.2f} times the baseline (quartiles {low:.2f}, {high:.2f})"
         print(f"{line}  SLOWER" if verdicts[name] else line)
     return verdicts
 

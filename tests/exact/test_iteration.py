@@ -1,5 +1,8 @@
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.linalg import block_diag
 
 import lspibench as lb
 from lspibench import exact
@@ -77,3 +80,22 @@ def test_garnet_has_its_branching_and_gives_up_on_the_impossible():
     )
     with pytest.raises(lb.InputError, match="Raise branching"):
         exact.garnet(rng, 30, 1, 1, connected=True)
+
+
+@given(st.integers(0, 2**32), st.integers(2, 60), st.integers(0, 20))
+def test_a_stationary_distribution_needs_one_closed_class(seed, size, transient):
+    rng = np.random.default_rng(seed)
+    flows = rng.random((size, size)) ** 8
+    flows += flows.T  # A reversible chain is in each state in proportion to its flows.
+
+    def shuffled(*classes):
+        P = block_diag(*classes, np.zeros((transient, transient)))
+        P[len(P) - transient :] = rng.random((transient, len(P)))
+        order = rng.permutation(len(P))
+        return (P / P.sum(axis=1, keepdims=True))[np.ix_(order, order)], order
+
+    P, order = shuffled(flows)
+    expected = np.append(flows.sum(axis=1) / flows.sum(), np.zeros(transient))[order]
+    np.testing.assert_allclose(lb.exact.stationary(P), expected, 0, 1e-9)
+    with pytest.raises(lb.InputError, match="closed classes"):
+        lb.exact.stationary(shuffled(flows, rng.random((3, 3)))[0])

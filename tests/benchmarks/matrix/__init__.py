@@ -35,8 +35,8 @@ def rows(cases, tolerance=1e-6):
     def register(function):
         group, call = function.__module__.rpartition(".")[2], function.__doc__.splitlines()[0]
         for name, case in cases.items():
-            row = Row(group, call, name, partial(function, case), tolerance)
-            _ROWS[row.name] = row
+            entry = Row(group, call, name, partial(function, case), tolerance)
+            _ROWS[entry.name] = entry
         return function
 
     return register
@@ -48,6 +48,7 @@ def all_rows():
     return _ROWS
 
 
-def ours(name):
-    """Our side of a row at its full size, as a workload for tracking."""
-    return all_rows()[name].prepare(1.0)[0]
+def row(name):
+    """One row. Only its own group is imported, since an older revision may lack what others use."""
+    importlib.import_module(f"{__name__}.{name.partition(':')[0]}")
+    return _ROWS[name]
