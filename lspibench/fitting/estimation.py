@@ -79,6 +79,4 @@ def compare(
 
 def _evidence(samples: Samples, discount: float, over: Over, *policies: Any) -> Evidence:
     asks_step = any(STEP in getattr(policy, "state_names", ()) for policy in policies)
-    return Evidence(
-        samples, discount, over, asks_step and STEP not in samples.state_names
-    ).affordable()
+    return Evidence(samples, discount, over, asks_step and STEP not in samples.state_names)

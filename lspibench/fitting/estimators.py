@@ -1,6 +1,7 @@
 """The catalogue of estimators. Each is a function from a `Target` to `Scores`."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from .cross_fitting import cross_fitted
 from .importance import weighted_importance
 from .inference import Scores
 from .stitched import stitched
+from .tabulation import first_of_each
 from .target import Target
 
 
@@ -71,9 +73,9 @@ def estimator(method: Any) -> Callable[[Target], Scores]:
     def scores(target: Target) -> Scores:
         log = target.log
         if target.policy is None:
-            return auto(target)
+            return _affordably(auto, target)
         if part.built_in:
-            return part(target)
+            return wis(target) if part.function is wis else _affordably(part, target)
         if log.walks:
             raise InputError("An estimator of your own values the starts of five or more episodes.")
         result = checks.call(part, target)
@@ -84,6 +86,19 @@ def estimator(method: Any) -> Callable[[Target], Scores]:
     return scores
 
 
+def _affordably(estimator: Callable[[Target], Scores], target: Target) -> Scores:
+    """The scores of an estimator that needs a model, which a very large log gets of a part only."""
+    log = target.log
+    if log.modelled is None:
+        return estimator(target)
+    part = log.affordable()
+    scores = estimator(Target(part, target.policy, target.seed))
+    # The other groups have no influence. They are still listed, so that scores can be paired.
+    groups, count = log.groups[log.modelled[first_of_each(part.groups)]], log.groups[-1] + 1
+    influence = np.bincount(groups, scores.values - scores.value, count) / len(groups)
+    return replace(scores, values=scores.value + count * influence)
+
+
 def _with_overlap(scores: Scores, target: Target) -> Scores:
     """The `scores` of an estimator that cannot see where the policy leaves the log."""
     log = target.log
@@ -92,4 +107,4 @@ def _with_overlap(scores: Scores, target: Target) -> Scores:
         ratios = Scores.of(log, np.arange(len(log.samples)), target.ratios)
         if ratios.interval[1] >= 1 - 1e-9:
             return scores
-    return scores.leaving(auto(target).outside, log)
+    return scores.leaving(_affordably(auto, target).outside, log)

@@ -95,14 +95,20 @@ class Evidence:
                 f"of the state: its last variable, {STEP!r}, counts from 0.",
             )
 
-    def affordable(self) -> "Evidence":
-        """This log, or a random part of its episodes if it is noisy and too large to model."""
+    @cached_property
+    def modelled(self) -> np.ndarray | None:
+        """The rows of some random episodes, if the log is noisy and too large to model whole."""
         share = _NOISY_ROWS / len(self.samples)
         if share >= 1 or self.finite or self.is_control:
-            return self
+            return None
         rows = self.split([share, 1 - share], np.random.default_rng(0))[0]
-        if len(self.firsts) < _FEWEST_GROUPS:  # The groups are stretches, and the starts must stay.
-            rows = np.union1d(rows, self.firsts)
+        # In a log of few episodes the groups are stretches, and the starts must stay.
+        return np.union1d(rows, self.firsts) if len(self.firsts) < _FEWEST_GROUPS else rows
+
+    def affordable(self) -> "Evidence":
+        """This log, or its `modelled` part."""
+        if (rows := self.modelled) is None:
+            return self
         over: Over = "states" if self.walks else "starts"
         part = Evidence(self.plain[rows], self.returns.discount, over, self.adds_step)
         part.notes += (f"A random {len(rows):,} rows are used, since the log is large.",)
@@ -242,8 +248,12 @@ def as_samples(log: Any, options: dict[str, Any], caller: str) -> Samples:
 def _is_finite(samples: Samples) -> bool:
     """Whether the states are ids, labels or values that recur, so that a table suits them."""
     states, probes = samples.states, _spaced(samples.states)
-    if (probes != np.round(probes)).any():
-        return bool(np.sum(np.bincount(number_rows(probes)) == 1) <= _NOVEL * len(probes))
+    if (fractions := np.flatnonzero((probes != np.round(probes)).any(axis=0))).size:
+        # Rows are at least as novel as any one variable, which is far quicker to count.
+        novel = np.sum(np.unique(probes[:, fractions[0]], return_counts=True)[1] == 1)
+        if novel <= _NOVEL * len(probes):
+            novel = np.sum(np.bincount(number_rows(probes)) == 1)
+        return bool(novel <= _NOVEL * len(probes))
     distinct = number_rows(states).max() + 1
     if states.shape[1] == 1:  # An id, unless it is hardly ever the same twice.
         return bool(samples.state_labels or distinct <= max(0.9 * len(states), _SMALL_TABLE))

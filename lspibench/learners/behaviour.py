@@ -147,8 +147,11 @@ class Logit(NamedTuple):
         """The penalised negative log likelihood per row, and its gradient, with epsilon's last."""
         (weights, epsilon), taken = self, (np.arange(len(samples)), samples.actions)
         counts = shares = samples.counts() / samples.counts().mean()
-        logs = log_chances(logits(phi, weights, samples), samples.legal)
-        excess, likelihood, mixing = np.exp(logs), logs[taken], 0.0
+        scores = np.asfortranarray(masked(logits(phi, weights, samples), samples.legal))
+        scores -= scores.max(axis=1, keepdims=True)
+        totals = (excess := np.exp(scores)).sum(axis=1)
+        excess /= totals[:, None]
+        likelihood, mixing = scores[taken] - np.log(totals), 0.0
         if epsilon:  # A row then counts by the chance that the softmax chose its action.
             legal = samples.n_actions if samples.legal is None else samples.legal.sum(axis=1)
             chance = (1 - epsilon) * excess[taken] + epsilon / legal
@@ -167,21 +170,23 @@ def logits(phi: Matrix, weights: np.ndarray, samples: Samples) -> np.ndarray:
     return np.asfortranarray((phi @ weights.T).reshape(len(samples), samples.n_actions))
 
 
-def log_chances(logits: np.ndarray, legal: np.ndarray | None) -> np.ndarray:
-    """The softmax over the legal actions of each row, as logarithms."""
-    return scipy.special.log_softmax(masked(logits, legal), axis=1)
-
-
 def whitened(phi: Matrix, counts: np.ndarray) -> tuple[Matrix, Matrix]:
     """`phi @ whiten`, whose columns have a mean square of 1, and `whiten`.
 
     The columns are also made uncorrelated, unless they are sparse or too many.
     """
-    power = counts @ (phi * phi) / len(counts)
-    whiten = scipy.sparse.diags_array(np.where(power > 0, power, np.inf) ** -0.5)
-    if isinstance(phi, np.ndarray) and phi.shape[1] <= SOLVED_DENSELY:
-        scaled = phi @ (whiten := as_dense(whiten))
-        power, axes = np.linalg.eigh((scaled.T * counts) @ scaled / len(counts))
-        kept = power > _DEPENDENT * power[-1]
-        whiten = whiten @ axes[:, kept] / np.sqrt(power[kept])
+    if not isinstance(phi, np.ndarray) or phi.shape[1] > SOLVED_DENSELY:
+        whiten = scipy.sparse.diags_array(_units(counts @ (phi * phi) / len(counts)))
+        return phi @ whiten, whiten
+    rooted = phi if (counts == 1).all() else phi * np.sqrt(counts)[:, None]
+    gram = rooted.T @ rooted / len(counts)
+    units = _units(gram.diagonal())
+    power, axes = np.linalg.eigh(gram * units * units[:, None])
+    kept = power > _DEPENDENT * power[-1]
+    whiten = units[:, None] * axes[:, kept] / np.sqrt(power[kept])
     return phi @ whiten, whiten
+
+
+def _units(power: np.ndarray) -> np.ndarray:
+    """One over the root of each mean square, or 0 for a feature that is always 0."""
+    return np.where(power > 0, power, np.inf) ** -0.5

@@ -64,7 +64,8 @@ class Propensity:
         return Policy(self.variables.basis(self.terms), self.weights, allowed=self.tried)
 
     def _logits(self, states: np.ndarray) -> np.ndarray:
-        return self.variables.features(states, self.terms) @ self.weights.T
+        chunks = np.array_split(states, 1 + len(states) // MODELLED_ROWS)  # To bound the memory.
+        return np.vstack([self.variables.features(x, self.terms) @ self.weights.T for x in chunks])
 
     def _floor(self, samples: Samples) -> np.ndarray:
         """For each action, the modelled chance below which it is in fact never taken.

@@ -97,7 +97,8 @@ def test_noisy_domains(full, name, discount, episodes, steps):
     frame = summary(name, rows)
     assert frame["gain"].min() > 0
     # Random play keeps a machine nearly new, so its log often cannot show what a worn one earns.
-    assert frame["better"].mean() >= 0.9 or name == "maintenance"
+    if name != "maintenance":
+        assert frame["better"].mean() >= 0.9
 
 
 @pytest.mark.parametrize(

@@ -296,7 +296,7 @@ def test_a_suite_learns_from_a_log(tmp_path, simulated):
     run = lb.run(tmp_path / "logged.toml", tmp_path / "run", jobs=1, report=False, quiet=True)
     assert run.frame["samples"][run.frame["size"] == 40].nunique() == 2
     assert ("steps" in run.frame) == simulated
-    if not simulated:  # The only reward is the -1 of a fall.
-        assert run.frame["start_value"].between(-1, 0).all()
+    if not simulated:  # The only reward is the -1 of a fall, and random play is worth -0.7.
+        assert (run.frame["start_value"][run.frame["size"] == 120] > -0.3).all()
     if simulated:
         assert_close(run.export()[0].weights, golden("pendulum_rbf")[3][-1], 1e-6)

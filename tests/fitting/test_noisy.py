@@ -320,6 +320,15 @@ def test_a_large_log_is_used_in_part(monkeypatch):
     assert covers(result.account.estimate, 0.5)
 
 
+def test_importance_sampling_uses_every_row_of_a_large_log(monkeypatch):
+    monkeypatch.setattr("lspibench.fitting.evidence._NOISY_ROWS", 1000)
+    log = replace(bandit(0, 9000, finite=False), probabilities=np.full(9000, 0.5))
+    found, modelled = (lb.estimate(log, lambda state: 1, method=m) for m in ("wis", "auto"))
+    assert found.value == pytest.approx(log.rewards[log.actions == 1].mean())
+    assert np.ptp(modelled.interval) == pytest.approx(4 / np.sqrt(500), rel=0.15)
+    assert covers(lb.estimate(log, lambda state: 1, against=lambda state: 0), 1)
+
+
 def test_the_advice_on_more_episodes_is_enough():
     advised = []
     for seed in range(12):

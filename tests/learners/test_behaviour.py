@@ -7,7 +7,7 @@ import pytest
 from scipy.special import softmax
 
 import lspibench as lb
-from lspibench.learners.behaviour import log_chances, softmax_regression
+from lspibench.learners.behaviour import softmax_regression
 
 TRUE = np.array([[0.0, 0.0, 0.0], [0.5, 2.0, -1.0], [-0.5, -1.0, 1.5]])
 
@@ -28,7 +28,8 @@ def logged(count, masks=False):
 def test_it_recovers_the_chances_in_any_units(masks):
     samples, phi, chances = logged(20_000, masks)
     phi = np.column_stack([phi, phi[:, 1], 0 * phi[:, 1]]) * [1, 1e-8, 1e8, 1, 1]
-    found = np.exp(log_chances(phi @ softmax_regression(phi, samples).T, samples.legal))
+    logits = phi @ softmax_regression(phi, samples).T
+    found = softmax(np.where(samples.legal, logits, -np.inf), axis=1)
     assert abs(found - chances).max() < 0.04
 
 
