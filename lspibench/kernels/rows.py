@@ -99,11 +99,15 @@ def best_rows(
     count, (n_actions, size) = len(rows.places), weights.shape
     actions, values = np.empty(count, np.int16), np.empty(count)
     # The weights of one feature lie side by side, so that a pack holds the sums of eight actions.
-    w = np.zeros((packs.padded(size) + WIDTH, n_actions))
-    w[:size] = weights.T
+    # Padding aligns the packs, but would multiply the memory of a large sparse basis.
+    w = packs.zeros(packs.padded(size) + WIDTH, n_actions if rows.active else packs.padded(n_actions))
+    w[:size, :n_actions] = weights.T
     flags = np.empty((count, 0), bool) if legal is None else legal
-    offsets, q = np.where(allowed, 0.0, UNTRIED), np.empty(packs.padded(n_actions))
-    _best_rows(rows.active > 0)(rows, w, offsets, flags, q, actions, values)
+    # The rows are each action's number, its offset, its offset in one state, and its Q there.
+    by_action = np.full((4, packs.padded(n_actions)), -np.inf)
+    by_action[0, :n_actions] = np.arange(n_actions)
+    by_action[1:3, :n_actions] = np.where(allowed, 0.0, UNTRIED)
+    _best_rows(rows.active > 0)(rows, w, flags, by_action, actions, values)
     return actions, values
 
 
@@ -153,23 +157,27 @@ def _best_rows(sparse: bool) -> Kernel:
     def best_rows(
         rows: Rows,
         w: np.ndarray,
-        offsets: np.ndarray,
         legal: np.ndarray,
-        q: np.ndarray,
+        by_action: np.ndarray,
         actions: np.ndarray,
         values: np.ndarray,
     ) -> None:
+        numbers, usual, offsets, q = by_action[0], by_action[1], by_action[2], by_action[3]
         for i in range(len(actions)):
             actions[i], values[i] = -1, 0.0
             if rows.places[i] < 0:
                 continue
+            for a in range(legal.shape[1]):
+                offsets[a] = usual[a] if legal[i, a] else -math.inf
+            best, chosen = packs.splat(-math.inf), packs.splat(0.0)
             for first in range(0, len(q), WIDTH):
-                packs.store(q, first, pack_of_q(rows, rows.places[i], w, first))
-            best, action = -math.inf, 0
-            for a in range(len(offsets)):
-                score = q[a] + offsets[a] if not legal.shape[1] or legal[i, a] else -math.inf
-                action = a if score > best else action
-                best = max(best, score)
-            actions[i], values[i] = action, q[action]
+                pack = pack_of_q(rows, rows.places[i], w, first)
+                packs.store(q, first, pack)
+                score = pack + packs.load(offsets, first)
+                chosen = packs.select_less(best, score, packs.load(numbers, first), chosen)
+                best = packs.maximum(score, best)
+            tied = packs.select_less(best, packs.largest(best), math.inf, chosen)
+            action = int(-packs.largest(-tied))
+            actions[i], values[i] = action, packs.item(q, action)
 
     return kernel(best_rows)
