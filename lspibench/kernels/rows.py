@@ -93,21 +93,25 @@ def best_rows(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The legal action of the largest Q for each row, and that Q. A tie goes to the lowest.
 
-    `weights` has a block for each action. A row whose place is negative is a terminal state, and
-    gets the action -1 and the value 0.
+    `weights` has a block for each action. If it has one for them all, the table has a row for each
+    action, from the state's place on. A state whose place is negative is terminal, and gets the
+    action -1 and the value 0.
     """
-    count, (n_actions, size) = len(rows.places), weights.shape
+    count, n_actions, (blocks, size) = len(rows.places), len(allowed), weights.shape
     actions, values = np.empty(count, np.int16), np.empty(count)
     # The weights of one feature lie side by side, so that a pack holds the sums of eight actions.
-    # Padding aligns the packs, but would multiply the memory of a large sparse basis.
-    w = packs.zeros(packs.padded(size) + WIDTH, n_actions if rows.active else packs.padded(n_actions))
-    w[:size, :n_actions] = weights.T
+    # Padding aligns those packs, but would multiply the memory of a large sparse basis.
+    general = blocks < n_actions
+    w = packs.zeros(
+        packs.padded(size) + WIDTH, blocks if rows.active or general else packs.padded(blocks)
+    )
+    w[:size, :blocks] = weights.T
     flags = np.empty((count, 0), bool) if legal is None else legal
     # The rows are each action's number, its offset, its offset in one state, and its Q there.
     by_action = np.full((4, packs.padded(n_actions)), -np.inf)
     by_action[0, :n_actions] = np.arange(n_actions)
     by_action[1:3, :n_actions] = np.where(allowed, 0.0, UNTRIED)
-    _best_rows(rows.active > 0)(rows, w, flags, by_action, actions, values)
+    _best_rows(rows.active > 0, general)(rows, w, flags, by_action, actions, values)
     return actions, values
 
 
@@ -134,7 +138,9 @@ def _add_rows(sparse: bool) -> Kernel:
 
 
 @cache
-def _best_rows(sparse: bool) -> Kernel:
+def _best_rows(sparse: bool, general: bool) -> Kernel:
+    dot = make_dot(sparse)
+
     def dense_q(rows: Rows, place: int, w: np.ndarray, first: int) -> packs.Pack:
         pitch, stride = rows.table.shape[1], w.shape[1]
         a = b = c = d = packs.splat(0.0)
@@ -169,9 +175,15 @@ def _best_rows(sparse: bool) -> Kernel:
                 continue
             for a in range(legal.shape[1]):
                 offsets[a] = usual[a] if legal[i, a] else -math.inf
+            if general:
+                for a in range(len(q)):
+                    if offsets[a] > -math.inf:
+                        q[a] = dot(rows, rows.places[i] + a, w, 0)
             best, chosen = packs.splat(-math.inf), packs.splat(0.0)
             for first in range(0, len(q), WIDTH):
-                pack = pack_of_q(rows, rows.places[i], w, first)
+                pack = (
+                    packs.load(q, first) if general else pack_of_q(rows, rows.places[i], w, first)
+                )
                 packs.store(q, first, pack)
                 score = pack + packs.load(offsets, first)
                 chosen = packs.select_less(best, score, packs.load(numbers, first), chosen)

@@ -17,7 +17,6 @@ import scipy  # It loads scipy.sparse on first use, so a dense fit does not wait
 from ..bases.basis import Basis
 from ..common import limits
 from ..common.errors import InputError
-from ..core.masks import best_actions
 from ..core.samples import Samples
 from ..jit import packs
 from ..kernels import choice, products
@@ -30,7 +29,7 @@ SOLVED_DENSELY = 1000  # Up to this many weights, a dense solve is quicker even 
 _CHUNK_NUMBERS = 2**17  # Dense features per chunk, to stay in the cache.
 _STORED_NUMBERS = 2**25  # The most features of the samples' states that are stored: 256 MB.
 _MOST_NUMBERS = 2**22  # The most numbers in any array that is made for one chunk.
-FEW = 128  # Up to this many weights, a fit spends its time on samples and not on matrices.
+_FEW_WEIGHTS = 128
 _PROBED = 4096  # Samples on which the size of Q is measured.
 
 
@@ -98,6 +97,9 @@ class Design:
         self.sparse = not dense_for and is_sparse(basis, samples.n_actions)
         self.samples, self.taken = samples, Side(samples.states, samples.actions)
         self.basis, self.pitch = basis, packs.padded(row_width(basis))
+        self._numbers = len(samples) * (basis.n_actions or 1) * self.pitch
+        # With few weights and more features than the cache holds, reading those takes the longest.
+        self.narrow = self.size <= _FEW_WEIGHTS and self._numbers > _CHUNK_NUMBERS
         self.stored: Stored | None = None
         if isinstance(features, Stored):
             self._adopt(features)
@@ -134,13 +136,12 @@ class Design:
     def store_if_it_pays(self) -> None:
         """Store the features, unless they are too many or are quicker to make again.
 
-        They are quicker to make if a basis writes all actions together, or if it is a dense
-        built-in one with few weights, whose features never leave the registers.
+        They are quicker to make if a basis writes all actions together. So are those of a `narrow`
+        design with a built-in basis, which never leave the registers.
         """
         basis = self.basis
-        is_quick = basis.together or (basis.built_in and not basis.active and self.size <= FEW)
-        numbers = len(self.samples) * (basis.n_actions or 1) * self.pitch
-        if numbers <= _STORED_NUMBERS and not is_quick:
+        is_quick = basis.together or (self.narrow and basis.built_in and not basis.active)
+        if self._numbers <= _STORED_NUMBERS and not is_quick:
             self.store()
 
     def greedy(self, weights: np.ndarray, second: bool = False) -> Side:
@@ -152,15 +153,7 @@ class Design:
             w = choice.packed_weights(weights, self.allowed)
             return Side(states, self._choices(states, w, legal, rows))
         there = Rows(self.stored.table, self.stored.there, self.basis.active or 0)
-        if not self.basis.n_actions:
-            actions, q = best_rows(there, weights, self.allowed, legal)
-            return Side(states, actions, places=there.places, q=q)
-        places = (there.places[rows, None] + np.arange(self.basis.n_actions)).ravel()
-        each = dots(there._replace(places=places), 0 * places, padded(weights))
-        each = each.reshape(len(rows), self.basis.n_actions)
-        actions, q = np.full(len(states), -1, np.int16), np.zeros(len(states))
-        actions[rows] = best_actions(each, None if legal is None else legal[rows])
-        q[rows] = each[np.arange(len(rows)), actions[rows]]
+        actions, q = best_rows(there, weights, self.allowed, legal)
         return Side(states, actions, places=there.places, q=q)
 
     def next_rows(self, rows: np.ndarray) -> Rows:

@@ -10,7 +10,7 @@ from ..common.arguments import NotNegative, Share, Unchecked, checked
 from ..core.samples import Samples
 from ..policies.policy import Policy
 from . import systems
-from .design import FEW, SOLVED_DENSELY, Design, Matrix, Side
+from .design import SOLVED_DENSELY, Design, Matrix, Side
 from .iteration import Evaluator, Iterations, iterate
 from .remembering import remembers
 from .settling import PRECISION
@@ -67,7 +67,7 @@ def regressions(design: Design, ridge: float) -> Evaluator:
         successors: tuple[Side, ...], weights: np.ndarray, discount: float
     ) -> tuple[np.ndarray, int | None]:
         (following,) = successors
-        if following.q is None or design.size <= FEW:
+        if following.q is None or design.narrow:
             # This touches only the samples whose action has changed, but needs the whole matrix.
             b = design.b + discount * (cross(design.taken, following) @ weights)
         else:
