@@ -11,7 +11,8 @@ from ..jit.primitives import table
 from .rows import Rows, make_add
 
 RUN = 64  # Samples whose products are summed in registers.
-NARROW = 128  # Rows of more features than this are summed faster by BLAS.
+# BLAS is the faster for rows of more features than these. It needs only half of a symmetric sum.
+NARROW, _NARROW_IF_SYMMETRIC = 448, 128
 _ZEROS = np.zeros(WIDTH)
 
 
@@ -26,14 +27,15 @@ def accumulate(
     """out[block[i]] += weight[i] * outer(left row i, right row i), where `out` began `blank`."""
     if left.active:
         _scatter(out, left, right, block, weight)
-    elif out.shape[2] > NARROW:
+    elif out.shape[2] > (_NARROW_IF_SYMMETRIC if left is right else NARROW):
         _by_blas(out, left, right, block, weight)
     else:
         # The scratch arrays are made here, since allocating in a kernel adds 0.5 s of compiling.
         ends, order = np.zeros(len(out) + 1, np.int64), np.empty(block.size, np.int64)
-        places = vector_width()
+        # Rows of the run lie a pack further apart than in `out`, so as not to share cache sets.
+        places, run = vector_width(), packs.zeros(2, RUN, out.shape[2] + WIDTH)
         vectors = 2 if out.shape[2] // places % 3 else 3
-        _accumulator(places, vectors)(out, left, right, block, weight, ends, order)
+        _accumulator(places, vectors)(out, left, right, block, weight, (ends, order, run))
 
 
 def _by_blas(
@@ -90,10 +92,10 @@ def _accumulator(places: int, vectors: int) -> Kernel:
         right: Rows,
         block: np.ndarray,
         weight: np.ndarray,
-        ends: np.ndarray,
-        order: np.ndarray,
+        scratch: tuple[np.ndarray, ...],
     ) -> None:
-        pitch, x, y = out.shape[2], table(RUN, NARROW), table(RUN, NARROW)
+        pitch, (ends, order, run) = out.shape[2], scratch
+        x, y, stride = run[0], run[1], run.shape[2]
         # A counting sort brings the samples of each block together.
         for i in range(block.size):
             ends[block[i] + 1] += 1
@@ -111,8 +113,8 @@ def _accumulator(places: int, vectors: int) -> Kernel:
                     here, there = left.places[i] * pitch, right.places[i] * pitch
                     factor = weight[i]
                     for j in range(0, pitch, WIDTH):
-                        packs.store(x, n * pitch + j, packs.load(left.table, here + j) * factor)
-                        packs.store(y, n * pitch + j, packs.load(right.table, there + j))
+                        packs.store(x, n * stride + j, packs.load(left.table, here + j) * factor)
+                        packs.store(y, n * stride + j, packs.load(right.table, there + j))
                 add_run(out[b], x, y, count)
             first = ends[b]
 
@@ -128,15 +130,15 @@ def _make_add_run(places: int, vectors: int) -> Callable[..., None]:
         Eight or twelve sums keep the multipliers busy. A tile that passes the end of the rows
         computes their last vector again, and throws it away.
         """
-        (height, pitch), sums = out.shape, table(n_sums, places)
+        (height, pitch), stride, sums = out.shape, x.shape[1], table(n_sums, places)
         for row in range(0, height, 4):
             for column in range(0, pitch, vectors * places):
                 for k in range(n_sums):
                     packs.store(sums, k * places, packs.load_part(_ZEROS, 0, places))
                 for n in range(count):
                     for k in range(n_sums):
-                        at = n * pitch + min(column + k // 4 * places, pitch - places)
-                        factor = packs.item(x, n * pitch + row + k % 4)
+                        at = n * stride + min(column + k // 4 * places, pitch - places)
+                        factor = packs.item(x, n * stride + row + k % 4)
                         total = packs.load_part(sums, k * places, places)
                         total = packs.fma(factor, packs.load_part(y, at, places), total)
                         packs.store(sums, k * places, total)

@@ -338,8 +338,8 @@ class Design:
     def _chunk(self) -> int:
         if self.sparse:
             return min(_MOST_NUMBERS // self.pitch, len(self.samples))
-        # A chunk needs enough rows for each pair of blocks to make their product worth its call.
-        per_pair = products.RUN // 4 if self.pitch <= products.NARROW else 16 * products.RUN
+        # Each chunk reads and writes the whole sum, so each pair of blocks needs enough rows.
+        per_pair = max(products.RUN // 4, self.pitch**2 // 128)
         wanted = max(_CHUNK_NUMBERS // self.pitch, per_pair * self.shape[0] ** 2)
         return min(wanted, _MOST_NUMBERS // self.pitch, len(self.samples))
 

@@ -226,7 +226,15 @@ def traced(
         carried[:] = phi[-1, : design.size]
         return phi
 
-    return _times_differences(design, following, discount, traces)
+    if not design.basis.active:
+        return _times_differences(design, following, discount, traces)
+    A, b = np.zeros((design.size, design.size)), np.zeros(design.size)
+    for rows in design.chunks(np.arange(len(samples)), design.size):
+        z = traces(rows, design.written(design.taken, rows))
+        difference = design.matrix(design.taken, rows) - discount * design.matrix(following, rows)
+        A += (z.T @ difference)[: design.size]  # Only the traces are dense.
+        b += (samples.rewards[rows] @ z)[: design.size]
+    return A, b
 
 
 def one_step(design: Design, following: Side, discount: float) -> tuple[Matrix, np.ndarray]:
@@ -259,14 +267,16 @@ def _times_differences(
     That includes the samples' weights. Without it, z is the weighted difference itself.
     """
     samples, size = design.samples, design.size
-    A, b = products.blank(1, size), np.zeros(size)
+    A, (b, squares) = products.blank(1, size), np.zeros((2, size))
     for rows in design.chunks(np.arange(len(samples)), size):
         phi, difference = temporal_differences(design, following, discount, rows)
+        squares += (samples.counts(rows) @ np.square(phi))[:size]
         right = Rows(difference, rows - rows[0], 0)
         z = right._replace(table=left(rows, phi)) if left else right
         weights = np.ones(len(rows)) if left else samples.counts(rows)
         products.accumulate(A, z, right, 0 * rows, weights)
         b += ((weights * samples.rewards[rows]) @ z.table)[:size]
+    design.squares = squares  # The solve needs them, and this saves making the features again.
     return A[0, :size, :size], b
 
 

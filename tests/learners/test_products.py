@@ -30,7 +30,7 @@ def test_sums_have_the_same_bits_in_registers_of_any_width(size, monkeypatch):
     np.testing.assert_allclose(sums[2][:, :size, :size], by_numpy(*given, size), 0, 1e-12)
 
 
-@pytest.mark.parametrize("size", [128, 129, 203])
+@pytest.mark.parametrize("size", [128, 129, 203, 451])
 @pytest.mark.parametrize("kind", ["two sides", "symmetric", "symmetric with negative weights"])
 def test_wide_sums(size, kind):
     left, right, block, weight = terms(size, np.random.default_rng(1))
