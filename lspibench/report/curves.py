@@ -271,8 +271,13 @@ class _Painter:
 
 def _logarithmic(axes: Axes, axis: str, values: np.ndarray) -> None:
     """Make an axis logarithmic. If some of its values are 0 or less, it is linear near 0."""
-    scale, linear = getattr(axes, f"set_{axis}scale"), linear_below(values)
-    scale("symlog", linthresh=linear) if linear else scale("log")
+    if linear := linear_below(values):
+        getattr(axes, f"set_{axis}scale")("symlog", linthresh=linear)
+        return
+    getattr(axes, f"set_{axis}scale")("log")
+    # Matplotlib cannot find limits for a single value, so the axis is given two that lie round it.
+    least = np.nanmin(values)
+    axes.update_datalim([[least / 1.01] * 2, [least * 1.01] * 2], axis == "x", axis == "y")
 
 
 def _belongs(level: dict[str, Any], panel: pd.DataFrame) -> bool:

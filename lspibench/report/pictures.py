@@ -76,7 +76,7 @@ def picture(measures: Measures, figure: Figure, number: int) -> Picture:
         found = Counter(n for _, rows in panels for n in _overlaps(measures, figure, rows))
         for names, count in found.items():
             where = f" in {text.count(count, 'panel')}" if count < len(panels) else ""
-            notes.append(f"{names} coincide{where}.")
+            notes.append(f"These curves coincide{where}: {names}.")
     if "_seeds" in points:
         notes += [_method(measures, figure, points), measures.pooled(figure, by)]
     if len(panels) > MOST_PANELS:
@@ -162,7 +162,7 @@ def _overlaps(measures: Measures, figure: Figure, panel: pd.DataFrame) -> Iterat
             if np.allclose(heights[own], heights[[*other]], rtol=0, atol=close)
         )
         bundles.setdefault(next(alike, tuple(own)), []).append(measures.name(by, key))
-    yield from (" and ".join(names) for names in bundles.values() if names[1:])
+    yield from ("; ".join(names) for names in bundles.values() if names[1:])
 
 
 def _method(measures: Measures, figure: Figure, points: pd.DataFrame) -> str:

@@ -17,6 +17,7 @@ from .spec import Selection, Statistic, TableSpec
 from .statistics import Scores, Summary
 
 LONG = 24  # A table with more rows starts folded.
+_WIDE = "An interval with a median or a count beside it is wide to allow for outcomes not yet seen."
 
 
 def tabulate(measures: Measures, table: TableSpec) -> Sheet:
@@ -60,7 +61,7 @@ def tabulate(measures: Measures, table: TableSpec) -> Sheet:
                 row.append(entries.get(key + across, Entry("")))
     notes = [table.caption, _method(measures, table, counts), measures.pooled(table, by)]
     if any(" in " in entry.remark or "median" in entry.remark for row in rows for entry in row):
-        notes.append("Where a remark stands, outcomes that no seed has shown widen the interval.")
+        notes.append(_WIDE)
     if any(entry.best for row in rows for entry in row):
         notes.append("The best value is bold, whether or not its lead is significant.")
     title = table.title or ", ".join(measures.metric(name, table).label for name in scores)
@@ -207,8 +208,7 @@ def statuses(measures: Measures) -> Sheet:
         row += [Entry(f"{count:,}", estimate=Summary(count)) for count in counts]
     return Sheet(
         "Fits by status",
-        "Rows of results.csv, over all sizes and seeds. All of them count in the statistics. A "
-        "capped fit stopped at its limit of iterations, and a cycling one came back to a policy.",
+        "Rows of results.csv, over all sizes and seeds. All of them count, however they ended.",
         [*names, *map(measures.word, kinds)],
         rows,
         len(names),

@@ -1,11 +1,14 @@
 """What is drawn is read back from the canvas and checked against the rows."""
 
 import shutil
+from itertools import product
 from pathlib import Path
 
 import matplotlib as mpl
 import numpy as np
 import pytest
+from hypothesis import HealthCheck, assume, given, settings
+from hypothesis import strategies as st
 from matplotlib.colors import to_hex
 from synthetic_runs import learning, scores, write_run
 
@@ -27,7 +30,7 @@ def drawn(tmp_path):
         picture = pictures.picture(measures, Figure(title="", **figure), 1)
         canvas = picture.paint(None)
         canvas.draw_without_rendering()
-        canvas.caption = picture.caption
+        canvas.caption, canvas.data = picture.caption, picture.data
         return canvas
 
     return drawn
@@ -91,6 +94,36 @@ def test_zero_has_a_place_on_a_logarithmic_axis(drawn):
     assert "linear near 0" in canvas.caption
 
 
+@pytest.mark.filterwarnings("error::UserWarning", "error::RuntimeWarning")
+@settings(max_examples=20, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(
+    st.lists(
+        st.sampled_from([0, 1, -2, 1e-9, 5e6, np.inf, -np.inf, np.nan]), min_size=8, max_size=8
+    ),
+    st.fixed_dictionaries(
+        dict.fromkeys(["log_x", "log_y", "seeds", "extremes", "same_y"], st.booleans())
+        | {"x": st.sampled_from(["k", "series"]), "panels": st.sampled_from([[], ["series"]])}
+        | {"statistic": st.sampled_from(["mean", "max"])}
+    ),
+)
+def test_every_finite_point_lies_inside_its_panel(drawn, values, figure):
+    cells = zip(product("ab", (0, 10)), np.reshape(values, (4, 2)), strict=True)
+    rows = [row for (series, k), pair in cells for row in scores(pair, series, k=k)]
+    try:
+        canvas = drawn(rows, {"swept": ["k"]}, y="error", colour=["series", "k"], **figure)
+    except NoData:
+        assume(False)
+    shown = [
+        axes.bbox.padded(1).contains(*point)
+        for axes in canvas.axes
+        for line in axes.lines
+        if line.zorder == 4
+        for point in axes.transData.transform(line.get_xydata())
+    ]
+    header, *data = canvas.data
+    assert shown == [True] * sum(np.isfinite(row[header.index("value")]) for row in data)
+
+
 def test_a_caption_counts_what_is_left_out_and_the_seeds_of_every_panel(drawn):
     rows = scores([1, 2, 3]) + scores([50, 60], "other") + scores([np.nan] * 3, size=200)
     caption = drawn(rows, y="error", panels="series", y_limits=(0, 10)).caption
@@ -100,7 +133,7 @@ def test_a_caption_counts_what_is_left_out_and_the_seeds_of_every_panel(drawn):
 
 def test_curves_that_coincide_differ_in_dashes_and_in_open_markers(drawn):
     rows = [row | {"series": name} for name in "abc" for row in learning("a", seeds=2)]
-    assert "a and b and c coincide." in drawn(rows + learning("d", root=1), y="error").caption
+    assert "coincide: a; b; c." in drawn(rows + learning("d", root=1), y="error").caption
     lines = drawn(rows, y="error").axes[0].lines
     assert len({line.get_marker() for line in lines}) == 3
     assert [line.get_linestyle() for line in lines] == ["-", "--", "--"]
