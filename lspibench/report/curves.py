@@ -262,7 +262,8 @@ class _Painter:
         if figure.y_limits:
             (axes.set_xlim if self.across else axes.set_ylim)(figure.y_limits)
         whole = not self.across and bool((rows["_x"] % 1 == 0).all())
-        format_ticks(axes.xaxis, whole, letters(inches - 0.6, "xtick.labelsize"))
+        beside = 12  # The letters that the other axis takes up.
+        format_ticks(axes.xaxis, whole, letters(inches, "xtick.labelsize") - beside)
         if not self.across:
             format_ticks(axes.yaxis)
         if figure.equal:

@@ -43,6 +43,7 @@ def paint(measures: Measures, plot: Plot, width: float | None) -> Canvas:
     if figure.equal and (extent := points["_x"].max() - points["_x"].min()) > 0:
         shape = (points["_value"].max() - points["_value"].min()) / extent
         height = np.clip(0.3 + 0.9 * width / columns * np.nan_to_num(shape), 1.2, height)
+    height *= max(1, matplotlib.rcParams["font.size"] / STYLE["font.size"])
     layout: Any = "compressed" if figure.equal else "constrained"
     canvas = Canvas(figsize=(width, rows * height + 0.6), layout=layout)
     room = letters(0.9 * (width - across) / columns, "axes.titlesize")

@@ -72,7 +72,8 @@ def plot_policy(
     taken = np.unique(actions[live]).astype(int)
     names = [wrapped(over.action_labels[action]) for action in taken]
     patches = [Patch(facecolor=colours[action], alpha=0.6) for action in taken]
-    ax.legend(patches, names, title="Action", loc="upper left", bbox_to_anchor=(1, 1))
+    beside: dict = {"loc": "upper left", "bbox_to_anchor": (1, 1), "borderaxespad": 0}
+    ax.legend(patches, names, title="Action", handlelength=1, frameon=False, **beside)
     return ax
 
 
