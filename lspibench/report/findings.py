@@ -59,7 +59,7 @@ class Findings:
     def sheets(self) -> Iterator[Sheet]:
         """Every claim and every answer, with how it was measured."""
         caption = (
-            '"About" is within 10%. A lowest or highest has no interval, and is judged as it fell.'
+            "A range of about a value is within 10% of it. A lowest or highest has no interval."
         )
         if self.claims:
             yield _sheet("Claims", caption, "Claim", self.claims)
