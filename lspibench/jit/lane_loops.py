@@ -44,20 +44,21 @@ def each_lane(typing_context: Any, body: Any, count: Any, args: Any) -> Any:
     call = typing_context.resolve_function_type(body, (types.uintp, *args), {})
     shape = shape_of(body, call)
 
-    def codegen(context: Any, builder: Any, signature: Any, values: Any) -> None:
+    def codegen(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         given = zip(cgutils.unpack_tuple(builder, values[2]), args, call.args[1:], strict=True)
         rest = [context.cast(builder, *each) for each in given]
         loop = _LaneLoop(context, builder, body, call, values[1], rest)
         if shape.long_loops and (parts := fission.split(compiled_for(body, call), loop.most)):
             loop.in_turns(parts)
         elif shape.vectorises and shape.is_uneven and loop.may_race:
-            loop.either_way()
+            return loop.either_way()
         elif shape.vectorises:
             loop.in_blocks()
         else:
             loop.one_by_one()
+        return cgutils.false_bit
 
-    return types.void(body, intp, args), codegen
+    return types.boolean(body, intp, args), codegen
 
 
 @dataclass
@@ -94,26 +95,29 @@ class _LaneLoop:
             hint_loop([latch], *hints)
         self._raise_faults()
 
-    def either_way(self) -> None:
-        """In blocks or one by one, whichever has lately been the quicker."""
+    def either_way(self) -> Any:
+        """In blocks or one by one, whichever was lately the quicker. True if that may change."""
         builder = self.builder
         with builder.goto_entry_block():
             race = builder.alloca(intp_t, _RACE)
             cgutils.memset(builder, race, intp_t(8 * _RACE), 0)
         left, scalar = (builder.gep(race, [intp_t(n)]) for n in (_LEFT, _SCALAR))
-        with cgutils.if_unlikely(builder, builder.icmp_signed("<=", builder.load(left), intp_t(0))):
-            kind = ir.FunctionType(intp_t, [])
-            clock = cgutils.get_or_insert_function(builder.module, kind, "llvm.readcyclecounter")
-            signature = types.void(types.CPointer(intp), intp)
-            self.context.compile_internal(
-                builder, _judge, signature, [race, builder.call(clock, [])]
-            )
-        builder.store(builder.sub(builder.load(left), self.count), left)
         with builder.if_else(cgutils.is_not_null(builder, builder.load(scalar))) as (then, other):
             with then:
                 self.one_by_one(("vectorize.width", int32_t(1)), ("unroll.disable",))
             with other:
                 self.in_blocks()
+        builder.store(builder.sub(builder.load(left), self.count), left)
+        is_over = builder.icmp_signed("<=", builder.load(left), intp_t(0))
+        with cgutils.if_unlikely(builder, is_over):
+            kind = ir.FunctionType(intp_t, [])
+            clock = cgutils.get_or_insert_function(builder.module, kind, "llvm.readcyclecounter")
+            args, signature = (
+                [race, builder.call(clock, [])],
+                types.void(types.CPointer(intp), intp),
+            )
+            self.context.compile_internal(builder, _judge, signature, args)
+        return is_over
 
     def in_blocks(self) -> None:
         """As many lanes as can be at a time, and then the rest in single vectors."""

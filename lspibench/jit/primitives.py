@@ -88,11 +88,15 @@ def store(array: np.ndarray, values: Sequence[float]) -> None:
     array[: len(values)] = values
 
 
-def each_lane(body: Callable[..., None], count: int, args: tuple[Any, ...]) -> None:
+def each_lane(body: Callable[..., None], count: int, args: tuple[Any, ...]) -> bool:
     """Call `body(lane, *args)` for `count` lanes, as vector code where it can be.
 
     Vector code rounds `count` up, at most to whole blocks, so spare lanes must hold valid input.
     The calls may overlap in time, so none may read what another writes.
+
+    Scalar code leaves the spare lanes as they are. The result is true if the next call may go from
+    scalar to vector code, so that the caller can bring them up to date.
     """
     for lane in range(-(-count // BLOCK) * BLOCK):
         body(lane, *args)
+    return False

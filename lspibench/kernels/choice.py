@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..common.errors import InputError
 from ..core.forms import Form
 from ..jit import Kernel, kernel, packs
 from ..jit.primitives import UNROLL, each_lane, fma, from_bits, table, to_bits
@@ -38,7 +39,9 @@ def packed_weights(weights: np.ndarray, allowed: np.ndarray) -> np.ndarray:
     power of two, which is exact, so that a diverged fit does not overflow. Both arguments may have
     a first axis of policies.
     """
-    (*policies, blocks, size), n_actions = weights.shape, allowed.shape[-1]
+    (*policies, blocks, size), n_actions = weights.shape, np.shape(allowed)[-1]
+    if blocks not in (1, n_actions):
+        raise InputError(f"allowed must cover the {blocks} actions.")
     offsets, columns = blocks * packs.padded(size), packs.padded(n_actions)
     transposed = size * columns if _has_many_actions(blocks, size) else 0
     w = packs.zeros(*policies, offsets + columns + transposed)
@@ -121,11 +124,9 @@ def _make_greedy_in_packs(features: FeatureMap, n_actions: int, masked: bool) ->
     """
     basis, is_legal = features.basis, make_is_legal(masked)
     together, size, columns = basis.together, basis.size, packs.padded(n_actions)
-    offsets, numbers = (
-        (1 if together else n_actions) * packs.padded(size),
-        np.arange(float(columns)),
-    )
-    fill_one, (height, width) = features.fill, (size, columns) if together else (1, size)
+    offsets = (1 if together else n_actions) * packs.padded(size)
+    height, width = (size, columns) if together else (1, size)
+    fill_one, numbers = features.fill, np.arange(float(columns))
 
     def fill_state(state: np.ndarray, wanted: np.ndarray, phi: np.ndarray, p: Any) -> None:
         fill_one(state, 0, phi[0], p)
@@ -146,9 +147,8 @@ def _make_greedy_in_packs(features: FeatureMap, n_actions: int, masked: bool) ->
                     if together:
                         q = packs.fma(w[j], packs.load(phi, j * columns + first), q)
                     else:
-                        q = packs.fma(
-                            packs.load(w, offsets + (1 + j) * columns + first), phi[0, j], q
-                        )
+                        weights = packs.load(w, offsets + (1 + j) * columns + first)
+                        q = packs.fma(weights, phi[0, j], q)
                 check += packs.select_less(0.0, flags, q, 0.0)
                 q = packs.select_less(0.0, flags, q, -math.inf)
                 actions = packs.select_less(best, q, packs.load(numbers, first), actions)

@@ -20,7 +20,7 @@ from ..plugins import checks
 from ..plugins.bytecode import python_function
 from .chances import Stochastic, check_width
 from .compiled import CompiledRule, follow, illegal
-from .policy import Policy
+from .policy import Policy, greedy_actions
 
 # A table of chances has a column for every action, and at most about this many numbers.
 _CHUNK_NUMBERS = 2**18
@@ -103,7 +103,7 @@ class Acting:
             draws = 1 + self._rng.random((len(states), self.n_actions))
             return np.argmax(draws if legal is None else draws * legal, axis=1)
         if self._is_linear:
-            return self.policy.greedy(states, legal, self._form_for(states))
+            return greedy_actions(self.policy, states, legal, self._form_for(states))
         if self._is_rule:
             return self._call_rule(states, legal)
         return self._call_object(states, legal)

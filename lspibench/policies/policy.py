@@ -95,7 +95,7 @@ class Policy(FitRecord):
         if not np.isfinite(self.weights).all():
             self._fall_back_on_history()
         self.basis.blocks(self.n_actions)
-        self.checked_weights()
+        checked_weights(self)
         try:
             given = np.ones(self.n_actions) if self.allowed is None else self.allowed
             self.allowed = np.array(given, bool, ndmin=1)
@@ -138,28 +138,13 @@ class Policy(FitRecord):
         flags = as_legal(legal, len(rows), self.n_actions)
         if type(self).q is not Policy.q or "q" in vars(self):
             return best_actions(self.q(rows), flags)
-        features = self._features(rows, flags)
+        features = _features(self, rows, flags)
         if self.basis.fallback is not None:
             phi = features.unpadded(rows, np.zeros(len(rows), np.int64), np.arange(len(rows)))
             if np.count_nonzero(phi[:, self.basis.active :] == self.basis.fallback):
                 message = "A state is not in the policy's table, and gets its default action."
                 warnings.warn(message, stacklevel=2)
-        return self._best_actions(features, rows, flags)
-
-    def greedy(self, rows: np.ndarray, legal: np.ndarray | None, form: Form | None) -> np.ndarray:
-        """`act` for arguments that have been checked. `form` is that of the states' domain."""
-        return self._best_actions(self._features(rows, legal, form), rows, legal)
-
-    def checked_weights(self) -> np.ndarray:
-        """`weights` as floats. They may have been replaced, and kernels check no index."""
-        weights = np.asarray(self.weights, float)
-        rows = 1 if self.basis.n_actions else len(weights)
-        if weights.shape != (rows, self.basis.size) or not weights.size:
-            raise InputError(
-                f"weights has shape {weights.shape}, but must have a row of "
-                f"{self.basis.size} for {'all actions' if self.basis.n_actions else 'each action'}."
-            )
-        return weights
+        return _best_actions(self, features, rows, flags)
 
     def bellman_errors(self, samples: Samples, discount: float) -> np.ndarray:
         """r + `discount` max Q(s') - Q(s, a) for each of the `samples`."""
@@ -200,34 +185,10 @@ class Policy(FitRecord):
             raise Diverged("weights must be finite, not NaN or infinite.")
         self.weights, self.status = np.array(self.history[-1], float, ndmin=2), "diverged"
 
-    def _features(
-        self, states: np.ndarray, legal: np.ndarray | None, form: Form | None = None
-    ) -> FeatureMap:
-        general = self.basis.n_actions
-        tried = some_actions(len(states), general, legal) if general else np.zeros(len(states), int)
-        return feature_map(self.basis, states, tried, form)
-
     def _linear_q(self, states: np.ndarray, legal: np.ndarray | None) -> np.ndarray:
         """phi . w of every legal action, and -inf for the others."""
-        features, rows = self._features(states, legal), np.arange(len(states))
-        return q_of(features, states, rows, self.checked_weights(), legal)[0]
-
-    def _best_actions(
-        self, features: FeatureMap, states: np.ndarray, legal: np.ndarray | None
-    ) -> np.ndarray:
-        """The best of Q. The weights are read anew in each call, since the user may edit them.
-
-        The kernel of fits and rollouts gives the same actions. It needs the weights packed, which
-        pays once the states outnumber them. Packing also scales weights whose Q would overflow.
-        """
-        weights, allowed = self.checked_weights(), self.allowed
-        if len(states) < weights.size or not features.compiled:
-            rows = np.arange(len(states))
-            actions, is_finite = best_of_q(features, states, rows, weights, allowed, legal)
-            if is_finite:
-                return actions
-        choose = greedy_choices(features, self.n_actions, legal is not None)
-        return choose(states, packed_weights(weights, allowed), legal).astype(np.int64)
+        features, rows = _features(self, states, legal), np.arange(len(states))
+        return q_of(features, states, rows, checked_weights(self), legal)[0]
 
     def __repr__(self) -> str:
         facts = [repr(self.basis), f"{self.n_actions} actions"]
@@ -244,6 +205,50 @@ class Policy(FitRecord):
         labels = ["all"] if self.basis.n_actions else self.action_labels
         frame = pd.DataFrame(self.weights, index=pd.Index(labels, name="action"))
         return f"<p>{escape(repr(self))}</p>{frame.to_html(max_cols=20, max_rows=20)}"
+
+
+def checked_weights(policy: Policy) -> np.ndarray:
+    """Its weights as floats. The user may have replaced them, and kernels check no index."""
+    basis, weights = policy.basis, np.asarray(policy.weights, float)
+    if weights.shape != (1 if basis.n_actions else len(weights), basis.size) or not weights.size:
+        raise InputError(
+            f"weights has shape {weights.shape}, but must have a row of "
+            f"{basis.size} for {'all actions' if basis.n_actions else 'each action'}."
+        )
+    return weights
+
+
+def greedy_actions(
+    policy: Policy, states: np.ndarray, legal: np.ndarray | None, form: Form | None
+) -> np.ndarray:
+    """`Policy.act` for arguments that have been checked. `form` is that of the states' domain."""
+    return _best_actions(policy, _features(policy, states, legal, form), states, legal)
+
+
+def _features(
+    policy: Policy, states: np.ndarray, legal: np.ndarray | None, form: Form | None = None
+) -> FeatureMap:
+    general = policy.basis.n_actions
+    tried = some_actions(len(states), general, legal) if general else np.zeros(len(states), int)
+    return feature_map(policy.basis, states, tried, form)
+
+
+def _best_actions(
+    policy: Policy, features: FeatureMap, states: np.ndarray, legal: np.ndarray | None
+) -> np.ndarray:
+    """The best of Q. The weights are read anew in each call, since the user may edit them.
+
+    The kernel of fits and rollouts gives the same actions. It needs the weights packed, which pays
+    once the states outnumber them. Packing also scales weights whose Q would overflow.
+    """
+    weights, allowed = checked_weights(policy), policy.allowed
+    if len(states) < weights.size or not features.compiled:
+        rows = np.arange(len(states))
+        actions, is_finite = best_of_q(features, states, rows, weights, allowed, legal)
+        if is_finite:
+            return actions
+    choose = greedy_choices(features, policy.n_actions, legal is not None)
+    return choose(states, packed_weights(weights, allowed), legal).astype(np.int64)
 
 
 def learn(learner: Callable[..., Any], name: str, *args: Any, **settings: Any) -> Policy:

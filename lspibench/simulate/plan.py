@@ -17,7 +17,7 @@ from ..plugins.checks import Audits
 from ..plugins.parameters import bound_to, unbound
 from ..policies.acting import Random, is_compiled
 from ..policies.compiled import Compiled, CompiledGreedy, CompiledRule, rule_key
-from ..policies.policy import Policy
+from ..policies.policy import Policy, checked_weights
 
 
 class EpisodePlan(NamedTuple):
@@ -122,7 +122,7 @@ def kept_kernel(
 def numbers_of(domain: Domain, policies: Sequence[Any]) -> Numbers:
     """The numbers of policies that share a kernel."""
     if isinstance(policies[0], Policy):
-        weights = [policy.checked_weights() for policy in policies]
+        weights = [checked_weights(policy) for policy in policies]
         stacked = np.array(weights) if len(weights) > 1 else weights[0][None]
         w = packed_weights(stacked, np.array([policy.allowed for policy in policies]))
         own = flat(policies[0].basis.parameters)[None]

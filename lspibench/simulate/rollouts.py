@@ -30,9 +30,9 @@ _NEGLIGIBLE = 1e-280
 # _TIMED rows. It also gets the last step of _ENDED rollouts that terminated.
 _TIMED, _ENDED = 36, 4
 _HELD = 4096  # The longest array of `Numbers` that is copied to the stack, which is small.
-# Lanes that have weights of their own are fewer, and so are the weights, so that all stay in the
-# first cache.
-_MIXED_LANES, _LANE_WEIGHTS = 32, 256
+# Each lane may have weights of its own, up to _LANE_WEIGHTS. If they are many, fewer lanes are
+# used, so that all stay in the first cache.
+_LANE_WEIGHTS, _FEW_LANES = 256, 32
 # Rollouts run in batches. Those of a batch all pause at _FIRST_PAUSE steps, and then at _PAUSES
 # times as many, again and again, so that the survivors can fill the lanes.
 _BATCH, _FIRST_PAUSE, _PAUSES = 64 * LANES, 32, 4
@@ -75,8 +75,8 @@ def make_rollouts(domain: Domain, variant: Variant, choose: Choose) -> Callable[
     """`rollouts(settings, first, running, start, stop, out, seen)` runs from one step to another.
 
     Row r of `out` is for rollout number `first` + r, and `running` lists the rows to work on.
-    `seen` gets rows to audit. If the rollouts are watched, the row of one that has ended has the
-    state from which its last step was taken.
+    If the rollouts are watched, `seen` gets rows to audit, and the row of one that has ended has
+    the state from which its last step was taken.
     """
     reset, step = dynamics.make_begin(domain, "reset"), dynamics.make_step(domain)
     mask, track = dynamics.make_mask(domain), dynamics.make_track(domain)
@@ -84,15 +84,15 @@ def make_rollouts(domain: Domain, variant: Variant, choose: Choose) -> Callable[
     dimension, n_actions, initial = len(domain.state_names), domain.n_actions, domain.tracked
     exploring, discounting, single, watched, (n_weights, n_own, n_domain), mixed = variant
     (lane_weights, lane_own), is_mixed = mixed, any(mixed)
-    TRACKED, n_tracked = STATE + dimension, len(initial)
+    TRACKED, width = STATE + dimension, STATE + dimension + len(initial)
     # Unless it is watched, a step overwrites the state that it starts from.
-    BEFORE, kept = (TRACKED + len(initial), dimension) if watched else (STATE, 0)
-    WEIGHTS = TRACKED + len(initial) + kept
+    BEFORE, kept = (width, dimension) if watched else (STATE, 0)
+    WEIGHTS = width + kept
     height = WEIGHTS + lane_weights + lane_own
-    for_lanes: Callable[..., None] = _first_lane if single else each_lane
+    for_lanes: Callable[..., bool] = _first_lane if single else each_lane
     lanes, pitch, block = (1, 1, 1) if single else (LANES, PITCH, BLOCK)
-    if is_mixed:
-        lanes = pitch = _MIXED_LANES
+    if lane_weights > UNROLL:
+        lanes = pitch = _FEW_LANES
     # A plug-in's step may be undefined for the action of a lane that is at fault.
     guarded = domain.masked
 
@@ -144,10 +144,6 @@ def make_rollouts(domain: Domain, variant: Variant, choose: Choose) -> Callable[
         for d in range(dimension):
             z[FATE, i] = z[FATE, i] if math.isfinite(z[STATE + d, i]) else FAULTY
 
-    def copy_lane(z: np.ndarray, source: int, target: int) -> None:
-        for row in range(height):
-            z[row, np.uint64(target)] = z[row, np.uint64(source)]
-
     def spare(live: int) -> range:
         """The lanes that fill the last block. They repeat lane 0, so that `step` is defined."""
         return range(live, -(-live // block) * block)
@@ -162,10 +158,11 @@ def make_rollouts(domain: Domain, variant: Variant, choose: Choose) -> Callable[
                 if t == horizon or z[FATE, i] != RUNNING:
                     for d in range(kept):
                         row[STATE + d] = z[BEFORE + d, i]
-                if i < live:
-                    copy_lane(z, live, i)
-        for i in spare(live):
-            copy_lane(z, 0, i)
+                for k in range(height if i < live else 0):
+                    z[k, np.uint64(i)] = z[k, np.uint64(live)]
+        for i in spare(live):  # They take the action of lane 0, so any weights will do.
+            for k in range(WEIGHTS + lane_own):
+                z[k, np.uint64(i)] = z[k, 0]
         return live
 
     def some_finished(z: np.ndarray, live: int) -> bool:
@@ -179,6 +176,9 @@ def make_rollouts(domain: Domain, variant: Variant, choose: Choose) -> Callable[
     ) -> None:
         (weights, owns, p), keys, starts, horizon, epsilon, discount = settings
         z, done, first_weight, first_due, first_slot = table(height, pitch), 0, 1.0, 1, 0
+        for k in range(WEIGHTS, WEIGHTS + lane_weights):
+            for i in range(lanes):
+                z[k, i] = 0.0
         for _ in range(start if discounting else 0):
             first_weight = first_weight * discount if first_weight > _NEGLIGIBLE else 0.0
         while first_due <= start:
@@ -189,7 +189,8 @@ def make_rollouts(domain: Domain, variant: Variant, choose: Choose) -> Callable[
             p, given = table(1, n_domain)[0], p
             _copy(given, p)
         while done < len(running):
-            live, policy = 0, (first + running[done]) // len(keys)
+            # For a plain 0, Numba would compile each function that is passed `live` twice.
+            live, policy = int(np.int64(0)), (first + running[done]) // len(keys)
             w, own = weights[min(policy, len(weights) - 1)], owns[min(policy, len(owns) - 1)]
             if n_weights:
                 w, given = table(1, n_weights)[0], w
@@ -203,7 +204,7 @@ def make_rollouts(domain: Domain, variant: Variant, choose: Choose) -> Callable[
                 if its_policy != policy and not is_mixed:
                     break
                 if start:
-                    for k in range(TRACKED + n_tracked):
+                    for k in range(width):
                         z[k, live] = out[row, k]
                 else:
                     begin(live, z, keys[number], starts, number, p)
@@ -212,22 +213,23 @@ def make_rollouts(domain: Domain, variant: Variant, choose: Choose) -> Callable[
                 for k in range(lane_own):
                     z[WEIGHTS + k, live] = owns[its_policy, k]
                 z[OWNER, live], live, done = row, live + 1, done + 1
-            t, weight, due, slot = start, first_weight, first_due, first_slot
+            t, weight, due, slot, stale = start, first_weight, first_due, first_slot, True
             while True:
-                if not start < t < stop or some_finished(z, live):
+                if stale or t == stop or some_finished(z, live):
                     live = retire(z, live, t, stop, horizon, out)
                     if live == 0:
                         break
-                for_lanes(decide, live, (z, w, own, p, t, epsilon))
+                stale = for_lanes(decide, live, (z, w, own, p, t, epsilon))
                 # A policy that runs as scalar code has left the spare lanes without an action, but
                 # a vectorised step will read them.
                 for i in spare(live):
                     z[ACTION, i], z[CHECK, i] = z[ACTION, 0], z[CHECK, 0]
-                if t + 1 == due:
-                    _copy(z[:, slot % live], seen[slot])
+                if watched and t + 1 == due:
+                    for k in range(width):
+                        seen[slot, k] = z[k, np.uint64(slot % live)]
                     seen[slot, STEPS] = due
                     due, slot = min(2 * due, horizon), slot + 1
-                for_lanes(advance, live, (z, p, t, weight))
+                stale |= for_lanes(advance, live, (z, p, t, weight))
                 t, weight = t + 1, weight * discount if weight > _NEGLIGIBLE else 0.0
 
     return rollouts
@@ -238,8 +240,9 @@ def _copy(source: np.ndarray, target: np.ndarray) -> None:
         target[k] = source[k]
 
 
-def _first_lane(body: Callable[..., None], count: int, args: tuple[Any, ...]) -> None:
+def _first_lane(body: Callable[..., None], count: int, args: tuple[Any, ...]) -> bool:
     body(0, *args)
+    return False
 
 
 def roll_out(
@@ -310,7 +313,7 @@ def _run_batch(
     """Fill `out`, unless some of its rows turn out faulty. Returns the indices of those."""
     running, t = np.arange(len(out)), 0
     while True:
-        pauses = len(running) > _MIXED_LANES and (mixed or len(plan.keys) > LANES)
+        pauses = len(running) > _FEW_LANES and (mixed or len(plan.keys) > LANES)
         stop = min(max(_PAUSES * t, _FIRST_PAUSE), plan.horizon) if pauses else plan.horizon
         length = LANES * max(_STEPS_PER_CALL // (stop - t), 1)
         for begin in range(0, len(running), length):

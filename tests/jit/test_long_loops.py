@@ -118,6 +118,17 @@ def test_turns_past_the_end_of_a_loop_have_no_effect():
     assert x.tolist() == expected
 
 
+def test_spare_lanes_keep_up_when_a_race_changes_sides():
+    def step(state, action, u):
+        x, v = now_and_then(state[:2], action, u, (0.01,))[0]
+        if action != state[2]:
+            raise ValueError("This action is out of turn.")
+        return (x, v, (state[2] + 1) % 7), 1.0, False
+
+    domain = lb.Domain(lambda u: (0.1, 0.1, 0.0), step, 7, 2, legal=lambda s, a: a == s[2])
+    assert (lb.evaluate(domain, lb.policies.random(), 3, 30_000).returns == 30_000).all()
+
+
 def now_and_then(state, action, u, parameters):
     x, v = state
     if u[0] < parameters[0]:
