@@ -129,9 +129,9 @@ def _visits(
     The cells surround rows that are drawn at random, in a metric that stretches the variables that
     matter. The policy moves among them as a Markov chain, so visits never diverge or turn negative.
 
-    A cell blurs its states, and most of all in a corner that the policy visits often and the log
-    rarely. So the visits are the mean of several partitions, each of which puts its cells where
-    those before it found the policy to go.
+    A large cell blurs its states, most of all in a corner that the policy visits often and the log
+    rarely, and a small cell is noisy. So the cells are small, and several partitions are averaged.
+    Crowding them where the policy goes would leave a few rows with nearly all the weight.
 
     The second result is the chance that an undiscounted episode never ends.
     """
@@ -149,9 +149,9 @@ def _visits(
     points = ((states - mean) * scale).astype(np.float32)
     count = int(np.clip(own.sum() ** 2 / (own @ own) / _ROWS_PER_CELL, 1, _MOST_CELLS))
     onward = (ratios * log.returns.discount * ~samples.terminated)[rows]
-    rng, visits, endless, shares = np.random.default_rng(0), np.zeros(len(samples)), 0.0, own
+    rng, visits, endless = np.random.default_rng(0), np.zeros(len(samples)), 0.0
     for _ in range(_PARTITIONS):
-        centres = points[rng.choice(len(rows), count, replace=False, p=shares / shares.sum())]
+        centres = points[rng.choice(len(rows), count, replace=False, p=own / own.sum())]
         origins, targets, firsts = np.split(_nearest(points, centres), [len(rows), 2 * len(rows)])
         sizes = np.bincount(origins, own, count) + 1e-9
         moves = np.bincount(origins * count + targets, onward, count**2)
@@ -164,7 +164,6 @@ def _visits(
             # A small cell may lead only to itself. A tenth of the log's rate of ending drains it.
             chain *= 1 - len(log.firsts) / len(samples) / 10
         visits[rows] += (np.linalg.solve(np.eye(count) - chain.T, starts) / sizes)[origins]
-        shares = own * visits[rows].clip(1e-30)
     return visits / _PARTITIONS, endless / _PARTITIONS
 
 
