@@ -63,9 +63,12 @@ class Scores(NamedTuple):
         kind = self.interval if interval else None
         found = estimate(self.values, statistic, self.metric, self.baseline, interval=kind)
         if interval and found.seeds > 1 and statistic not in WITHOUT_INTERVAL:
-            # On an open range, no number of seeds that agree would ever bound the mean.
-            unbounded = isinf(found.high - found.low) and intervals.agree(self.observed)
-            if self.fixed or (unbounded and found.seeds >= ENOUGH):
+            # A metric with no good direction describes the experiment, as its number of samples
+            # does. A score is never taken for a fact, since a rare failure is what is in question.
+            describes = self.metric.better is None and isinf(found.high - found.low)
+            if self.fixed or (
+                describes and found.seeds >= ENOUGH and intervals.agree(self.observed)
+            ):
                 return found._replace(low=found.value, high=found.value)
         return found
 

@@ -74,7 +74,7 @@ def entry(
     elif statistic == "mean" and estimate.low == estimate.high:
         remark = "every seed"
     elif interval and agree(observed) and not isfinite(estimate.high - estimate.low):
-        value, interval, remark = number(estimate.value, among), "", "too few seeds, all equal"
+        value, interval, remark = number(estimate.value, among), "", "every seed so far"
     elif interval and typical and statistic == "mean" and _is_dominated(scores, estimate):
         remark = _typical(scores, among)
     return Entry(value, interval, remark, estimate=estimate)

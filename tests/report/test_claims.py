@@ -107,10 +107,19 @@ def test_each_series_has_its_own_bounds(judged):
 
 
 def test_a_value_that_every_seed_gives_is_judged_as_a_fact(judged):
-    found = judged(scores([10] * 6), about=10)
+    def on_samples(seeds, expected):
+        return judged(scores([10] * seeds, metric="samples"), metric="samples", about=expected)
+
+    found = on_samples(6, 10)
     assert (found.verdict, found.measured, found.entry.remark) == ("reproduced", "10", "every seed")
-    assert judged(scores([10] * 6), about=12).verdict == "not reproduced"
-    assert judged(scores([10] * 5), about=10).verdict == "inconclusive"
+    assert on_samples(6, 12).verdict == "not reproduced"
+    assert on_samples(5, 10).verdict == "inconclusive"
+
+
+def test_a_score_that_six_seeds_share_is_no_fact(judged):
+    """A learner that fails on three seeds in ten passes six in a row one time in eight."""
+    found = judged(scores([10] * 6), about=10)
+    assert (found.verdict, found.entry.remark) == ("inconclusive", "every seed so far")
 
 
 @pytest.mark.parametrize(
