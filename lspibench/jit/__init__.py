@@ -59,7 +59,7 @@ class Kernel:
     def __init__(self, function: Callable[..., Any]) -> None:
         self.__wrapped__ = function
         self.__doc__ = function.__doc__
-        self._compiled: dict[bytes, Any] = {}
+        self._compiled: dict[Any, Any] = {}
         self._version = making.get()
 
     def __call__(self, *args: Any) -> Any:

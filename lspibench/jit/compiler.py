@@ -7,7 +7,7 @@ import re
 import threading
 import time
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from textwrap import shorten
 from types import FunctionType
@@ -34,11 +34,20 @@ _PATIENCE = 15.0  # Seconds of compiling one kernel, after which the user is tol
 _REFUSALS = errors.NumbaError, getattr(errors, "UnsupportedBytecodeError", errors.NumbaError)
 _WHAT_COMPILES = "Keep to numbers, tuples of one type, NumPy arrays, `math` and plain functions."
 _dispatchers: dict[Any, Any] = {}
-# Bytes that tell Numba's types apart, as its own dispatch does, far faster than `numba.typeof`.
-kind_of = numba._dispatcher.compute_fingerprint
+_fingerprint = numba._dispatcher.compute_fingerprint
 
 
-def load(function: Callable[..., Any], kinds: bytes, args: tuple[Any, ...]) -> Any:
+def kind_of(values: tuple[Any, ...]) -> Hashable:
+    """Tells Numba's types apart, many times faster than `numba.typeof`.
+
+    Numba's fingerprint takes tuples too, but in Numba 0.60 a long one begins with arbitrary bytes.
+    """
+    return tuple(
+        [(type(v), kind_of(v)) if isinstance(v, tuple) else _fingerprint(v) for v in values]
+    )
+
+
+def load(function: Callable[..., Any], kinds: Hashable, args: tuple[Any, ...]) -> Any:
     """The compiled form of `function` as it is now, for `args` of these `kinds`."""
     code = kernel_fingerprint(function)
     if (code, kinds) not in _dispatchers:

@@ -1,6 +1,5 @@
 """A linear policy or a rule as kernels take it, with the checks that hold it to its Python."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Hashable
 from types import FunctionType
 from typing import Any, NoReturn
@@ -20,24 +19,12 @@ from .policy import Policy
 _rules = Memo()  # A plain function cannot own one, as a basis does.
 
 
-class Compiled(ABC):
-    """A linear policy or a rule, as kernels take it: a function `choose`.
+class CompiledGreedy:
+    """A linear policy as a function `choose`.
 
     It is tried on `states`, with their flags of `legal` actions if those vary.
     """
 
-    choose: choice.Choose
-
-    @abstractmethod
-    def verify(self, states: np.ndarray, legal: np.ndarray | None) -> None:
-        """Compare the compiled code with plain Python on some of these states."""
-
-    @abstractmethod
-    def explain(self, state: np.ndarray, legal: np.ndarray | None) -> None:
-        """Raise the error that plain Python shows in this state, if it shows one."""
-
-
-class CompiledGreedy(Compiled):
     def __init__(
         self, policy: Policy, states: np.ndarray, legal: np.ndarray | None, form: Form
     ) -> None:
@@ -47,13 +34,17 @@ class CompiledGreedy(Compiled):
         self.choose = choice.make_greedy(self.features, self.n_actions, legal is not None)
 
     def verify(self, states: np.ndarray, legal: np.ndarray | None) -> None:
+        """Compare the compiled code with plain Python on some of these states."""
         self.features.verify(states, choice.some_actions(len(states), self.n_actions, legal))
 
     def explain(self, state: np.ndarray, legal: np.ndarray | None) -> None:
+        """Raise the error that plain Python shows in this state, if it shows one."""
         self.features.raise_python_error(state, choice.legal_actions(legal, self.n_actions))
 
 
-class CompiledRule(Compiled):
+class CompiledRule:
+    """The same for a rule, which can also `act` by itself."""
+
     def __init__(
         self, rule: Any, n_actions: int, states: np.ndarray, legal: np.ndarray | None, form: Form
     ) -> None:
@@ -102,6 +93,9 @@ class CompiledRule(Compiled):
     def _refuse(self, state: np.ndarray, legal: np.ndarray | None) -> NoReturn:
         self.explain(state, legal)
         raise InputError(f"Compiled, the rule gives no legal action in {self.form.spell(state)}.")
+
+
+Compiled = CompiledGreedy | CompiledRule
 
 
 def rule_key(rule: Any) -> Hashable:

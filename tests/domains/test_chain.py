@@ -109,3 +109,11 @@ def test_theorem_7_1(states, discount, seed):
     # As the proof has it, for the true Q of the last policy. Its estimate is up to epsilon further.
     gap = np.abs(exact[-1] - model.q(model.solve(discount)[1], discount)).max()
     assert gap <= 2 * discount * epsilon / (1 - discount) ** 2 + 1e-12
+
+
+def test_theorem_7_1_with_exact_evaluation():
+    """With no error of evaluation the bound is 0, so LSPI must end on the optimal Q."""
+    domain = lb.domains.chain(20)
+    model, table = domain.model, lb.bases.tabular(bounds=domain.bounds)
+    fit = lb.lspi(lb.collect(domain, steps=20_000), table, 0.9, model=True, max_iterations=60)
+    np.testing.assert_allclose(fit.q(model.states), model.q(model.solve(0.9)[1], 0.9), atol=1e-9)
