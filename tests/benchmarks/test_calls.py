@@ -23,14 +23,16 @@ def repeated(function):
 def test_one_state(name, versus, record):
     policy, state, plain = calls.problem(calls.CASES[name], 1)
     np.testing.assert_allclose(policy.q(state), plain())
-    act, q, numpy = versus(
-        *map(repeated, (lambda: policy.act(state), lambda: policy.q(state), plain)), seconds=1
+    ours, numpy = versus(
+        repeated(lambda: policy.act(state)), repeated(lambda: plain().argmax(axis=1)), seconds=1
     )
     basis = {"plug-in": "a plug-in basis", "table": "a table of 1,000,000 states"}.get(
         name, f"{policy.basis.size} radial features"
     )
-    record(f"Microseconds for `act` on one state, with {basis}", 1e6 * act / REPEATS)
-    record(f"Time of `q` on one state over NumPy, with {basis}", q / numpy)
+    record(f"Microseconds for `act` on one state, with {basis}", 1e6 * ours / REPEATS)
+    record(
+        f"Microseconds for NumPy's best action in one state, with {basis}", 1e6 * numpy / REPEATS
+    )
 
 
 def test_the_shortest_calls(versus, record):
