@@ -197,7 +197,6 @@ def _scored(log: Evidence, states: np.ndarray) -> np.ndarray:
     spread = np.where(np.ptp(logged, axis=0) > 0, logged.std(axis=0), 1)
     scores = (states.clip(logged.min(axis=0), logged.max(axis=0)) - logged.mean(axis=0)) / spread
     x = np.column_stack([np.ones(len(states)), scores])
-    later = (
-        [x * (states[:, [clock.variable]] == stage) for stage in clock.stages[1:]] if clock else []
-    )
-    return np.hstack([x, *later])
+    if not clock:
+        return x
+    return np.hstack([x, *(x * (states[:, [clock.variable]] == t) for t in clock.stages[1:])])

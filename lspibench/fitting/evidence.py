@@ -32,7 +32,9 @@ _SMALL_TABLE = 100
 _NOVEL = 0.05  # Measurements make a table only if at most this share of them occurs just once.
 _SHOWN = 2000  # Rows in whose states a policy is looked at.
 _NEAR_VARIABLES = 10  # With more, no logged state has a near neighbour.
-_DETERMINISTIC = 0.4  # A neighbour misses a step's outcome by less than this share of its spread.
+# In control, a neighbour misses a step's outcomes by less than this share of their spread. Logs of
+# LunarLander, which the doubly robust estimate gets wrong, have 0.3 to 0.42. Pure noise has 1.4.
+_DETERMINISTIC = 0.5
 _NEIGHBOUR_ROWS = 20_000
 _NOISY_ROWS = 200_000  # Their features take about a gigabyte.
 

@@ -14,7 +14,7 @@ from ..core.samples import Samples
 
 _APART = 1e3  # The distance between two actions or two categories, in standard deviations.
 _PROBES = 400  # Rows on which the model is tuned.
-_DRAWS = (4, 16)  # How many neighbours a step may draw from.
+_DRAWS, _SPAN = 4, 16  # The neighbours that a step draws from, and the fewest that give slopes.
 _LOCAL_VARIABLES = 8  # With more, the neighbours are too far apart to give slopes of their own.
 _RIDGES = (1e-3, 0.1, 3.0)  # How strongly local slopes may be drawn to those of the whole log.
 _FIRST_LOCAL = 2  # The first choice of slopes that is a local fit.
@@ -60,7 +60,7 @@ class Neighbours:
 
     def step(self, states: np.ndarray, actions: np.ndarray, rng: np.random.Generator) -> Step:
         reach = LOST * self.radius
-        gaps, near = self._nearest(self._points(states, actions), self.draws, reach)
+        gaps, near = self._nearest(self._points(states, actions), _DRAWS, reach)
         # Draw one neighbour with a chance in proportion to its weight: the least Exp(1) / weight.
         clocks = rng.exponential(size=near.shape)
         if self.samples.weights is not None:
@@ -131,8 +131,8 @@ class Neighbours:
         return self.slopes[rows]
 
     def _tune(self, probes: np.ndarray, points: np.ndarray) -> None:
-        """Set the radius, the slopes and the draws, by how well neighbours predict the `probes`."""
-        self.span = max(_DRAWS[-1], 4 * self.x.shape[1])
+        """Set the radius and the slopes, by how well neighbours predict the `probes`."""
+        self.span = max(_SPAN, 4 * self.x.shape[1])
         gaps, near = self._nearest(points[probes], self.span + 1)
         gaps, near = gaps[:, 1:], near[:, 1:]  # The nearest is the probe itself.
         found = np.isfinite(gaps)
@@ -146,7 +146,7 @@ class Neighbours:
             for slopes in self._slope_choices(probes, near, found)
         ]
         # Absolute errors, so that a few jumps do not decide. A richer choice must gain 2%.
-        errors = np.array([np.abs(miss[:, : _DRAWS[0]]).sum(axis=(0, 1)) for miss in misses])
+        errors = np.array([np.abs(miss[:, :_DRAWS]).sum(axis=(0, 1)) for miss in misses])
         self.choice = np.argmax(errors <= 1.02 * errors.min(axis=0) + 1e-12, axis=0)
         # How far the nearest neighbour misses each outcome that varies, as a share of its spread.
         own, known = self.y[probes], counted[:, 0]
@@ -157,15 +157,6 @@ class Neighbours:
         if self.choice.max() >= _FIRST_LOCAL:
             self.slopes = np.zeros((len(points), *self.overall.shape[1:]))
             self.fitted = np.zeros(len(points), bool)
-
-        # Noisy rewards and ends are better averaged over more neighbours, and sharp ones over few.
-        ends = self.samples.terminated.astype(float)
-        signals = np.choose(self.choice, misses)[..., -1], (ends[near] - ends[probes, None]) * found
-        few, many = (
-            np.array([np.sum(signal[:, :count].mean(axis=1) ** 2) for signal in signals])
-            for count in _DRAWS
-        )
-        self.draws = _DRAWS[-1] if (many <= few).all() and (many < few).any() else _DRAWS[0]
 
 
 def _radius(usual_gap: float) -> float:
