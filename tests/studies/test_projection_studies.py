@@ -97,7 +97,7 @@ def test_memory_does_not_grow_with_the_number_of_cells():
         tracemalloc.stop()
         return used
 
-    RandomChain().warm()
+    peak(range(1, 12))  # What a process sets up only once does not count.
     assert peak(range(1, 12)) < 1.2 * peak([10, 11])
 
 
