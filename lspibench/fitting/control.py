@@ -5,6 +5,7 @@ tell them apart. So several candidates learn from most episodes, and are compare
 rest. Bellman error plays no part: on the pendulum it is lowest for bases that fall within 20 steps.
 """
 
+import logging
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -107,7 +108,13 @@ def _learning(log: Evidence, first: np.ndarray, given: Learner | None) -> Iterat
     distinct = list({str(learner): learner for learner in learners}.values())
 
     def learn(basis: Basis, learner: Learner, rows: np.ndarray) -> Target:
-        return Target(log, learner(log.samples[rows], basis))
+        # Some candidates are expected to fail, and the result shows the status of the winner.
+        logger = logging.getLogger("lspibench")
+        logger.addFilter(silent := lambda record: False)
+        try:
+            return Target(log, learner(log.samples[rows], basis))
+        finally:
+            logger.removeFilter(silent)
 
     for position, (name, basis) in enumerate(smooth_bases(log, len(first)).items()):
         afforded = len(distinct) if basis.size <= _WIDE else 1 if position else 2

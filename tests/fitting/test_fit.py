@@ -1,4 +1,5 @@
 import json
+import logging
 import sys
 from dataclasses import replace
 
@@ -40,6 +41,18 @@ def test_an_experts_log_gives_a_policy_that_does_as_the_expert_did():
     assert lb.evaluate(CARTPOLE, result.policy).steps.mean() >= 475
     assert result.learner == "imitation of the log"
     assert result.verdict.startswith("Not shown to be better")
+
+
+def test_candidates_do_not_advise_the_user(caplog):
+    def failing(samples, basis):
+        logging.getLogger("lspibench").warning("Lower the discount.")
+        return lb.Policy(basis, np.zeros((2, basis.size)))
+
+    log = lb.collect(CARTPOLE, steps=300, start="reset")
+    lb.fit(log, learner=failing, discount=0.5)
+    assert not caplog.records
+    failing(log, BALANCER.basis)
+    assert caplog.records
 
 
 def test_the_value_of_a_bandit(full):
