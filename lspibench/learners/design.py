@@ -27,7 +27,7 @@ from .stored import Stored, store_features
 Matrix = Any  # A NumPy array, or a SciPy sparse array.
 SOLVED_DENSELY = 1000  # Up to this many weights, a dense solve is quicker even for a sparse basis.
 _CHUNK_NUMBERS = 2**17  # Dense features per chunk, to stay in the cache.
-_STORED_NUMBERS = 2**25  # The most features of the samples' states that are stored: 256 MB.
+STORED_NUMBERS = 2**25  # The most features of the samples' states that are stored: 256 MB.
 _MOST_NUMBERS = 2**22  # The most numbers in any array that is made for one chunk.
 _FEW_WEIGHTS = 128
 _PROBED = 4096  # Samples on which the size of Q is measured.
@@ -141,7 +141,7 @@ class Design:
         """
         basis = self.basis
         is_quick = basis.together or (self.narrow and basis.built_in and not basis.active)
-        if self._numbers <= _STORED_NUMBERS and not is_quick:
+        if self._numbers <= STORED_NUMBERS and not is_quick:
             self.store()
 
     def greedy(self, weights: np.ndarray, second: bool = False) -> Side:

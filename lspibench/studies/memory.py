@@ -5,12 +5,10 @@ from typing import Any
 from ..bases.basis import Basis
 from ..common import limits
 from ..kernels.features import row_width
-from ..learners.design import is_sparse
+from ..learners.design import STORED_NUMBERS, is_sparse
 from ..learners.traits import traits
 from ..plugins.components import Component
 from .sources import Sampling
-
-_STORED_NUMBERS = 2**25  # Past this, `Design` makes dense features a chunk at a time.
 
 
 def of_cell(
@@ -33,5 +31,5 @@ def of_cell(
     samples = min(sampling.most(size), limits.SAMPLES)
     if 8 * samples * per_sample > 2**30:  # Episodes may end early, so estimate their length.
         samples = min(samples, sampling.likely(domain, size))
-    stored = 2 * min(samples * dense, _STORED_NUMBERS)  # Of the states and the next states.
+    stored = 2 * min(samples * dense, STORED_NUMBERS)  # Of the states and the next states.
     return 8 * (samples * per_sample + stored + fixed)

@@ -81,7 +81,7 @@ def by_numpy(samples, basis, learner):
 @pytest.mark.parametrize("name", BASES)
 def test_a_fit_is_the_same_with_and_without_room(name, learner, room, monkeypatch):
     monkeypatch.setattr(design, "_MOST_NUMBERS", 2**14)
-    monkeypatch.setattr(design, "_STORED_NUMBERS", 2**25 * room)
+    monkeypatch.setattr(design, "STORED_NUMBERS", 2**25 * room)
     samples = batch(3 if name == "wide" else 11)
     found = LEARNERS[learner](samples, BASES[name], 0.8).weights.ravel()
     np.testing.assert_allclose(found, by_numpy(samples, BASES[name], learner), 0, 1e-10)
