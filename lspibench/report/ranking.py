@@ -40,7 +40,9 @@ def leaders(measures: Measures, alone: bool) -> Iterator[Statement]:
     for (case, rivals), names in zip(cases, winners, strict=True):
         best = rivals[0][1]
         rank = f"the {'best' if best.metric.better else 'highest'} of {len(rivals)}"
-        words = f"{' and '.join(names)} {'tie as' if names[1:] else 'is'} {rank}"
+        words = f"{names[0]} is {rank}"
+        if names[1:]:
+            words = f"{', '.join(names[:-1])} and {names[-1]} tie as {rank}"
         words = words if rivals[1:] else best.metric.label
         leads = _leads(best, rivals[len(names) :], statistic)
         words = " ".join([words + (f", for {case}." if case else "."), *leads])
