@@ -7,7 +7,7 @@ long against the checks of their arguments, and short against the swings of a sh
 import math
 import tempfile
 
-from benchmarks import matrix
+import matrix
 
 import lspibench as lb
 

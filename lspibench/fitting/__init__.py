@@ -4,12 +4,11 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from threadpoolctl import threadpool_limits
-
 from .. import bases
 from ..bases.basis import Basis
 from ..common.arguments import Share, Unchecked, Whole, checked
 from ..common.errors import InputError
+from ..common.threads import one_thread
 from ..core.samples import Samples
 from ..plugins.components import resolve
 from .account import Account
@@ -68,7 +67,7 @@ def fit(
     features = bases.build(part.function, part.settings, samples.bounds()) if part else None
 
     evidence = Evidence(samples, discount, over).affordable()
-    with threadpool_limits(1):  # As in a suite, so that the weights do not depend on the cores.
+    with one_thread():  # As in a suite, so that the weights do not depend on the cores.
         found = search(evidence, features, method, seed, progress or (lambda stage: None))
     policy = found.target.policy
     seen = evidence.seen_by(policy)

@@ -3,9 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-from threadpoolctl import threadpool_limits
-
 from ..common.arguments import Share, Unchecked, Whole, checked
+from ..common.threads import one_thread
 from ..core.samples import Samples
 from ..learners.backward import STEP
 from ..policies.acting import AnyPolicy
@@ -58,7 +57,7 @@ def estimate(
     evidence, score = _evidence(samples, discount, over, policy), estimator(method)
     if known := recalled(policy, samples, evidence.meaning, method == "auto"):
         return known.policy
-    with threadpool_limits(1):
+    with one_thread():
         scores = score(Target(evidence, policy, seed))
     return evidence.shown(scores.valuation(evidence.returns.worst, evidence.returns.best))
 
@@ -72,7 +71,7 @@ def compare(
     recalled(against, samples, log.meaning, is_default=False)
     if known := recalled(policy, samples, log.meaning, method == "auto" and against is None):
         return known
-    with threadpool_limits(1):
+    with one_thread():
         found = Improvement.of(log, *(score(Target(log, each, seed)) for each in (policy, against)))
     return found if against is None else found._replace(baseline="the other policy")
 

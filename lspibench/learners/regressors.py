@@ -2,17 +2,16 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache
 from types import ModuleType
 from typing import Annotated, Any
 
 import numpy as np
 import scipy
 from numpy.typing import ArrayLike
-from threadpoolctl import ThreadpoolController
 
 from ..common.arguments import Count, Share, Unchecked, Whole, checked
 from ..common.errors import InputError
+from ..common.threads import one_thread
 from ..core.masks import best_actions, best_values
 from ..core.samples import Samples
 from ..core.states import StateLabels, as_legal, as_states
@@ -70,7 +69,7 @@ class RegressorPolicy(FitRecord):
         rows = as_states(states, self.dimension, self.state_labels)
         flags = as_legal(legal, len(rows), len(self.regressors))
         q = np.full((len(rows), len(self.regressors)), -np.inf)
-        with _one_thread():
+        with one_thread():
             for action, regressor in enumerate(self.regressors):
                 wanted = np.ones(len(rows), bool) if flags is None else flags[:, action]
                 if regressor is not None and wanted.any():
@@ -190,7 +189,7 @@ def _fitted(
     )
     weights = {} if samples.weights is None else {"sample_weight": samples.weights[rows]}
     try:
-        with _one_thread():
+        with one_thread():
             fitted.fit(samples.states[rows], targets[rows], **weights)
     except ValueError as error:
         raise InputError(f"{type(regressor).__name__} cannot be fitted: {error}") from error
@@ -210,14 +209,3 @@ def _settings(regressor: Any, name: str) -> dict[str, Any]:
     """Each parameter of this name, in the regressor or in one that it holds."""
     parameters = regressor.get_params().items()
     return {key: value for key, value in parameters if key.rpartition("__")[2] == name}
-
-
-def _one_thread() -> Any:
-    """A context with one thread. More would reorder sums, and compete with other workers."""
-    return _thread_pools().limit(limits=1)
-
-
-@cache
-def _thread_pools() -> ThreadpoolController:
-    scikit_learn()  # Only the libraries that are loaded by now are found.
-    return ThreadpoolController()

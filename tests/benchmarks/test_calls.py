@@ -5,7 +5,7 @@ import math
 import numba
 import numpy as np
 import pytest
-from benchmarks.matrix import calls
+from matrix import calls
 from racing import problem
 from reference import plugin_pendulum
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from benchmarks.matrix import all_rows
+from matrix import all_rows
 
 QUICK = 0.02  # The scale of a run that only checks the answers.
 

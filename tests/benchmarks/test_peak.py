@@ -13,6 +13,7 @@ from lspibench.jit import kernel, packs
 from lspibench.jit.primitives import table
 from lspibench.kernels.products import accumulate
 from lspibench.kernels.rows import Rows
+from lspibench.simulate.rollouts import STEPS
 from lspibench.studies.random_chain import RandomChain
 from lspibench.studies.study import Cell
 
@@ -57,7 +58,7 @@ def test_rollouts(share, name):
     kinds = r"vfn?m(?:add|sub)\d+pd", r"v(?:add|sub|mul|div|sqrt)pd"
     counts = [np.dot((2, 1), [len(re.findall(kind, b)) for kind in kinds]) for b in blocks]
     per_step = sum(sorted(counts)[-2:]) / 4
-    share(f"{name} rollouts", lambda: run(*args), per_step * args[3][0].sum())
+    share(f"{name} rollouts", lambda: run(*args), per_step * args[-2][:, STEPS].sum())
 
 
 @pytest.mark.usefixtures("only_in_full")

@@ -37,7 +37,7 @@ def test_the_bicycle_suite(benchmark, record, tmp_path, seeds):
         lambda: finish(start("bicycle", tmp_path / "all", "--jobs", 2, "--seeds", seeds))
     )
     record(f"Seconds for the `bicycle` suite at {seeds} seeds on two workers", seconds)
-    record("Megabytes in its largest process", peak / 1e6)
+    record("Megabytes in the largest process of the `bicycle` suite", peak / 1e6)
 
 
 def test_workers_and_seeds(benchmark, record, tmp_path):
