@@ -18,6 +18,7 @@ from ..common.arguments import NotNegative, Share, Unchecked, checked
 from ..common.errors import InputError
 from ..core.samples import Samples
 from ..kernels.rows import best_rows
+from ..kernels.solvers import Unsolved
 from ..policies.policy import Policy
 from .design import Design, check_arguments
 from .lspi import lspi
@@ -143,18 +144,18 @@ def backward(
     whole, steps = Design(samples, basis), steps_of(samples)
     policies: list[Policy] = []
     for stage in reversed(range(length)):
-        design = Design(part := samples[np.flatnonzero(steps == stage)], basis, "", whole.features)
-        targets = part.rewards
+        part = samples[np.flatnonzero(steps == stage)]
+        design, targets = Design(part, basis, features=whole.features), part.rewards
         if policies:
             there, later = design.next_rows(np.arange(len(part))), policies[0]
-            targets = (
-                targets
-                + discount * best_rows(there, later.weights, later.allowed, part.next_legal)[1]
-            )
-        weights = regression(design, ridge)(design.project(design.taken, targets))[0]
-        policies.insert(
-            0, Policy(whole.basis, weights.reshape(design.shape), allowed=design.allowed)
-        )
+            _, values = best_rows(there, later.weights, later.allowed, part.next_legal)
+            targets = targets + discount * values
+        try:
+            weights, _ = regression(design, ridge)(design.project(design.taken, targets))
+        except Unsolved as error:
+            raise InputError(f"Step {stage} of the episodes cannot be fitted. {error}") from None
+        policy = Policy(whole.basis, weights.reshape(design.shape), allowed=design.allowed)
+        policies.insert(0, policy)
     if not (clock := clock_of(samples)):
         samples, clock = with_step(samples[:1]), Clock(-1, [*range(length)])
     return replace(

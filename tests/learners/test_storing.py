@@ -141,3 +141,15 @@ def test_td_with_long_traces_is_the_textbook_loop(name, seed, lam, off_policy):
         w += 1e-7 * (samples.rewards[t] + (0.999 * ~ends[t] * phi[t + 1] - phi[t]) @ w) * z
     found = prediction.td(samples, basis, 0.999, chances, lam=lam, step=1e-7, decay=0)
     np.testing.assert_allclose(found.weights, w, 0, 1e-10 * abs(w).max())
+
+
+def test_backward_names_the_step_whose_sparse_solve_fails(monkeypatch):
+    def fail(*arguments, **options):
+        raise solvers.Unsolved("Add a ridge.")
+
+    monkeypatch.setattr("lspibench.kernels.sparse_solver.solve", fail)
+    path = np.random.default_rng(0).random((601, 2))
+    steps = np.arange(600)
+    samples = lb.Samples(path[:-1], steps % 2, path[1:, 0], path[1:], steps % 3 == 2)
+    with pytest.raises(lb.InputError, match=r"Step 2 .* Add a ridge"):
+        lb.learners.backward(samples, lb.bases.tiles(20, 2, BOX), 0.9)
