@@ -20,13 +20,11 @@ from .features import FeatureMap, make_fill_together
 from .forms import make_spell
 from .lanes import LANES, PITCH, make_gather, whole_blocks
 from .passing import passing
+from .rows import UNTRIED
 from .values import best_of_q
 
 Choose = Callable[[np.ndarray, np.ndarray, np.ndarray, np.ndarray], tuple[int, float]]
 NO_WEIGHTS = np.empty(0)
-# The offset of an action that is not allowed. It is finite, so a Q that is not finite always means
-# faulty features.
-_NEVER = -1e300
 # Packed weights are at most 2 to this power. That leaves room both for huge features and for tiny
 # weights.
 _LARGEST_EXPONENT = 256
@@ -49,7 +47,7 @@ def packed_weights(weights: np.ndarray, allowed: np.ndarray) -> np.ndarray:
         exponents = np.frexp(np.abs(weights).max(axis=(-2, -1), keepdims=True))[1]
         weights = np.ldexp(weights, np.minimum(_LARGEST_EXPONENT - exponents, 0))
     w[..., :offsets].reshape(*policies, blocks, -1)[..., :size] = weights
-    w[..., offsets : offsets + n_actions] = np.where(allowed, 0.0, _NEVER)
+    w[..., offsets : offsets + n_actions] = np.where(allowed, 0.0, UNTRIED)
     if transposed:
         w[..., -transposed:].reshape(*policies, size, -1)[..., :blocks] = weights.swapaxes(-2, -1)
     return w

@@ -16,7 +16,8 @@ from ..jit import Kernel, kernel, packs
 from ..jit.packs import WIDTH
 from ..jit.primitives import fma
 
-# The offset of an action that may be chosen only if no other is legal.
+# This is added to Q of an action that was never sampled, so that it is chosen only if no other is
+# legal. It is finite, so a Q that is not finite always means faulty features.
 UNTRIED = -1e300
 
 
@@ -35,10 +36,8 @@ def make_dot(sparse: bool) -> Callable[[Rows, int, np.ndarray, int], float]:
         pitch = rows.table.shape[1]
         a = b = packs.splat(0.0)  # Two sums in rotation hide each other's latency.
         for j in range(0, pitch, WIDTH):
-            a, b = (
-                b,
-                packs.fma(packs.load(rows.table, place * pitch + j), packs.load(w, first + j), a),
-            )
+            phi = packs.load(rows.table, place * pitch + j)
+            a, b = b, packs.fma(phi, packs.load(w, first + j), a)
         return packs.total(a + b)
 
     def sparse_dot(rows: Rows, place: int, w: np.ndarray, first: int) -> float:
@@ -99,15 +98,16 @@ def best_rows(
     """
     count, n_actions, (blocks, size) = len(rows.places), len(allowed), weights.shape
     actions, values = np.empty(count, np.int16), np.empty(count)
-    # The weights of one feature lie side by side, so that a pack holds the sums of eight actions.
-    # Padding aligns those packs, but would multiply the memory of a large sparse basis.
     general = blocks < n_actions
-    w = packs.zeros(
-        packs.padded(size) + WIDTH, blocks if rows.active or general else packs.padded(blocks)
-    )
+    # The weights of one feature lie side by side, so that a pack holds the sums of eight actions.
+    # Padding aligns those packs, but would multiply the memory of a large sparse basis. Without it
+    # a pack may pass the end of the last row, so there are some spare rows.
+    columns = blocks if rows.active or general else packs.padded(blocks)
+    w = packs.zeros(packs.padded(size) + WIDTH, columns)
     w[:size, :blocks] = weights.T
     flags = np.empty((count, 0), bool) if legal is None else legal
-    # The rows are each action's number, its offset, its offset in one state, and its Q there.
+    # Each action has a column of four numbers: its index, what is added to its Q in every state,
+    # what is added in the current state (minus infinity if it is illegal there), and its Q there.
     by_action = np.full((4, packs.padded(n_actions)), -np.inf)
     by_action[0, :n_actions] = np.arange(n_actions)
     by_action[1:3, :n_actions] = np.where(allowed, 0.0, UNTRIED)

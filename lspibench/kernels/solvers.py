@@ -31,6 +31,11 @@ class Singular(Unsolved):
     """The equations of a policy do not determine its values."""
 
 
+def units(squares: np.ndarray) -> np.ndarray:
+    """One over each feature's norm, from its sum of squares. It is 0 where that sum is 0."""
+    return np.where(squares > 0, squares, np.inf) ** -0.5
+
+
 def solve(
     A: np.ndarray, b: np.ndarray, scale: np.ndarray, spare: np.ndarray | None = None
 ) -> tuple[np.ndarray, int]:
@@ -119,7 +124,7 @@ def regression(grams: np.ndarray, free: np.ndarray) -> tuple[Solver, int]:
     """
     squares, shape = np.einsum("ajj->aj", grams), grams.shape[:2]
     used = (squares > 0) & free.reshape(shape)
-    unit = np.where(used, squares, np.inf) ** -0.5
+    unit = units(squares * used)
     A = grams * unit[:, None] * unit[..., None]
     np.einsum("ajj->aj", A)[~used] = 1.0
     magnitudes = np.abs(A)

@@ -13,6 +13,7 @@ from ..core.masks import best_actions, masked
 from ..jit import kernel, packs
 from ..jit.primitives import UNROLL, fma, table
 from .features import FeatureMap
+from .rows import padded
 
 # The features and values that are held at once. Compiled ones should stay in the cache, whereas a
 # library's `transform` is best called seldom.
@@ -89,13 +90,8 @@ def _chunk(features: FeatureMap, weights: np.ndarray) -> int:
 
 
 def _padded(matrix: np.ndarray) -> np.ndarray:
-    """The rows in whole packs."""
-    rows, columns = matrix.shape
-    if columns % _WIDTH == 0:
-        return np.ascontiguousarray(matrix)
-    padded = packs.zeros(rows, packs.padded(columns))
-    padded[:, :columns] = matrix
-    return padded
+    """The rows in whole packs. Unlike `padded`, it makes no copy where none is needed."""
+    return padded(matrix) if matrix.shape[1] % _WIDTH else np.ascontiguousarray(matrix)
 
 
 @kernel

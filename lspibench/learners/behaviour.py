@@ -17,6 +17,7 @@ from ..bases.basis import Basis
 from ..common.arguments import Unchecked, checked
 from ..core.masks import masked
 from ..core.samples import Samples
+from ..kernels.solvers import units
 from ..policies.policy import Policy
 from .design import SOLVED_DENSELY, Design, Matrix, Side, as_dense
 
@@ -176,17 +177,12 @@ def whitened(phi: Matrix, counts: np.ndarray) -> tuple[Matrix, Matrix]:
     The columns are also made uncorrelated, unless they are sparse or too many.
     """
     if not isinstance(phi, np.ndarray) or phi.shape[1] > SOLVED_DENSELY:
-        whiten = scipy.sparse.diags_array(_units(counts @ (phi * phi) / len(counts)))
+        whiten = scipy.sparse.diags_array(units(counts @ (phi * phi) / len(counts)))
         return phi @ whiten, whiten
     rooted = phi if (counts == 1).all() else phi * np.sqrt(counts)[:, None]
     gram = rooted.T @ rooted / len(counts)
-    units = _units(gram.diagonal())
-    power, axes = np.linalg.eigh(gram * units * units[:, None])
+    scale = units(gram.diagonal())
+    power, axes = np.linalg.eigh(gram * scale * scale[:, None])
     kept = power > _DEPENDENT * power[-1]
-    whiten = units[:, None] * axes[:, kept] / np.sqrt(power[kept])
+    whiten = scale[:, None] * axes[:, kept] / np.sqrt(power[kept])
     return phi @ whiten, whiten
-
-
-def _units(power: np.ndarray) -> np.ndarray:
-    """One over the root of each mean square, or 0 for a feature that is always 0."""
-    return np.where(power > 0, power, np.inf) ** -0.5

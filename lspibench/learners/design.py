@@ -29,7 +29,7 @@ SOLVED_DENSELY = 1000  # Up to this many weights, a dense solve is quicker even 
 _CHUNK_NUMBERS = 2**17  # Dense features per chunk, to stay in the cache.
 STORED_NUMBERS = 2**25  # The most features of the samples' states that are stored: 256 MB.
 _MOST_NUMBERS = 2**22  # The most numbers in any array that is made for one chunk.
-_FEW_WEIGHTS = 128
+_FEW_WEIGHTS = 128  # Up to this many, work on the matrices is small beside that on the samples.
 _PROBED = 4096  # Samples on which the size of Q is measured.
 
 
@@ -98,7 +98,8 @@ class Design:
         self.samples, self.taken = samples, Side(samples.states, samples.actions)
         self.basis, self.pitch = basis, packs.padded(row_width(basis))
         self._numbers = len(samples) * (basis.n_actions or 1) * self.pitch
-        # With few weights and more features than the cache holds, reading those takes the longest.
+        # A design is narrow if it has few weights, but more features in all than the cache holds.
+        # Its fits would spend most of their time reading stored features from memory.
         self.narrow = self.size <= _FEW_WEIGHTS and self._numbers > _CHUNK_NUMBERS
         self.stored: Stored | None = None
         if isinstance(features, Stored):
@@ -205,7 +206,8 @@ class Design:
             return total - self._sparse_outer(*less, rows) if less else total
         blocks, size = self.shape
         out = products.blank(blocks**2, size)
-        for sign, (x, y) in zip((1.0, -1.0), filter(None, [(left, right), less]), strict=False):
+        terms = [(1.0, left, right), (-1.0, *less)] if less else [(1.0, left, right)]
+        for sign, x, y in terms:
             for part in self._parts(rows, x, y):
                 phi, block = self._rows(x, part)
                 other, column = (phi, block) if y is x else self._rows(y, part, buffer=1)

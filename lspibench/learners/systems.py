@@ -85,7 +85,7 @@ def check_determined(design: Design, A: Matrix, squares: np.ndarray) -> None:
     Dependent features make A singular too, but harmlessly: all solutions then have the same Q. To
     tell the two cases apart, the rewards are replaced by an arbitrary sum of the features.
     """
-    arbitrary = np.random.default_rng(0).uniform(1, 2, design.size) * _units(squares)
+    arbitrary = np.random.default_rng(0).uniform(1, 2, design.size) * solvers.units(squares)
     b = design.gram @ arbitrary
     with suppress(Unsolved):
         if not _is_unmet(A, b, solve(design, A, b, squares)[0], squares):
@@ -102,13 +102,8 @@ def less_known(design: Design, A: Matrix, b: np.ndarray) -> np.ndarray:
 
 
 def _is_unmet(A: Matrix, b: np.ndarray, weights: np.ndarray, squares: np.ndarray) -> bool:
-    units = _units(squares)
+    units = solvers.units(squares)
     return bool(np.abs(units * (b - A @ weights)).max() > _UNMET * np.abs(units * b).max())
-
-
-def _units(squares: np.ndarray) -> np.ndarray:
-    """One over each feature's norm, or 0 for a feature that is left out."""
-    return np.divide(1, np.sqrt(squares), out=np.zeros(len(squares)), where=squares > 0)
 
 
 def with_ridge(design: Design, A: Matrix, ridge: float | np.ndarray) -> Matrix:
@@ -137,7 +132,8 @@ class RunningSum:
         design, last, self._last = self._design, self._last, (left, right)
         moved = np.zeros(len(left.actions), bool)
         for old, new in zip(last or (), (left, right), strict=False):
-            moved |= new is not old and new.actions != old.actions
+            if new is not old:
+                moved |= new.actions != old.actions
         rows = np.flatnonzero(moved)
         if last is None or 2 * len(rows) > len(moved):
             self._total = design.outer(left, right)
@@ -247,14 +243,13 @@ def one_step(design: Design, following: Side, discount: float) -> tuple[Matrix, 
 def one_residual(
     design: Design, first: Side, second: Side, discount: float
 ) -> tuple[Matrix, np.ndarray]:
-    """`bellman_residual` for a single policy, likewise."""
+    """`bellman_residual` for a single policy. For dense features it takes one product."""
     if design.basis.active:
         return bellman_residual(design, discount)((first, second))
 
     def differences(rows: np.ndarray, phi: np.ndarray) -> np.ndarray:
-        return (phi + design.written(second, rows, -discount)) * design.samples.counts(rows)[
-            :, None
-        ]
+        counts = design.samples.counts(rows)
+        return (phi + design.written(second, rows, -discount)) * counts[:, None]
 
     return _times_differences(design, first, discount, None if second is first else differences)
 
@@ -262,9 +257,10 @@ def one_residual(
 def _times_differences(
     design: Design, following: Side, discount: float, left: Callable[..., np.ndarray] | None
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The sums of z (phi - discount phi')^T and of z r, where z is `left(rows, phi)`.
+    """The sums of z (phi - discount phi')^T and of z r.
 
-    That includes the samples' weights. Without it, z is the weighted difference itself.
+    `left(rows, phi)` gives z for a chunk of samples, already multiplied by their weights. If `left`
+    is None, z is phi - discount phi' itself, and the weights are applied here.
     """
     samples, size = design.samples, design.size
     A, (b, squares) = products.blank(1, size), np.zeros((2, size))
