@@ -28,11 +28,10 @@ class InLog:
     """A policy in the terms of a log, matched by the names of variables, states and actions."""
 
     def __init__(self, policy: Any, log: Evidence) -> None:
-        samples = log.plain  # Only an `lb.Policy` that was learnt with the step is told the step.
+        # Only an `lb.Policy` that was learnt with the step is told the step.
+        self.samples = samples = log.seen_by(policy) if isinstance(policy, Policy) else log.plain
         self._translate: Callable[[np.ndarray], np.ndarray] = lambda states: states
         if isinstance(policy, Policy):
-            if (len(policy.state_names) or policy.basis.dimension) == log.samples.states.shape[1]:
-                samples = log.samples
             self._translate = _state_translation(policy, samples)
             self._actions = _action_translation(policy.action_labels, samples.action_labels)
         else:
@@ -42,31 +41,33 @@ class InLog:
 
     def act(self, states: np.ndarray, legal: np.ndarray | None) -> np.ndarray:
         """The index of each action among the log's, or -1 for one that the log never has."""
-        known, states, legal = self._own(states, legal)
-        chosen = np.full(len(known), -1)
-        if known.any():
+        chosen, (known, states, legal) = np.full(len(states), -1), self._own(states, legal)
+        if len(states):
             chosen[known] = self._actions[self._acting.act(states, legal)]
         return chosen
 
     def chances(self, states: np.ndarray, legal: np.ndarray | None) -> np.ndarray:
         """The chance of each of the log's actions. What a row lacks of 1 goes to other actions."""
-        known, states, legal = self._own(states, legal)
-        chances, acting = np.zeros((len(known), self._n_actions + 1)), self._acting
-        if known.any():
-            own = acting.chances(states, legal)
-            if not (acting.is_known or acting.repeats(states, legal, own.argmax(axis=1))):
-                # An object that draws by chances of its own can only be asked many times.
-                times = int(np.clip(_DRAWS // len(states), _FEWEST_REPEATS, _MOST_REPEATS))
-                for count in range(2, times + 1):
-                    own += (acting.chances(states, legal) - own) / count
-            chances[np.ix_(known, self._actions)] = own
+        count, acting, (known, states, legal) = len(states), self._acting, self._own(states, legal)
+        own = acting.chances(states, legal) if len(states) else np.zeros((0, len(self._actions)))
+        if len(states) and not (acting.is_known or acting.repeats(states, legal, own.argmax(1))):
+            # An object that draws by chances of its own can only be asked many times.
+            times = int(np.clip(_DRAWS // len(states), _FEWEST_REPEATS, _MOST_REPEATS))
+            for number in range(2, times + 1):
+                own += (acting.chances(states, legal) - own) / number
+        if len(own) == count and self._actions.tolist() == [*range(self._n_actions)]:
+            return own
+        chances = np.zeros((count, self._n_actions + 1))
+        chances[np.ix_(np.arange(count)[known], self._actions)] = own
         return chances[:, :-1]
 
     def _own(
         self, states: np.ndarray, legal: np.ndarray | None
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+    ) -> tuple[np.ndarray | slice, np.ndarray, np.ndarray | None]:
         """The rows in which the policy can act, with their states and masks as it spells them."""
-        states = self._translate(states[:, : self._dimension])
+        states = np.ascontiguousarray(self._translate(states[:, : self._dimension]))
+        if legal is None and not self.samples.state_labels:
+            return slice(None), states, None
         known = ~np.isnan(states).any(axis=1)
         if legal is None:
             return known, states[known], None
@@ -94,7 +95,7 @@ def _state_translation(policy: Policy, samples: Samples) -> Callable[[np.ndarray
             numbers[variable] = np.array([number.get(_text(label), np.nan) for label in logged])
 
     def translate(states: np.ndarray) -> np.ndarray:
-        states = np.ascontiguousarray(states[:, order])
+        states = states.take(order, axis=1)
         for variable, number in numbers.items():
             states[:, variable] = number[states[:, variable].astype(int)]
         return states

@@ -41,7 +41,7 @@ class Improvement(NamedTuple):
         limits = own.interval[0] - usual.interval[1], own.interval[1] - usual.interval[0]
         low, high = np.clip(np.array(paired.interval) + value - paired.value, *limits).tolist()
         difference = log.shown(Valuation(value, (low, high), paired.outside))
-        costs = log.samples.costs
+        costs = log.plain.costs
         return cls(log.shown(own), log.shown(usual), difference, paired.margin, log.meaning, costs)
 
     @property

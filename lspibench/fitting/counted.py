@@ -12,13 +12,14 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from .evidence import Evidence
 from .inference import Scores
+from .tabulation import Matrix
 from .target import Target
 
 _REMAINDER, _MOST_STEPS = 1e-8, 1_000_000
+Rows = np.ndarray | slice
 
 
 class Values(NamedTuple):
@@ -39,40 +40,40 @@ class CountedModel:
     With `merged`, a pair is a situation with whatever action the log took in it.
     """
 
-    def __init__(self, log: Evidence, rows: np.ndarray, merged: bool = False) -> None:
-        samples, table, situations = log.samples, log.table, len(log.table.state)
+    def __init__(self, log: Evidence, rows: Rows = slice(None), merged: bool = False) -> None:
+        samples, table, situations = log.plain, log.table, len(log.table.state)
         self.log, self.table, self.rows, self.returns = log, table, rows, log.returns
-        self.dead_ends = ~np.isin(table.state, table.state[table.here[rows]])
-        if merged:
-            self.dead_ends = np.bincount(table.here[rows], minlength=situations) == 0
         self.pair = (table.here if merged else table.pair)[rows]
         size = situations if merged else table.shape[0] * table.shape[1]
-        weights = samples.counts(rows)
-        self.total = np.bincount(self.pair, weights, size)
+        weights = None if samples.weights is None else samples.weights[rows]
+        self.total = self.count = np.bincount(self.pair, weights, size).astype(float)
         self.tried = self.total > 0
-        self.share = weights / self.total[self.pair]
-        # Kish's effective number of samples, which is their number if all weigh the same.
-        self.count = self.tried / np.maximum(self.mean(self.share), 1e-300)
+        acted = self.tried if merged else np.any(self.tried.reshape(table.shape), 1)[table.state]
+        self.dead_ends = ~acted
+        self.share = (1 / self.total.clip(1e-300)).take(self.pair)
+        if weights is not None:
+            self.share *= weights
+            # Kish's effective number of samples, which is their number if all weigh the same.
+            self.count = self.tried / np.maximum(self.mean(self.share), 1e-300)
         self.rewards = self.mean(samples.rewards[rows])
-        entries = self.share, (self.pair, table.there[rows])
-        self.successors = sparse.csr_array(entries, shape=(size, situations + 1))[:, :-1]
+        moves = table.matrix(self.share, self.pair, table.there[rows], (size, situations + 1))
+        self.successors = moves[:, :-1]
 
     def mean(self, values: np.ndarray) -> np.ndarray:
         """For each pair, the mean of the `values` of its rows."""
         return np.bincount(self.pair, self.share * values, len(self.total))
 
-    def values(self, policy: sparse.csr_array) -> Values:
-        returns, table = self.returns, self.table
+    def values(self, policy: Matrix) -> Values:
+        returns, table, chain = self.returns, self.table, policy @ self.successors
         untried = np.maximum(1 - policy @ self.tried.astype(float), 0) * ~self.dead_ends
         untried[untried < _REMAINDER] = 0  # Shares that add up to 1 do so only to rounding.
-        first = np.column_stack([policy @ self.rewards, untried, self.dead_ends])
-        known, untried, stuck = self._series(policy @ self.successors, first).T
-        values = known + untried * returns.neutral
-        # A dead end is guessed to be worth the mean of the situations that lead to one.
-        before = table.here[self.rows[np.append(self.dead_ends, False)[table.there[self.rows]]]]
-        rest = np.sum(1 - stuck[before])
-        guess = values[before].sum() / rest if rest > _REMAINDER else returns.neutral
-        guess = np.clip(guess, returns.worst, returns.best)
+        firsts = policy @ self.rewards, untried, 1.0 * self.dead_ends
+        known, untried, stuck = (self._series(chain, first) for first in firsts)
+        values, guess = known + untried * returns.neutral, returns.neutral
+        if stuck.any():  # A dead end is guessed to be worth the mean of the situations before one.
+            before = table.here[self.rows][np.append(self.dead_ends, False)[table.there[self.rows]]]
+            if (rest := np.sum(1 - stuck[before])) > _REMAINDER:
+                guess = np.clip(values[before].sum() / rest, returns.worst, returns.best)
         values += stuck * guess
         untried, stuck = table.starts @ untried, table.starts @ stuck
         # It may lie beyond the values of the other situations by as much as those differ.
@@ -87,14 +88,14 @@ class CountedModel:
         q = self.rewards + self.returns.discount * (self.successors @ values[:-1])
         return np.where(self.tried, q, self.returns.neutral)
 
-    def targets(self, values: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    def targets(self, values: np.ndarray, rows: Rows) -> np.ndarray:
         """r + discount V(s') of `rows`."""
-        following = self.returns.discount * values[self.table.there[rows]]
-        return self.log.samples.rewards[rows] + following
+        following = (self.returns.discount * values).take(self.table.there[rows])
+        return np.add(following, self.log.plain.rewards[rows], out=following)
 
-    def visits(self, policy: sparse.csr_array) -> np.ndarray:
+    def visits(self, policy: Matrix) -> np.ndarray:
         """The discounted number of times that each situation is met, from the starts."""
-        return self._series((policy @ self.successors).T.tocsr(), self.table.starts)
+        return self._series((policy @ self.successors).T, self.table.starts)
 
     def variances(self, errors: np.ndarray, importance: np.ndarray) -> np.ndarray:
         """The variance of each pair's outcome, from the `errors` of the model's rows.
@@ -110,25 +111,31 @@ class CountedModel:
         usual = repeated @ squares / (repeated @ freedom) if repeated.any() else unknown
         return (squares + usual) / (freedom + 1)
 
-    def scores(self, policy: sparse.csr_array) -> tuple[Scores, float]:
+    def scores(self, policy: Matrix) -> tuple[Scores, float]:
         """The value of a policy that does not depend on the rows, and the variance that they cause.
 
         This is the delta method. It equals the doubly robust estimate with the model's own visits.
         """
         values, use = self.values(policy), policy.T @ self.visits(policy)
-        errors = self.targets(values.each, self.rows) - self.q(values.each)[self.pair]
+        errors = self.targets(values.each, self.rows) - self.q(values.each).take(self.pair)
         variance = self.tried * use**2 / np.maximum(self.count, 1) @ self.variances(errors, use)
-        influence = use[self.pair] * self.share * errors
+        influence = use.take(self.pair) * self.share * errors
         return conclude(self.log, values, influence, variance), variance
 
-    def _series(self, chain: sparse.csr_array, term: np.ndarray) -> np.ndarray:
+    def _series(self, chain: Matrix, term: np.ndarray) -> np.ndarray:
         """The sum over steps t of discount^t chain^t term.
 
         A factorisation would fill in where states are well connected. This costs the same per
         transition at any size.
         """
+        if not term.any():
+            return term
         discount, steps = self.returns.discount, self.returns.steps(_REMAINDER, _MOST_STEPS)
-        total, tolerance = np.zeros_like(term), _REMAINDER * np.abs(term).max(axis=0) / 10
+        if isinstance(chain, np.ndarray):  # One step is an affine map, whose powers take squarings.
+            affine = np.eye(len(term) + 1)
+            affine[:-1, :-1], affine[:-1, -1] = discount * chain, term
+            return np.linalg.matrix_power(affine, steps)[:-1, -1]
+        total, tolerance = np.zeros_like(term), _REMAINDER * np.abs(term).max() / 10
         for step in range(steps):
             total += discount**step * term
             before, term = term, chain @ term
@@ -158,7 +165,8 @@ def conclude(log: Evidence, values: Values, influence: np.ndarray, variance: flo
 def counted(target: Target) -> Scores:
     """The value of a fixed policy, or of doing in each situation what the log did there."""
     log, merged = target.log, target.policy is None
-    model = CountedModel(log, np.arange(len(log.samples)), merged)
+    model, table = CountedModel(log, merged=merged), log.table
     if merged:
-        return model.scores(sparse.eye_array(len(log.table.state), format="csr"))[0]
-    return model.scores(log.table.policy(target.by_situation))[0]
+        each = np.arange(count := len(table.state))
+        return model.scores(table.matrix(np.ones(count), each, each, (count, count)))[0]
+    return model.scores(table.policy(target.by_situation))[0]

@@ -15,10 +15,10 @@ pair's rows but one, which may be the luck that it was picked for.
 from dataclasses import replace
 
 import numpy as np
-from scipy import sparse
 
 from .counted import CountedModel, Values, conclude
 from .inference import Scores
+from .tabulation import Matrix
 from .target import Target
 
 FOLDS = 10
@@ -36,7 +36,7 @@ def cross_fitted(target: Target) -> Scores:
     estimate lies halfway, and its interval spans both.
     """
     log, table = target.log, target.log.table
-    whole = CountedModel(log, np.arange(len(log.samples)))
+    whole = CountedModel(log)
     prior_rows = _prior_rows(whole)
     final = whole.values(_tempered(target.by_situation, whole, prior_rows))
     (weights, errors), values, uses = np.zeros((2, len(log.samples))), [], []
@@ -73,7 +73,7 @@ def _habits(model: CountedModel) -> np.ndarray:
     return counts / counts.sum(axis=1, keepdims=True).clip(1e-300)
 
 
-def _tempered(chances: np.ndarray, model: CountedModel, prior_rows: float) -> sparse.csr_array:
+def _tempered(chances: np.ndarray, model: CountedModel, prior_rows: float) -> Matrix:
     count = model.count.reshape(model.table.shape)[model.table.state]
     # An action that was never tried stays, so that it counts as leaving the data.
     evidence = np.maximum(count - 1, _LONE_ROW)

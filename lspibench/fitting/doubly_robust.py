@@ -38,8 +38,8 @@ def doubly_robust(target: Target) -> Scores:
     log, samples = target.log, target.log.samples
     selection, behaviour, count = log.selection, log.behaviour, FOLDS
     if target.policy is None:
-        are_whole = samples.terminated[log.runs.rows[log.runs.last]].all()
-        if log.length and are_whole and not log.walks:  # They show their own returns.
+        # Whole episodes show their own returns.
+        if log.length and log.episodes.terminated.all() and not log.walks:
             return Scores.of(log, log.firsts, log.episode_returns())
         # The behaviour is the only policy of a log in which all actions count as one.
         samples = replace(samples, actions=0 * samples.actions, action_labels=[0], **_UNMASKED)

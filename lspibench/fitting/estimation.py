@@ -6,7 +6,7 @@ from typing import Any
 from ..common.arguments import Share, Unchecked, Whole, checked
 from ..common.threads import one_thread
 from ..core.samples import Samples
-from ..learners.backward import STEP
+from ..learners.episodes import STEP
 from ..policies.acting import AnyPolicy
 from .comparison import Improvement
 from .estimators import estimator

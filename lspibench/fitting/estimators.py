@@ -102,9 +102,10 @@ def _affordably(estimator: Callable[[Target], Scores], target: Target) -> Scores
 def _with_overlap(scores: Scores, target: Target) -> Scores:
     """The `scores` of an estimator that cannot see where the policy leaves the log."""
     log = target.log
-    if log.samples.probabilities is not None:
+    if log.plain.probabilities is not None:
         # The true ratios average 1 just if the behaviour might take all that the policy does.
-        ratios = Scores.of(log, np.arange(len(log.samples)), target.ratios)
-        if ratios.interval[1] >= 1 - 1e-9:
+        excess = target.ratios - 1
+        excess = excess if log.plain.weights is None else excess * log.plain.weights
+        if Scores(np.add.reduceat(excess, log.group_firsts)).interval[1] >= -1e-9:
             return scores
     return scores.leaving(_affordably(auto, target).outside, log)

@@ -4,14 +4,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from os import PathLike
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from ..common.errors import InputError
 from ..core.samples import Samples
-from ..learners.backward import STEP, clock_of, fixed_length, steps_of, with_step
+from ..learners.episodes import STEP, Episodes
 from ..learners.relevance import MOST_STAGES, Selection
 from ..logs import read_samples
 from ..policies.policy import Policy
@@ -39,30 +39,17 @@ _NEIGHBOUR_ROWS = 20_000
 _NOISY_ROWS = 200_000  # Their features take about a gigabyte.
 
 
-class Runs(NamedTuple):
-    """The `rows` of each episode up to its first gap, with their `episode` and their `step`."""
-
-    rows: np.ndarray
-    episode: np.ndarray
-    step: np.ndarray
-
-    @property
-    def last(self) -> np.ndarray:
-        """Where in `rows` each run ends."""
-        return np.flatnonzero(np.append(self.step[1:] == 0, True))
-
-
 class Evidence:
     """Samples with what every estimator needs to know about them.
 
     Attributes
     ----------
-    samples : in the order of their episodes, and with the step in the state if it `adds_step`
-    plain : the same, never with that variable
+    plain : the samples in the order of their `episodes`. `samples` are the same, but have the step
+        as one more state variable if the log `adds_step`.
     length : the number of steps after which every episode ends, if there is one
     starts : the rows in whose states a policy is valued. In `walks` they are all the rows.
-    groups : for each row, its episode, or its stretch in a log of few episodes. Groups count as
-        independent of each other.
+    group_firsts : the first row of each group. A group is an episode, or a stretch of rows in a log
+        of few episodes. Groups count as independent of each other.
     notes : what was found out about the log, as sentences to follow its reading
     """
 
@@ -74,22 +61,19 @@ class Evidence:
                 raise InputError("Every sample has weight 0.")
             samples = samples[samples.weights > 0]
         self.plain = samples = _with_legal(samples.by_episode())
-        self.length = fixed_length(samples) if discount else None
-        if (self.length or 0) > 1 and not (adds_step or clock_of(samples)):
-            adds_step = not _states_tell_end(samples)
-            self.length = self.length if adds_step else None
-        self.adds_step = adds_step
-        self.samples = with_step(samples) if self.adds_step else samples
-        self.returns = Returns.of(samples, discount, self.length)
-        episode = samples.episode_index()
-        self.firsts = np.flatnonzero(np.diff(episode, prepend=-1))
+        self.episodes = episodes = Episodes(samples)
+        self.firsts = self.group_firsts = episodes.firsts
         self.walks = over == "states" or len(self.firsts) < _FEWEST_STARTS
         self.starts = np.arange(len(samples)) if self.walks else self.firsts
-        groups = np.cumsum(np.diff(episode, prepend=episode[0]) != 0)
         if len(self.firsts) < _FEWEST_GROUPS:
             stretch = np.clip(len(samples) // _FEWEST_GROUPS, 1, _LONGEST_STRETCH)
-            groups = np.arange(len(samples)) // stretch
-        self.groups = groups
+            self.group_firsts = np.arange(0, len(samples), stretch)
+        self.length = episodes.fixed_length if discount else None
+        if (self.length or 0) > 1 and not (adds_step or episodes.clock):
+            adds_step = not self._states_tell_end()
+            self.length = self.length if adds_step else None
+        self.adds_step = adds_step
+        self.returns = Returns.of(samples, discount, self.length)
         self.notes: tuple[str, ...] = ()
         if adds_step and self.length:
             self.notes += (
@@ -98,9 +82,19 @@ class Evidence:
             )
 
     @cached_property
+    def samples(self) -> Samples:
+        return self.episodes.with_step() if self.adds_step else self.plain
+
+    @cached_property
+    def groups(self) -> np.ndarray:
+        """Each row's group."""
+        sizes = np.diff(self.group_firsts, append=len(self.plain))
+        return np.arange(len(sizes)).repeat(sizes)
+
+    @cached_property
     def modelled(self) -> np.ndarray | None:
         """The rows of some random episodes, if the log is noisy and too large to model whole."""
-        share = _NOISY_ROWS / len(self.samples)
+        share = _NOISY_ROWS / len(self.plain)
         if share >= 1 or self.finite or self.is_control:
             return None
         rows = self.split([share, 1 - share], np.random.default_rng(0))[0]
@@ -116,9 +110,9 @@ class Evidence:
         part.notes += (f"A random {len(rows):,} rows are used, since the log is large.",)
         return part
 
-    @cached_property
+    @property
     def finite(self) -> bool:
-        return _is_finite(self.samples)
+        return self._table is not None
 
     @cached_property
     def is_control(self) -> bool:
@@ -132,9 +126,27 @@ class Evidence:
         some = samples[self.some(_NEIGHBOUR_ROWS, rng)]
         return Neighbours(some, self.categorical, rng).noise < _DETERMINISTIC
 
-    @cached_property
+    @property
     def table(self) -> Tabulation:
-        return Tabulation(self.samples, self.starts)
+        assert self._table is not None
+        return self._table
+
+    @cached_property
+    def _table(self) -> Tabulation | None:
+        if self._plain_table and self.adds_step:
+            return _tabulated(self.samples, self.episodes, self.starts)
+        return self._plain_table
+
+    @cached_property
+    def _plain_table(self) -> Tabulation | None:
+        return _tabulated(self.plain, self.episodes, self.starts)
+
+    def _states_tell_end(self) -> bool:
+        """Whether, in a table, no state and action that end a longest episode ever go on."""
+        if not (table := self._plain_table):
+            return False
+        last = self.episodes.steps == self.episodes.sizes.max() - 1
+        return not np.isin(table.pair[last], table.pair[~self.plain.terminated]).any()
 
     @cached_property
     def selection(self) -> Selection:
@@ -145,8 +157,9 @@ class Evidence:
         """The behaviour's chance of each action in each row: by counts in a table, or modelled."""
         if not self.finite:
             return self.selection.behaviour()
-        counts = np.zeros((len(self.table.state), self.samples.n_actions))
-        np.add.at(counts, (self.table.here, self.samples.actions), self.samples.counts())
+        shape = len(self.table.state), self.plain.n_actions
+        taken = self.table.here * shape[1] + self.plain.actions
+        counts = np.bincount(taken, self.plain.weights, shape[0] * shape[1]).reshape(shape)
         return (counts / counts.sum(axis=1, keepdims=True).clip(1e-300))[self.table.here]
 
     @cached_property
@@ -156,14 +169,15 @@ class Evidence:
 
     def seen_by(self, policy: Policy) -> Samples:
         """The samples with the step in their states if `policy` takes it, and else without."""
-        takes_step = policy.basis.dimension == self.samples.states.shape[1]
-        return self.samples if takes_step else self.plain
+        dimension = len(policy.state_names) or policy.basis.dimension
+        return self.samples if dimension == self.plain.states.shape[1] + 1 else self.plain
 
     def episode_returns(self) -> np.ndarray:
         """The discounted return of each episode, up to its first gap."""
-        (rows, episode, step), discount = self.runs, self.returns.discount
-        counted = (discount < 1) | (step < UNDISCOUNTED_STEPS)
-        return np.bincount(episode, discount**step * self.samples.rewards[rows] * counted)
+        episodes, discount = self.episodes, self.returns.discount
+        counted = episodes.steps < episodes.unbroken.repeat(episodes.sizes)
+        counted &= (discount < 1) | (episodes.steps < UNDISCOUNTED_STEPS)
+        return np.add.reduceat(discount**episodes.steps * self.plain.rewards * counted, self.firsts)
 
     @cached_property
     def categorical(self) -> np.ndarray:
@@ -178,32 +192,21 @@ class Evidence:
             return few
         return labelled
 
-    @cached_property
-    def runs(self) -> Runs:
-        begins = ~self.samples.continues()
-        begins[self.firsts] = True
-        run = np.cumsum(begins) - 1
-        opens_episode = np.zeros(run[-1] + 1, bool)
-        opens_episode[run[self.firsts]] = True
-        rows = np.flatnonzero(opens_episode[run])
-        episode = np.cumsum(begins[rows]) - 1
-        return Runs(rows, episode, rows - self.firsts[episode])
-
     @property
     def meaning(self) -> str:
         """What a value is, in words."""
         where = "all logged states" if self.walks else "the first states of the episodes"
-        step, total = ("cost", "cost") if self.samples.costs else ("reward", "return")
+        step, total = ("cost", "cost") if self.plain.costs else ("reward", "return")
         if self.returns.discount == 1:
             return f"mean total {step} in up to {UNDISCOUNTED_STEPS:,} steps from {where}"
         return f"mean {total} at discount {self.returns.discount:g} from {where}"
 
     def shown(self, value: Valuation) -> Valuation:
         """A return as the user sees it: a log of costs has its values as costs."""
-        return -value if self.samples.costs else value
+        return -value if self.plain.costs else value
 
-    def legal(self, rows: np.ndarray) -> np.ndarray | None:
-        return None if self.samples.legal is None else self.samples.legal[rows]
+    def legal(self, rows: np.ndarray | slice) -> np.ndarray | None:
+        return None if self.plain.legal is None else self.plain.legal[rows]
 
     def folds(self, count: int, rng: np.random.Generator) -> list[np.ndarray]:
         """The rows of up to `count` parts of equal size."""
@@ -247,30 +250,27 @@ def as_samples(log: Any, options: dict[str, Any], caller: str) -> Samples:
     return log
 
 
-def _is_finite(samples: Samples) -> bool:
-    """Whether the states are ids, labels or values that recur, so that a table suits them."""
-    states, probes = samples.states, _spaced(samples.states)
-    if (fractions := np.flatnonzero((probes != np.round(probes)).any(axis=0))).size:
+def _tabulated(samples: Samples, episodes: Episodes, starts: np.ndarray) -> Tabulation | None:
+    """The table, if the states are ids, labels or values that recur, so that one suits them."""
+    probes, count = _spaced(samples.states), len(samples)
+    measured = next((column for column in probes.T if (column != np.rint(column)).any()), None)
+    if measured is not None:
         # Rows are at least as novel as any one variable, which is far quicker to count.
-        novel = np.sum(np.unique(probes[:, fractions[0]], return_counts=True)[1] == 1)
-        if novel <= _NOVEL * len(probes):
-            novel = np.sum(np.bincount(number_rows(probes)) == 1)
-        return bool(novel <= _NOVEL * len(probes))
-    distinct = number_rows(states).max() + 1
-    if states.shape[1] == 1:  # An id, unless it is hardly ever the same twice.
-        return bool(samples.state_labels or distinct <= max(0.9 * len(states), _SMALL_TABLE))
-    return bool(distinct <= max(len(states) / 2, _FEW_VALUES))
+        if _novel(measured) > _NOVEL or _novel(number_rows(probes)) > _NOVEL:
+            return None
+        return Tabulation(samples, episodes.continues, starts)
+    table = Tabulation(samples, episodes.continues, starts)
+    most = max(count / 2, _FEW_VALUES)
+    if probes.shape[1] == 1:  # An id, unless it is hardly ever the same twice.
+        most = count if samples.state_labels else max(0.9 * count, _SMALL_TABLE)
+    return table if len(table.states) <= most or len(table.acted_in) <= most else None
 
 
-def _states_tell_end(samples: Samples) -> bool:
-    """Whether, in a table, no state and action that end one of the longest episodes ever go on."""
-    if not _is_finite(samples):
-        return False
-    pairs, steps = (
-        number_rows(np.column_stack([samples.states, samples.actions])),
-        steps_of(samples),
-    )
-    return not np.isin(pairs[steps == steps.max()], pairs[~samples.terminated]).any()
+def _novel(values: np.ndarray) -> float:
+    """The share of `values` that occur just once."""
+    ordered = np.sort(values)
+    changes = np.concatenate([[True], ordered[1:] != ordered[:-1], [True]])
+    return np.count_nonzero(changes[1:] & changes[:-1]) / len(values)
 
 
 def _spaced(states: np.ndarray) -> np.ndarray:

@@ -6,10 +6,11 @@ compared by the differences of their scores, in which the luck of each episode l
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
-from scipy import stats
+from scipy import special
 
 from .evidence import Evidence
 from .values import Valuation
@@ -43,21 +44,24 @@ class Scores:
         log: Evidence,
         starts: np.ndarray,
         at_starts: np.ndarray,
-        corrections: np.ndarray | float = 0.0,
+        corrections: np.ndarray | None = None,
         shares: np.ndarray | None = None,
     ) -> Self:
         """The mean value in the rows `starts`, plus the sum of a correction from every row."""
-        shares = log.samples.counts(starts) if shares is None else shares
-        mean = np.average(at_starts, weights=shares)
-        each = np.bincount(starts, shares * (at_starts - mean) / shares.sum(), len(log.samples))
-        totals = np.bincount(log.groups, each + corrections)
-        return cls(mean + len(totals) * totals)
+        shares = log.plain.counts(starts) if shares is None else shares
+        mean, count = shares @ at_starts / shares.sum(), len(log.group_firsts)
+        totals = shares * (at_starts - mean) / shares.sum()
+        if starts is not log.group_firsts:
+            totals = np.bincount(log.groups[starts], totals, count)
+        if corrections is not None:
+            totals += np.add.reduceat(corrections, log.group_firsts)
+        return cls(mean + count * totals)
 
-    @property
+    @cached_property
     def value(self) -> float:
         return float(self.values.mean())
 
-    @property
+    @cached_property
     def margin(self) -> float:
         """Half the width of the 95% interval of the sampling error."""
         squares, count = (self.values - self.value) ** 2, len(self.values)
@@ -65,7 +69,7 @@ class Scores:
         # Satterthwaite's degrees of freedom, which are few if a few episodes carry the estimate.
         shares = squares / (squares.sum() or 1.0)
         freedom = min(count - 1, 3 / max(shares @ shares, 1 / count))
-        return float(stats.t.ppf(0.975, max(freedom, 1)) * np.sqrt(variance))
+        return float(special.stdtrit(max(freedom, 1), 0.975) * np.sqrt(variance))
 
     def __sub__(self, other: Self) -> "Scores":
         return Scores(

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from ..core.samples import Samples
-from ..learners.backward import STEP
+from ..learners.episodes import STEP
 from ..policies.policy import Policy
 from .account import Account
 from .comparison import aligned

@@ -148,9 +148,8 @@ def stitched(target: Target) -> Scores:
 
 def _cut_off(log: Evidence) -> float:
     """The share of the behaviour's value that lies after the ends of the logged episodes."""
-    runs, discount = log.runs, log.returns.discount
-    steps, ended = runs.step[runs.last] + 1, log.samples.terminated[runs.rows[runs.last]]
-    ended |= (discount == 1) & (steps >= UNDISCOUNTED_STEPS)
+    steps, discount = log.episodes.unbroken, log.returns.discount
+    ended = log.episodes.terminated | (discount == 1) & (steps >= UNDISCOUNTED_STEPS)
     return float(np.average(~ended * discount**steps, weights=log.samples.counts(log.firsts)))
 
 

@@ -20,7 +20,7 @@ _CAUTION = 2.0
 
 def ways(log: Evidence, basis: Basis | None, learner: Learner | None) -> list[Way]:
     """Cautious value iteration and then imitation, or else the `learner` that is given."""
-    listed = np.unique(log.table.state[log.table.here])
+    listed = log.table.acted_in
     table = basis or bases.tabular(log.table.states[listed].tolist(), other=True)
     if learner:
         name, samples = ("as given", log.plain) if basis else ("table", log.samples)

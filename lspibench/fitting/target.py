@@ -59,21 +59,21 @@ class Target:
         table = self.log.table
         return self.acting.chances(table.states[table.state], table.legal)
 
-    def chances_in(self, rows: np.ndarray) -> np.ndarray:
+    def chances_in(self, rows: np.ndarray | slice) -> np.ndarray:
         if self.log.finite:
-            return 1.0 * self.by_situation[self.log.table.here[rows]]
-        return self.acting.chances(self.samples.states[rows], self.log.legal(rows))
+            return self.by_situation.astype(float).take(self.log.table.here[rows], axis=0)
+        return self.acting.chances(self.acting.samples.states[rows], self.log.legal(rows))
 
     @cached_property
     def chances(self) -> np.ndarray:
         """The policy's chance of each action in each row's state."""
-        return self.chances_in(np.arange(len(self.samples)))
+        return self.chances_in(slice(None))
 
     @cached_property
     def next_chances(self) -> np.ndarray:
         """The same in each row's next state. After a terminal step they are 0."""
         samples, chances = self.samples, np.zeros_like(self.chances)
-        follows = np.append(samples.continues()[1:], False)
+        follows = np.append(self.log.episodes.continues[1:], False)
         chances[follows] = self.chances[np.roll(follows, 1)]
         if (cut := ~follows & ~samples.terminated).any():
             legal = None if samples.next_legal is None else samples.next_legal[cut]
@@ -83,9 +83,11 @@ class Target:
     @cached_property
     def ratios(self) -> np.ndarray:
         """The policy's chance of each row's action, divided by the behaviour's."""
-        samples, taken = self.samples, (np.arange(len(self.samples)), self.samples.actions)
-        logged = samples.probabilities
-        return self.chances[taken] / (self.log.behaviour[taken] if logged is None else logged)
+        samples, logged = self.log.plain, self.log.plain.probabilities
+        taken = np.arange(0, self.chances.size, samples.n_actions) + samples.actions
+        ratios = self.chances.take(taken)
+        ratios /= self.log.behaviour.take(taken) if logged is None else logged
+        return ratios
 
     @cached_property
     def disagreement(self) -> float:

@@ -65,21 +65,22 @@ class Returns(NamedTuple):
         steps = UNDISCOUNTED_STEPS if discount == 1 else round(1 / (1 - discount), 10)
         if length:
             steps = min(steps, float(np.sum(discount ** np.arange(length))))
-        rewards, ended = samples.rewards, samples.terminated
+        rewards, ended, weights = samples.rewards, samples.terminated, samples.weights
         # Any step might be the last, even in a log in which no episode ends.
-        totals = [rewards.min(), rewards.max()]
-        if not ended.all():
-            ongoing = rewards[~ended]
-            totals += [steps * ongoing.min(), steps * ongoing.max()]
-            if ended.any():  # The longest episode may still earn a last reward.
+        totals = [low, high] = [float(rewards.min()), float(rewards.max())]
+        if len(ongoing := rewards.compress(~ended)):
+            extremes = np.array([ongoing.min(), ongoing.max()])
+            totals += [*steps * extremes]
+            if len(final := rewards.compress(ended)):  # The longest episode may earn a last reward.
                 last = discount ** (length - 1) if length else float(discount == 1)
-                totals.append((steps - last) * ongoing.min() + last * rewards[ended].min())
-                totals.append((steps - last) * ongoing.max() + last * rewards[ended].max())
+                totals += [*(steps - last) * extremes + last * np.array([final.min(), final.max()])]
         worst, best = float(min(totals)), float(max(totals))
-        survival = discount * (1 - np.average(ended, weights=samples.weights))
-        average = np.average(rewards, weights=samples.weights) / max(1 - survival, 1 / steps)
+        going = (
+            len(ongoing) / len(ended) if weights is None else np.average(~ended, weights=weights)
+        )
+        average = np.average(rewards, weights=weights) / max(1 - discount * going, 1 / steps)
         neutral = float(np.clip(average, worst, best))
-        return cls(discount, worst, neutral, best, float(max(-rewards.min(), rewards.max())))
+        return cls(discount, worst, neutral, best, max(-low, high))
 
     @property
     def floor(self) -> float:

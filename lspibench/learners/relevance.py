@@ -12,7 +12,7 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 from itertools import combinations, islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy
@@ -25,8 +25,9 @@ from ..common.errors import InputError
 from ..core.masks import best_actions
 from ..core.samples import Samples
 from ..policies.policy import Policy
-from .backward import Clock, clock_of, fixed_length, induct, joined, with_step
+from .backward import induct, joined
 from .design import Design, Side, check_episodic
+from .episodes import Episodes
 from .propensity import Propensity
 from .remembering import remembers
 from .systems import fixed_point
@@ -79,8 +80,9 @@ class Selection:
 
     def __init__(self, samples: Samples, discount: float) -> None:
         self.samples, self.discount = samples, discount
-        is_short = 1 < (fixed_length(samples) or 0) <= MOST_STAGES
-        self.clock: Clock | None = clock_of(samples) if is_short else None
+        episodes = Episodes(samples)
+        is_short = 1 < (episodes.fixed_length or 0) <= MOST_STAGES
+        self.clock: Any = episodes.clock if is_short else None
         self._stages: list[np.ndarray] = [np.arange(len(samples))]
         if self.clock:
             now = samples.states[:, self.clock.variable]
@@ -149,9 +151,9 @@ def lspi_ard(samples: Unchecked[Samples], discount: Share) -> Policy:
     if not isinstance(samples, Samples):
         raise InputError(f"samples must be lb.Samples, not {samples!r:.60}.")
     check_episodic(samples, discount)
-    samples = samples.by_episode()
-    if (fixed_length(samples) or 0) > 1 and not clock_of(samples):
-        samples = with_step(samples)
+    episodes = Episodes(samples := samples.by_episode())
+    if (episodes.fixed_length or 0) > 1 and not episodes.clock:
+        samples = episodes.with_step()
     return replace(
         Selection(samples, discount).learn(np.flatnonzero(samples.counts())).policy,
         action_labels=samples.action_labels,

@@ -13,7 +13,7 @@ import lspibench as lb
 from lspibench.exact.random_problems import garnet
 from lspibench.fitting.evidence import Evidence
 from lspibench.fitting.inference import Scores
-from lspibench.learners.backward import fixed_length
+from lspibench.learners.episodes import Episodes
 from lspibench.policies.provenance import Provenance
 
 METHODS = ["auto", "model", "lstdq", "wis", "dr"]
@@ -93,7 +93,7 @@ def test_backward_never_takes_an_action_that_a_stage_lacks():
 def test_a_random_end_is_not_taken_for_a_fixed_one(seed, chance):
     lengths = np.random.default_rng(seed).geometric(chance, 200)
     ends = np.isin(np.arange(lengths.sum()), lengths.cumsum() - 1)
-    assert fixed_length(lb.Samples(*[0 * ends] * 4, ends)) is None
+    assert Episodes(lb.Samples(*[0 * ends] * 4, ends)).fixed_length is None
 
 
 @pytest.mark.parametrize("method", [*METHODS, lambda target: target.samples.rewards])
