@@ -66,10 +66,10 @@ def fit(
     _check_ranking(samples, discount)
     features = bases.build(part.function, part.settings, samples.bounds()) if part else None
 
-    evidence = Evidence(samples, discount, over).affordable()
     with one_thread():  # As in a suite, so that the weights do not depend on the cores.
-        found = search(evidence, features, method, seed, progress or (lambda stage: None))
-    policy = found.target.policy
+        logs = Evidence(samples, discount, over).readings()
+        found = search(logs, features, method, seed, progress or (lambda stage: None))
+    evidence, policy = found.target.log, found.target.policy
     seen = evidence.seen_by(policy)
     policy = replace(
         remembering(policy, samples, found.comparison),

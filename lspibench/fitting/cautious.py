@@ -82,7 +82,7 @@ class Planner:
 
     @cached_property
     def _ends(self) -> bool:
-        return bool(self.model.log.samples.terminated.any())
+        return bool(self.model.share @ self.model.log.plain.terminated[self.model.rows])
 
     @cached_property
     def _excess_error(self) -> np.ndarray:

@@ -35,7 +35,7 @@ class Improvement(NamedTuple):
 
     @classmethod
     def of(cls, log: Evidence, policy: Scores, behaviour: Scores) -> Self:
-        own, usual = (s.valuation(log.returns.worst, log.returns.best) for s in (policy, behaviour))
+        own, usual = policy.valuation(log.returns), behaviour.valuation(log.returns)
         paired, value = policy - behaviour, own.value - usual.value
         # It is no wider than the two intervals allow, since those stop at what is possible.
         limits = own.interval[0] - usual.interval[1], own.interval[1] - usual.interval[0]

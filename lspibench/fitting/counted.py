@@ -18,17 +18,19 @@ from .inference import Scores
 from .tabulation import Matrix
 from .target import Target
 
-_REMAINDER, _MOST_STEPS = 1e-8, 1_000_000
+_REMAINDER, _ROUNDING, _MOST_STEPS = 1e-8, 1e-16, 1_000_000
 Rows = np.ndarray | slice
 
 
 class Values(NamedTuple):
     """The value of each situation, and then 0 for the end.
 
+    `ahead` is the same after one more step of the model, which differs if there is a horizon.
     The share `outside` of the starts' value is a guess, which may be off by `below` and `above`.
     """
 
     each: np.ndarray
+    ahead: np.ndarray
     outside: float
     below: float
     above: float
@@ -45,7 +47,7 @@ class CountedModel:
         self.log, self.table, self.rows, self.returns = log, table, rows, log.returns
         self.pair = (table.here if merged else table.pair)[rows]
         size = situations if merged else table.shape[0] * table.shape[1]
-        weights = None if samples.weights is None else samples.weights[rows]
+        weights = None if log.weights is None else log.weights[rows]
         self.total = self.count = np.bincount(self.pair, weights, size).astype(float)
         self.tried = self.total > 0
         acted = self.tried if merged else np.any(self.tried.reshape(table.shape), 1)[table.state]
@@ -75,13 +77,14 @@ class CountedModel:
             if (rest := np.sum(1 - stuck[before])) > _REMAINDER:
                 guess = np.clip(values[before].sum() / rest, returns.worst, returns.best)
         values += stuck * guess
+        ahead = np.dot([1, returns.neutral, guess], firsts) + returns.discount * (chain @ values)
         untried, stuck = table.starts @ untried, table.starts @ stuck
         # It may lie beyond the values of the other situations by as much as those differ.
         reach = np.ptp(values) + np.array([guess - values.min(), values.max() - guess])
         reach = np.minimum(reach, [guess - returns.worst, returns.best - guess])
         below = untried * (returns.neutral - returns.worst) + stuck * reach[0]
         above = untried * (returns.best - returns.neutral) + stuck * reach[1]
-        return Values(np.append(values, 0.0), untried + stuck, below, above)
+        return Values(np.append(values, 0.0), ahead, untried + stuck, below, above)
 
     def q(self, values: np.ndarray) -> np.ndarray:
         """The value of each pair, one step ahead of `values`."""
@@ -130,20 +133,20 @@ class CountedModel:
         """
         if not term.any():
             return term
-        discount, steps = self.returns.discount, self.returns.steps(_REMAINDER, _MOST_STEPS)
+        returns, discount = self.returns, self.returns.discount
         if isinstance(chain, np.ndarray):  # One step is an affine map, whose powers take squarings.
             affine = np.eye(len(term) + 1)
             affine[:-1, :-1], affine[:-1, -1] = discount * chain, term
-            return np.linalg.matrix_power(affine, steps)[:-1, -1]
+            return np.linalg.matrix_power(affine, returns.steps(_ROUNDING, _MOST_STEPS**2))[:-1, -1]
         total, tolerance = np.zeros_like(term), _REMAINDER * np.abs(term).max() / 10
-        for step in range(steps):
+        for step in range(returns.steps(_REMAINDER, _MOST_STEPS)):
             total += discount**step * term
             before, term = term, chain @ term
             if step % 8 == 0 and (np.abs(term - before) <= tolerance).all():
-                rest = (
-                    steps - step - 1 if discount == 1 else discount ** (step + 1) / (1 - discount)
-                )
-                return total + rest * term
+                if discount == 1:
+                    return total + (returns.horizon - step - 1) * term
+                rest = discount ** (step + 1) - discount**returns.horizon
+                return total + rest / (1 - discount) * term
         return total
 
 

@@ -47,7 +47,7 @@ def cross_fitted(target: Target) -> Scores:
         visits, policy = whole.visits(_tempered(chances, whole, prior_rows)), table.policy(chances)
         use = (policy.T @ visits) * model.tried
         rows = held_out[use[table.pair[held_out]] > 0]
-        expected = (policy.T @ (visits * own.each[:-1]))[table.pair[rows]] / use[table.pair[rows]]
+        expected = (policy.T @ (visits * own.ahead))[table.pair[rows]] / use[table.pair[rows]]
         weights[rows] = use[table.pair[rows]] * whole.share[rows]
         # A held-out row may lead to a state of which only the held-out episodes know anything.
         later = np.where(np.append(model.dead_ends, False), final.each, own.each)
@@ -90,13 +90,13 @@ def _prior_rows(model: CountedModel) -> float:
     table = model.table
     values = model.values(table.policy(_habits(model))).each
     targets = model.targets(values, model.rows)
-    q, pairs = model.mean(targets), model.tried.sum()
-    if pairs == len(targets):  # No pair recurs, so nothing shows that its outcome is reliable.
+    q, pairs, rows = model.mean(targets), model.tried.sum(), np.count_nonzero(model.share)
+    if pairs == rows:  # No pair recurs, so nothing shows that its outcome is reliable.
         return 1.0
-    within = np.sum((targets - q[model.pair]) ** 2) / (len(targets) - pairs)
+    within = np.sum((targets - q[model.pair]) ** 2, where=model.share > 0) / (rows - pairs)
     count, q = model.count.reshape(table.shape), q.reshape(table.shape)
     share = count / count.sum(axis=1, keepdims=True).clip(1)
     squares = np.sum(count * (q - np.sum(share * q, axis=1, keepdims=True)) ** 2)
     beyond_noise = squares - within * (pairs - count.any(axis=1).sum())
     between = beyond_noise / max(np.sum(count * (1 - share)), 1)
-    return float(within / max(between, within / len(targets), 1e-300))
+    return float(within / max(between, within / rows, 1e-300))

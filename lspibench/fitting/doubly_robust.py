@@ -133,6 +133,9 @@ def _visits(
     rarely, and a small cell is noisy. So the cells are small, and several partitions are averaged.
     Crowding them where the policy goes would leave a few rows with nearly all the weight.
 
+    Each row's visits are those of the chain without that row. Otherwise a row that ends its episode
+    would lower its own weight, and a rare end would count for too little.
+
     The second result is the chance that an undiscounted episode never ends.
     """
     samples, own = log.samples, ratios + unseen
@@ -149,6 +152,8 @@ def _visits(
     points = ((states - mean) * scale).astype(np.float32)
     count = int(np.clip(own.sum() ** 2 / (own @ own) / _ROWS_PER_CELL, 1, _MOST_CELLS))
     onward = (ratios * log.returns.discount * ~samples.terminated)[rows]
+    # A small cell may lead only to itself. Undiscounted, a tenth of the rate of ending drains it.
+    drained = 1 - (log.returns.discount == 1) * len(log.firsts) / len(samples) / 10
     rng, visits, endless = np.random.default_rng(0), np.zeros(len(samples)), 0.0
     for _ in range(_PARTITIONS):
         centres = points[rng.choice(len(rows), count, replace=False, p=own / own.sum())]
@@ -158,12 +163,14 @@ def _visits(
         chain = moves.reshape(count, count) / sizes[:, None]
         starts = np.bincount(firsts, samples.counts(log.starts), count)
         starts = starts / starts.sum()
-        if log.returns.discount == 1:
-            if not log.length:
-                endless += starts @ np.linalg.matrix_power(chain, UNDISCOUNTED_STEPS).sum(axis=1)
-            # A small cell may lead only to itself. A tenth of the log's rate of ending drains it.
-            chain *= 1 - len(log.firsts) / len(samples) / 10
-        visits[rows] += (np.linalg.solve(np.eye(count) - chain.T, starts) / sizes)[origins]
+        if log.returns.discount == 1 and not log.length:
+            endless += starts @ np.linalg.matrix_power(chain, UNDISCOUNTED_STEPS).sum(axis=1)
+        later = np.linalg.inv(np.eye(count) - drained * chain)  # From each cell, visits to each.
+        again, size = later[origins, origins], sizes[origins]
+        # The visits that follow the cell's other rows give the Sherman-Morrison update.
+        others = size * (again - 1) - drained * onward * later[targets, origins]
+        others = others.clip(0) / np.maximum(size - own, 1e-9 * size)
+        visits[rows] += (starts @ later)[origins] / size / (again - others)
     return visits / _PARTITIONS, endless / _PARTITIONS
 
 

@@ -54,12 +54,15 @@ def estimate(
     samples = as_samples(log, options, "estimate")
     if against is not None:
         return compare(samples, policy, against, discount, method, over, seed).difference
-    evidence, score = _evidence(samples, discount, over, policy), estimator(method)
-    if known := recalled(policy, samples, evidence.meaning, method == "auto"):
+    logs, score = _readings(samples, discount, over, policy), estimator(method)
+    if known := recalled(policy, samples, logs[0].meaning, method == "auto"):
         return known.policy
+
+    def value(log: Evidence) -> Valuation:
+        return log.shown(score(Target(log, policy, seed)).valuation(log.returns))
+
     with one_thread():
-        scores = score(Target(evidence, policy, seed))
-    return evidence.shown(scores.valuation(evidence.returns.worst, evidence.returns.best))
+        return min(map(value, logs), key=_width)
 
 
 @checked
@@ -67,15 +70,25 @@ def compare(
     samples: Any, policy: Any, against: Any, discount: Share, method: Any, over: Over, seed: Whole
 ) -> Improvement:
     """The `estimate` of a policy beside that of another, or of the behaviour if that is None."""
-    log, score = _evidence(samples, discount, over, policy, against), estimator(method)
-    recalled(against, samples, log.meaning, is_default=False)
-    if known := recalled(policy, samples, log.meaning, method == "auto" and against is None):
+    logs, score = _readings(samples, discount, over, policy, against), estimator(method)
+    recalled(against, samples, logs[0].meaning, is_default=False)
+    if known := recalled(policy, samples, logs[0].meaning, method == "auto" and against is None):
         return known
+
+    def compared(log: Evidence) -> Improvement:
+        return Improvement.of(log, *(score(Target(log, each, seed)) for each in (policy, against)))
+
     with one_thread():
-        found = Improvement.of(log, *(score(Target(log, each, seed)) for each in (policy, against)))
+        found = min(map(compared, logs), key=lambda each: _width(each.policy))
     return found if against is None else found._replace(baseline="the other policy")
 
 
-def _evidence(samples: Samples, discount: float, over: Over, *policies: Any) -> Evidence:
+def _readings(samples: Samples, discount: float, over: Over, *policies: Any) -> list[Evidence]:
     asks_step = any(STEP in getattr(policy, "state_names", ()) for policy in policies)
-    return Evidence(samples, discount, over, asks_step and STEP not in samples.state_names)
+    if asks_step and STEP not in samples.state_names:
+        return [Evidence(samples, discount, over, step=True)]
+    return Evidence(samples, discount, over).readings()
+
+
+def _width(value: Valuation) -> float:
+    return value.interval[1] - value.interval[0]

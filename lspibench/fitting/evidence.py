@@ -16,6 +16,7 @@ from ..learners.relevance import MOST_STAGES, Selection
 from ..logs import read_samples
 from ..policies.policy import Policy
 from .neighbours import Neighbours
+from .stationarity import is_stationary
 from .tabulation import Tabulation, number_rows
 from .values import UNDISCOUNTED_STEPS, Returns, Valuation
 
@@ -47,6 +48,7 @@ class Evidence:
     plain : the samples in the order of their `episodes`. `samples` are the same, but have the step
         as one more state variable if the log `adds_step`.
     length : the number of steps after which every episode ends, if there is one
+    weights : how much each row counts in a table's model, or None if all count alike
     starts : the rows in whose states a policy is valued. In `walks` they are all the rows.
     group_firsts : the first row of each group. A group is an episode, or a stretch of rows in a log
         of few episodes. Groups count as independent of each other.
@@ -54,8 +56,9 @@ class Evidence:
     """
 
     def __init__(
-        self, samples: Samples, discount: float, over: Over = "starts", adds_step: bool = False
+        self, samples: Samples, discount: float, over: Over = "starts", step: bool | None = None
     ) -> None:
+        """By default the `step` is added where a fixed end calls for it."""
         if samples.weights is not None and not samples.weights.all():
             if not samples.weights.any():
                 raise InputError("Every sample has weight 0.")
@@ -69,17 +72,36 @@ class Evidence:
             stretch = np.clip(len(samples) // _FEWEST_GROUPS, 1, _LONGEST_STRETCH)
             self.group_firsts = np.arange(0, len(samples), stretch)
         self.length = episodes.fixed_length if discount else None
-        if (self.length or 0) > 1 and not (adds_step or episodes.clock):
-            adds_step = not self._states_tell_end()
-            self.length = self.length if adds_step else None
-        self.adds_step = adds_step
+        self.adds_step, self.weights = bool(step), samples.weights
+        is_hidden = (self.length or 0) > 1 and not (step or episodes.clock)
+        if is_hidden and self._states_tell_end():
+            self.length, is_hidden = None, False
         self.returns = Returns.of(samples, discount, self.length)
         self.notes: tuple[str, ...] = ()
-        if adds_step and self.length:
-            self.notes += (
+        if is_hidden and step is None:
+            self.adds_step = True
+            self.notes = (
                 f"Every episode that lasts {self.length:,} steps ends there, so the step is part "
                 f"of the state: its last variable, {STEP!r}, counts from 0.",
             )
+        elif is_hidden and self.length:
+            # The last step's rows do not show where they would have led, and the others do.
+            self.weights = samples.counts() * (episodes.steps < self.length - 1)
+            self.returns = self.returns._replace(horizon=min(self.length, self.returns.horizon))
+            self.notes = (
+                f"Every episode that lasts {self.length:,} steps ends there, and so does a value. "
+                "Nothing else depends on the step, so all steps share one table.",
+            )
+
+    def readings(self) -> list["Evidence"]:
+        """This log, and the same without the added step if its table allows that.
+
+        With the step, each state's rows are spread over all steps, and few are left at each.
+        """
+        table, steps = self.adds_step and self.length and self._plain_table, self.episodes
+        if not table or self.walks or not is_stationary(table, self.plain.rewards, steps.steps):
+            return [self]
+        return [self, Evidence(self.plain, self.returns.discount, step=False)]
 
     @cached_property
     def samples(self) -> Samples:
@@ -106,8 +128,11 @@ class Evidence:
         if (rows := self.modelled) is None:
             return self
         over: Over = "states" if self.walks else "starts"
-        part = Evidence(self.plain[rows], self.returns.discount, over, self.adds_step)
-        part.notes += (f"A random {len(rows):,} rows are used, since the log is large.",)
+        part = Evidence(self.plain[rows], self.returns.discount, over, self.adds_step or None)
+        part.notes = (
+            *self.notes,
+            f"A random {len(rows):,} rows are used, since the log is large.",
+        )
         return part
 
     @property

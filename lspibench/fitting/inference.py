@@ -13,7 +13,7 @@ import numpy as np
 from scipy import special
 
 from .evidence import Evidence
-from .values import Valuation
+from .values import Returns, Valuation
 
 
 @dataclass(frozen=True)
@@ -109,8 +109,9 @@ class Scores:
     def interval(self) -> tuple[float, float]:
         return self.value - self.margin - self.below, self.value + self.margin + self.above
 
-    def valuation(self, worst: float, best: float) -> Valuation:
+    def valuation(self, returns: Returns) -> Valuation:
         """The estimate and its interval, within the values that are possible."""
+        worst, best = returns.worst, returns.best
         value = float(np.clip(self.value, worst, best))
         # An estimate that overshot keeps its margin, so that its interval is never a mere point.
         low, high = np.clip(np.array(self.interval) + value - self.value, worst, best).tolist()

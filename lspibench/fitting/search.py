@@ -1,12 +1,14 @@
 """How `fit` learns from each kind of log, and values what it has learnt."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from ..bases.basis import Basis
+from ..common.errors import InputError
 from . import control, cross_fitting, doubly_robust, tables
 from .comparison import Improvement
 from .estimators import auto
@@ -16,6 +18,22 @@ from .target import Target
 
 
 def search(
+    logs: list[Evidence],
+    basis: Basis | None,
+    learner: Learner | None,
+    seed: int,
+    progress: Progress,
+) -> Found:
+    """Learn from each reading of a log, and keep the policy whose gain is the surest."""
+    found = [_search(logs[0].affordable(), basis, learner, seed, progress)]
+    for log in logs[1:]:
+        progress("Pooling the steps")
+        with suppress(InputError):  # A learner such as `backward` insists on the step.
+            found.append(_search(log, basis, learner, seed, progress))
+    return max(found, key=lambda each: each.comparison.gain.interval[0])
+
+
+def _search(
     log: Evidence, basis: Basis | None, learner: Learner | None, seed: int, progress: Progress
 ) -> Found:
     """Learn a policy. If the log shows it to be worse, or cannot value it, try imitation.

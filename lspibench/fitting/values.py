@@ -49,7 +49,7 @@ class Returns(NamedTuple):
     """How rewards add up to a value, and the values that the logged rewards could add up to.
 
     `neutral` is the guess for a step that the log says nothing about: its average reward, for
-    as long as an episode lasts on average.
+    as long as an episode lasts on average. No step from the `horizon` on counts.
     """
 
     discount: float
@@ -57,6 +57,7 @@ class Returns(NamedTuple):
     neutral: float
     best: float
     largest_reward: float
+    horizon: float
 
     @classmethod
     def of(cls, samples: Samples, discount: float, length: int | None = None) -> Self:
@@ -80,7 +81,8 @@ class Returns(NamedTuple):
         )
         average = np.average(rewards, weights=weights) / max(1 - discount * going, 1 / steps)
         neutral = float(np.clip(average, worst, best))
-        return cls(discount, worst, neutral, best, max(-low, high))
+        horizon = UNDISCOUNTED_STEPS if discount == 1 else math.inf
+        return cls(discount, worst, neutral, best, max(-low, high), horizon)
 
     @property
     def floor(self) -> float:
@@ -90,8 +92,9 @@ class Returns(NamedTuple):
     def steps(self, remainder: float, most: int) -> int:
         """How many steps leave only the share `remainder` of a value, or else `most`."""
         if self.discount == 1:
-            return UNDISCOUNTED_STEPS
-        return min(most, math.ceil(math.log(remainder) / math.log(max(self.discount, remainder))))
+            return int(self.horizon)
+        needed = math.ceil(math.log(remainder) / math.log(max(self.discount, remainder)))
+        return int(min(most, needed, self.horizon))
 
     def stake(self, values: np.ndarray) -> float:
         """How much an outcome that was never seen might change a return like one of `values`."""

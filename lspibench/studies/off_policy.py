@@ -73,9 +73,8 @@ class OffPolicy(Study):
         worth, behaviour = truth(expert, 0.0), truth(expert, self.epsilon)
         # This is what `estimate` does, with one model of the log for all its methods.
         target = Target(Evidence(log, self.discount).affordable(), expert)
-        possible = target.log.returns.worst, target.log.returns.best
         rows: list[dict[str, Any]] = [
-            _judged(method, estimator(target).valuation(*possible), worth)
+            _judged(method, estimator(target).valuation(target.log.returns), worth)
             for method, estimator in CATALOGUE.items()
         ]
         result = fit(log, discount=self.discount)

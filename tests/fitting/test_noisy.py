@@ -11,8 +11,10 @@ from logged import Table, bandit, covers, walk
 
 import lspibench as lb
 from lspibench.exact.random_problems import garnet
+from lspibench.fitting.doubly_robust import doubly_robust
 from lspibench.fitting.evidence import Evidence
 from lspibench.fitting.inference import Scores
+from lspibench.fitting.target import Target
 from lspibench.learners.episodes import Episodes
 from lspibench.policies.provenance import Provenance
 
@@ -393,3 +395,18 @@ def test_a_policy_that_a_suite_fits_with_other_sizes_knows_its_samples(tmp_path)
     policy, samples = run.export(size=20, seed=0)
     with pytest.raises(lb.InputError, match="looks too good"):
         lb.estimate(samples, policy, 0.9)
+
+
+def test_a_rare_end_counts_in_full():
+    """Each customer pays a fee of their own at each step, and leaves with a chance of 3%."""
+    errors = []
+    for seed in range(12):
+        rng = np.random.default_rng(seed)
+        sizes, fees = rng.geometric(0.03, 500), rng.uniform(1, 2, 500)
+        episodes = np.arange(500).repeat(sizes.clip(max=8))
+        x, ends = fees[episodes], np.diff(episodes, append=-1) * (sizes[episodes] <= 8) != 0
+        actions = rng.integers(2, size=len(x))
+        log = lb.Samples(x, actions, rng.normal(x), x, ends, episodes=episodes)
+        found = doubly_robust(Target(Evidence(log, 0.97), lb.policies.constant(1)))
+        errors.append(found.value * (1 - 0.97**2) / fees.mean() - 1)
+    assert abs(np.mean(errors)) < 0.075  # That is three standard errors.
