@@ -11,14 +11,17 @@ from collections.abc import Sequence
 from typing import Annotated, Any, Self
 
 import numpy as np
+import scipy
 from pydantic import BaseModel, ConfigDict, Field
 
 from ..common.streams import mix
 from ..core.samples import Samples
 
-_KEPT = 510  # Hashes in a sketch. A part that holds 4% of a log shares about 20 of them.
+_KEPT = 510  # Hashes in a sketch. A part that holds 1% of a log shares about five of them.
+# Where rows recur, one hash says little, and a part shows only in the counts of many.
+_KEPT_OF_TABLE = 8 * _KEPT
 _PIECE = 8  # The mean number of rows in a piece.
-_SURPRISE = 4.0  # Standard deviations. Independent logs agree so well once in 30,000 times.
+_CHANCE = 3e-5  # Logs overlap if independent ones would agree so well less often than this.
 # Base64 of whole hashes with their counts, which take 12 bytes each.
 Sketch = Annotated[str, Field(pattern="^([A-Za-z0-9+/]{16})*$")]
 _ENTRY = np.dtype([("hash", "<u8"), ("count", "<u4")])
@@ -56,8 +59,8 @@ class Provenance(BaseModel):
     def overlaps(self, samples: Samples) -> bool:
         """Whether `samples` share rows with that log, in any order."""
         rows = row_hashes(samples)
-        agreements = _agreement(self.rows, rows), _agreement(self.pieces, _pieces(rows))
-        return self.digest == f"{rows.sum():x}" or max(agreements) > _SURPRISE
+        chance = min(_chance(self.rows, rows), _chance(self.pieces, _pieces(rows)))
+        return self.digest == f"{rows.sum():x}" or chance < _CHANCE
 
 
 def row_hashes(samples: Samples) -> np.ndarray:
@@ -89,29 +92,45 @@ def _pieces(rows: np.ndarray) -> np.ndarray:
 def _sketch(hashes: np.ndarray) -> str:
     # Where few rows repeat, the smallest hashes lie below this, and the rest need no sorting.
     likely = hashes[hashes <= np.uint64(min(2**65 * _KEPT // len(hashes), 2**64 - 1))]
-    distinct, counts = np.unique(likely, return_counts=True)
-    if len(distinct) < _KEPT and len(likely) < len(hashes):
-        distinct, counts = np.unique(hashes, return_counts=True)
-    entries = np.empty(min(len(distinct), _KEPT), _ENTRY)
-    entries["hash"], entries["count"] = distinct[:_KEPT], counts[:_KEPT]
+    (distinct, counts), kept = np.unique(likely, return_counts=True), _KEPT
+    if 2 * len(distinct) < max(len(likely), 2 * _KEPT):
+        (distinct, counts), kept = np.unique(hashes, return_counts=True), _KEPT_OF_TABLE
+    entries = np.empty(min(len(distinct), kept), _ENTRY)
+    entries["hash"], entries["count"] = distinct[:kept], counts[:kept]
     return b64encode(entries.tobytes()).decode()
 
 
-def _agreement(sketch: str, hashes: np.ndarray) -> float:
-    """By how many standard deviations a sketch and other `hashes` agree better than by chance.
+def _chance(sketch: str, hashes: np.ndarray) -> float:
+    """The chance that a sketch and other `hashes` agree so well, if their logs are independent.
 
-    If the logs are independent, each occurrence of a hash is in the second with the same chance.
-    So each occurrence gets a standard score for the log that it is in, and the product of the
-    scores of two occurrences has the mean 0. It is negative for a row that the logs share.
+    Each occurrence of a hash is then in the second log with the same chance.
     """
     known = np.frombuffer(b64decode(sketch), _ENTRY)
-    if len(known) == _KEPT:
-        hashes = hashes[hashes <= known["hash"].max()]
-    if not len(known) or not len(hashes):
-        return 0.0
-    which = np.unique(np.append(known["hash"], hashes), return_inverse=True)[1]
+    distinct, counts = np.unique(hashes, return_counts=True)
+    if not len(known):
+        return 1.0
+    cutoff = known["hash"].max() if len(known) >= _KEPT else np.uint64(2**64 - 1)
+    sampled = distinct <= cutoff
+    which = np.unique(np.append(known["hash"], distinct[sampled]), return_inverse=True)[1]
     first = np.bincount(which[: len(known)], known["count"], which.max() + 1)
-    second = np.bincount(which[len(known) :], minlength=len(first))
+    second = np.bincount(which[len(known) :], counts[sampled], len(first))
+    if not second.any():
+        return 1.0
+    # Rare rows have an exact test. Of the hashes that occur just twice, the share that lie one in
+    # each log is that of such pairs among all pairs of rows. The second log is known whole.
+    kept, size = first.sum(), len(hashes)
+    across, within = kept * size, (kept**2 * 2.0**64 / float(cutoff) + size**2) / 2
+    shared, twice = np.sum((first == 1) & (second == 1)), np.sum(first == 2) + np.sum(counts == 2)
+    exact = scipy.special.bdtrc(shared - 1, shared + twice, across / (across + within))
+    return float(min(exact, scipy.special.ndtr(-_agreement(first, second))))
+
+
+def _agreement(first: np.ndarray, second: np.ndarray) -> float:
+    """By how many standard deviations two logs' counts of the same hashes agree too well.
+
+    Each occurrence gets a standard score for the log that it is in, and the product of the scores
+    of two occurrences has the mean 0. It is negative for a row that the logs share.
+    """
     odds, both = first.sum() / second.sum(), first + second
     # The sum of the products over all pairs is the square of the sum, less the sum of the squares.
     products = (second * odds - first) ** 2 / odds - (second * odds + first / odds)

@@ -177,6 +177,28 @@ def test_a_part_of_a_table_is_told_from_another_log_with_the_same_rows(make, see
     assert not known.overlaps(other[:300])
 
 
+@given(st.integers(0, 10_000))
+def test_a_few_shared_measurements_give_an_overlap_away(seed):
+    log, other = bandit(seed, 500, finite=False), bandit(seed + 10_001, 5000, finite=False)
+    assert Provenance.of(log).overlaps(lb.Samples.concat([other, log[:80:10]]))
+    assert not Provenance.of(log).overlaps(other)
+
+
+def test_a_shuffled_fifth_of_a_large_table_is_known():
+    def clicked(count):
+        states, (actions, rewards) = (
+            rng.integers(1000, size=count),
+            rng.integers(2, size=(2, count)),
+        )
+        return lb.Samples(states, actions, rewards, states, np.ones(count))
+
+    rng = np.random.default_rng(0)
+    for log, other in [(clicked(20_000), clicked(20_000)) for _ in range(5)]:
+        known, part = Provenance.of(log), log[rng.permutation(20_000)[:4000]]
+        assert known.overlaps(lb.Samples.concat([other[:16_000], part]))
+        assert not known.overlaps(other)
+
+
 def test_a_part_that_lacks_a_label_is_known():
     rng = np.random.default_rng(0)
     states, actions = rng.integers(3, size=300), rng.integers(2, size=300)
