@@ -170,6 +170,6 @@ def _make_tracks(track: Callable[..., float]) -> Callable[..., None]:
         for i in range(len(states)):
             for k in range(before.shape[1]):  # So that a second call gives the same result.
                 tracked[i, k] = before[i, k]
-            faulty[i] = math.isnan(track(tracked[i], states[i], t[i] - 1, shared[0]))
+            faulty[i] = math.isnan(track(tracked[i], states[i], t[i] - 1.0, shared[0]))
 
     return tracks

@@ -81,9 +81,9 @@ def make_track(domain: Domain) -> Callable[..., float]:
     spell, numbers = make_spell(domain.form, dimension), ~np.isnan(domain.tracked)
     checked = 0 if domain.built_in else count
 
-    def track(tracked: np.ndarray, state: np.ndarray, t: int, p: np.ndarray) -> float:
+    def track(tracked: np.ndarray, state: np.ndarray, t: float, p: np.ndarray) -> float:
         old, row, sound = load(tracked, count), table(1, count)[0], True
-        store(row, own(old, spell(state, table(1, dimension)[0]), float(t), p))
+        store(row, own(old, spell(state, table(1, dimension)[0]), t, p))
         for k in range(checked):
             sound &= not (numbers[k] and math.isnan(row[k]))
         # Adding zero keeps LLVM from making masked stores, which are slow on AMD's AVX2 processors.

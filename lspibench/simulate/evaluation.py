@@ -1,7 +1,7 @@
 """Scoring a policy by rollouts."""
 
 from collections.abc import Hashable, Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from types import FunctionType
 from typing import Any, overload
 
@@ -29,7 +29,7 @@ from .plan import EpisodePlan, Totals, check_domain, key_of, runs_in_kernels
 from .sampling import as_samples
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(eq=False, repr=False)
 class Scores:
     """Arrays with an entry for each rollout.
 
@@ -208,7 +208,7 @@ def _scores(
             # Compiled code is a function of the random numbers, so sampling takes the same steps.
             check_samples(steps := int(parts[number].steps.sum()))
             columns = sample(domain, own._replace(steps=steps))
-        parts[number] = replace(parts[number], samples=as_samples(domain, own, columns or {}))
+        parts[number].samples = as_samples(domain, own, columns or {})
     for scores in () if is_shared else parts:
         _add_measures(domain, scores)
     return parts

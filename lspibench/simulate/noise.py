@@ -17,6 +17,7 @@ from ..kernels.choice import make_pick
 # The positions in a stream at which the draws for exploring, for a second successor and for a start
 # in a box begin. Those of `reset` and `step` begin at 0.
 BEHAVIOUR, SECOND, BOX = (n << 60 for n in (1, 2, 3))
+EXPLORING_DRAWS = 2  # Of each step.
 Explore = Callable[[np.uint64, int, int, np.ndarray, float], tuple[int, float]]
 
 
@@ -32,6 +33,11 @@ def make_noise(draws: int) -> Callable[[np.uint64, int, int], State]:
     return noise
 
 
+def delayed(key: np.uint64, count: int) -> np.uint64:
+    """The key of a stream that has each of this one's draws `count` positions later."""
+    return key - np.uint64(count) * np.uint64(0x9E3779B97F4A7C15)  # SplitMix64's increment.
+
+
 def noise_in_python(draws: int, key: np.uint64, t: int, offset: int = 0) -> State:
     """The same tuple, without compiling."""
     counters: Any = offset + t * draws + np.arange(draws)
@@ -45,8 +51,9 @@ def make_explore(n_actions: int, masked: bool) -> Explore:
     def explore(
         key: np.uint64, t: int, chosen: int, legal: np.ndarray, epsilon: float
     ) -> tuple[int, float]:
-        drawn, count = pick(uniform(key, BEHAVIOUR + 2 * t), legal)
-        action = chosen if uniform(key, BEHAVIOUR + 2 * t + 1) >= epsilon else drawn
+        position = BEHAVIOUR + EXPLORING_DRAWS * t
+        drawn, count = pick(uniform(key, position), legal)
+        action = chosen if uniform(key, position + 1) >= epsilon else drawn
         return action, min(epsilon / count + (1 - epsilon if action == chosen else 0.0), 1.0)
 
     return explore

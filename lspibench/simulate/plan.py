@@ -49,7 +49,7 @@ class EpisodePlan(NamedTuple):
         """The chance of a random action."""
         return 1.0 if isinstance(self.policy, Random) else self.epsilon
 
-    def part(self, episodes: slice) -> "EpisodePlan":
+    def part(self, episodes: slice | np.ndarray) -> "EpisodePlan":
         """The plan of some of its episodes."""
         starts = None if self.starts is None else self.starts[episodes]
         return self._replace(keys=self.keys[episodes], starts=starts)
@@ -122,8 +122,11 @@ def kept_kernel(
 def numbers_of(domain: Domain, policies: Sequence[Any]) -> Numbers:
     """The numbers of policies that share a kernel."""
     if isinstance(policies[0], Policy):
-        weights = [checked_weights(policy) for policy in policies]
-        stacked = np.array(weights) if len(weights) > 1 else weights[0][None]
+        try:
+            stacked = np.array([policy.weights for policy in policies], float)
+        except ValueError:
+            stacked = np.array([checked_weights(policy) for policy in policies])
+        checked_weights(policies[0])  # The rest have the same shape.
         w = packed_weights(stacked, np.array([policy.allowed for policy in policies]))
         own = flat(policies[0].basis.parameters)[None]
     else:
