@@ -2,6 +2,7 @@
 
 import inspect
 import json
+import math
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -140,18 +141,20 @@ def keywords(function: Callable[..., Any], supplied: int = 0) -> dict[str, inspe
 
 def as_json(value: Any) -> Any:
     """`value` as JSON data. An object that has no such form is named with its fingerprint."""
-    if isinstance(value, Component):
-        return value.table()
     if isinstance(value, np.ndarray | np.generic):
         return as_json(value.tolist())
-    if isinstance(value, Mapping):
-        return {str(key): as_json(item) for key, item in value.items()}
+    if value is None or isinstance(value, str | int):
+        return value
+    if isinstance(value, float):
+        return value if math.isfinite(value) else str(value)
     if isinstance(value, list | tuple | range):
         return [as_json(item) for item in value]
-    if isinstance(value, Path) or (isinstance(value, float) and not np.isfinite(value)):
+    if isinstance(value, Mapping):
+        return {str(key): as_json(item) for key, item in value.items()}
+    if isinstance(value, Component):
+        return value.table()
+    if isinstance(value, Path):
         return str(value)
-    if value is None or isinstance(value, str | int | float):
-        return value
     return f"{getattr(value, '__name__', type(value).__name__)} {fingerprint(value)}"
 
 

@@ -13,10 +13,10 @@ from importlib import import_module
 from typing import Any, NamedTuple
 
 import psutil
-from threadpoolctl import threadpool_limits
 
 from ..common.compiling import compiling
 from ..common.errors import InputError
+from ..common.threads import one_thread
 from ..plugins.origin import is_own
 from ..plugins.watching import Inputs, Journal, watch
 from ..studies.study import Cell, Outcome, Study
@@ -125,13 +125,13 @@ def _run(
         yield Done(curve, cell.size, seed, seconds, result, inputs, machine.processor())
 
 
-def one_blas_thread() -> threadpool_limits:
+def one_blas_thread() -> Any:
     """The number of BLAS threads changes the last bits of a solution, so it is always one."""
     # threadpoolctl can limit only a BLAS that is loaded, so SciPy's is loaded now. That is slow,
     # and needless if the variable will make it start with one thread.
     if os.environ.get("OPENBLAS_NUM_THREADS") != "1":
         import_module("scipy.linalg")
-    return threadpool_limits(1)
+    return one_thread()
 
 
 def follow(parent: int) -> None:

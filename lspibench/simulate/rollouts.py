@@ -206,15 +206,15 @@ def make_rollouts(domain: Domain, variant: Variant, choose: Choose) -> Callable[
                 _copy(given, own)
             end = totals.shape[1] if is_mixed else (policy + 1) * len(keys)
             live, stale = min(lanes, end - first), True
-            for i in range(lanes):
-                z[FATE, i] = VACANT
+            for lane in range(lanes):
+                z[FATE, lane] = VACANT
             while True:
                 if stale or some_finished(z, live):
                     for base in range((live - 1) // block * block, -1, -block):
                         if packs.total(packs.load_part(z, FATE * pitch + base, block)) == RUNNING:
                             continue
                         for lane in range(min(base + block, live) - 1, base - 1, -1):
-                            i = np.uint64(lane)
+                            i: Any = np.uint64(lane)
                             while z[FATE, i] != RUNNING:
                                 if math.isnan(z[FATE, i]):
                                     note(i, z, t - z[BEGAN, i], seen[-1])

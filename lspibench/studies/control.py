@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from copy import deepcopy
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, NamedTuple, Self
@@ -91,6 +92,8 @@ class Control(Study):
     trace: Trace | None = None
 
     _baseline: Component | None = PrivateAttr(None)
+    _fits_together: bool = PrivateAttr(False)
+    _scores_together: bool = PrivateAttr(False)
     _parts: Memo = PrivateAttr(default_factory=Memo)
 
     @field_validator("learner", mode="wrap")
@@ -128,6 +131,13 @@ class Control(Study):
             raise InputError("A log with no domain needs evaluation.discount.")
         if self.trace:
             self.trace.check(domain)
+        # A learner of the user's might change a policy that it has returned, and a library's
+        # features may depend, in their last bits, on the other states of a batch.
+        learner = self.learner
+        if learner and learner.built_in and basis and not basis.batched and self._is_nested(domain):
+            self._fits_together = traits(learner.function).on_prefixes is not None
+            is_idle = self.evaluation.leaves_lanes_idle(domain, basis)
+            self._scores_together = is_idle and not self.sampling.rounds
         return self
 
     @property
@@ -139,30 +149,41 @@ class Control(Study):
 
     @property
     def shares_sizes(self) -> bool:
-        able = self.learner is not None and traits(self.learner.function).on_prefixes
-        if not (able and self.sampling.is_nested):
-            return False
-        # A library's features may depend, in their last bits, on the other states of a batch.
-        basis = self.build()[1]
-        return basis is not None and not basis.batched
+        return self._fits_together or self._scores_together
 
     def run_sizes(self, cells: Sequence[Cell]) -> Iterator[Outcome]:
-        on_prefixes = self.learner and traits(self.learner.function).on_prefixes
-        if not (self.learner and on_prefixes and self.shares_sizes):
-            return super().run_sizes(cells)
-        domain, basis = self.build()
-        if not self._is_nested(domain):
-            return super().run_sizes(cells)
+        if not self.shares_sizes:
+            yield from map(self.run, cells)
+            return
+        fits: list[Trained] = []
+        try:
+            for fit in self._fits(cells):
+                fits.append(fit)
+        except Exception:
+            if not fits:  # Otherwise it is raised in its own cell's turn, by the last line.
+                raise
+        means: Sequence[Any] = [None] * len(fits)
+        if self._scores_together:
+            with suppress(InputError):  # Scored one by one, the policy at fault raises it.
+                learnt = [fit.policy for fit in fits]
+                means = self.evaluation.means(fits[0].domain, learnt, _noise(cells[0]))
+        yield from map(self._outcome, fits, cells, means)
+        if rest := cells[len(fits) :]:
+            yield from self.run_sizes(rest)
+
+    def _fits(self, cells: Sequence[Cell]) -> Iterator[Trained]:
+        """The fits of one seed's sizes, with one domain and one basis between them."""
+        assert self.learner is not None
+        (domain, basis), on_prefixes = self.build(), traits(self.learner.function).on_prefixes
+        if not on_prefixes:
+            return (self._fit(domain, basis, cell) for cell in cells)
         sets = [self.samples(domain, cell) for cell in cells]
         start = time.process_time()
         learnt = on_prefixes(sets, basis, **self.learner.settings)
         seconds = time.process_time() - start  # The smaller sizes add little to the largest.
-        return (
-            self._outcome(Trained(domain, basis, samples, policy, {}, seconds), cell)
-            for samples, policy, cell in zip(sets, learnt, cells, strict=True)
-        )
+        return (Trained(domain, basis, *fit, {}, seconds) for fit in zip(sets, learnt, strict=True))
 
-    def _outcome(self, fit: Trained, cell: Cell) -> Outcome:
+    def _outcome(self, fit: Trained, cell: Cell, means: Row | None = None) -> Outcome:
         if fit.samples is None:
             # A baseline is scored once. Its row is repeated for each round of a growing batch.
             row = self.score(fit.domain, fit.policy, cell)
@@ -174,11 +195,14 @@ class Control(Study):
         if cell.size not in checksums:
             checksums[cell.size] = artefacts.of_samples(fit.samples)
         arrays = artefacts.of_policy(fit.policy, fit.basis) | checksums[cell.size]
-        return Outcome([self._row(fit, cell, {})], self._traced(fit, cell), arrays, fit.seconds)
+        row = self._row(fit, cell, {}, means)
+        return Outcome([row], self._traced(fit, cell), arrays, fit.seconds)
 
     def fit(self, cell: Cell) -> Trained:
         """The cell's policy. In a growing batch it is that of the first round."""
-        domain, basis = self.build()
+        return self._fit(*self.build(), cell)
+
+    def _fit(self, domain: Any, basis: Basis | None, cell: Cell) -> Trained:
         if self._baseline:
             return Trained(domain, basis, None, policies.make(self._baseline, domain, cell), {})
         assert self.learner is not None
@@ -211,12 +235,12 @@ class Control(Study):
         for each in each_round(first, fit, sampling.rounds or 1, sampling.keep, draw, learn):
             yield each.policy, in_round(cell, each.number), each.collected
 
-    def score(self, domain: Any, policy: Any, cell: Cell) -> dict[str, Any]:
+    def score(self, domain: Any, policy: Any, cell: Cell, means: Row | None = None) -> Any:
+        """A policy's columns. `means` are those of its rollouts, if they have been run already."""
         if not domain:
             used = self.sampling.chosen(cell)
             return {**diagnostics.against_log(self.sampling.logged, used, policy, self._discount)}
-        noise = cell.stream(Purpose.EVALUATION)
-        row: dict[str, Any] = self.evaluation.means(domain, policy, noise)
+        row = dict(means or self.evaluation.means(domain, [policy], _noise(cell))[0])
         if self._is_exact(domain):
             row.update(diagnostics.against_model(domain.model, policy, self._discount, domain.form))
         return row
@@ -339,7 +363,7 @@ class Control(Study):
             if policy and self.sampling.rounds:
                 self.sampling.draw(domain, _FIRST, policy)
         if isinstance(domain, Domain) and policy is not None:
-            self.evaluation.warm(domain, policy)
+            self.evaluation.warm(domain, [policy] * (2 if self._scores_together else 1))
 
     @property
     def _discount(self) -> Any:
@@ -359,9 +383,10 @@ class Control(Study):
         arrays = artefacts.of_policy(fit.policy, fit.basis) | artefacts.of_samples(fit.samples)
         return Outcome(rows, self._traced(fit, cell), arrays, fit.seconds)
 
-    def _row(self, fit: Trained, cell: Cell, progress: Row) -> Row:
+    def _row(self, fit: Trained, cell: Cell, progress: Row, means: Row | None = None) -> Row:
         assert fit.samples is not None
-        row = self.score(fit.domain, fit.policy, cell) | _fit_columns(fit.policy, fit.samples)
+        row = self.score(fit.domain, fit.policy, cell, means)
+        row |= _fit_columns(fit.policy, len(fit.samples), self.sampling.count_episodes(fit.samples))
         taken = {"series", "size", "seed", *row, *progress} - _LEARNER_MAY_SET
         if clashes := sorted(taken & set(fit.columns)):
             raise InputError(f"The learner reports '{clashes[0]}', but that column is taken.")
@@ -397,17 +422,21 @@ class Control(Study):
         if not self.trace or (self.trace.size, self.trace.seed) != (cell.size, cell.seed):
             return {}
         discount = self._discount if self._is_exact(fit.domain) else None
-        noise = cell.stream(Purpose.EVALUATION)
-        return self.trace.tables(fit.domain, fit.policy, discount, self.evaluation.horizon, noise)
+        horizon = self.evaluation.horizon
+        return self.trace.tables(fit.domain, fit.policy, discount, horizon, _noise(cell))
 
 
-def _fit_columns(policy: Any, samples: Samples) -> dict[str, Any]:
+def _noise(cell: Cell) -> np.random.SeedSequence:
+    return cell.stream(Purpose.EVALUATION)
+
+
+def _fit_columns(policy: Any, samples: int, episodes: int) -> dict[str, Any]:
     record = policy if isinstance(policy, FitRecord) else FitRecord()
     return {
         "iterations": record.iterations or 0,
         "status": record.status or "unreported",
         "converged": int(record.status == "converged"),
         "rank": np.nan if record.rank is None else record.rank,
-        "samples": len(samples),
-        "episode_length": len(samples) / int(samples.episode_index().max() + 1),
+        "samples": samples,
+        "episode_length": samples / episodes,
     }

@@ -144,8 +144,9 @@ def make(given: Component, domain: Any, cell: Cell) -> Any:
 
 def filled(component: Component, cell: Cell, **values: Any) -> dict[str, Any]:
     """Those of `values`, and a seed, that a function takes and the suite leaves out."""
-    values["seed"] = int(cell.stream(Purpose.LEARNING).generate_state(1)[0])
     taken = inspect.signature(component.function).parameters
+    if "seed" in taken:
+        values["seed"] = int(cell.stream(Purpose.LEARNING).generate_state(1)[0])
     return {k: v for k, v in values.items() if k in taken and component.settings.get(k) is None}
 
 

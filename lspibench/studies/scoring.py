@@ -6,6 +6,7 @@ from typing import Annotated, Any, Self
 import numpy as np
 from pydantic import Field
 
+from ..bases.basis import Basis
 from ..common.arguments import Count, Points, Share
 from ..common.errors import InputError, blaming
 from ..common.streams import Seed
@@ -13,6 +14,7 @@ from ..core.metrics import UNBOUNDED, Metric
 from ..core.simulator import Environment
 from ..core.states import as_states
 from ..simulate.evaluation import check_evaluation, evaluate
+from ..simulate.rollouts import FEW_LANES, fits_in_lanes
 from .study import Table
 
 
@@ -37,18 +39,24 @@ class Evaluation(Table):
             check_evaluation(self.rollouts * self._count_starts(domain), horizon or 1)
         return self.model_copy(update={"horizon": horizon})
 
-    def means(self, domain: Any, policy: Any, seed: Seed) -> dict[str, float]:
-        """The mean of each score over the rollouts."""
+    def means(self, domain: Any, policies: list[Any], seed: Seed) -> list[dict[str, float]]:
+        """For each policy, the mean of each score over the rollouts."""
         starts: Any = self.starts
         if self.start_grid:
             axes = [np.linspace(low, high, self.start_grid) for low, high in domain.bounds]
             starts = list(product(*axes))
         settings = self.model_dump(exclude={"starts", "start_grid"})
-        return evaluate(domain, policy, seed=seed, starts=starts, **settings).means()
+        scores = evaluate(domain, policies, seed=seed, starts=starts, **settings)
+        return [each.means() for each in scores]
 
-    def warm(self, domain: Any, policy: Any) -> None:
+    def leaves_lanes_idle(self, domain: Any, basis: Basis) -> bool:
+        """Whether several policies on this basis are scored much sooner together than apart."""
+        is_few = self.rollouts * self._count_starts(domain) < FEW_LANES
+        return is_few and fits_in_lanes(basis, domain.n_actions)
+
+    def warm(self, domain: Any, policies: list[Any]) -> None:
         few = min(self.rollouts, 2)  # A single rollout has a kernel of its own.
-        self.model_copy(update={"rollouts": few, "horizon": 1}).means(domain, policy, 0)
+        self.model_copy(update={"rollouts": few, "horizon": 1}).means(domain, policies, 0)
 
     def metrics(self, domain: Any) -> dict[str, Metric]:
         horizon = self.horizon or 1

@@ -1,6 +1,7 @@
 """Where a control study's samples come from: its domain, or a log."""
 
 from collections.abc import Mapping
+from copy import copy
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -141,9 +142,18 @@ class Sampling(Table):
 
     def prefix(self, samples: Samples, size: int) -> Samples:
         """What `draw` gives at `size`, taken from a larger set of the same seed."""
-        if self.unit == "steps":
-            return samples[:size]
-        return samples[: int(np.searchsorted(samples.episode_index(), size))]
+        assert samples.episodes is not None
+        count = size if self.unit == "steps" else np.searchsorted(samples.episodes, size)
+        # Slicing the samples would check every row again.
+        prefix = copy(samples)
+        vars(prefix).update({name: rows[:count] for name, rows in samples._columns().items()})
+        return prefix
+
+    def count_episodes(self, samples: Samples) -> int:
+        """How many episodes there are in samples from this source. Drawn ones come in order."""
+        if self._logged is None and samples.episodes is not None:
+            return int(samples.episodes[-1] + 1)
+        return int(samples.episode_index().max() + 1)
 
     def bind(self, domain: Any, basis: Basis | None) -> Self:
         """These settings with the domain's defaults filled in, or an error if it cannot do them."""
@@ -173,7 +183,7 @@ class Sampling(Table):
             check_samples(size)
             longest = max(each.horizon or 1 for each in (self, *self._parts))
             return self._rounds_kept * size * (1 if self.unit == "steps" else longest)
-        if size > (episodes := self._logged.episode_index().max() + 1):
+        if size > (episodes := self.count_episodes(self._logged)):
             raise InputError(f"The size {size} is more than the log's {episodes} episodes.")
         return len(self._logged)
 
@@ -184,7 +194,7 @@ class Sampling(Table):
         if self._parts:
             return sum(part.likely(domain, count) for _, part, count in self._shares(size))
         pilot = self.model_copy(update={"unit": "steps"}).draw(domain, Cell(0, _PILOT, 0))
-        episodes = int(pilot.episode_index().max())  # The last episode was cut short.
+        episodes = self.count_episodes(pilot) - 1  # The last episode was cut short.
         if not episodes:
             return self.most(size)
         return int(1.5 * self._rounds_kept * size * _PILOT / episodes)

@@ -91,7 +91,7 @@ def towards(state, parameters):
 @pytest.mark.parametrize("kind", ["linear", "tiles", "rule"])
 @pytest.mark.parametrize(("count", "rollouts"), [(9000, 1), (40, 7), (3, 300)])
 def test_rollouts_keep_their_bits_in_whatever_lanes_they_run(kind, count, rollouts):
-    """Lengths vary widely, so the survivors of each pause come to share lanes with others."""
+    """Lengths vary widely, so rollouts of every age and policy come to share the lanes."""
     domain = lb.Domain(
         lambda u: (u[0] - 0.5,), drifting, 3, 1, tracked=(0.0,), track=lambda k, s, t: (k[0] + t,)
     )

@@ -9,6 +9,7 @@ from reference import CENTRES
 
 import lspibench as lb
 from lspibench.running import suite as suites
+from lspibench.studies import policies, scoring
 from lspibench.studies.sources import Sampling
 
 SUITES = sorted((Path(__file__).parents[2] / "suites").glob("*.toml"))
@@ -56,6 +57,37 @@ def test_sizes_computed_together_equal_sizes_computed_alone(run, unit, learner):
     alone = run(suite, name="alone", grid={"seeds": 4, "sizes": [40]}).frame
     ours = together[together["size"] == 40].reset_index(drop=True)
     pd.testing.assert_frame_equal(ours, alone, check_exact=True)
+
+
+def test_a_seeds_sizes_are_scored_in_one_call_if_rollouts_are_few(run, monkeypatch):
+    counts = []
+
+    def counted(domain, policies, **settings):
+        counts.extend([len(policies)] * (settings["horizon"] > 1))
+        return lb.evaluate(domain, policies, **settings)
+
+    monkeypatch.setattr(scoring, "evaluate", counted)
+    run(), run(name="many", evaluation={"rollouts": 100, "horizon": 200})
+    assert counts == [2, 2, 1, 1, 1, 1]
+
+
+@pytest.mark.parametrize(("owner", "name"), [(policies, "learn"), (scoring, "evaluate")])
+def test_a_size_that_fails_leaves_the_others_of_its_seed(run, tmp_path, monkeypatch, owner, name):
+    suite = PENDULUM | {"grid": {"seeds": 1, "sizes": [30, 40, 50]}}
+    whole, real, domain = run(suite).frame, getattr(owner, name), lb.domains.pendulum()
+    middle = lb.lspi(lb.collect(domain, 40), lb.bases.radial(CENTRES), 0.95).weights
+
+    def failing(*args, **settings):
+        result = real(*args, **settings)
+        involved = [result.policy] if name == "learn" else args[1]
+        if any(np.array_equal(policy.weights, middle) for policy in involved):
+            raise lb.InputError("Not this one.")
+        return result
+
+    monkeypatch.setattr(owner, name, failing)
+    done = lb.run(suite, tmp_path / "failing", jobs=1, report=False, quiet=True)
+    assert [(each["size"], each["error"]) for each in done.failures] == [(40, "Not this one.")]
+    assert done.frame["steps"].tolist() == whole["steps"][::2].tolist()
 
 
 def test_a_seed_is_sampled_once_for_all_its_sizes_and_series(run, monkeypatch):
