@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..bases.basis import Basis
-from ..common.arrays import as_share
+from ..common.arrays import as_array, as_share
 from ..common.errors import InputError
 from ..core.forms import Form
 from ..core.masks import best_actions, best_values, masked
@@ -58,6 +58,9 @@ class Policy(FitRecord):
     allowed
         A flag for each action. A fit rules out those that it has no sample of, and they are then
         taken only where nothing else is legal.
+    anchor
+        The part of `weights` that is no value, but holds the policy to the behaviour of its
+        samples. It counts in the choice of an action, and not in `q`.
     action_labels, state_names, state_labels
         As in `Samples`.
     history
@@ -81,6 +84,7 @@ class Policy(FitRecord):
     weights: np.ndarray
     _: KW_ONLY
     allowed: np.ndarray = None  # type: ignore[assignment]
+    anchor: np.ndarray | None = None
     action_labels: Sequence[Any] = ()
     state_names: Sequence[str] = ()
     state_labels: StateLabels = ()
@@ -96,6 +100,8 @@ class Policy(FitRecord):
             self._fall_back_on_history()
         self.basis.blocks(self.n_actions)
         checked_weights(self)
+        if self.anchor is not None:
+            self.anchor = as_array("anchor", self.anchor, self.weights.shape)
         try:
             given = np.ones(self.n_actions) if self.allowed is None else self.allowed
             self.allowed = np.array(given, bool, ndmin=1)
@@ -114,6 +120,8 @@ class Policy(FitRecord):
 
     def q(self, states: ArrayLike, legal: ArrayLike | None = None) -> np.ndarray:
         """Q, a row per state and a column per action. It is -inf where not allowed or not legal.
+
+        An action that an `anchor` passes over is lowered to just below the one that is taken.
 
         Parameters
         ----------
@@ -186,9 +194,17 @@ class Policy(FitRecord):
         self.weights, self.status = np.array(self.history[-1], float, ndmin=2), "diverged"
 
     def _linear_q(self, states: np.ndarray, legal: np.ndarray | None) -> np.ndarray:
-        """phi . w of every legal action, and -inf for the others."""
+        """Q of every legal action, and -inf for the others."""
         features, rows = _features(self, states, legal), np.arange(len(states))
-        return q_of(features, states, rows, checked_weights(self), legal)[0]
+        q = q_of(features, states, rows, checked_weights(self), legal)[0]
+        if self.anchor is None:
+            return q
+        taken = rows, best_actions(masked(q, self.allowed), legal)
+        q = q_of(features, states, rows, checked_weights(self) - self.anchor, legal)[0]
+        values = q[taken]
+        q = np.minimum(q, np.nextafter(values, -np.inf)[:, None])
+        q[taken] = values
+        return q
 
     def __repr__(self) -> str:
         facts = [repr(self.basis), f"{self.n_actions} actions"]

@@ -5,7 +5,7 @@ reads as one that has none of them.
 
 Format 3 knows a plug-in basis by its features in some stored states. The earlier formats have
 hashes of its code instead, which are not checked: only its name and its size are. It also says
-which log the policy was learnt from.
+which log the policy was learnt from, and which part of the weights is an `anchor`.
 """
 
 import json
@@ -49,6 +49,7 @@ class StoredPolicy(BaseModel):
     iterations: int | None = None
     rank: int | None
     learnt_from: Provenance | None = None
+    anchor: list[list[float]] | None = None
     weights: list[list[float]]
 
     @property
@@ -97,6 +98,8 @@ def header(policy: Any) -> dict[str, Any]:
     facts = {name: getattr(policy, name) for name in _FACTS if name != "weights"}
     if known := facts.pop("learnt_from"):
         facts["learnt_from"] = known.model_dump()
+    if policy.anchor is None:
+        del facts["anchor"]
     return as_json({"format": FORMAT} | described | facts)
 
 
