@@ -7,6 +7,7 @@ discounted visits. The error is the product of the errors of the two, so either 
 """
 
 from dataclasses import replace
+from itertools import combinations_with_replacement
 
 import numpy as np
 
@@ -27,6 +28,7 @@ _LEAST_CHANCE, _FEWEST_ROWS = 0.005, 10
 _ROWS_PER_CELL, _MOST_CELLS, _PARTITIONS = 10, 300, 4
 _APART = 10.0  # The distance between two stages, where a variable that matters most spreads by 1.
 _BALANCE_RIDGE = 10.0
+_SQUARED = 3  # The variables whose second moments are balanced too.
 _FEWEST_EPISODES = 1  # Weights that amount to fewer episodes of the policy are no evidence.
 _UNSEEN = 3.7  # The upper end of the 95% interval of a Poisson mean, if no event was seen.
 _CHUNK = 512  # Points whose distances to all centres fit in the processor's cache.
@@ -118,7 +120,7 @@ def _weights(
     ratios = counts * supported[taken] / chances.clip(1e-12)
     visits, endless = _visits(log, relevance, ratios, unseen)
     weights, outside = visits * ratios, visits * unseen
-    return np.array([_balanced(log, weights, outside), outside + endless / len(samples)])
+    return np.array([_balanced(log, relevance, weights, outside), outside + endless / len(samples)])
 
 
 def _visits(
@@ -142,8 +144,8 @@ def _visits(
     rows = np.flatnonzero(own)
     if not len(rows):
         return own, 0.0
-    own, spread, mean = own[rows], samples.states.std(axis=0), samples.states.mean(axis=0)
-    scale = np.sqrt(relevance / (relevance.max() or 1)) / np.where(spread > 0, spread, 1)
+    own, (_, _, mean, spread) = own[rows], log.extent
+    scale = np.sqrt(relevance / (relevance.max() or 1)) / spread
     if clock := log.selection.clock:
         scale[clock.variable] = _APART / np.diff(np.sort(clock.stages)).min()
     states = np.vstack(
@@ -181,29 +183,35 @@ def _nearest(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
     return np.concatenate([(chunk @ centres.T - halves).argmax(axis=1) for chunk in chunks])
 
 
-def _balanced(log: Evidence, weights: np.ndarray, outside: np.ndarray) -> np.ndarray:
-    """`weights`, tilted so that each variable's net flow nearly equals its mean at the starts.
+def _balanced(
+    log: Evidence, relevance: np.ndarray, weights: np.ndarray, outside: np.ndarray
+) -> np.ndarray:
+    """`weights`, tilted so that each feature's net flow nearly equals its mean at the starts.
 
     True visits satisfy that equation for every function of the state. Cells ignore a variable that
     the critic has dropped because it matters only a little, and would leave its effect out of the
-    estimate. The first feature is a constant, and is matched almost exactly.
+    estimate. They also spread the visits of a policy that holds the state in a narrow band. The
+    first feature is a constant, and is matched almost exactly.
     """
     samples, going = log.samples, log.returns.discount * ~log.samples.terminated
-    x, after = _scored(log, samples.states), _scored(log, samples.next_states)
-    starts = np.average(x[log.starts], axis=0, weights=samples.counts(log.starts)) - outside @ x
-    weighted, flow = len(log.starts) * x * weights[:, None], x - going[:, None] * after
-    system, trust = weighted.T @ flow, np.append(1e4, np.ones(x.shape[1] - 1))
-    normal = (system * trust) @ system.T + _BALANCE_RIDGE * weighted.T @ weighted
-    gap = (system * trust) @ (starts - weights @ flow)
-    return weights + weighted @ np.linalg.lstsq(normal, gap, rcond=1e-14)[0]
+    x, after = (_moments(log, relevance, each) for each in (samples.states, samples.next_states))
+    starts = np.average(x[:, log.starts], axis=1, weights=samples.counts(log.starts)) - x @ outside
+    weighted, flow = x * (len(log.starts) * weights), x - going * after
+    system, trust = weighted @ flow.T, np.append(1e4, np.ones(len(x) - 1))
+    normal = (system * trust) @ system.T + _BALANCE_RIDGE * (weighted @ weighted.T)
+    gap = (system * trust) @ (starts - flow @ weights)
+    return weights + np.linalg.lstsq(normal, gap, rcond=1e-14)[0] @ weighted
 
 
-def _scored(log: Evidence, states: np.ndarray) -> np.ndarray:
-    """A constant and the standard score of each variable, and the same again for each stage."""
-    logged, clock = log.samples.states, log.selection.clock
-    spread = np.where(np.ptp(logged, axis=0) > 0, logged.std(axis=0), 1)
-    scores = (states.clip(logged.min(axis=0), logged.max(axis=0)) - logged.mean(axis=0)) / spread
-    x = np.column_stack([np.ones(len(states)), scores])
-    if not clock:
-        return x
-    return np.hstack([x, *(x * (states[:, [clock.variable]] == t) for t in clock.stages[1:])])
+def _moments(log: Evidence, relevance: np.ndarray, states: np.ndarray) -> np.ndarray:
+    """Features with a column for each state, in three groups.
+
+    They are a constant and each variable's standard score, the same again for each later stage, and
+    the products of two scores of the variables that matter most. Those are bounded by a tanh.
+    """
+    (low, high, mean, spread), clock = log.extent[..., None], log.selection.clock
+    scores = (np.ascontiguousarray(states.T).clip(low, high) - mean) / spread
+    x = np.vstack([np.ones(len(states)), scores])
+    stages = [x * (states[:, clock.variable] == t) for t in clock.stages[1:]] if clock else []
+    bounded = 2 * np.tanh(scores[np.argsort(-relevance, stable=True)[:_SQUARED]] / 2)
+    return np.vstack([x, *stages, *(a * b for a, b in combinations_with_replacement(bounded, 2))])

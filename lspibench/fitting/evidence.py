@@ -188,6 +188,13 @@ class Evidence:
         return (counts / counts.sum(axis=1, keepdims=True).clip(1e-300))[self.table.here]
 
     @cached_property
+    def extent(self) -> np.ndarray:
+        """Rows of each variable's least and greatest value, its mean, and its deviation or 1."""
+        columns = np.ascontiguousarray(self.samples.states.T)
+        low, high = columns.min(axis=1), columns.max(axis=1)
+        return np.array([low, high, columns.mean(axis=1), np.where(low < high, columns.std(1), 1)])
+
+    @cached_property
     def probes(self) -> np.ndarray:
         """The rows in whose states a policy is looked at."""
         return np.random.default_rng(0).permutation(len(self.samples))[:_SHOWN]
