@@ -9,6 +9,7 @@ are extrapolation, and multiply any error that the basis leaves. A policy is the
 estimate, less that error's size times its negative weights and its departures from the samples.
 """
 
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -57,7 +58,7 @@ def _fit(evaluation: Evaluator, discount: float, q: np.ndarray, anchor: np.ndarr
 
     steps = Evaluator(evaluation.design, solve, exact=False)
     start = q.reshape(anchor.shape) + anchor
-    return iterate(steps, discount, _ITERATIONS, start, precision=PRECISION)
+    return replace(iterate(steps, discount, _ITERATIONS, start, precision=PRECISION), anchor=anchor)
 
 
 class _Judge:

@@ -119,7 +119,7 @@ def lspi_plus(
     """The recommended learner: LSPI in damped steps, with what actions have in common pooled.
 
     If the sampled actions are not random, it follows their behaviour where the samples cannot
-    support leaving it. The policy's `q` then includes a penalty on actions that were unlikely.
+    support leaving it. The policy then has an `anchor`, a penalty on actions that were unlikely.
 
     A sparse basis of over 1,000 weights gets only the damped steps, since the rest needs dense
     matrices. A table is solved exactly by policy iteration.

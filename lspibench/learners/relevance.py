@@ -130,7 +130,10 @@ class Selection:
         return Learnt(self._joined([*q]), self._joined([*policies]), np.mean(relevance, axis=0))
 
     def _joined(self, policies: list[Policy]) -> Policy:
-        return joined(policies, self.clock) if self.clock else policies[0]
+        if not self.clock:
+            return policies[0]
+        anchors = [policy.anchor for policy in policies if policy.anchor is not None]
+        return replace(joined(policies, self.clock), anchor=np.hstack(anchors) if anchors else None)
 
 
 @Traits(needs_basis=False)
@@ -185,10 +188,12 @@ def _learn(
     model = task.iterate(_second_terms(first, variables, probes), _ROUNDS)
 
     basis, weights = variables.basis(model.terms), unit * model.weights
+    costs = -unit * _CAUTION * model.error * np.eye(count)
     cautious = Policy(
         concatenate([basis, behaviour.basis(model.terms, model.spread)]),
-        np.hstack([weights, -unit * _CAUTION * model.error * np.eye(count)]),
+        np.hstack([weights, costs]),
         allowed=behaviour.tried,
+        anchor=np.hstack([0 * weights, costs]),
     )
     relevance = [q.std(axis=0).mean() for q in _by_variable(model, variables, probes)]
     return Learnt(Policy(basis, weights), cautious, np.array(relevance))

@@ -247,7 +247,8 @@ def test_a_rare_action_needs_more_evidence_in_a_rare_state():
     log = lb.Samples(x, actions, rng.normal(actions * x), x, np.ones(4000))
     learnt = Evidence(log, 0.9).selection.learn(np.arange(4000))
     states = [[0.0], [2.5]]
-    usual, rare = (learnt.q.q(states) - learnt.policy.q(states)).T
+    usual, rare = -learnt.policy.anchor @ learnt.policy.basis(states).T
+    assert learnt.policy.q(states).max(axis=1)[1] == pytest.approx(2.5, abs=0.3)
     assert usual == pytest.approx([0, 0], abs=1e-9)
     # A regression on the 400 rows of action 1 has a standard error of 2.5 / sqrt(400) at x = 2.5.
     assert rare[1] == pytest.approx(0.75 * np.log(9) * 2.5 / 20, rel=0.3)

@@ -92,3 +92,26 @@ def test_random_actions_are_told_from_a_preference(domain):
         assert is_random(Design(lb.collect(domain, steps=2000, seed=seed), basis), rows)
     leaning = lb.collect(domain, steps=2000, behaviour=lb.policies.constant(0), epsilon=0.6)
     assert not is_random(Design(leaning, basis), rows)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_q_is_the_value_of_the_policy_and_leaves_out_the_anchor(tmp_path, seed):
+    """The behaviour takes action 1 mostly where x > 0.3, and the basis misses a wave."""
+    rng, basis = np.random.default_rng(seed), BASES["blocks"]
+    x, following = rng.uniform(-1, 1, (2, 2000))
+    actions = 1 * (rng.random(2000) < 1 / (1 + np.exp(-25 * (x - 0.3))))
+    samples = lb.Samples(x, actions, actions * x + 0.5 * np.sin(20 * x), following, 0 * actions)
+    lb.lspi_plus(samples, basis, 0.5).save(tmp_path / "policy.json")
+    policy = lb.load_policy(tmp_path / "policy.json")
+
+    def phi(states, actions):
+        return (np.eye(2)[actions][..., None] * basis(states)[:, None]).reshape(-1, 4)
+
+    here, there = phi(x, actions), phi(following, chosen := policy.act(following))
+    weights = np.linalg.solve(here.T @ (here - 0.5 * there), here.T @ samples.rewards)
+    assert (policy.q(following).argmax(axis=1) == chosen).all()
+    assert policy.q(following).max(axis=1) == pytest.approx(there @ weights, abs=0.05)
+    errors = samples.rewards + (0.5 * there - here) @ weights
+    assert policy.bellman_errors(samples, 0.5) == pytest.approx(errors, abs=0.1)
+    with_anchor = replace(policy, anchor=None).q(following).max(axis=1)
+    assert np.abs(with_anchor - there @ weights).max() > 0.2  # So the anchor matters here.
