@@ -28,7 +28,9 @@ def _listed(value: Any) -> Any:
 
 def _rows(value: Any) -> list[Any]:
     """A flat list stands for one column."""
-    rows = [row if np.ndim(row) else [row] for row in value] if np.iterable(value) else value
+    rows = value = _listed(value)
+    if np.iterable(value):
+        rows = [row if isinstance(row, list) or np.ndim(row) else [row] for row in value]
     if not isinstance(rows, list) or len({len(row) for row in rows}) != 1 or not len(rows[0]):
         raise ValueError("must be one or more rows of equal length")
     return [_listed(row) for row in rows]

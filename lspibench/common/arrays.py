@@ -38,8 +38,10 @@ def as_distributions(
     """Probabilities along the last axis."""
     array = as_array(name, values, shape)
     _refuse(name, array, array < 0, "a probability cannot be negative")
-    sums = array.sum(axis=-1)
-    _refuse(f"The sum of {name}", sums, np.abs(sums - 1) > _ROW_SUM, "each row must sum to 1")
+    # A product is many times faster than `sum` along short rows.
+    sums = array @ np.ones(array.shape[-1]) if array.ndim else array
+    is_off = (sums > 1 + _ROW_SUM) | (sums < 1 - _ROW_SUM)
+    _refuse(f"The sum of {name}", sums, is_off, "each row must sum to 1")
     return array
 
 

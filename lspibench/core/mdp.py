@@ -12,7 +12,7 @@ from ..common.arrays import as_array, as_distributions, as_share
 from ..common.errors import InputError
 from .masks import masked
 from .repeats import Repeats
-from .states import as_legal
+from .states import as_legal, number_rows
 
 _TIE = 1e-12  # An action within this share of its state's best value ties with the best.
 
@@ -79,17 +79,23 @@ class MDP:
         """The best legal action in each state."""
         return greedy(masked(q, self.legal))
 
+    def as_actions(self, policy: ArrayLike) -> np.ndarray:
+        """A `policy` that has one legal action for each state, as whole numbers."""
+        given, (states, actions) = as_array("policy", policy), self.rewards.shape
+        chosen = given.clip(0, actions - 1).astype(np.int64)
+        if given.shape != (states,) or (chosen != given).any():
+            raise InputError(
+                f"A policy has one action, 0 to {actions - 1}, for each of {states} states."
+            )
+        if self.legal is not None and not (legal := self.legal[np.arange(states), chosen]).all():
+            raise InputError(f"The action of state {legal.argmin()} is not legal.")
+        return chosen
+
     def chain(self, policy: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
         """P and r under `policy`: one action for each state, or probabilities [s, a]."""
         policy, (states, actions) = as_array("policy", policy), self.rewards.shape
         if policy.ndim < 2:
-            if policy.shape != (states,) or not np.isin(policy, range(actions)).all():
-                raise InputError(
-                    f"A policy has one action, 0 to {actions - 1}, for each of {states} states."
-                )
-            chosen = np.arange(states), policy.astype(int)
-            if not (legal := self.legal_pairs[chosen]).all():
-                raise InputError(f"The action of state {legal.argmin()} is not legal.")
+            chosen = np.arange(states), self.as_actions(policy)
             return self.transitions[chosen], self.rewards[chosen]
         policy = as_distributions("policy", policy, (states, actions))
         if (illegal := np.any(policy > 0, axis=1, where=~self.legal_pairs)).any():
@@ -111,7 +117,7 @@ class MDP:
     def q(self, values: np.ndarray, discount: float) -> np.ndarray:
         """Q[s, a], one step ahead of the states' `values`, under `discount`."""
         values = as_array("values", values, self.rewards.shape[:1])
-        return self.rewards + as_share("discount", discount) * self.transitions @ values
+        return self.rewards + as_share("discount", discount) * (self.transitions @ values)
 
     def solve(self, discount: float) -> tuple[np.ndarray, np.ndarray]:
         """Exact policy iteration under a `discount` below 1: an optimal policy, and its values."""
@@ -123,12 +129,15 @@ class MDP:
 
     def index(self, states: np.ndarray) -> np.ndarray:
         """The number of each row of `states`."""
-        distinct, inverse = np.unique(states, axis=0, return_inverse=True)
-        numbers = {tuple(state): s for s, state in enumerate(self.states.tolist())}
-        try:
-            return np.array([numbers[tuple(state)] for state in distinct.tolist()])[inverse]
-        except KeyError as error:
-            raise InputError(f"The model has no state {error}.") from None
+        count, states = len(self.states), np.asarray(states, float)
+        if states.shape[1:] != self.states.shape[1:]:
+            raise InputError(f"states must have rows of {self.states.shape[1]}, as the model's do.")
+        numbers = number_rows(np.concatenate([self.states, states]))
+        places = np.full(numbers.max() + 1, -1)
+        places[numbers[:count]] = np.arange(count)
+        if (found := places[numbers[count:]]).min(initial=0) < 0:
+            raise InputError(f"The model has no state {tuple(states[found.argmin()].tolist())}.")
+        return found
 
 
 def as_mdp(mdp: object) -> MDP:
@@ -153,7 +162,9 @@ def chain_values(P: np.ndarray, r: np.ndarray, discount: float) -> np.ndarray:
     its rows. A huge value then leaves no rounding error in the states that never reach it.
     """
     lapack = scipy.linalg.lapack
-    lu, pivots, _ = lapack.dgetrf((np.eye(len(r)) - discount * P).T, overwrite_a=True)
+    L = -discount * P
+    L.flat[:: len(L) + 1] += 1
+    lu, pivots, _ = lapack.dgetrf(L.T, overwrite_a=True)
     return lapack.dgetrs(lu, pivots, r, trans=1)[0]
 
 

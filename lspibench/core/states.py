@@ -86,3 +86,21 @@ def _numbered(values: np.ndarray, known: Sequence[str]) -> np.ndarray:
         raise InputError(
             f"The state {error} is not among the {len(known):,} known labels, such as {examples}."
         ) from None
+
+
+def number_rows(array: np.ndarray) -> np.ndarray:
+    """A number from 0 for each row, equal for equal rows and in their sorted order."""
+    numbers = _ranks(array[:, 0])
+    for column in array.T[1:]:
+        ranks = _ranks(column)
+        numbers = _ranks(numbers * (ranks.max() + 1) + ranks)
+    return numbers
+
+
+def _ranks(values: np.ndarray) -> np.ndarray:
+    """Each value's position among the distinct ones. Ids are counted, which beats sorting them."""
+    low, high = float(values.min()), float(values.max())
+    if max(-low, high) <= 4 * len(values) and ((ids := values.astype(np.int64)) == values).all():
+        ids -= int(low)
+        return (np.cumsum(np.bincount(ids) > 0) - 1).take(ids)
+    return np.unique(values, return_inverse=True)[1]

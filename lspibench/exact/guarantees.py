@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 
 from ..common.arrays import as_array, as_chain, as_features, as_share
 from ..core.masks import masked
-from ..core.mdp import MDP, as_mdp, stationary
-from .projection import orthonormalise, project
+from ..core.mdp import MDP, as_mdp, chain_values, stationary
+from .projection import Chain, Projector, orthonormalise, project
 from .random_problems import irreducible
 
 
@@ -101,7 +101,7 @@ def munos(
     error, residual = np.sqrt(np.square(_misses(P, r, values, discount)) @ xi).tolist()
     if not xi.all():
         return Guarantee(error, np.inf, False)
-    concentration = float((P * xi.sum() / xi).max())
+    concentration = float((P.max(axis=0) * xi.sum() / xi).max())
     return Guarantee(error, concentration**0.5 * residual / (1 - discount), True)
 
 
@@ -114,7 +114,7 @@ def kolter(P: ArrayLike, r: ArrayLike, Phi: ArrayLike, xi: ArrayLike, discount: 
         As in `project`.
     """
     P, r, xi, discount = as_chain(P, r, xi, discount)
-    td = project(P, r, Phi, xi, discount)
+    td = Projector(Phi, xi, "td", 0.0).project(Chain(P, r, discount))
     if not (xi.all() and irreducible(P)):
         return Guarantee(td.error, np.inf, False)
     mismatch = stationary(P) / xi
@@ -134,5 +134,5 @@ def _misses(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The size of the error, and of the Bellman residual, in each state."""
     values = as_array("values", values, r.shape)
-    residuals = r + discount * P @ values - values
-    return np.abs(np.linalg.solve(np.eye(len(r)) - discount * P, residuals)), np.abs(residuals)
+    residuals = r + discount * (P @ values) - values
+    return np.abs(chain_values(P, residuals, discount)), np.abs(residuals)

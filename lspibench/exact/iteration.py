@@ -59,10 +59,9 @@ def iterate(
     iterations
         The most that are made.
     """
-    as_mdp(mdp).chain(first)  # Refuses what is no policy.
-    features, policy = as_array("features", features), np.asarray(first)
+    features, policy = as_array("features", features), as_mdp(mdp).as_actions(first)
     policies, seen = [policy], Repeats()
-    seen.period(policy.astype(np.int64))
+    seen.period(policy)
     weights: list[np.ndarray] = []
     for _ in range(as_count("iterations", iterations, 0)):
         if callable(weighting) or not weights:  # Fixed weights need their QR only once.
@@ -74,7 +73,7 @@ def iterate(
         policy = mdp.greedy(values if features.ndim == 3 else mdp.q(values, discount))
         policies.append(policy)
         weights.append(found)
-        if period := seen.period(policy.astype(np.int64)):
+        if period := seen.period(policy):
             return Iteration(policies, weights, period, "converged" if period == 1 else "cycling")
     return Iteration(policies, weights, 0, "capped")
 
@@ -103,19 +102,24 @@ def project_policy(
     discount, method, lam
         As in `project`.
     """
-    features = as_array("features", features)
-    projector = _projector(as_mdp(mdp), policy, features, weighting, method, lam)
+    features, policy = as_array("features", features), as_mdp(mdp).as_actions(policy)
+    projector = _projector(mdp, policy, features, weighting, method, lam)
     fit = projector.project(_chain(mdp, policy, features, discount))
     return fit._replace(values=fit.values.reshape(features.shape[:-1]))
 
 
 def _projector(
-    mdp: MDP, policy: ArrayLike, features: np.ndarray, weighting: Weighting, method: str, lam: float
+    mdp: MDP,
+    policy: np.ndarray,
+    features: np.ndarray,
+    weighting: Weighting,
+    method: str,
+    lam: float,
 ) -> Projector:
-    P, shape = mdp.chain(policy)[0], mdp.rewards.shape
-    if np.ndim(policy) != 1:
-        raise InputError("A policy has one action for each state here, not probabilities.")
-    xi = as_array("weighting", weighting(P) if callable(weighting) else weighting)
+    shape = mdp.rewards.shape
+    xi = as_array(
+        "weighting", weighting(mdp.chain(policy)[0]) if callable(weighting) else weighting
+    )
     if features.ndim != 3:
         return Projector(features, as_weights(xi, shape[0]), method, lam)
     if features.shape[:2] != shape or xi.shape not in (shape, shape[:1]):
@@ -127,13 +131,13 @@ def _projector(
     return Projector(features.reshape(len(xi), -1), as_weights(xi, len(xi)), method, lam)
 
 
-def _chain(mdp: MDP, policy: ArrayLike, features: np.ndarray, discount: float) -> Chain:
+def _chain(mdp: MDP, policy: np.ndarray, features: np.ndarray, discount: float) -> Chain:
     """The policy's chain of states. Q is the value function of its chain of pairs (s, a)."""
     discount, (states, actions) = as_share("discount", discount, below_one=True), mdp.rewards.shape
     if features.ndim != 3:
         return Chain(*mdp.chain(policy), discount)
-    reached = np.arange(states) * actions + np.asarray(policy, int)
-    return Chain(mdp.transitions.reshape(-1, states), mdp.rewards.ravel(), discount, reached)
+    reached = np.arange(states) * actions + policy
+    return Chain(mdp.transitions, mdp.rewards.ravel(), discount, reached)
 
 
 def per_action(features: ArrayLike, actions: int) -> np.ndarray:

@@ -25,6 +25,10 @@ SINGULAR = 1e-13
 TIE = 1e-9
 
 
+class Dependent(InputError):
+    """Some features are combinations of the others."""
+
+
 class Projection(NamedTuple):
     """The result of `project`.
 
@@ -90,14 +94,18 @@ def project(
 class Chain(NamedTuple):
     """A Markov chain with rewards, whose steps lead only to the states in `reached`.
 
-    `P` has a column for each of those. That spares the chain of the pairs (s, a) under a policy
-    from ever having a matrix of all pairs by all pairs.
+    The last axis of `transitions` runs over those. That spares the chain of the pairs (s, a) under
+    a policy from ever having a matrix of all pairs by all pairs.
     """
 
-    P: np.ndarray
+    transitions: np.ndarray
     r: np.ndarray
     discount: float
     reached: np.ndarray | slice = slice(None)
+
+    @property
+    def P(self) -> np.ndarray:
+        return self.transitions.reshape(len(self.r), -1)
 
     def values(self) -> np.ndarray:
         later = chain_values(self.P[self.reached], self.r[self.reached], self.discount)
@@ -108,18 +116,6 @@ class Chain(NamedTuple):
     def ahead(self, features: np.ndarray) -> np.ndarray:
         """The discounted expectation of each column, one step later."""
         return self.discount * (self.P @ features[self.reached])
-
-    def onwards(self, amounts: np.ndarray, lam: float = 0.0) -> np.ndarray:
-        """Each column carried one step on, discounted. With `lam`, further steps are added.
-
-        This is the transpose of discount P (I - lam discount P)^-1.
-        """
-        carried, out = self.P.T @ amounts, np.zeros(amounts.shape)
-        if lam:
-            inner = self.P[self.reached]
-            carried = np.linalg.solve(np.eye(len(inner)) - lam * self.discount * inner.T, carried)
-        out[self.reached] = self.discount * carried
-        return out
 
 
 class Projector:
@@ -142,6 +138,8 @@ class Projector:
         if X is not None:
             scaled = as_array("X", X, self.Phi.shape) / self.scale
             self.test = orthonormalise(scaled, np.ones(len(xi)), "X")[0]
+        self._own, self._unscaled = self.test.T @ self.basis, self.basis / self.scale
+        self._last: tuple[Any, Any, Any] = None, None, None
 
     def weights(self, chain: Chain) -> np.ndarray | None:
         """The solution alone, or None if the system is singular."""
@@ -165,7 +163,9 @@ class Projector:
             if system is None:
                 unknown = np.full(len(best), np.nan)
                 return Projection(unknown, Phi @ unknown, np.inf, best_error, np.inf, "singular")
-            projector = np.linalg.solve(system, (test - chain.onwards(scale * test) / scale).T)
+            left = test.copy()
+            left[chain.reached] -= self._carried(chain, test) / scale[chain.reached]
+            projector = np.linalg.solve(system, left.T)
         shift = projector @ miss
         weights = np.linalg.solve(self.R, best + shift)
         error = float(np.hypot(best_error, np.linalg.norm(shift)))
@@ -176,16 +176,29 @@ class Projector:
 
     def _equations(self, chain: Chain) -> tuple[np.ndarray, np.ndarray | None]:
         """X, and the matrix X' L Phi unless that is singular, both in the scaled coordinates."""
-        scale, test = self.scale, self.test
-        residuals = self.basis - scale * chain.ahead(self.basis / scale)
+        scale, test, own, reached = self.scale, self.test, self._own, chain.reached
         if self.method == "br":
+            residuals = self.basis - scale * chain.ahead(self._unscaled)
             test = np.linalg.qr(self.seen[:, None] * residuals).Q
-        own = test.T @ self.basis
-        if self.lam:  # It is solved unscaled, where it is well conditioned.
-            test = test + self.lam * chain.onwards(scale * test, self.lam) / scale
-        system = test.T @ residuals
+            own, system = test.T @ self.basis, test.T @ residuals
+        else:
+            carried = self._carried(chain, test)
+            if self.lam:  # It is solved unscaled, where it is well conditioned.
+                fading = self.lam * chain.discount * chain.P[reached].T
+                carried, test = np.linalg.solve(np.eye(len(fading)) - fading, carried), test.copy()
+                test[reached] += self.lam * carried / scale[reached]
+            system = own - (1 - self.lam) * (carried.T @ self._unscaled[reached])
         margin = np.linalg.svd(system, compute_uv=False)[-1]
         return test, system if margin >= SINGULAR * (1 + np.linalg.norm(own - system)) else None
+
+    def _carried(self, chain: Chain, test: np.ndarray) -> np.ndarray:
+        """Each unscaled column of `test`, carried one discounted step on to the reached states.
+
+        The last product is kept, since the chains of pairs under all policies share it.
+        """
+        if self._last[0] is not chain.transitions or self._last[1] is not test:
+            self._last = chain.transitions, test, chain.P.T @ (self.scale * test)
+        return np.asarray(chain.discount * self._last[2])
 
 
 def orthonormalise(
@@ -200,7 +213,7 @@ def orthonormalise(
     rank = np.count_nonzero(spectrum > spectrum[0] * max(Phi.shape) * np.finfo(float).eps)
     if rank < Phi.shape[1]:
         where = "" if xi.all() else " on the states of positive weight"
-        raise InputError(
+        raise Dependent(
             f"The columns of {name} are linearly dependent{where}: "
             f"{Phi.shape[1]} features have rank {rank}. Drop those that the others span."
         )

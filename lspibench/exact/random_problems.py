@@ -1,7 +1,6 @@
 """Garnet problems: random MDPs with few successors."""
 
 import numpy as np
-import scipy
 
 from ..common import limits
 from ..common.arguments import checked
@@ -68,7 +67,15 @@ def skewed_weights(rng: np.random.Generator, states: int, concentration: float) 
 
 def irreducible(P: np.ndarray) -> bool:
     """Whether every state leads to every other."""
+    links = P > 0
     # Most sparse draws have a state that nothing enters, which is far quicker to see.
-    if not P.any(axis=0).all():
-        return False
-    return scipy.sparse.csgraph.connected_components(P > 0, connection="strong")[0] == 1
+    return bool(links.any(axis=0).all()) and _reaches_all(links) and _reaches_all(links.T)
+
+
+def _reaches_all(links: np.ndarray) -> bool:
+    """Whether a breadth-first search from the first state finds them all."""
+    seen = latest = np.arange(len(links)) == 0
+    while latest.any():
+        latest = links[latest].any(axis=0) & ~seen
+        seen = seen | latest
+    return bool(seen.all())

@@ -5,11 +5,11 @@ from functools import cached_property
 
 import numpy as np
 
+from ..core.states import number_rows
 from ..policies.policy import Policy
 from .comparison import Improvement, Outcome
 from .evidence import Evidence
 from .methods import IMITATION, Candidate, Found
-from .tabulation import number_rows
 from .values import Valuation
 
 _RARE = 0.2  # Of the share that random play would give an action.

@@ -11,13 +11,14 @@ import pandas as pd
 
 from ..common.errors import InputError
 from ..core.samples import Samples
+from ..core.states import number_rows
 from ..learners.episodes import STEP, Episodes
 from ..learners.relevance import MOST_STAGES, Selection
 from ..logs import read_samples
 from ..policies.policy import Policy
 from .neighbours import Neighbours
 from .stationarity import is_stationary
-from .tabulation import Tabulation, number_rows
+from .tabulation import Tabulation
 from .values import UNDISCOUNTED_STEPS, Returns, Valuation
 
 LogSource: TypeAlias = Samples | str | PathLike[str] | pd.DataFrame | Mapping[str, Any]

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from .tabulation import Tabulation, number_rows
+from ..core.states import number_rows
+from .tabulation import Tabulation
 
 # Standard deviations. A false alarm costs only precision, since the steps then stay apart.
 _SURPRISE = 3.0

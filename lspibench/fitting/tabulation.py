@@ -12,6 +12,7 @@ from scipy import sparse
 
 from ..core.masks import best_actions
 from ..core.samples import Samples
+from ..core.states import number_rows
 
 Matrix: TypeAlias = np.ndarray | sparse.csr_array
 
@@ -77,24 +78,6 @@ class Tabulation:
             flat = np.bincount(rows * shape[1] + columns, values, shape[0] * shape[1])
             return flat.reshape(shape)
         return sparse.csr_array((values, (rows, columns)), shape=shape)
-
-
-def number_rows(array: np.ndarray) -> np.ndarray:
-    """A number from 0 for each row, equal for equal rows and in their sorted order."""
-    numbers = _ranks(array[:, 0])
-    for column in array.T[1:]:
-        ranks = _ranks(column)
-        numbers = _ranks(numbers * (ranks.max() + 1) + ranks)
-    return numbers
-
-
-def _ranks(values: np.ndarray) -> np.ndarray:
-    """Each value's position among the distinct ones. Ids are counted, which beats sorting them."""
-    low, high = float(values.min()), float(values.max())
-    if max(-low, high) <= 4 * len(values) and ((ids := values.astype(np.int64)) == values).all():
-        ids -= int(low)
-        return (np.cumsum(np.bincount(ids) > 0) - 1).take(ids)
-    return np.unique(values, return_inverse=True)[1]
 
 
 def first_of_each(numbers: np.ndarray) -> np.ndarray:

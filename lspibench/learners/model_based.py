@@ -1,6 +1,7 @@
 """Approximate policy iteration that reads the domain's model and ignores the samples."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Literal
 
 import numpy as np
@@ -14,6 +15,7 @@ from ..common.arguments import Share, Unchecked, Whole, checked
 from ..common.errors import InputError
 from ..core.samples import Samples
 from ..exact.iteration import Weighting
+from ..exact.projection import Dependent
 from ..policies.policy import Policy
 from .design import check_arguments
 from .iteration import Iterations
@@ -98,7 +100,9 @@ def projected_v(
     fit = _iterate(
         model, features, xi, model.first_policy(first_action), discount, "td", max_iterations
     )
-    history = [model.q(features @ weights, discount).T for weights in fit.weights]
+    values = np.reshape(fit.weights, (-1, basis.size)) @ features.T
+    later = np.tensordot(values, model.transitions, (1, 2))
+    history = [(model.rewards + discount * each).T for each in later]
     return _policy(tabular(model.states.tolist()), history, fit, discount)
 
 
@@ -112,10 +116,11 @@ def _iterate(
     iterations: int,
 ) -> exact.Iteration:
     """`exact.iterate` for features that may be dependent. The weights of the spare ones are 0."""
+    settings = weighting, first, discount, method, 0.0, iterations
+    with suppress(Dependent):
+        return exact.iterate(model, features, *settings)
     kept = _independent(features.reshape(-1, features.shape[-1]))
-    fit = exact.iterate(
-        model, features[..., kept], weighting, first, discount, method, 0.0, iterations
-    )
+    fit = exact.iterate(model, features[..., kept], *settings)
     weights = np.zeros((len(fit.weights), features.shape[-1]))
     weights[:, kept] = np.reshape(fit.weights, (-1, len(kept)))
     return fit._replace(weights=list(weights))

@@ -57,9 +57,12 @@ def expected(samples: Samples, doubled: bool) -> Samples:
     every pair of successors.
     """
     model = model_of(samples, "model = true")
-    counts = np.zeros(model.rewards.shape)
-    np.add.at(counts, (model.index(samples.states), samples.actions), samples.counts())
-    s, a, following = np.nonzero(model.transitions * counts[..., None])
+    pairs = np.ravel_multi_index(
+        (model.index(samples.states), samples.actions), model.rewards.shape
+    )
+    counts = np.bincount(pairs, samples.weights, model.rewards.size).reshape(model.rewards.shape)
+    is_met = (model.transitions > 0) & (counts > 0)[..., None]
+    s, a, following = np.unravel_index(np.flatnonzero(is_met), is_met.shape)
     second, weights = following, counts[s, a] * model.transitions[s, a, following]
     if doubled:
         limits.check(len(s) * len(counts), limits.SAMPLES, "pairs of successors", "Use doubled.")
