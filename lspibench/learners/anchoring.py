@@ -135,7 +135,7 @@ class _Judge:
         """For each judged sample, the nearest other one with its action, by whitened features."""
         some = self._some
         phi = as_dense(self.design.features.matrix(some.states, some.actions))
-        phi, nearest = behaviour.whitened(phi, some.counts())[0], np.arange(len(some))
+        phi, nearest = phi @ behaviour.whitening(phi, some.counts()), np.arange(len(some))
         for action in np.unique(some.actions):
             rows = np.flatnonzero(some.actions == action)
             distances = (phi[rows] ** 2).sum(axis=1) - 2 * phi[rows] @ phi[rows].T

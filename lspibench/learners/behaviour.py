@@ -8,7 +8,7 @@ The logit may be mixed with a share of uniform play. Only then can it tell a sha
 exceptions, whose every action is supported, from one with none.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy
@@ -26,6 +26,7 @@ _DEPENDENT = 1e-9  # A direction with less than this share of the largest power 
 _ITERATIONS = 100
 _EPSILONS = (1e-4, 0.9)  # The range of a learnt share of uniform play.
 _SURPRISE = 12.0  # Random actions fail the test of randomness with a chance below about exp(-12).
+_CHUNK_NUMBERS, _LEAST_CHUNK = 2**16, 128  # For the cache, and the rows that BLAS needs.
 _MOST_NUMBERS = 2**24  # A batch with more features than this in all is modelled from a subset.
 
 
@@ -85,7 +86,7 @@ def is_random(design: Design, rows: np.ndarray) -> bool:
     """
     samples = design.samples[rows]
     phi = as_dense(choice_features(design, rows))
-    phi = whitened(phi, np.ones(len(phi)))[0]
+    phi = phi @ whitening(phi, np.ones(len(phi)))
     legal = design.allowed & (True if samples.legal is None else samples.legal)
     excess = np.eye(samples.n_actions)[samples.actions] - legal / legal.sum(-1, keepdims=True)
     excess *= samples.counts()[:, None]
@@ -108,11 +109,19 @@ def softmax_regression(phi: Matrix, samples: Samples, prior: float = _PRIOR) -> 
     `prior` is the precision of the weights of whitened features, so units do not matter.
     """
     counts = samples.counts() / samples.counts().mean()
-    phi, whiten = whitened(phi, np.repeat(counts, phi.shape[0] // len(samples)))
-    weights = np.zeros((len(samples) * samples.n_actions // phi.shape[0], phi.shape[1]))
+    whiten = whitening(phi, np.repeat(counts, phi.shape[0] // len(samples)))
+    shape = len(samples) * samples.n_actions // phi.shape[0], whiten.shape[1]
+    weights, likelihood = np.zeros(shape), Likelihood(phi, samples)
+
+    def loss(flat: np.ndarray) -> tuple[float, np.ndarray]:
+        # Whitening the weights is far less work than whitening the features.
+        value, gradient, _ = likelihood(Logit(flat.reshape(shape) @ whiten.T))
+        gradient = (gradient @ whiten).ravel() + prior * flat
+        return (value + prior * flat @ flat / 2) / len(samples), gradient / len(samples)
+
     if weights.size:
-        weights = Logit(weights).fitted(phi, samples, prior, maxiter=_ITERATIONS).weights
-    return (whiten @ weights.T).T
+        weights = _minimum(loss, weights.ravel(), maxiter=_ITERATIONS).reshape(shape)
+    return np.asarray(weights @ whiten.T)
 
 
 class Logit(NamedTuple):
@@ -129,60 +138,98 @@ class Logit(NamedTuple):
         `ridge` is the precision of the weights, or of each feature's. `options` are L-BFGS-B's.
         """
 
+        likelihood, shape = Likelihood(phi, samples), self.weights.shape
+
         def model(flat: np.ndarray) -> Logit:
-            return Logit(flat[:-1].reshape(self.weights.shape), float(flat[-1]))
+            return Logit(flat[:-1].reshape(shape), float(flat[-1]))
 
-        found = scipy.optimize.minimize(
-            lambda flat: model(flat).loss(phi, samples, ridge),
-            np.append(self.weights, self.epsilon),
-            jac=True,
-            method="L-BFGS-B",
-            bounds=[(None, None)] * self.weights.size + [_EPSILONS] if self.epsilon else None,
-            options=options,
+        def loss(flat: np.ndarray) -> tuple[float, np.ndarray]:
+            (value, gradient, mixing), weights = likelihood(model(flat)), model(flat).weights
+            value += np.sum(ridge * weights**2) / 2
+            return value / len(samples), np.append(gradient + ridge * weights, mixing) / len(
+                samples
+            )
+
+        bounds = [(None, None)] * self.weights.size + [_EPSILONS] if self.epsilon else None
+        return model(_minimum(loss, np.append(self.weights, self.epsilon), bounds, **options))
+
+
+class Likelihood:
+    """The negative log likelihood of the samples' actions under a model, with its gradients.
+
+    NumPy reduces over a few actions much faster if each action's numbers are contiguous, and if
+    they are still in the cache. So the samples are taken in chunks, with a row for each action.
+    """
+
+    def __init__(self, phi: Matrix, samples: Samples) -> None:
+        self._samples, self._counts = samples, samples.counts() / samples.counts().mean()
+        self._variants = phi.shape[0] // len(samples)
+        numbers = (phi.size // len(samples)) + 2 * samples.n_actions
+        # A sparse basis may have many weights, and every chunk would add to all of them.
+        length = max(_CHUNK_NUMBERS // numbers, _LEAST_CHUNK)
+        length = length if isinstance(phi, np.ndarray) else len(samples)
+        self._chunks = [
+            (slice(i, i + length), phi[i * self._variants : (i + length) * self._variants])
+            for i in range(0, len(samples), length)
+        ]
+
+    def __call__(self, model: Logit) -> tuple[float, np.ndarray, float]:
+        """The value, its gradient in the weights, and that in epsilon."""
+        value, gradient, mixing = 0.0, np.zeros(model.weights.shape), 0.0
+        for chunk in self._chunks:
+            terms = self._of(model, *chunk)
+            value, gradient, mixing = value + terms[0], gradient + terms[1], mixing + terms[2]
+        return value, gradient, mixing
+
+    def _of(self, model: Logit, rows: slice, phi: Matrix) -> tuple[float, np.ndarray, float]:
+        (weights, epsilon), samples, counts = model, self._samples, self._counts[rows]
+        legal = None if samples.legal is None else samples.legal[rows].T
+        scores = (
+            weights @ phi.T
+            if self._variants == 1
+            else (phi @ weights[0]).reshape(len(counts), -1).T
         )
-        return model(found.x)
-
-    def loss(
-        self, phi: Matrix, samples: Samples, ridge: float | np.ndarray = 0.0
-    ) -> tuple[float, np.ndarray]:
-        """The penalised negative log likelihood per row, and its gradient, with epsilon's last."""
-        (weights, epsilon), taken = self, (np.arange(len(samples)), samples.actions)
-        counts = shares = samples.counts() / samples.counts().mean()
-        scores = np.asfortranarray(masked(logits(phi, weights, samples), samples.legal))
-        scores -= scores.max(axis=1, keepdims=True)
-        totals = (excess := np.exp(scores)).sum(axis=1)
-        excess /= totals[:, None]
-        likelihood, mixing = scores[taken] - np.log(totals), 0.0
+        scores = np.ascontiguousarray(masked(scores, legal))
+        scores -= scores.max(axis=0)
+        taken = samples.actions[rows] * len(counts) + np.arange(len(counts))
+        likelihood, excess = scores.take(taken), np.exp(scores, out=scores)
+        totals, shares, mixing = excess.sum(axis=0), counts, 0.0
         if epsilon:  # A row then counts by the chance that the softmax chose its action.
-            legal = samples.n_actions if samples.legal is None else samples.legal.sum(axis=1)
-            chance = (1 - epsilon) * excess[taken] + epsilon / legal
-            shares = counts * (1 - epsilon) * excess[taken] / chance
-            likelihood, mixing = np.log(chance), counts @ ((excess[taken] - 1 / legal) / chance)
-        excess[taken] -= 1
-        excess *= shares[:, None]
-        gradient = (phi.T @ excess.reshape(-1, len(weights))).T + ridge * weights
-        value = np.sum(ridge * weights**2) / 2 - counts @ likelihood
-        return value / len(samples), np.append(gradient, mixing) / len(samples)
+            softly = excess.take(taken) / totals
+            evenly = 1 / (len(scores) if legal is None else legal.sum(axis=0))
+            chance = (1 - epsilon) * softly + epsilon * evenly
+            shares = counts * (1 - epsilon) * softly / chance
+            likelihood, mixing = np.log(chance), counts @ ((softly - evenly) / chance)
+        else:
+            likelihood -= np.log(totals)
+        excess *= shares / totals
+        excess.ravel()[taken] -= shares
+        excess = excess if self._variants == 1 else excess.T.reshape(1, -1)
+        return -counts @ likelihood, excess @ phi, mixing
+
+
+def _minimum(loss: Any, start: np.ndarray, bounds: Any = None, **options: float) -> np.ndarray:
+    found = scipy.optimize.minimize(
+        loss, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options
+    )
+    return np.asarray(found.x)
 
 
 def logits(phi: Matrix, weights: np.ndarray, samples: Samples) -> np.ndarray:
     """phi . weights, with a row for each sample and a column for each action."""
-    # NumPy reduces over a few actions much faster if each action's numbers are contiguous.
-    return np.asfortranarray((phi @ weights.T).reshape(len(samples), samples.n_actions))
+    return np.asarray(phi @ weights.T).reshape(len(samples), samples.n_actions)
 
 
-def whitened(phi: Matrix, counts: np.ndarray) -> tuple[Matrix, Matrix]:
-    """`phi @ whiten`, whose columns have a mean square of 1, and `whiten`.
+def whitening(phi: Matrix, counts: np.ndarray) -> Matrix:
+    """The matrix that, multiplied into `phi`, gives columns with a mean square of 1.
 
     The columns are also made uncorrelated, unless they are sparse or too many.
     """
     if not isinstance(phi, np.ndarray) or phi.shape[1] > SOLVED_DENSELY:
-        whiten = scipy.sparse.diags_array(units(counts @ (phi * phi) / len(counts)))
-        return phi @ whiten, whiten
+        return scipy.sparse.diags_array(units(counts @ (phi * phi) / len(counts)))
     rooted = phi if (counts == 1).all() else phi * np.sqrt(counts)[:, None]
     gram = rooted.T @ rooted / len(counts)
     scale = units(gram.diagonal())
     power, axes = np.linalg.eigh(gram * scale * scale[:, None])
     kept = power > _DEPENDENT * power[-1]
-    whiten = scale[:, None] * axes[:, kept] / np.sqrt(power[kept])
-    return phi @ whiten, whiten
+    return scale[:, None] * axes[:, kept] / np.sqrt(power[kept])

@@ -11,7 +11,7 @@ from ..bases.products import Term
 from ..bases.rarity import mixed_softmax, rarities, rarity
 from ..core.samples import Samples
 from ..policies.policy import Policy
-from .behaviour import Logit
+from .behaviour import Likelihood, Logit
 from .variables import Variables
 
 MODELLED_ROWS = 20_000
@@ -87,7 +87,7 @@ def _fit(x: np.ndarray, samples: Samples, roughness: np.ndarray) -> Logit:
     least, best, options = np.inf, _RIDGES[0], {"maxiter": 50, "ftol": 1e-6}
     for ridge in _RIDGES if cut else ():
         tried = model.fitted(x[cut:], samples[cut:], ridge * roughness, **options)
-        if (loss := tried.loss(x[:cut], samples[:cut])[0]) >= least:
+        if (loss := Likelihood(x[:cut], samples[:cut])(tried)[0]) >= least:
             break
         least, best, model = loss, ridge, tried
     return model.fitted(x, samples, best * roughness, **options)
