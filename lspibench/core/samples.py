@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
 from typing import Any, Self
 
 import numpy as np
@@ -144,7 +144,19 @@ class Samples:
     def __getitem__(self, rows: int | slice | ArrayLike) -> Self:
         """The samples at an index, or in a slice, an index array or a mask."""
         chosen: Any = [rows] if isinstance(rows, int | np.integer) else rows
-        return replace(self, **{name: values[chosen] for name, values in self._columns().items()})
+        if (rewards := self.rewards[chosen]).ndim != 1 or not rewards.size:
+            raise InputError(
+                "There are no samples. Choose them by a flat list of indices or flags."
+            )
+        if not isinstance(chosen, slice) and np.asarray(chosen).dtype == bool:
+            chosen = np.flatnonzero(chosen)
+        # Some rows of valid samples are valid, so they are not checked again.
+        part = object.__new__(type(self))
+        vars(part).update({field.name: getattr(self, field.name) for field in fields(self)})
+        for name, values in self._columns().items():
+            some = values[chosen] if isinstance(chosen, slice) else values.take(chosen, axis=0)
+            setattr(part, name, np.ascontiguousarray(some))
+        return part
 
     def __repr__(self) -> str:
         return (
@@ -191,8 +203,9 @@ class Samples:
 
     def counts(self, rows: slice | np.ndarray = slice(None)) -> np.ndarray:
         """How much each of `rows` counts: its weight, or 1."""
-        weights = np.broadcast_to(1.0, len(self)) if self.weights is None else self.weights
-        return np.array(weights[rows])
+        if self.weights is None:
+            return np.ones(self.rewards[rows].shape)
+        return self.weights[rows].copy()
 
     def bounds(self) -> np.ndarray:
         """The lowest and highest value of each state variable, one pair per row."""

@@ -60,6 +60,12 @@ def row_width(basis: Features) -> int:
     return 2 * basis.active if basis.active else basis.size
 
 
+def row_pitch(basis: Features) -> int:
+    """The distance between rows. All but the short rows of a sparse basis are read in packs."""
+    width = row_width(basis)
+    return width if basis.active and width <= UNROLL else packs.padded(width)
+
+
 def make_fill_together(basis: Features, form: Form, dimension: int) -> FillTogether:
     """`fill(state, wanted, out, p)` writes a column per wanted action. A fault leaves a NaN."""
     features, spell = passing(basis.features, 3, basis.parameters), make_spell(form, dimension)
@@ -202,7 +208,7 @@ class FeatureMap:
         others: Sequence[np.ndarray] = (),
     ) -> None:
         self.basis, self.dimension = basis, states.shape[1]
-        self.pitch = packs.padded(row_width(basis))
+        self.pitch = row_pitch(basis)
         basis.check_dimension(self.dimension)
         limits.check(self.dimension, limits.VARIABLES, "state variables", "Use fewer.")
 

@@ -16,17 +16,20 @@ NARROW, _NARROW_IF_SYMMETRIC = 448, 128
 _ZEROS = np.zeros(WIDTH)
 
 
-def blank(count: int, size: int) -> np.ndarray:
-    """Room for `count` sums of `size` by `size` numbers, with the padding that the kernels need."""
-    return packs.zeros(count, -(-size // 4) * 4, packs.padded(size))
+def blank(count: int, height: int, width: int) -> np.ndarray:
+    """Room for `count` sums of this shape, with the padding that the kernels need."""
+    return packs.zeros(count, -(-height // 4) * 4, packs.padded(width))
 
 
 def accumulate(
     out: np.ndarray, left: Rows, right: Rows, block: np.ndarray, weight: np.ndarray
 ) -> None:
-    """out[block[i]] += weight[i] * outer(left row i, right row i), where `out` began `blank`."""
+    """out[block[i]] += weight[i] * outer(left row i, right row i), where `out` began `blank`.
+
+    The left rows may be the narrower, or sparse where the right ones are dense.
+    """
     if left.active:
-        _scatter(out, left, right, block, weight)
+        _scatter(right.active > 0)(out, left, right, block, weight)
     elif out.shape[2] > (_NARROW_IF_SYMMETRIC if left is right else NARROW):
         _by_blas(out, left, right, block, weight)
     else:
@@ -67,18 +70,20 @@ def _scaled(x: np.ndarray, factors: np.ndarray) -> np.ndarray:
     return x if (factors == 1).all() else x * factors
 
 
-_add_sparse = make_add(sparse=True)
+@cache
+def _scatter(both_sparse: bool) -> Kernel:
+    add = make_add(both_sparse)
 
+    def scatter(
+        out: np.ndarray, left: Rows, right: Rows, block: np.ndarray, weight: np.ndarray
+    ) -> None:
+        for i in range(len(block)):
+            phi = left.table[left.places[i]]
+            for k in range(left.active):
+                row = block[i] * out.shape[1] + int(phi[left.active + k])
+                add(right, right.places[i], weight[i] * phi[k], out, row * out.shape[2])
 
-@kernel
-def _scatter(
-    out: np.ndarray, left: Rows, right: Rows, block: np.ndarray, weight: np.ndarray
-) -> None:
-    for i in range(len(block)):
-        phi = left.table[left.places[i]]
-        for k in range(left.active):
-            row = block[i] * out.shape[1] + int(phi[left.active + k])
-            _add_sparse(right, right.places[i], weight[i] * phi[k], out, row * out.shape[2])
+    return kernel(scatter)
 
 
 @cache
@@ -94,7 +99,7 @@ def _accumulator(places: int, vectors: int) -> Kernel:
         weight: np.ndarray,
         scratch: tuple[np.ndarray, ...],
     ) -> None:
-        pitch, (ends, order, run) = out.shape[2], scratch
+        narrow, pitch, (ends, order, run) = left.table.shape[1], out.shape[2], scratch
         x, y, stride = run[0], run[1], run.shape[2]
         # A counting sort brings the samples of each block together.
         for i in range(block.size):
@@ -110,10 +115,11 @@ def _accumulator(places: int, vectors: int) -> Kernel:
                 count = min(RUN, ends[b] - start)
                 for n in range(count):
                     i = order[start + n]
-                    here, there = left.places[i] * pitch, right.places[i] * pitch
+                    here, there = left.places[i] * narrow, right.places[i] * pitch
                     factor = weight[i]
-                    for j in range(0, pitch, WIDTH):
+                    for j in range(0, narrow, WIDTH):
                         packs.store(x, n * stride + j, packs.load(left.table, here + j) * factor)
+                    for j in range(0, pitch, WIDTH):
                         packs.store(y, n * stride + j, packs.load(right.table, there + j))
                 add_run(out[b], x, y, count)
             first = ends[b]

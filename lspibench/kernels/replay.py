@@ -17,7 +17,7 @@ import numpy as np
 from ..jit import Kernel, kernel, packs
 from ..jit.primitives import fma, table
 from .choice import make_is_legal
-from .features import Features, row_width
+from .features import Features, row_pitch
 
 # Weights can overshoot to 1e22 and still recover, so a fit stops only when about to overflow.
 _OVERFLOW = 1e290
@@ -87,7 +87,7 @@ class _Shape(NamedTuple):
 
 @cache
 def _pass(basis: Any, n_actions: int, masked: bool, places: int, width: int) -> Kernel:
-    pitch, is_legal = packs.padded(row_width(basis)), make_is_legal(masked)
+    pitch, is_legal = row_pitch(basis), make_is_legal(masked)
     # An action picks its block of weights, or else its own row of features.
     block, variant = (0, pitch) if basis.n_actions else (packs.padded(basis.size) * places, 0)
     layout = _Layout(block, variant, places, width)

@@ -5,7 +5,6 @@ holds its active values, and then their indices. No size is compiled in, so all 
 one kernel for each job, and so do all sparse ones.
 """
 
-import math
 from collections.abc import Callable
 from functools import cache
 from typing import NamedTuple
@@ -87,32 +86,14 @@ def add_rows(rows: Rows, firsts: np.ndarray, factors: np.ndarray, out: np.ndarra
     _add_rows(rows.active > 0)(rows, firsts, factors, out)
 
 
-def best_rows(
-    rows: Rows, weights: np.ndarray, allowed: np.ndarray, legal: np.ndarray | None
-) -> tuple[np.ndarray, np.ndarray]:
-    """The legal action of the largest Q for each row, and that Q. A tie goes to the lowest.
-
-    `weights` has a block for each action. If it has one for them all, the table has a row for each
-    action, from the state's place on. A state whose place is negative is terminal, and gets the
-    action -1 and the value 0.
-    """
-    count, n_actions, (blocks, size) = len(rows.places), len(allowed), weights.shape
-    actions, values = np.empty(count, np.int16), np.empty(count)
-    general = blocks < n_actions
-    # The weights of one feature lie side by side, so that a pack holds the sums of eight actions.
-    # Padding aligns those packs, but would multiply the memory of a large sparse basis. Without it
-    # a pack may pass the end of the last row, so there are some spare rows.
-    columns = blocks if rows.active or general else packs.padded(blocks)
-    w = packs.zeros(packs.padded(size) + WIDTH, columns)
-    w[:size, :blocks] = weights.T
-    flags = np.empty((count, 0), bool) if legal is None else legal
-    # Each action has a column of four numbers: its index, what is added to its Q in every state,
-    # what is added in the current state (minus infinity if it is illegal there), and its Q there.
-    by_action = np.full((4, packs.padded(n_actions)), -np.inf)
-    by_action[0, :n_actions] = np.arange(n_actions)
-    by_action[1:3, :n_actions] = np.where(allowed, 0.0, UNTRIED)
-    _best_rows(rows.active > 0, general)(rows, w, flags, by_action, actions, values)
-    return actions, values
+@kernel
+def add_squares(rows: Rows, firsts: np.ndarray, factors: np.ndarray, out: np.ndarray) -> None:
+    """`add_rows` for the squares of dense rows."""
+    pitch = rows.table.shape[1]
+    for i in range(len(factors)):
+        for j in range(0, pitch, WIDTH):
+            phi, at = packs.load(rows.table, rows.places[i] * pitch + j), firsts[i] + j
+            packs.store(out, at, packs.fma(factors[i] * phi, phi, packs.load(out, at)))
 
 
 @cache
@@ -135,61 +116,3 @@ def _add_rows(sparse: bool) -> Kernel:
             add(rows, rows.places[i], factors[i], out, firsts[i])
 
     return kernel(add_rows)
-
-
-@cache
-def _best_rows(sparse: bool, general: bool) -> Kernel:
-    dot = make_dot(sparse)
-
-    def dense_q(rows: Rows, place: int, w: np.ndarray, first: int) -> packs.Pack:
-        pitch, stride = rows.table.shape[1], w.shape[1]
-        a = b = c = d = packs.splat(0.0)
-        for start in range(0, pitch, WIDTH):
-            for k in range(WIDTH):
-                phi = packs.item(rows.table, place * pitch + start + k)
-                a, b, c, d = b, c, d, packs.fma(phi, packs.load(w, (start + k) * stride + first), a)
-        return (a + b) + (c + d)
-
-    def sparse_q(rows: Rows, place: int, w: np.ndarray, first: int) -> packs.Pack:
-        total, start = packs.splat(0.0), place * rows.table.shape[1]
-        for k in range(start, start + rows.active):
-            feature = int(packs.item(rows.table, k + rows.active))
-            weights = packs.load(w, feature * w.shape[1] + first)
-            total = packs.fma(packs.item(rows.table, k), weights, total)
-        return total
-
-    pack_of_q = sparse_q if sparse else dense_q
-
-    def best_rows(
-        rows: Rows,
-        w: np.ndarray,
-        legal: np.ndarray,
-        by_action: np.ndarray,
-        actions: np.ndarray,
-        values: np.ndarray,
-    ) -> None:
-        numbers, usual, offsets, q = by_action[0], by_action[1], by_action[2], by_action[3]
-        for i in range(len(actions)):
-            actions[i], values[i] = -1, 0.0
-            if rows.places[i] < 0:
-                continue
-            for a in range(legal.shape[1]):
-                offsets[a] = usual[a] if legal[i, a] else -math.inf
-            if general:
-                for a in range(len(q)):
-                    if offsets[a] > -math.inf:
-                        q[a] = dot(rows, rows.places[i] + a, w, 0)
-            best, chosen = packs.splat(-math.inf), packs.splat(0.0)
-            for first in range(0, len(q), WIDTH):
-                pack = (
-                    packs.load(q, first) if general else pack_of_q(rows, rows.places[i], w, first)
-                )
-                packs.store(q, first, pack)
-                score = pack + packs.load(offsets, first)
-                chosen = packs.select_less(best, score, packs.load(numbers, first), chosen)
-                best = packs.maximum(score, best)
-            tied = packs.select_less(best, packs.largest(best), math.inf, chosen)
-            action = int(-packs.largest(-tied))
-            actions[i], values[i] = action, packs.item(q, action)
-
-    return kernel(best_rows)

@@ -6,7 +6,6 @@ in those units.
 """
 
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -18,9 +17,7 @@ Solver = Callable[[np.ndarray], np.ndarray]
 _DEPENDENT = 1e-12
 TOLERANCE = 1e-11  # An equation holds once its residual is below this share of its terms.
 REFINEMENTS = 30
-# NumPy cannot keep an LU, so it repeats one for each solve. Up to this many unknowns that costs
-# less than importing SciPy's LAPACK, which would add a seventh to the time of a short run.
-_SMALL = 128
+_SMALL = 128  # Up to this many unknowns, an SVD is quick.
 
 
 class Unsolved(ArithmeticError):
@@ -105,11 +102,6 @@ def _by_svd(A: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, int]:
 
 def _lu_if_regular(A: np.ndarray, size: float) -> Solver | None:
     """Solving by LU, unless A, whose 1-norm is taken as `size`, is too near to singular for it."""
-    if len(A) <= _SMALL:
-        with suppress(np.linalg.LinAlgError):
-            if np.abs(np.linalg.inv(A)).sum(axis=0).max() * size < 1 / _DEPENDENT:
-                return lambda b: np.linalg.solve(A, b)
-        return None
     # The transpose is already in LAPACK's order of memory.
     lapack = scipy.linalg.lapack
     lu, pivots, zero_pivot = lapack.dgetrf(A.T)
@@ -117,41 +109,38 @@ def _lu_if_regular(A: np.ndarray, size: float) -> Solver | None:
     return (lambda b: lapack.dgetrs(lu, pivots, b, trans=1)[0]) if regular else None
 
 
-def regression(grams: np.ndarray, free: np.ndarray) -> tuple[Solver, int]:
-    """A solver for the symmetric matrix with these blocks on its diagonal, and that matrix's rank.
+def inverse_roots(grams: np.ndarray, free: np.ndarray) -> tuple[np.ndarray, int]:
+    """For each symmetric block, a matrix W such that W^T W is its inverse. Also the total rank.
 
-    `free` flags the weights to solve for. All blocks are inverted once, together.
+    Only the weights that are flagged as `free` take part. A singular block gets a pseudo-inverse.
     """
-    squares, shape = np.einsum("ajj->aj", grams), grams.shape[:2]
-    used = (squares > 0) & free.reshape(shape)
+    squares, lapack = np.einsum("ajj->aj", grams), scipy.linalg.lapack
+    used = (squares > 0) & free.reshape(squares.shape)
     unit = units(squares * used)
     A = grams * unit[:, None] * unit[..., None]
     np.einsum("ajj->aj", A)[~used] = 1.0
-    magnitudes = np.abs(A)
-    sizes = magnitudes.sum(axis=1).max(axis=1)
+    sizes = np.abs(A).sum(axis=1).max(axis=1)
     if not np.isfinite(sizes).all():
-        return lambda b: b + np.nan, 0
-    inverse, rank = np.full(A.shape, np.inf), int(used.sum())
-    with suppress(np.linalg.LinAlgError):
-        inverse = np.linalg.inv(A)
-    dependent = ~(np.abs(inverse).sum(axis=1).max(axis=1) * sizes < 1 / _DEPENDENT)
+        return A + np.nan, 0
+    roots, rank = np.full(A.shape, np.inf), np.count_nonzero(used)
+    for block, root in zip(A, roots, strict=True):
+        upper, failed = lapack.dpotrf(block.T)
+        if not failed:
+            root[:] = lapack.dtrtri(upper, overwrite_c=True)[0].T
+    # The sum of W's squares is the inverse's trace, which is at least its largest eigenvalue.
+    dependent = ~(np.einsum("ajk,ajk->a", roots, roots) < 1 / (_DEPENDENT * sizes))
     if dependent.any():
         powers, axes = np.linalg.eigh(A[dependent])
         kept = powers > _DEPENDENT * powers[:, -1:]
-        inverse[dependent] = axes / np.where(kept, powers, np.inf)[:, None] @ axes.mT
-        rank -= int((~kept).sum())
+        roots[dependent] = axes.mT / np.sqrt(np.where(kept, powers, np.inf))[..., None]
+        rank -= np.count_nonzero(~kept)
+    return roots * unit[:, None], int(rank)
 
-    def times(blocks: np.ndarray) -> Solver:
-        return lambda x: (blocks @ x[..., None])[..., 0]
 
-    def solve_for(b: np.ndarray) -> np.ndarray:
-        b = b.reshape(shape) * unit
-        x = times(inverse)(b)
-        # An inverse leaves a larger residual than an LU, and one correction makes up for that.
-        x += times(inverse)(b - times(A)(x))
-        return (x * unit).ravel()
-
-    return solve_for, rank
+def regression(grams: np.ndarray, free: np.ndarray) -> tuple[Solver, int]:
+    """A solver for the matrix with these blocks on its diagonal, and that matrix's rank."""
+    roots, rank = inverse_roots(grams, free)
+    return lambda b: ((roots @ b.reshape(len(roots), -1, 1)).mT @ roots).ravel(), rank
 
 
 def polished(A: Any, magnitudes: Any, b: np.ndarray, x: np.ndarray, solve: Solver) -> np.ndarray:

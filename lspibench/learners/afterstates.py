@@ -50,9 +50,9 @@ def afterstate_pi(
     )
     iterates = Iterates(design, weights)
     with np.errstate(all="ignore"):
-        errors = _lambda_errors(design, weights, discount, lam)
+        design = design.changed(rewards=_lambda_errors(design, weights, discount, lam))
         try:
-            change, rank = systems.regression(design, 0.0)(design.project(design.taken, errors))
+            change, rank = systems.regression(design, 0.0)(design.b)
         except Unsolved as error:
             return iterates.policy(design, discount, unsolved(error, "The weights stay."))
     if not np.isfinite(change).all():
@@ -72,12 +72,12 @@ def _weights_of(previous: AnyPolicy | None, design: Design) -> np.ndarray:
 def _lambda_errors(design: Design, weights: np.ndarray, discount: float, lam: float) -> np.ndarray:
     """Each sample's lambda-return minus its Q: a decaying sum of the TD errors from there on."""
     samples, continues = design.samples, design.samples.continues()
-    values = design.values(design.taken, weights, np.arange(len(samples)))
-    followed = np.roll(continues, -1)
-    following = np.where(followed, np.roll(values, -1), 0.0)
+    values = design.values(design.taken, weights)
+    followed = np.append(continues[1:], False)
+    following = np.where(followed, np.append(values[1:], 0.0), 0.0)
     cut = np.flatnonzero(~followed & ~samples.terminated)
     if cut.size:  # These episodes were cut off, so the greedy action is taken as the next.
         following[cut] = design.values(design.greedy(weights), weights, cut)
     errors = samples.rewards + discount * following - values
-    systems.sum_backwards(errors, discount * lam * continues)
+    systems.sum_backwards(errors[:, None], discount * lam * continues)
     return errors

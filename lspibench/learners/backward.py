@@ -6,7 +6,6 @@ Otherwise the end looks like a random event that every step risks, and all value
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
@@ -17,71 +16,13 @@ from ..bases.stages import by_stage
 from ..common.arguments import NotNegative, Share, Unchecked, checked
 from ..common.errors import InputError
 from ..core.samples import Samples
-from ..kernels.rows import best_rows
 from ..kernels.solvers import Unsolved
 from ..policies.policy import Policy
 from .design import Design, check_arguments
+from .episodes import Clock, Episodes
 from .lspi import lspi
 from .remembering import remembers
 from .systems import regression
-
-# The end is fixed if the rate at which episodes ended one step earlier would end all the longest
-# ones at once with less than this chance.
-_COINCIDENCE = 1e-4
-STEP = "steps_taken"  # The name of the variable that `with_step` adds.
-
-
-class Clock(NamedTuple):
-    """The state `variable` that tells the stage, and its value at each of the `stages`."""
-
-    variable: int
-    stages: list[float]
-
-
-def steps_of(samples: Samples) -> np.ndarray:
-    """Each row's position in its episode, from 0. An episode's rows must be together."""
-    episode = samples.episode_index()
-    begins = np.diff(episode, prepend=-1) != 0
-    return np.arange(len(samples)) - np.flatnonzero(begins)[np.cumsum(begins) - 1]
-
-
-def fixed_length(samples: Samples) -> int | None:
-    """The number of steps after which every episode that lasts so long ends, if there is one."""
-    if samples.terminated.all():
-        return 1
-    steps = steps_of(samples)
-    reached, ended = np.bincount(steps), np.bincount(steps, samples.terminated)
-    if ended[-1] < reached[-1] or (samples.continues() != (steps > 0)).any():
-        return None
-    rate = (ended[-2] + 1) / (reached[-2] + 2)  # Laplace's rule of succession.
-    return len(reached) if rate ** reached[-1] < _COINCIDENCE else None
-
-
-def clock_of(samples: Samples) -> Clock | None:
-    """The variable that has one value of its own at each step, if the state has one."""
-    steps = steps_of(samples)
-    longest = samples.states[steps.argmax() - steps.max() : steps.argmax() + 1]
-    for j, stages in enumerate(longest.T):
-        if len(set(stages)) == len(stages) and (samples.states[:, j] == stages[steps]).all():
-            return Clock(j, stages.tolist())
-    return None
-
-
-def with_step(samples: Samples) -> Samples:
-    """The samples with one more state variable at the end: the step of the episode, from 0."""
-    steps, dimension = steps_of(samples), samples.states.shape[1]
-    names = samples.state_names or [f"state_{j}" for j in range(dimension)]
-    return replace(
-        samples,
-        states=np.column_stack([samples.states, steps]),
-        next_states=np.column_stack([samples.next_states, steps + 1]),
-        second_states=None,
-        state_names=[*names, STEP],
-        state_labels=samples.state_labels and [*samples.state_labels, ()],
-        form=None,
-        symmetry=None,
-        model=None,
-    )
 
 
 def induct(
@@ -132,7 +73,8 @@ def backward(
     """
     check_arguments(samples, basis)
     samples = samples.by_episode()
-    if not (length := fixed_length(samples)):
+    episodes = Episodes(samples)
+    if not (length := episodes.fixed_length):
         raise InputError(
             "backward needs whole episodes that end, as terminal, after a fixed number of steps. "
             "For these samples use lspi_plus."
@@ -141,23 +83,22 @@ def backward(
         return lspi(samples, basis, discount, ridge)
     if basis.n_actions:
         raise InputError("Over several steps, backward needs a basis of the state alone.")
-    whole, steps = Design(samples, basis), steps_of(samples)
+    whole = Design(samples, basis)
     policies: list[Policy] = []
     for stage in reversed(range(length)):
-        part = samples[np.flatnonzero(steps == stage)]
-        design, targets = Design(part, basis, features=whole.features), part.rewards
+        part = samples[episodes.firsts[episodes.sizes > stage] + stage]
+        design = Design(part, basis, features=whole.features)
         if policies:
-            there, later = design.next_rows(np.arange(len(part))), policies[0]
-            _, values = best_rows(there, later.weights, later.allowed, part.next_legal)
-            targets = targets + discount * values
+            greedy = design.greedy_after(np.arange(len(part)), policies[0].allowed)
+            part.rewards += discount * greedy(policies[0].weights)[1]
         try:
-            weights, _ = regression(design, ridge)(design.project(design.taken, targets))
+            weights, _ = regression(design, ridge)(design.b)
         except Unsolved as error:
             raise InputError(f"Step {stage} of the episodes cannot be fitted. {error}") from None
         policy = Policy(whole.basis, weights.reshape(design.shape), allowed=design.allowed)
         policies.insert(0, policy)
-    if not (clock := clock_of(samples)):
-        samples, clock = with_step(samples[:1]), Clock(-1, [*range(length)])
+    if not (clock := episodes.clock):
+        samples, clock = Episodes(samples[:1]).with_step(), Clock(-1, [*range(length)])
     return replace(
         joined([_without_untried(policy) for policy in policies], clock),
         action_labels=samples.action_labels,

@@ -7,7 +7,6 @@ do not, they are made anew a chunk at a time, so that memory does not grow with 
 
 from collections.abc import Callable, Iterator
 from copy import copy
-from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -20,8 +19,9 @@ from ..common.errors import InputError
 from ..core.samples import Samples
 from ..jit import packs
 from ..kernels import choice, products
-from ..kernels.features import FeatureMap, feature_map, row_width
-from ..kernels.rows import Rows, add_rows, best_rows, dots, padded
+from ..kernels.features import FeatureMap, feature_map, row_pitch
+from ..kernels.rows import Rows, add_rows, add_squares, dots, padded
+from ..kernels.values import Backup, Greedy
 from .stored import Stored, store_features
 
 Matrix = Any  # A NumPy array, or a SciPy sparse array.
@@ -42,15 +42,12 @@ class Side(NamedTuple):
         If given, each row is multiplied by its own.
     places
         Where the states' features are in the design's stored table, if they are there.
-    q
-        The values under the weights that chose these actions, if the choice gave them too.
     """
 
     states: np.ndarray
     actions: np.ndarray
     factors: np.ndarray | None = None
     places: np.ndarray | None = None
-    q: np.ndarray | None = None
 
 
 def check_arguments(samples: object, basis: object) -> None:
@@ -96,11 +93,8 @@ class Design:
             limits.check(self.size, limits.WEIGHTS, "weights", remedy)
         self.sparse = not dense_for and is_sparse(basis, samples.n_actions)
         self.samples, self.taken = samples, Side(samples.states, samples.actions)
-        self.basis, self.pitch = basis, packs.padded(row_width(basis))
+        self.basis, self.pitch = basis, row_pitch(basis)
         self._numbers = len(samples) * (basis.n_actions or 1) * self.pitch
-        # A design is narrow if it has few weights, but more features in all than the cache holds.
-        # Its fits would spend most of their time reading stored features from memory.
-        self.narrow = self.size <= _FEW_WEIGHTS and self._numbers > _CHUNK_NUMBERS
         self.stored: Stored | None = None
         if isinstance(features, Stored):
             self._adopt(features)
@@ -118,12 +112,13 @@ class Design:
         for feature, weight in basis.known.items():
             self.known[0, feature], self.free[feature] = weight, False
 
-    def reweighted(self, weights: np.ndarray) -> "Design":
-        """The same features, with other weights on the samples. Here they may all be 0."""
-        design = copy(self)
-        design.samples = replace(self.samples, weights=weights)
-        design.counts = np.bincount(self.samples.actions, weights, len(self.counts))
-        for name in ("_own", "gram", "b", "squares", "is_table"):
+    def changed(self, **columns: np.ndarray) -> "Design":
+        """The same features, with other rewards or weights. Here the weights may all be 0."""
+        design, samples = copy(self), copy(self.samples)
+        vars(samples).update(columns)
+        design.samples = samples
+        design.counts = np.bincount(samples.actions, samples.weights, len(self.counts))
+        for name in ("_own", "_counts", "gram", "b", "squares", "is_table"):
             vars(design).pop(name, None)
         return design
 
@@ -137,11 +132,11 @@ class Design:
     def store_if_it_pays(self) -> None:
         """Store the features, unless they are too many or are quicker to make again.
 
-        They are quicker to make if a basis writes all actions together. So are those of a `narrow`
-        design with a built-in basis, which never leave the registers.
+        They are quicker to make if a basis writes all actions together. So are those of a built-in
+        basis with few weights, which never leave the registers, once they would overflow the cache.
         """
-        basis = self.basis
-        is_quick = basis.together or (self.narrow and basis.built_in and not basis.active)
+        basis, is_narrow = self.basis, self.size <= _FEW_WEIGHTS and self._numbers > _CHUNK_NUMBERS
+        is_quick = basis.together or (is_narrow and basis.built_in and not basis.active)
         if self._numbers <= STORED_NUMBERS and not is_quick:
             self.store()
 
@@ -153,15 +148,27 @@ class Design:
         if second or self.stored is None:
             w = choice.packed_weights(weights, self.allowed)
             return Side(states, self._choices(states, w, legal, rows))
-        there = Rows(self.stored.table, self.stored.there, self.basis.active or 0)
-        actions, q = best_rows(there, weights, self.allowed, legal)
-        return Side(states, actions, places=there.places, q=q)
+        return Side(states, self._greedy(weights)[0], places=self.stored.there)
 
-    def next_rows(self, rows: np.ndarray) -> Rows:
-        """The features of the next states of `rows`, for a basis of the state alone."""
+    def backup(self, weights: np.ndarray, discount: float, own: float = 0.0) -> np.ndarray:
+        """`project` of r + discount max Q(s') - own Q(s, a), for the samples' own phi."""
+        samples, (blocks, size), stored = self.samples, self.shape, self.stored
+        if stored is None:
+            amounts = samples.rewards + discount * self.values(self.greedy(weights), weights)
+            return self.project(self.taken, amounts - own * self.values(self.taken, weights))
+        (phi, block), w = self._all_rows, weights.reshape(self.shape)
+        out, given = packs.zeros(blocks, packs.padded(size)), padded(w) if own else np.empty((0, 0))
+        terms = samples.rewards, self._counts, discount, own
+        self._greedy(w, Backup(phi.places, block, *terms, given, out))
+        return out[:, :size].ravel()
+
+    def greedy_after(self, rows: np.ndarray, allowed: np.ndarray) -> Greedy:
+        """The choice in the next states of `rows`, for a basis of the state alone."""
         samples, live = self.samples, ~self.samples.terminated[rows]
         table = self.features(samples.next_states, samples.actions[rows[live]], rows[live])
-        return Rows(table, np.where(live, np.cumsum(live) - 1, -1), self.basis.active or 0)
+        there = Rows(table, np.where(live, np.cumsum(live) - 1, -1), self.basis.active or 0)
+        legal = None if samples.next_legal is None else samples.next_legal[rows]
+        return Greedy(there, allowed, legal, False)
 
     def values(
         self, side: Side, weights: np.ndarray, rows: Any = None, magnitudes: bool = False
@@ -199,22 +206,34 @@ class Design:
     ) -> Matrix:
         """The weighted sum of phi(left) phi(right)^T, over `rows` or all samples.
 
-        The same sum of the pair of sides in `less` is subtracted.
+        `less` is the same pair of sides with other actions. Its sum is subtracted.
         """
         if self.sparse:
             total = self._sparse_outer(left, right, rows)
             return total - self._sparse_outer(*less, rows) if less else total
         blocks, size = self.shape
-        out = products.blank(blocks**2, size)
-        terms = [(1.0, left, right), (-1.0, *less)] if less else [(1.0, left, right)]
-        for sign, x, y in terms:
-            for part in self._parts(rows, x, y):
-                phi, block = self._rows(x, part)
-                other, column = (phi, block) if y is x else self._rows(y, part, buffer=1)
-                weights = sign * self._weights(part, x, y)
-                products.accumulate(out, phi, other, block * blocks + column, weights)
+        out = products.blank(blocks**2, size, size)
+        for part in self._parts(rows, left, right):
+            weights = self._weights(part, left, right)
+            phi, other, pairs = self._pairs(left, right, part)
+            products.accumulate(out, phi, other, pairs, weights)
+            if less:
+                if self.basis.n_actions:
+                    phi, other, pairs = self._pairs(*less, part)
+                else:  # The features are the same, and belong to other blocks.
+                    pairs = less[0].actions[part] * np.int64(blocks) + less[1].actions[part]
+                products.accumulate(out, phi, other, pairs, -weights)
         out = out.reshape(blocks, blocks, *out.shape[1:])[..., :size, :size]
         return out.transpose(0, 2, 1, 3).reshape(self.size, self.size)
+
+    def differences(
+        self, following: Side, discount: float, rows: np.ndarray
+    ) -> tuple[Rows, np.ndarray, np.ndarray]:
+        """For one chunk: phi, its blocks, and phi - discount phi' written out in padded rows."""
+        out, (phi, blocks) = self.written(following, rows, -discount), self._rows(self.taken, rows)
+        firsts = self._all[: len(rows)] * out.shape[1] + blocks * self.basis.size
+        add_rows(phi, firsts, np.ones(len(rows)), out)
+        return phi, blocks, out
 
     def matrix(self, side: Side, rows: Any = None) -> Matrix:
         """phi(side) with a row for each of `rows`, or of all samples. Sparse if the basis is."""
@@ -235,7 +254,7 @@ class Design:
         """`factor` times phi(side), with its zeros, in a padded row for each of `rows`."""
         pitch = packs.padded(self.size)
         out = packs.zeros(len(rows) + 1, pitch)  # The last block's padding may pass its row's end.
-        for live in self.chunks(np.flatnonzero(side.actions[rows] >= 0)):
+        for live in self.chunks((side.actions[rows] >= 0).nonzero()[0]):
             phi, blocks = self._rows(side, part := rows[live])
             factors = factor * (np.ones(len(part)) if side.factors is None else side.factors[part])
             add_rows(phi, live * pitch + blocks * self.basis.size, factors, out)
@@ -270,11 +289,16 @@ class Design:
         """The diagonal of `gram`. It is found without the rest, unless that is at hand or cheap."""
         if "_own" in vars(self) or (self.basis.active and not self.sparse):
             return np.einsum("ajj->aj", self.grams).ravel()
-        total = np.zeros(self.size)
-        for part in self.chunks(self._all, 0 if self.sparse else self.size):
-            phi = self.matrix(self.taken, part)
-            total += self._weights(part) @ (phi.power(2) if self.sparse else phi * phi)
-        return total
+        if self.sparse:
+            total = np.zeros(self.size)
+            for part in self.chunks(self._all):
+                total += self._counts[part] @ self.matrix(self.taken, part).power(2)
+            return total
+        out = packs.zeros(self.shape[0], self.pitch)
+        for part in self.chunks(self._all):
+            phi, blocks = self._rows(self.taken, part)
+            add_squares(phi, blocks * self.pitch, self._counts[part], out)
+        return out[:, : self.basis.size].ravel()
 
     @cached_property
     def is_table(self) -> bool:
@@ -297,7 +321,7 @@ class Design:
         for side in sides:
             if side is not self.taken:
                 live = side.actions >= 0 if rows is None else side.actions[rows] >= 0
-                rows = np.flatnonzero(live) if rows is None else rows[live]
+                rows = live.nonzero()[0] if rows is None else rows[live]
         return self.chunks(self._all if rows is None else rows)
 
     def _rows(
@@ -317,10 +341,15 @@ class Design:
                 places += actions
         return Rows(table, places, active), actions if self.shape[0] > 1 else 0 * actions
 
+    def _pairs(self, left: Side, right: Side, rows: np.ndarray) -> tuple[Rows, Rows, np.ndarray]:
+        """The features of two sides, and the pair of blocks that each sample belongs to."""
+        phi, block = self._rows(left, rows)
+        other, column = (phi, block) if right is left else self._rows(right, rows, buffer=1)
+        return phi, other, block * self.shape[0] + column
+
     def _weights(self, rows: np.ndarray, *sides: Side) -> np.ndarray:
         """How much each of `rows` counts in a sum of products of these sides."""
-        given = self.samples.weights
-        weights = np.ones(len(rows)) if given is None else given[rows]
+        weights = self._counts[rows]
         for side in sides:
             if side.factors is not None:
                 weights *= side.factors[rows]
@@ -349,7 +378,7 @@ class Design:
     def _own(self) -> tuple[np.ndarray, np.ndarray]:
         """`grams` and `b`, from one pass through the features."""
         blocks, size = self.shape
-        out, b = products.blank(blocks, size), packs.zeros(blocks, packs.padded(size))
+        out, b = products.blank(blocks, size, size), packs.zeros(blocks, packs.padded(size))
         for part in self.chunks(self._all):
             (phi, block), weights = self._rows(self.taken, part), self._weights(part)
             products.accumulate(out, phi, phi, block, weights)
@@ -359,6 +388,20 @@ class Design:
     @cached_property
     def _all(self) -> np.ndarray:
         return np.arange(len(self.samples))
+
+    @cached_property
+    def _counts(self) -> np.ndarray:
+        return self.samples.counts()
+
+    @cached_property
+    def _all_rows(self) -> tuple[Rows, np.ndarray]:
+        return self._rows(self.taken, self._all)
+
+    @cached_property
+    def _greedy(self) -> Greedy:
+        table, _, there = self.store()
+        rows, general = Rows(table, there, self.basis.active or 0), bool(self.basis.n_actions)
+        return Greedy(rows, self.allowed, self.samples.next_legal, general)
 
     @cached_property
     def _buffers(self) -> list[np.ndarray]:

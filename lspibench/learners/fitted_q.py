@@ -10,7 +10,7 @@ from ..common.arguments import NotNegative, Share, Unchecked, checked
 from ..core.samples import Samples
 from ..policies.policy import Policy
 from . import systems
-from .design import SOLVED_DENSELY, Design, Matrix, Side
+from .design import SOLVED_DENSELY, Design, Matrix
 from .iteration import Evaluator, Iterations, iterate
 from .remembering import remembers
 from .settling import PRECISION
@@ -59,23 +59,20 @@ def fitted_q(
 
 def regressions(design: Design, ridge: float) -> Evaluator:
     """The step of fitted Q iteration, whose matrix is factorised only once."""
+    design.store_if_it_pays()
     fit, cross = systems.regression(design, ridge), systems.RunningSum(design)
     known = design.known.ravel()
     fixed = design.gram @ known if design.basis.known else 0.0
 
-    def regress(
-        successors: tuple[Side, ...], weights: np.ndarray, discount: float
-    ) -> tuple[np.ndarray, int | None]:
-        (following,) = successors
-        if following.q is None or design.narrow:
-            # This touches only the samples whose action has changed, but needs the whole matrix.
-            b = design.b + discount * (cross(design.taken, following) @ weights)
-        else:
-            b = design.project(design.taken, design.samples.rewards + discount * following.q)
+    def regress(_: object, weights: np.ndarray, discount: float) -> tuple[np.ndarray, int | None]:
+        if design.stored:
+            b = design.backup(weights, discount)
+        else:  # This makes phi only for the samples whose action has changed.
+            b = design.b + discount * (cross(design.taken, design.greedy(weights)) @ weights)
         fitted, rank = fit(b - fixed)
         return fitted + known, rank and rank + len(design.basis.known)
 
-    return Evaluator(design, regress, exact=False)
+    return Evaluator(design, regress, sides=0, exact=False)
 
 
 def _is_tiled(design: Design) -> bool:
@@ -111,15 +108,8 @@ def _sweeps(design: Design, ridge: float, smoothing: float) -> Evaluator:
     moving = (overlaps > 0) & design.free
     steps = np.divide(1, overlaps + ridge, out=np.zeros(design.size), where=moving)
 
-    def sweep(
-        successors: tuple[Side, ...], weights: np.ndarray, discount: float
-    ) -> tuple[np.ndarray, None]:
-        (following,) = successors
-        later = design.values(following, weights) if following.q is None else following.q
-        now = design.values(design.taken, weights)
-        pull = design.project(
-            design.taken, samples.rewards + discount * later - (1 - smoothing) * now
-        )
+    def sweep(_: object, weights: np.ndarray, discount: float) -> tuple[np.ndarray, None]:
+        pull = design.backup(weights, discount, own=1 - smoothing)
         return weights + steps * (pull - (smoothing * overlaps + ridge) * weights), None
 
-    return Evaluator(design, sweep, exact=False)
+    return Evaluator(design, sweep, sides=0, exact=False)

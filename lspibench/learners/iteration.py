@@ -32,16 +32,17 @@ class Evaluator(NamedTuple):
     """One way to evaluate greedy policies on one set of samples.
 
     `solve(successors, weights, discount)` gives the next weights and a rank. If it is `exact`, the
-    weights matter only through their greedy actions. `doubled` passes it the second successors too.
+    weights matter only through their greedy actions. `sides` says how many `successors` it needs:
+    the next states, the second ones too, or none if it finds the greedy actions by itself.
     """
 
     design: Design
     solve: Solve
-    doubled: bool = False
+    sides: int = 1
     exact: bool = True
 
     def greedy(self, weights: np.ndarray) -> tuple[Side, ...]:
-        return tuple(self.design.greedy(weights, n > 0) for n in range(1 + self.doubled))
+        return tuple(self.design.greedy(weights, n > 0) for n in range(self.sides))
 
 
 class Iterates:
@@ -177,11 +178,11 @@ class _Loop:
                     return "diverged"
                 before, solution = weights, solution.reshape(design.shape)
                 ahead = lookahead(discount, iterates.count)
-                if np.linalg.norm(solution - weights) < self.tolerance:
+                if self.tolerance and np.linalg.norm(solution - weights) < self.tolerance:
                     status = "converged"
                 elif settling.has_settled(design, weights, solution, ahead):
                     status = "converged"
-                    if discount == 1 and _differ(design.greedy(solution), successors[0]):
+                    if discount == 1 and _differ(design.greedy(solution), design.greedy(weights)):
                         # Undiscounted, an action that idles for ever ties with the best one. So
                         # the policy that was just evaluated stands, and not one that ties with it.
                         solution = weights

@@ -129,7 +129,7 @@ def lspi(
                 weights[free], rank = solvers.solve_as_authors(A[np.ix_(free, free)], b[free])
             return weights, rank and rank + len(basis.known)
 
-        return Evaluator(design, evaluate, doubled)
+        return Evaluator(design, evaluate, 1 + doubled)
 
     renew = (lambda policy: evaluation(resample(policy))) if resample else None
     first = evaluation(samples)

@@ -50,7 +50,7 @@ def pessimistic(
         fitted, rank = regression(successors, weights, discount)
         return fitted - penalty, rank
 
-    evaluation = Evaluator(design, solve, exact=False)
+    evaluation = Evaluator(design, solve, sides=0, exact=False)
     return iterate(evaluation, discount, max_iterations, precision=PRECISION)
 
 

@@ -1,5 +1,6 @@
 """What policy evaluation is asked: samples, features of their states, and a policy to value."""
 
+from copy import copy
 from functools import cached_property
 from typing import Any
 
@@ -62,29 +63,11 @@ class Task:
         """The samples as those of a problem with one action, each counted by its ratio."""
         if (self.ratios == 1).all():
             return self._unweighted
-        return self._unweighted.reweighted(self.ratios * self.samples.counts())
+        return self._unweighted.changed(weights=self.ratios * self.samples.counts())
 
     def design_with(self, rewards: np.ndarray) -> Design:
         """The same with these rewards, and without the ratios."""
-        samples = self.samples
-        one_action = Samples(
-            samples.states,
-            np.zeros(len(samples), np.int64),
-            rewards,
-            samples.next_states,
-            samples.terminated,
-            weights=samples.weights,
-            second_states=samples.second_states,
-            second_terminated=samples.second_terminated,
-            form=samples.form,
-        )
-        stored = None
-        if self._table is not None:
-            here, there = numbers(samples.states), _rows(samples.next_states, samples.terminated)
-            stored = Stored(padded(self._table), here, there)
-        design = Design(one_action, self.basis, self._dense_for, stored)
-        design.store_if_it_pays()
-        return design
+        return self._unweighted.changed(rewards=rewards)
 
     def squares(self) -> np.ndarray:
         """Each feature's sum of squares over all the states, whichever action followed."""
@@ -149,7 +132,17 @@ class Task:
 
     @cached_property
     def _unweighted(self) -> Design:
-        return self.design_with(self.samples.rewards)
+        samples = self.samples
+        one_action = copy(samples)
+        one_action.actions, one_action.action_labels = np.zeros(len(samples), np.int64), (0,)
+        one_action.legal = one_action.next_legal = one_action.second_legal = None
+        stored = None
+        if self._table is not None:
+            here, there = numbers(samples.states), _rows(samples.next_states, samples.terminated)
+            stored = Stored(padded(self._table), here, there)
+        design = Design(one_action, self.basis, self._dense_for, stored)
+        design.store_if_it_pays()
+        return design
 
 
 def _rows(states: np.ndarray, terminated: np.ndarray) -> np.ndarray:

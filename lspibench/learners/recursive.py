@@ -12,7 +12,6 @@ from ..jit import kernel
 from ..kernels.rows import Rows, make_add, make_dot, padded
 from ..policies.policy import Policy
 from .design import Design, Side, check_arguments
-from .systems import temporal_differences
 
 
 class Inverse:
@@ -27,9 +26,8 @@ class Inverse:
         """Take in the samples, and return the weights."""
         known, size = design.known.ravel(), design.size
         for rows in design.chunks(np.arange(len(design.samples)), size):
-            phi, difference = (
-                x[:, :size] for x in temporal_differences(design, following, discount, rows)
-            )
+            phi = design.written(design.taken, rows)[:, :size]
+            difference = design.differences(following, discount, rows)[2][:, :size]
             # The terms of known weights count as part of the reward.
             rewards = design.samples.rewards[rows] - difference @ known
             phi = phi * design.free * design.samples.counts(rows)[:, None]

@@ -11,7 +11,7 @@ import numpy as np
 import scipy
 
 from ..common.errors import InputError
-from ..kernels.rows import Rows, best_rows
+from ..kernels.values import Greedy
 from .design import Design, Matrix
 
 _RESIDUALS = 4096  # Samples that the noise is estimated from.
@@ -102,17 +102,15 @@ class Shrinkage:
 
     def _squared_error(self, weights: np.ndarray, discount: float) -> float:
         """The mean squared Bellman error."""
-        design, (rows, there) = self.design, self._subsample
-        samples, weights = design.samples, weights.reshape(design.shape)
-        legal = None if samples.next_legal is None else samples.next_legal[rows]
-        later = best_rows(there, weights, design.allowed, legal)[1]
+        design, (rows, greedy) = self.design, self._subsample
+        samples, later = design.samples, greedy(weights.reshape(design.shape))[1]
         errors = (
             samples.rewards[rows] + discount * later - design.values(design.taken, weights, rows)
         )
         return float(np.mean(errors**2 * samples.counts(rows)))
 
     @cached_property
-    def _subsample(self) -> tuple[np.ndarray, Rows]:
-        """The rows of some samples, with the features of their next states."""
+    def _subsample(self) -> tuple[np.ndarray, Greedy]:
+        """The rows of some samples, with the choice in their next states."""
         rows = np.sort(np.random.default_rng(0).permutation(len(self.design.samples))[:_RESIDUALS])
-        return rows, self.design.next_rows(rows)
+        return rows, self.design.greedy_after(rows, self.design.allowed)

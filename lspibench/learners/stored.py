@@ -6,7 +6,7 @@ import numpy as np
 
 from ..common import limits
 from ..core.samples import Samples
-from ..jit import packs
+from ..jit import kernel, packs
 from ..kernels.features import FeatureMap
 
 
@@ -29,21 +29,41 @@ def store_features(features: FeatureMap, samples: Samples) -> Stored:
     and the memory that each pass must read.
     """
     variants, pitch = features.basis.n_actions or 1, features.pitch
-    extra = ~np.append(samples.continues()[1:], False) & ~samples.terminated
-    here, apart = np.arange(len(samples)) + np.cumsum(extra) - extra, np.flatnonzero(extra)
-    there, count = np.where(samples.terminated, -1, here + 1), len(samples) + len(apart)
+    here, there = np.empty((2, len(samples)), np.int64)
+    states = np.empty((2 * len(samples), samples.states.shape[1]))
+    count = _lay_out(samples.states, samples.next_states, samples.terminated, here, there, states)
+    states = states[:count]
     remedy = "Use fewer samples, or a least-squares learner, which need not store them."
     limits.check(count * variants * pitch, limits.STORED_FEATURES, "stored features", remedy)
-    states = np.empty((count, samples.states.shape[1]))
-    for j, column in enumerate(states.T):  # NumPy scatters columns far faster than short rows.
-        column[here], column[there[apart]] = samples.states[:, j], samples.next_states[apart, j]
     if variants == 1:
         return Stored(features(states, np.zeros(count, np.int64)), here, there)
-    needed, live = np.ones((count, variants), bool), ~samples.terminated
-    if samples.next_legal is not None:
-        needed[:] = False
-        needed[there[live]] = samples.next_legal[live]
-        needed[here, samples.actions] = True
-    table = packs.zeros(count, variants, pitch)
-    features.by_action(states, np.arange(count), needed, table)
-    return Stored(table.reshape(-1, pitch), here * variants, np.where(live, there * variants, -1))
+    live, actions = ~samples.terminated, np.tile(np.arange(variants), count)
+    if samples.next_legal is None:
+        table = features(states, actions, np.arange(count).repeat(variants))
+    else:  # A general basis may be undefined for an illegal action.
+        needed, table = np.zeros((count, variants), bool), packs.zeros(len(actions), pitch)
+        needed[there[live]], needed[here, samples.actions] = samples.next_legal[live], True
+        features.by_action(states, np.arange(count), needed, table.reshape(count, variants, -1))
+    return Stored(table, here * variants, np.where(live, there * variants, -1))
+
+
+@kernel
+def _lay_out(
+    states: np.ndarray,
+    next_states: np.ndarray,
+    terminated: np.ndarray,
+    here: np.ndarray,
+    there: np.ndarray,
+    out: np.ndarray,
+) -> int:
+    """Write the states and next states to `out`, and their rows there. Returns how many rows."""
+    count = 0
+    for i in range(len(states)):
+        is_new = i == 0 or terminated[i - 1]
+        for j in range(0 if is_new else states.shape[1]):
+            is_new |= states[i, j] != next_states[i - 1, j]
+        here[i], there[i] = count - 1 + is_new, -1 if terminated[i] else count + is_new
+        for j in range(states.shape[1]):
+            out[here[i], j], out[here[i] + 1, j] = states[i, j], next_states[i, j]
+        count = max(here[i], there[i]) + 1
+    return count

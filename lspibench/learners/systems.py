@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 import scipy
 
-from ..jit import kernel
+from ..jit import kernel, packs
 from ..kernels import products, solvers
-from ..kernels.rows import Rows
+from ..kernels.rows import Rows, add_rows, add_squares
 from ..kernels.solvers import Singular, Unsolved
 from .design import Design, Matrix, Side
 
@@ -108,10 +108,10 @@ def _is_unmet(A: Matrix, b: np.ndarray, weights: np.ndarray, squares: np.ndarray
 
 def with_ridge(design: Design, A: Matrix, ridge: float | np.ndarray) -> Matrix:
     """A with a ridge on its diagonal. A dense A is changed in place."""
-    if not np.any(ridge):
-        return A
     if not design.sparse:
-        np.einsum("jj->j", A)[:] += ridge
+        A.flat[:: len(A) + 1] += ridge
+        return A
+    if not np.any(ridge):
         return A
     added = scipy.sparse.diags_array(np.full(design.size, ridge, float), format="csr")
     return A + (added if scipy.sparse.issparse(A) else scipy.sparse.linalg.aslinearoperator(added))
@@ -134,7 +134,7 @@ class RunningSum:
         for old, new in zip(last or (), (left, right), strict=False):
             if new is not old:
                 moved |= new.actions != old.actions
-        rows = np.flatnonzero(moved)
+        rows = moved.nonzero()[0]
         if last is None or 2 * len(rows) > len(moved):
             self._total = design.outer(left, right)
         elif len(rows):
@@ -186,7 +186,8 @@ def watkins(design: Design, discount: float, lam: float) -> System:
 
     def system(successors: tuple[Side, ...]) -> tuple[Matrix, np.ndarray]:
         (following,) = successors
-        on_policy = continues & (samples.actions == np.roll(following.actions, 1))
+        on_policy = continues.copy()
+        on_policy[1:] &= samples.actions[1:] == following.actions[:-1]
         return traced(design, following, discount, discount * lam * on_policy)
 
     return system
@@ -195,108 +196,92 @@ def watkins(design: Design, discount: float, lam: float) -> System:
 def traced(
     design: Design, following: Side, discount: float, decay: np.ndarray
 ) -> tuple[Matrix, np.ndarray]:
-    """A and b in which the first phi is a trace: z = phi + decay z, with each sample's `decay`."""
+    """A and b in which the first phi is a trace: z = phi + decay z, with each sample's `decay`.
+
+    The sum of z times anything is also the sum of phi times its `sum_backwards`. That is the
+    cheaper, since phi lies in one block, where a trace spreads over them all.
+    """
     samples = design.samples
-    if design.sparse:
-        # Traces would make A nearly dense, so only its product with a vector is computed.
-        phi, counts = design.matrix(design.taken), samples.counts()
-        difference = phi - discount * design.matrix(following)
+    if not design.sparse:
+        return _times_differences(design, following, discount, decay)
+    # Traces would make A nearly dense, so only its product with a vector is computed.
+    phi, counts = design.matrix(design.taken), samples.counts()
+    difference = phi - discount * design.matrix(following)
 
-        def weighted_sum(values: np.ndarray) -> np.ndarray:
-            returns = np.array(values, float).ravel()
-            sum_backwards(returns, decay)
-            return (counts * returns) @ phi
+    def weighted_sum(values: np.ndarray) -> np.ndarray:
+        returns = np.array(values, float).reshape(-1, 1)
+        sum_backwards(returns, decay)
+        return (counts * returns[:, 0]) @ phi
 
-        shape = design.size, design.size
-        product = scipy.sparse.linalg.LinearOperator(
-            shape, lambda w: weighted_sum(difference @ w), dtype=float
-        )
-        return product, weighted_sum(samples.rewards)
-    carried = np.zeros(design.size)
-
-    def traces(rows: np.ndarray, phi: np.ndarray) -> np.ndarray:
-        if samples.weights is not None:
-            phi *= samples.weights[rows, None]
-        if decay[rows].any():
-            _trace(phi, decay[rows], carried)
-        carried[:] = phi[-1, : design.size]
-        return phi
-
-    if not design.basis.active:
-        return _times_differences(design, following, discount, traces)
-    A, b = np.zeros((design.size, design.size)), np.zeros(design.size)
-    for rows in design.chunks(np.arange(len(samples)), design.size):
-        z = traces(rows, design.written(design.taken, rows))
-        difference = design.matrix(design.taken, rows) - discount * design.matrix(following, rows)
-        A += (z.T @ difference)[: design.size]  # Only the traces are dense.
-        b += (samples.rewards[rows] @ z)[: design.size]
-    return A, b
+    shape = design.size, design.size
+    product = scipy.sparse.linalg.LinearOperator(
+        shape, lambda w: weighted_sum(difference @ w), dtype=float
+    )
+    return product, weighted_sum(samples.rewards)
 
 
 def one_step(design: Design, following: Side, discount: float) -> tuple[Matrix, np.ndarray]:
     """`fixed_point` for a single policy. For dense features it takes one product, and not two."""
     if design.basis.active:
         return fixed_point(design, discount)((following,))
-    return traced(design, following, discount, np.zeros(len(design.samples)))
+    return _times_differences(design, following, discount)
 
 
 def one_residual(
     design: Design, first: Side, second: Side, discount: float
 ) -> tuple[Matrix, np.ndarray]:
-    """`bellman_residual` for a single policy. For dense features it takes one product."""
+    """`bellman_residual` for a single policy and one block. Dense features take one product."""
     if design.basis.active:
         return bellman_residual(design, discount)((first, second))
-
-    def differences(rows: np.ndarray, phi: np.ndarray) -> np.ndarray:
-        counts = design.samples.counts(rows)
-        return (phi + design.written(second, rows, -discount)) * counts[:, None]
-
-    return _times_differences(design, first, discount, None if second is first else differences)
+    return _times_differences(design, first, discount, second=second)
 
 
 def _times_differences(
-    design: Design, following: Side, discount: float, left: Callable[..., np.ndarray] | None
+    design: Design,
+    following: Side,
+    discount: float,
+    decay: np.ndarray | None = None,
+    second: Side | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The sums of z (phi - discount phi')^T and of z r.
+    """The weighted sums of z (phi - discount phi')^T and of z r.
 
-    `left(rows, phi)` gives z for a chunk of samples, already multiplied by their weights. If `left`
-    is None, z is phi - discount phi' itself, and the weights are applied here.
+    z is phi, or its trace with this `decay`, or phi - discount phi'' for a `second` successor.
     """
-    samples, size = design.samples, design.size
-    A, (b, squares) = products.blank(1, size), np.zeros((2, size))
-    for rows in design.chunks(np.arange(len(samples)), size):
-        phi, difference = temporal_differences(design, following, discount, rows)
-        squares += (samples.counts(rows) @ np.square(phi))[:size]
-        right = Rows(difference, rows - rows[0], 0)
-        z = right._replace(table=left(rows, phi)) if left else right
-        weights = np.ones(len(rows)) if left else samples.counts(rows)
-        products.accumulate(A, z, right, 0 * rows, weights)
-        b += ((weights * samples.rewards[rows]) @ z.table)[:size]
-    design.squares = squares  # The solve needs them, and this saves making the features again.
-    return A[0, :size, :size], b
-
-
-def temporal_differences(
-    design: Design, following: Side, discount: float, rows: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """phi, and phi - discount phi', written out in padded rows for one chunk of samples."""
-    phi, difference = design.written(design.taken, rows), design.written(following, rows, -discount)
-    difference += phi
-    return phi, difference
+    samples, (blocks, size), carried = design.samples, design.shape, np.zeros(1)
+    A, returns = products.blank(blocks, size, design.size), samples.rewards.copy()
+    (b, squares), counts = packs.zeros(2, blocks, packs.padded(size)), samples.counts()
+    # The solve needs the features' squares, and summing them here saves making the features again.
+    sums_squares = not (design.basis.active or "squares" in vars(design))
+    if decay is not None:
+        sum_backwards(returns[:, None], decay)
+    for rows in reversed([*design.chunks(np.arange(len(samples)), design.size)]):
+        z, block, difference = design.differences(following, discount, rows)
+        right, firsts, weights = (
+            Rows(difference, rows - rows[0], 0),
+            block * b.shape[1],
+            counts[rows],
+        )
+        if sums_squares:
+            add_squares(z, firsts, weights, squares)
+        if decay is not None:
+            difference[-1] += carried
+            sum_backwards(difference, decay[rows])
+            carried = decay[rows[0]] * difference[0]
+        if second is following:
+            z = right
+        elif second is not None:
+            z = right._replace(table=design.differences(second, discount, rows)[2])
+        products.accumulate(A, z, right, block, weights)
+        add_rows(z, firsts, weights * returns[rows], b)
+    if sums_squares:
+        design.squares = squares[:, :size].ravel()
+    return A[:, :size, : design.size].reshape(design.size, -1), b[:, :size].ravel()
 
 
 @kernel
-def _trace(phi: np.ndarray, decay: np.ndarray, z: np.ndarray) -> None:
-    for i in range(len(phi)):
-        for j in range(len(z)):
-            phi[i, j] = z[j] = phi[i, j] + decay[i] * z[j]
-
-
-@kernel
-def sum_backwards(values: np.ndarray, decay: np.ndarray) -> None:
-    """Add to each value, in place, the decayed sum of those that follow it.
-
-    With traces z of this `decay`, the sum of z_i values_i is the sum of phi_i times the result.
-    """
-    for i in range(len(values) - 1, 0, -1):
-        values[i - 1] += decay[i] * values[i]
+def sum_backwards(rows: np.ndarray, decay: np.ndarray) -> None:
+    """Add to each row, in place, the decayed sum of those that follow it."""
+    for i in range(len(rows) - 1, 0, -1):
+        if decay[i]:
+            for j in range(rows.shape[1]):
+                rows[i - 1, j] += decay[i] * rows[i, j]

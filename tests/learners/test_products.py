@@ -22,7 +22,7 @@ def by_numpy(left, right, block, weight, size):
 @pytest.mark.parametrize("size", [3, 20, 32])
 def test_sums_have_the_same_bits_in_registers_of_any_width(size, monkeypatch):
     given = terms(size, np.random.default_rng(0))
-    sums = {places: products.blank(3, size) for places in (2, 4, 8)}
+    sums = {places: products.blank(3, size, size) for places in (2, 4, 8)}
     for places, out in sums.items():
         monkeypatch.setattr(products, "vector_width", lambda places=places: places)
         products.accumulate(out, *given)
@@ -36,5 +36,5 @@ def test_wide_sums(size, kind):
     left, right, block, weight = terms(size, np.random.default_rng(1))
     right = right if kind == "two sides" else left
     given = left, right, block, abs(weight) if kind == "symmetric" else weight
-    products.accumulate(out := products.blank(3, size), *given)
+    products.accumulate(out := products.blank(3, size, size), *given)
     np.testing.assert_allclose(out[:, :size, :size], by_numpy(*given, size), 0, 1e-11)

@@ -153,3 +153,29 @@ def test_backward_names_the_step_whose_sparse_solve_fails(monkeypatch):
     samples = lb.Samples(path[:-1], steps % 2, path[1:, 0], path[1:], steps % 3 == 2)
     with pytest.raises(lb.InputError, match=r"Step 2 .* Add a ridge"):
         lb.learners.backward(samples, lb.bases.tiles(20, 2, BOX), 0.9)
+
+
+@pytest.mark.parametrize("room", [True, False], ids=["stored", "by chunks"])
+@pytest.mark.parametrize("name", BASES)
+def test_traces_carry_over_from_chunk_to_chunk(name, room, monkeypatch):
+    monkeypatch.setattr(design, "_MOST_NUMBERS", 2**11)
+    monkeypatch.setattr(design, "STORED_NUMBERS", 2**25 * room)
+    basis, samples = BASES[name], replace(batch(11), next_legal=None)
+    n, actions = len(samples), samples.actions * (samples.rewards > 1) % 2
+    samples = replace(samples, actions=actions, action_labels=range(basis.n_actions or 2))
+
+    def in_blocks(states, actions):
+        if basis.n_actions:
+            return basis(states, actions)
+        return np.hstack([basis(states) * (actions == a)[:, None] for a in range(2)])
+
+    # The first policy always takes action 0, so its traces end at each other action.
+    z = in_blocks(samples.states, actions)
+    later = 0.8 * ~samples.terminated[:, None] * in_blocks(samples.next_states, 0 * actions)
+    differences, continues = z - later, samples.continues()
+    z *= samples.weights[:, None]
+    for t in range(1, n):
+        z[t] += 0.8 * 0.9 * (continues[t] and actions[t] == 0) * z[t - 1]
+    expected = np.linalg.solve(z.T @ differences + np.eye(z.shape[1]), samples.rewards @ z)
+    found = lb.lspi(samples, basis, 0.8, 1.0, lam=0.9, max_iterations=1).weights
+    np.testing.assert_allclose(found.ravel(), expected, 0, 1e-10)

@@ -36,3 +36,22 @@ def test_sets_of_different_problems_are_not_joined():
     wide = lb.Samples([[0, 0]], [0], [0], [[0, 0]], [False])
     with pytest.raises(lb.InputError, match="number of state variables"):
         lb.Samples.concat([lb.collect(CHAIN, steps=2), wide])
+
+
+@pytest.mark.parametrize(
+    "rows", [-1, [3, 0, -2], slice(None, None, -2), np.arange(6) % 2 == 0, [True] * 6, range(2)]
+)
+def test_some_rows_are_those_that_numpy_picks(rows):
+    states = np.arange(12.0).reshape(6, 2)
+    samples = lb.Samples(states, np.arange(6), np.arange(6), -states, np.zeros(6), weights=range(6))
+    part, expected = samples[rows], np.atleast_1d(np.arange(6)[rows])
+    np.testing.assert_array_equal(part.next_states, -states[expected])
+    np.testing.assert_array_equal(part.counts(), expected)
+    assert part.states.flags.c_contiguous
+    assert part.n_actions == 6
+
+
+@pytest.mark.parametrize("rows", [[], slice(0), [[0, 1]], [False, False]])
+def test_a_choice_of_no_rows_is_refused(rows):
+    with pytest.raises(lb.InputError, match="no samples"):
+        lb.Samples([0, 1], [0, 1], [0, 1], [1, 2], [0, 1])[rows]
