@@ -31,6 +31,7 @@ HEADLINES = (
 )
 GROUPS = {
     "control": "Learners for control",
+    "model_based": "Learners for control that read the model",
     "prediction": "Learners for policy evaluation",
     "features": "Features",
     "calls": "Acting",

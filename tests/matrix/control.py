@@ -138,6 +138,24 @@ def dependent(batch, scale):
     return with_iterations(lambda: lb.lspi(samples, basis, DISCOUNT, max_iterations=3), plain)
 
 
+@rows(batches("small", "medium"))
+def authors_solver(batch, scale):
+    """`lspi` with the authors' solver"""
+    samples, basis = batch.make(scale)
+
+    def plain(count):
+        p = Plain(samples, basis)
+        gram, b, w = p.gram(), p.project(samples.rewards), np.zeros(p.shape)
+        for _ in range(count):
+            A = gram - p.cross(p.greedy(w))
+            assert np.linalg.matrix_rank(A) == len(A)
+            w = p.solve(A, b)
+        return w
+
+    settings = {"solver": "pinv", "max_iterations": ITERATIONS}
+    return with_iterations(lambda: lb.lspi(samples, basis, DISCOUNT, RIDGE, **settings), plain)
+
+
 def _pushed(state, action, out):
     """A general basis: the monomials up to degree 2 of where the action leads."""
     x, y = state[0] + 0.1 * math.cos(action), state[1] + 0.1 * math.sin(action)
@@ -464,21 +482,33 @@ def recursive(batch, scale):
     return lambda: lb.learners.RecursiveLSTDQ(policy, DISCOUNT, 1.0).add(samples), plain
 
 
-@rows({"small": BATCHES["small"], "medium": BATCHES["medium"]})
-def neighbours(batch, scale):
-    """`fitted_q_sklearn`, 5 neighbours"""
-    from sklearn.neighbors import KNeighborsRegressor
-
+def with_regressor(batch, scale, make):
     samples, _ = batch.make(scale)
     taken = [samples.actions == a for a in range(samples.n_actions)]
 
     def plain():
         targets = samples.rewards
         for _ in range(3):
-            fits = [KNeighborsRegressor().fit(samples.states[i], targets[i]) for i in taken]
+            fits = [make().fit(samples.states[i], targets[i]) for i in taken]
             later = np.max([fit.predict(samples.next_states) for fit in fits], axis=0)
             targets = samples.rewards + DISCOUNT * ~samples.terminated * later
         return np.column_stack([fit.predict(samples.states[:50]) for fit in fits])
 
     learn = lb.learners.fitted_q_sklearn
-    return lambda: learn(samples, DISCOUNT, KNeighborsRegressor(), 3).q(samples.states[:50]), plain
+    return lambda: learn(samples, DISCOUNT, make(), 3).q(samples.states[:50]), plain
+
+
+@rows(batches("small", "medium"))
+def neighbours(batch, scale):
+    """`fitted_q_sklearn`, 5 neighbours"""
+    from sklearn.neighbors import KNeighborsRegressor
+
+    return with_regressor(batch, scale, KNeighborsRegressor)
+
+
+@rows(batches("small", "medium"), 0.2)  # The two sides draw other trees.
+def trees(batch, scale):
+    """`fitted_q_sklearn`, 20 Extra-Trees"""
+    return with_regressor(
+        batch, scale, lambda: lb.learners.extra_trees(20, leaf=5).set_params(random_state=0)
+    )

@@ -120,3 +120,40 @@ def iterate(size, scale):
 
     count = len(ours())
     return ours, plain
+
+
+@rows(SIZES)
+def munos(size, scale):
+    """`munos`, whose work `williams_baird` shares"""
+    _, P, r, Phi, xi = model(size, scale)
+
+    def plain():
+        v, guess = np.linalg.solve(np.eye(len(P)) - DISCOUNT * P, r), Phi[:, 0]
+        residual = r + DISCOUNT * (P @ guess) - guess
+        bound = np.sqrt((P.max(axis=0) / xi).max() * (xi @ residual**2)) / (1 - DISCOUNT)
+        return np.sqrt(xi @ (v - guess) ** 2), bound
+
+    return lambda: lb.exact.munos(P, r, Phi[:, 0], xi, DISCOUNT)[:2], plain
+
+
+@rows(SIZES)
+def kolter(size, scale):
+    """`kolter`, whose work includes that of `tsitsiklis_van_roy`"""
+    _, P, r, Phi, xi = model(size, scale)
+
+    def plain():
+        v, X = np.linalg.solve(np.eye(len(P)) - DISCOUNT * P, r), xi[:, None] * Phi
+        gram, onwards = X.T @ Phi, X.T @ (P @ Phi)
+        fits = np.linalg.solve(gram - DISCOUNT * onwards, r @ X), np.linalg.solve(gram, v @ X)
+        error, least = (np.sqrt(xi @ (Phi @ w - v) ** 2) for w in fits)
+        A = P.T - np.eye(len(P))
+        A[0] = 1
+        ratios = np.linalg.solve(A, np.arange(len(P)) == 0) / xi
+        bound = least * (1 + DISCOUNT * np.sqrt(ratios.max() / ratios.min())) / (1 - DISCOUNT)
+        return (
+            error,
+            bound,
+            np.linalg.eigvalsh(np.block([[gram, onwards], [onwards.T, gram]]))[0] > 0,
+        )
+
+    return lambda: lb.exact.kolter(P, r, Phi, xi, DISCOUNT), plain
