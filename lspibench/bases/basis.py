@@ -31,6 +31,7 @@ P = ParamSpec("P")
 # The bits of a NaN that no arithmetic produces, which mark a feature that was never written.
 _UNWRITTEN = np.uint64(0x7FF8_0000_0BAD_F00D)
 _NO_INDEX = np.iinfo(np.int64).min
+_BATCH = 2**19  # The features that a library is asked for at once.
 
 
 @dataclass(frozen=True, eq=False)
@@ -135,7 +136,7 @@ class Basis:
         if self.active:
             remedy = "Use basis.matrix(states)."
             limits.check(len(rows) * self.size, limits.STORED_FEATURES, "features", remedy)
-        phi = feature_map(self, rows, chosen).unpadded(rows, chosen, np.arange(len(rows)))
+        phi = feature_map(self, rows, chosen).unpadded(rows, chosen)
         return scattered(phi, self.active, self.size) if self.active else phi[:, : self.size]
 
     def matrix(self, states: ArrayLike, actions: ArrayLike | None = None) -> Any:
@@ -224,13 +225,22 @@ class Basis:
             return np.array(
                 [self.in_python(*row, form) for row in zip(states, actions, strict=True)]
             )
-        result = checks.call(self.features, states.copy())
-        dense = result.toarray() if hasattr(result, "toarray") else result
-        try:
-            return as_array("its result", dense, (len(states), self.size))
-        except InputError as error:
-            place = f"{checks.start_of(self.features):.150}, for {len(states):,} states"
-            raise InputError(f"{place}: {error}") from None
+        if self.built_in:  # It leaves the states alone, and gives a new array of finite numbers.
+            phi: np.ndarray = self.features(states)
+            return phi
+        # A library may write to its argument or reuse its result, so both are copied. That costs
+        # little while they are in the cache.
+        out, length = np.empty((len(states), self.size)), max(_BATCH // self.size, 1)
+        for first in range(0, len(states), length):
+            part = states[first : first + length]
+            result = checks.call(self.features, part.copy())
+            dense = result.toarray() if hasattr(result, "toarray") else result
+            try:
+                out[first : first + length] = as_array("its result", dense, (len(part), self.size))
+            except InputError as error:
+                place = f"{checks.start_of(self.features):.150}, for {len(part):,} states"
+                raise InputError(f"{place}: {error}") from None
+        return out
 
     def in_python(self, state: np.ndarray, action: int, form: Form) -> np.ndarray:
         """One row of features as kernels hold it, from plain Python, or an error with the line."""

@@ -37,10 +37,12 @@ def by_category(part: dict[str, Any], levels: list[list[float]]) -> Basis:
 
     def features(state: State, out: np.ndarray, parameters: np.ndarray) -> None:
         inner(state, out[:size], parameters)
+        for j in range(size, size * (1 + copies)):
+            out[j] = 0.0
         for copy in range(copies):
-            on = 1.0 if state[variable[copy]] == level[copy] else 0.0
-            for j in range(size):
-                out[(copy + 1) * size + j] = on * out[j]
+            if state[variable[copy]] == level[copy]:
+                for j in range(size):
+                    out[(copy + 1) * size + j] = out[j]
 
     return Basis(
         features, size * (1 + copies), dimension=len(levels), parameters=flat(shared.parameters)

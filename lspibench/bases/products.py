@@ -34,6 +34,12 @@ def product_features(
     states: np.ndarray, terms: Sequence[Sequence[Factor]], variables: Sequence[Variable]
 ) -> np.ndarray:
     """A row for each state, with a column for each term."""
+    return np.ascontiguousarray(_by_term(states, terms, variables).T)
+
+
+def _by_term(
+    states: np.ndarray, terms: Sequence[Sequence[Factor]], variables: Sequence[Variable]
+) -> np.ndarray:
     factors, heights = {}, {}
     for j, k in {factor for term in terms for factor in term}:
         x, variable = states[:, j], variables[j]
@@ -46,11 +52,13 @@ def product_features(
             if j not in heights:  # NumPy vectorises the cosine only in single precision.
                 heights[j] = np.interp(x, variable.knots, variable.heights).astype(np.float32)
             factors[j, k] = np.cos(k * math.pi * heights[j]) * (2 / k)
-    features = np.ones((len(terms), len(states)))
+    features = np.empty((len(terms), len(states)))
     for row, term in zip(features, terms, strict=True):
-        for factor in term:
-            row *= factors[factor]
-    return np.ascontiguousarray(features.T)
+        first, second, *others = [factors[factor] for factor in term] + [1.0] * (2 - len(term))
+        np.multiply(first, second, row, dtype=float)
+        for other in others:
+            row *= other
+    return features
 
 
 @built_in
@@ -73,8 +81,11 @@ def products(terms: list[list[tuple[Whole, Whole]]], variables: list[Variable]) 
     for j, k in (factor for term in terms for factor in term):
         if j >= len(variables) or not k or (not variables[j].heights and k > len(variables[j][0])):
             raise InputError(f"terms has the factor {[j, k]}, which no variable has.")
+    reach = [2 + (max(map(abs, v.knots)) + abs(v.mean)) / min(v.scale, 1) for v in variables]
+    if any(math.prod(reach[j] for j, _ in term) == math.inf for term in terms):
+        raise InputError("A term could overflow. Rescale its variables.")
 
     def features(states: np.ndarray) -> np.ndarray:
-        return product_features(states, terms, variables)
+        return _by_term(states, terms, variables).T
 
     return Basis(features, len(terms), dimension=len(variables), batched=True)

@@ -15,17 +15,20 @@ BARRED = 1e9
 def mixed_softmax(logits: np.ndarray, epsilon: float, legal: np.ndarray | None) -> np.ndarray:
     """The chances of a softmax over the legal actions that plays uniformly with chance epsilon."""
     logits = np.asfortranarray(masked(logits, legal))  # NumPy is slow along short rows.
-    soft = np.exp(logits - logits.max(axis=1, keepdims=True))
+    chances: np.ndarray = logits - logits.max(axis=1, keepdims=True)
     uniform = 1 / logits.shape[1] if legal is None else legal / legal.sum(axis=1, keepdims=True)
-    return (1 - epsilon) * soft / soft.sum(axis=1, keepdims=True) + epsilon * uniform
+    totals = np.exp(chances, out=chances).sum(axis=1, keepdims=True)
+    chances *= 1 - epsilon
+    chances /= totals
+    chances += epsilon * uniform
+    return chances
 
 
 def rarities(chances: np.ndarray, least: np.ndarray) -> np.ndarray:
     """How rare each action is, by the behaviour's chances."""
-    usual = chances.max(axis=1, keepdims=True)
-    return np.where(
-        chances < np.minimum(least, usual), BARRED, np.log(usual / chances.clip(1e-300))
-    )
+    usual, rare = chances.max(axis=1, keepdims=True), np.maximum(chances, 1e-300)
+    np.log(np.divide(usual, rare, out=rare), out=rare)
+    return np.where(chances < np.minimum(least, usual), BARRED, rare) if np.any(least) else rare
 
 
 def scaled(rare: np.ndarray, phi: np.ndarray, spread: np.ndarray) -> np.ndarray:
@@ -75,7 +78,10 @@ def rarity(
 
     def features(states: np.ndarray) -> np.ndarray:
         phi = inner(states)
-        rare = rarities(mixed_softmax(phi @ weights.T, epsilon, None), floor)
-        return scaled(rare, phi[:, : root.shape[1]], root) if spread else rare
+        rare = rarities(mixed_softmax((weights @ phi.T).T, epsilon, None), floor)
+        rare = scaled(rare, phi[:, : root.shape[1]], root) if spread else rare
+        if not np.isfinite(rare.sum()):
+            raise InputError("The features of rarity overflow. Lower its logits or its spread.")
+        return rare
 
     return Basis(features, len(weights), dimension=inner.dimension, batched=True)

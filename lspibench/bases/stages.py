@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from ..common.errors import InputError
+from ..jit import kernel
 from .basis import Basis
 
 
@@ -32,14 +33,36 @@ def by_stage(parts: list[Any], clock: int, stages: list[float]) -> Basis:
     if not isinstance(clock, int) or not -1 <= clock < (own or np.inf):
         raise InputError(f"clock must be the number of a state variable, or -1, not {clock!r}.")
 
+    values, distinct = np.array(stages, float), {basis.key: basis for basis in bases}
+    uses = [np.array([basis.key == key for basis in bases]) for key in distinct]
+
     def features(states: np.ndarray) -> np.ndarray:
-        stage = np.abs(states[:, [clock]] - np.array(stages)).argmin(axis=1)
-        seen, phi = states[:, :-1] if clock < 0 else states, np.zeros((len(states), edges[-1]))
-        for k in np.unique(stage):
-            phi[stage == k, edges[k] : edges[k + 1]] = bases[k](seen[stage == k])
+        stage, phi = np.empty(len(states), np.int64), np.zeros((len(states), edges[-1]))
+        _nearest(states, clock, values, stage)
+        seen = states[:, :-1] if clock < 0 else states
+        for basis, is_used in zip(distinct.values(), uses, strict=True):
+            if (rows := is_used[stage].nonzero()[0]).size:
+                own = basis(seen if len(rows) == len(seen) else seen.take(rows, axis=0))
+                _place(own, rows, stage, edges, phi)
         return phi
 
     joined = Basis(features, int(edges[-1]), dimension=own and own + (clock < 0), batched=True)
     recipes = [basis.recipe for basis in bases]
     recipe = {"use": "by_stage", "parts": recipes, "clock": clock, "stages": [*map(float, stages)]}
     return joined.as_built_in(recipe) if all(basis.built_in for basis in bases) else joined
+
+
+@kernel
+def _nearest(states: np.ndarray, clock: int, values: np.ndarray, stage: np.ndarray) -> None:
+    for i in range(len(states)):
+        time, least, stage[i] = states[i, clock], np.inf, 0
+        for k in range(len(values)):
+            gap = abs(time - values[k])
+            least, stage[i] = (gap, k) if gap < least else (least, stage[i])
+
+
+@kernel
+def _place(own: np.ndarray, rows: np.ndarray, stage: Any, edges: Any, phi: np.ndarray) -> None:
+    for i, row in enumerate(rows):
+        for j in range(own.shape[1]):
+            phi[row, edges[stage[row]] + j] = own[i, j]

@@ -130,15 +130,15 @@ def _make_fill(basis: Features, form: Form, dimension: int) -> Fill:
     return sparse if active else dense
 
 
-def _make_rows(fill: Fill, width: int, dimension: int) -> Callable[..., int]:
+def _make_rows(fill: Fill, basis: Features, dimension: int) -> Callable[..., int]:
     """A kernel that fills a row of `out` for each of `rows`. It returns a faulty row, or -1."""
-    gather = make_gather(dimension)
+    gather, width, general = make_gather(dimension), row_width(basis), bool(basis.n_actions)
     ACTION, CHECK, PHI = range(dimension, dimension + 3)
-    height = PHI + width
+    height, pitch = PHI + width, packs.padded(width)
 
     def lane(i: int, z: np.ndarray, p: np.ndarray) -> None:
         phi, check = table(1, width)[0], 0.0
-        fill(z[:, i], to_bits(z[ACTION, i]), phi, p)
+        fill(z[:, i], to_bits(z[ACTION, i]) if general else int(np.int64(0)), phi, p)
         for j in range(width):
             z[PHI + j, i] = phi[j]
             check += phi[j]
@@ -150,7 +150,7 @@ def _make_rows(fill: Fill, width: int, dimension: int) -> Callable[..., int]:
         z = table(height, PITCH)
         for base in range(0, rows.size, LANES):
             count = gather(z, states, rows, base)
-            for i in range(whole_blocks(count)):
+            for i in range(whole_blocks(count) if general else 0):
                 z[ACTION, i] = from_bits(actions[base + min(i, count - 1)])
             each_lane(lane, count, (z, p))
             for i in range(count):
@@ -165,6 +165,8 @@ def _make_rows(fill: Fill, width: int, dimension: int) -> Callable[..., int]:
     ) -> int:
         for i in range(rows.size):
             fill(states[rows[i]], actions[i], out[i], p)
+            for j in range(width, pitch):
+                out[i, j] = 0.0
             check = packs.splat(0.0)
             for j in range(0, width, packs.WIDTH):
                 check += packs.load(out[i], j)
@@ -220,7 +222,7 @@ class FeatureMap:
             self.form = chosen
             if self.compiled:
                 self.fill = _make_fill(basis, chosen, self.dimension)
-                self._rows = kernel(_make_rows(self.fill, row_width(basis), self.dimension))
+                self._rows = kernel(_make_rows(self.fill, basis, self.dimension))
                 self.audit(states, actions)
 
         def try_out(guess: Form) -> None:
@@ -239,27 +241,28 @@ class FeatureMap:
         self, states: np.ndarray, actions: np.ndarray, rows: Any = None, out: Any = None
     ) -> np.ndarray:
         """The features of `states[rows]` with one of `actions` each, padded to whole packs."""
-        rows = np.arange(len(states)) if rows is None else rows
-        out = packs.zeros(len(rows), self.pitch) if out is None else out[: len(rows)]
+        count = len(states if rows is None else rows)
+        out = packs.zeros(count, self.pitch) if out is None else out[:count]
         if not self.compiled:
-            if len(rows):
+            if count:
                 out[:, : row_width(self.basis)] = self.unpadded(states, actions, rows)
             return out
+        rows = np.arange(count) if rows is None else rows
         actions = np.ascontiguousarray(actions, np.int64)
         faulty = self._rows(states, actions, rows, self.parameters, out)
         if faulty >= 0:
             self.explain_failure(states[rows[faulty]], [actions[faulty]])
         return out
 
-    def unpadded(self, states: np.ndarray, actions: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    def unpadded(self, states: np.ndarray, actions: np.ndarray, rows: Any = None) -> np.ndarray:
         """The same for a caller that reads no padding, in whatever layout is the quickest made."""
+        if not self.compiled and len(actions):
+            chosen = states if rows is None else states.take(rows, axis=0)
+            phi = self.basis.rows_in_python(chosen, actions, self.form)
+            return phi if rows is None else np.ascontiguousarray(phi)
         width = row_width(self.basis)
-        if not self.compiled and len(rows):
-            phi = self.basis.rows_in_python(states.take(rows, axis=0), actions, self.form)
-            return np.ascontiguousarray(phi)
-        if width > UNROLL:
-            return self(states, actions, rows)
-        return self(states, actions, rows, np.empty((len(actions), width)))
+        out = np.empty((len(actions), width if width <= UNROLL else self.pitch))
+        return self(states, actions, rows, out)
 
     def by_action(
         self, states: np.ndarray, rows: np.ndarray, wanted: np.ndarray, out: np.ndarray
@@ -275,7 +278,6 @@ class FeatureMap:
 
     def matrix(self, states: np.ndarray, actions: np.ndarray, rows: Any = None) -> Any:
         """The same as a matrix with a column for each feature: SciPy's, if the basis is sparse."""
-        rows = np.arange(len(states)) if rows is None else rows
         size, active = self.basis.size, self.basis.active
         if not active:
             return self(states, actions, rows)[:, :size]

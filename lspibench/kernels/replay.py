@@ -91,7 +91,8 @@ def _pass(basis: Any, n_actions: int, masked: bool, places: int, width: int) -> 
     # An action picks its block of weights, or else its own row of features.
     block, variant = (0, pitch) if basis.n_actions else (packs.padded(basis.size) * places, 0)
     layout = _Layout(block, variant, places, width)
-    reuses = not masked and not basis.n_actions
+    # A sparse Q is computed sooner than the processor recovers from a wrongly guessed branch.
+    reuses = not (masked or basis.n_actions or basis.active)
     # Few actions are valued together, so that each feature is loaded once.
     narrow = is_narrow(basis, n_actions)
     batch = n_actions if narrow and not masked else 1
@@ -131,11 +132,14 @@ def _pass(basis: Any, n_actions: int, masked: bool, places: int, width: int) -> 
                 if masked:  # If no legal action has a sample, Q is still 0.
                     best = packs.select_less(-math.inf, best, best, 0.0)
             rate = 1 / packs.fma(load(slowing, 0), i, load(start, 0))
-            step = packs.select_less(i, length, packs.fma(discount, best, error) * rate, 0.0)
-            length = packs.select_less(packs.abs(step), _OVERFLOW, length, 0.0)
-            step = packs.select_less(packs.abs(step), _OVERFLOW, step, 0.0)
+            step = packs.fma(discount, best, error) * packs.select_less(i, length, rate, 0.0)
+            # The next sample waits for this step, but not for a branch that is seldom taken.
+            if not packs.total(packs.abs(step)) < _OVERFLOW:
+                step = packs.select_less(i, length, step, 0.0)
+                length = packs.select_less(packs.abs(step), _OVERFLOW, length, 0.0)
+                step = packs.select_less(packs.abs(step), _OVERFLOW, step, 0.0)
+                packs.store(fits.lengths, 0, length)
             update(w, weights, features, phi, fits.gains, step)
-        packs.store(fits.lengths, 0, length)
 
     return kernel(run)
 

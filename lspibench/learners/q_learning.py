@@ -18,6 +18,8 @@ from .iteration import Iterates, Iterations
 from .stored import Stored
 from .traits import Traits
 
+_JOINED = 16
+
 
 def on_prefixes(
     sample_sets: Sequence[Samples],
@@ -158,8 +160,7 @@ def _normalising_gains(stored: Stored, basis: Basis, lengths: Sequence[int]) -> 
             columns = rows[:, basis.active : 2 * basis.active].astype(np.int32)
             np.maximum.at(largest, columns, np.abs(rows[:, : basis.active]))
         else:
-            magnitudes = np.maximum(rows.max(axis=0, initial=0), -rows.min(axis=0, initial=0))
-            largest = np.maximum(largest, magnitudes[: basis.size])
+            largest = np.maximum(largest, _magnitudes(rows)[: basis.size])
         scale = np.where(largest == 0, 1.0, largest)
         if (extreme := np.abs(np.log10(scale)) > 150).any():
             raise InputError(
@@ -168,3 +169,11 @@ def _normalising_gains(stored: Stored, basis: Basis, lengths: Sequence[int]) -> 
             )
         gains.append(1 / scale**2)
     return gains[::-1]
+
+
+def _magnitudes(rows: np.ndarray) -> np.ndarray:
+    """The largest of each column. NumPy is slow with short rows, so they are joined end to end."""
+    rest, pitch = len(rows) % _JOINED, rows.shape[1]
+    joined = rows[rest:].reshape(-1, _JOINED * pitch)
+    ends = np.append(joined.max(axis=0, initial=0), joined.min(axis=0, initial=0))
+    return np.abs(np.vstack([ends.reshape(-1, pitch), rows[:rest]])).max(axis=0)

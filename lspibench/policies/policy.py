@@ -148,7 +148,7 @@ class Policy(FitRecord):
             return best_actions(self.q(rows), flags)
         features = _features(self, rows, flags)
         if self.basis.fallback is not None:
-            phi = features.unpadded(rows, np.zeros(len(rows), np.int64), np.arange(len(rows)))
+            phi = features.unpadded(rows, np.zeros(len(rows), np.int64))
             if np.count_nonzero(phi[:, self.basis.active :] == self.basis.fallback):
                 message = "A state is not in the policy's table, and gets its default action."
                 warnings.warn(message, stacklevel=2)

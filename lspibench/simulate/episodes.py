@@ -11,7 +11,7 @@ from ..common import limits
 from ..domains.domain import Domain
 from ..jit import KernelError
 from ..jit.primitives import table
-from ..kernels.choice import Choose
+from ..kernels.choice import Choose, no_choice
 from . import dynamics, stepwise
 from .audit import audit_samples, explain_failure
 from .columns import Columns, check_samples
@@ -66,7 +66,8 @@ def _blank(domain: Domain, count: int, doubled: bool) -> _Columns:
 
 def _make_episodes(domain: Domain, plan: EpisodePlan, choose: Choose) -> Callable[..., Any]:
     begin, step = dynamics.make_begin(domain, plan.start), dynamics.make_step(domain)
-    mask, explore = dynamics.make_mask(domain), make_explore(domain.n_actions, domain.masked)
+    mask = dynamics.make_mask(domain)
+    explore = make_explore(domain.n_actions, domain.masked, choose is no_choice)
     noise, dimension, doubled = make_noise(domain.draws), len(domain.state_names), plan.doubled
     n_actions, n_flags = domain.n_actions, domain.n_actions if domain.masked else 0
 

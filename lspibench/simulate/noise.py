@@ -44,8 +44,11 @@ def noise_in_python(draws: int, key: np.uint64, t: int, offset: int = 0) -> Stat
     return tuple(np.ravel(uniform(key, counters)).tolist())
 
 
-def make_explore(n_actions: int, masked: bool) -> Explore:
-    """`explore(key, t, chosen, legal, epsilon)`: the epsilon-greedy action, and its chance."""
+def make_explore(n_actions: int, masked: bool, always: bool = False) -> Explore:
+    """`explore(key, t, chosen, legal, epsilon)`: the epsilon-greedy action, and its chance.
+
+    If it is `always` random, as under an epsilon of 1, it spares a draw.
+    """
     pick = make_pick(n_actions, masked)
 
     def explore(
@@ -53,6 +56,8 @@ def make_explore(n_actions: int, masked: bool) -> Explore:
     ) -> tuple[int, float]:
         position = BEHAVIOUR + EXPLORING_DRAWS * t
         drawn, count = pick(uniform(key, position), legal)
+        if always:
+            return drawn, 1 / count
         action = chosen if uniform(key, position + 1) >= epsilon else drawn
         return action, min(epsilon / count + (1 - epsilon if action == chosen else 0.0), 1.0)
 

@@ -1,5 +1,6 @@
 """Simulators that Python steps: a `Domain` under a policy object, or Gymnasium under any policy."""
 
+import math
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any, NamedTuple, Protocol
@@ -138,24 +139,27 @@ class _GymnasiumStepper:
     def step(
         self, episodes: np.ndarray, states: np.ndarray, actions: np.ndarray, t: int
     ) -> Stepped:
-        labels, envs = self.domain.action_labels, (episodes - self._first).tolist()
-        moves = zip(envs, actions.tolist(), strict=True)
-        results = [self._envs[env].step(labels[action]) for env, action in moves]
-        observations, rewards, terminated, truncated, infos = zip(*results, strict=True)
-        columns = {
-            "rewards": np.array(rewards, float).reshape(len(states)),
-            "next_states": self._states(observations),
-            "terminated": np.array(terminated, bool).reshape(len(states)),
-        }
-        if np.count_nonzero(np.isfinite(columns["rewards"])) < len(states):
-            i = np.isfinite(columns["rewards"]).argmin()
-            raise InputError(f"The environment gave the reward {rewards[i]} from {states[i]}.")
-        cut = np.array(truncated, bool).reshape(len(states)) | (t == self.plan.horizon)
-        self._cuts += [t] * np.count_nonzero(cut & ~columns["terminated"])
-        legal = self._legal(infos, columns["next_states"], columns["terminated"])
-        if legal is not None:
+        # An environment takes microseconds, and so does each call of NumPy on a few numbers.
+        labels, results = self.domain.action_labels, list[Any]()
+        for episode, action in zip(episodes.tolist(), actions.tolist(), strict=True):
+            env = self._envs[episode - self._first]
+            observation, reward, terminated, truncated, info = env.step(labels[action])
+            reward = float(reward) if isinstance(reward, float) else np.array(reward, float).item()
+            if not math.isfinite(reward):
+                state = states[len(results)]
+                raise InputError(f"The environment gave the reward {reward} from {state}.")
+            is_cut = not terminated and (bool(truncated) or t == self.plan.horizon)
+            if is_cut:
+                self._cuts.append(t)
+            results.append(
+                (observation, reward, bool(terminated), is_cut or bool(terminated), info)
+            )
+        observations, rewards, flags, ended, infos = zip(*results, strict=True)
+        following, terminated = self._states(observations), np.array(flags)
+        columns = {"rewards": np.array(rewards), "next_states": following, "terminated": terminated}
+        if (legal := self._legal(infos, following, terminated)) is not None:
             columns["next_legal"] = legal
-        return Stepped(columns, cut | columns["terminated"])
+        return Stepped(columns, np.array(ended))
 
     def check_horizon(self) -> None:
         """Refuse a horizon that was asked for, if the environment has a shorter one built in."""

@@ -67,6 +67,27 @@ def test_many_policies(rollouts, horizon, versus, record):
     record(f"Time of {what}, over as many steps of one policy", many / one)
 
 
+@pytest.mark.parametrize("rollouts", [1, 10, 100])
+@pytest.mark.parametrize("generation", ["first", "late"])
+def test_many_policies_that_end_early(generation, rollouts, versus, record):
+    """A search on CartPole. Its first policies last about 20 steps, and late ones about 300."""
+    domain, basis = lb.domains.cartpole(), lb.bases.polynomial(1, dimension=4)
+    good = lb.Policy(basis, [[0, 0, 0, 0, 0], [0, 0.1, 0.5, 10, 2]])
+    noise = np.random.default_rng(0).normal(size=(1500, 2, 5))
+    weights = noise if generation == "first" else good.weights + noise * [0.1, 1, 1, 3, 1]
+    policies = [lb.Policy(basis, w) for w in weights]
+    steps = sum(each.steps.sum() for each in lb.evaluate(domain, policies, rollouts))
+    count = steps // domain.horizon
+    assert lb.evaluate(domain, good, count).steps.min() == domain.horizon
+    many, one = versus(
+        lambda: lb.evaluate(domain, policies, rollouts),
+        lambda: lb.evaluate(domain, good, count),
+        seconds=0.5,
+    )
+    what = f"a {generation} generation of 1,500 CartPole policies at `rollouts={rollouts}`"
+    record(f"Time of {what}, over as many steps of one policy", many / one)
+
+
 def now_and_then(state, action, u):
     x, v = state
     if u[0] < 0.01:

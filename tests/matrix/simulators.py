@@ -87,15 +87,17 @@ def loops(reset, step, noise, n_actions, dimension):
         most, n = len(keys) * horizon, 0
         states, following = np.empty((most, dimension)), np.empty((most, dimension))
         actions, rewards, ends = np.empty(most, np.int64), np.empty(most), np.empty(most, np.bool_)
-        for key in keys:
+        episodes, chances = np.empty(most, np.int64), np.empty(most)
+        for episode, key in enumerate(keys):
             state = reset(noise(key, 0))
             for t in range(1, horizon + 1):
+                episodes[n], chances[n] = episode, 1 / n_actions
                 states[n], actions[n] = state, int(n_actions * uniform(key, BEHAVIOUR + 2 * t))
                 state, rewards[n], ends[n] = step(state, actions[n], noise(key, t))
                 following[n], n = state, n + 1
                 if ends[n - 1]:
                     break
-        return states[:n], actions[:n], rewards[:n], following[:n], ends[:n]
+        return states[:n], actions[:n], rewards[:n], following[:n], ends[:n], episodes, chances
 
     @numba.njit
     def follow(w, state, key, horizon, discount):
