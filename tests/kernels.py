@@ -16,11 +16,11 @@ def rollout_kernel(domain, policy, count=1, horizon=1):
     width = rollouts.STATE + len(domain.state_names) + len(domain.tracked)
     numbers, tables = (
         numbers_of(domain, [policy]),
-        (np.zeros((count, width)), np.zeros((64, width))),
+        (np.zeros((width, count)), np.zeros((64, width))),
     )
     settings = rollouts.Settings(numbers, keys, np.empty((0, 2)), horizon, 0.0, 0.0)
     run = kernel(rollouts.make_rollouts(domain, rollouts.Variant(), choose))
-    return run, (settings, 0, np.arange(count), 0, horizon, *tables)
+    return run, (settings, 0, *tables)
 
 
 def over_lanes(function):
