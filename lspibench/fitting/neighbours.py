@@ -59,20 +59,21 @@ class Neighbours:
         self._tune(rng.permutation(len(samples))[:_PROBES], points)
 
     def step(self, states: np.ndarray, actions: np.ndarray, rng: np.random.Generator) -> Step:
-        reach = LOST * self.radius
-        gaps, near = self._nearest(self._points(states, actions), _DRAWS, reach)
+        points = self._points(states, actions)
+        gaps, near = self._nearest(points, _DRAWS, LOST * self.radius)
         # Draw one neighbour with a chance in proportion to its weight: the least Exp(1) / weight.
         clocks = rng.exponential(size=near.shape)
         if self.samples.weights is not None:
             clocks /= self.samples.weights[near]
         clocks[gaps > np.maximum(gaps[:, :1], self.radius)] = np.inf
         rows = near[np.arange(len(near)), clocks.argmin(axis=1)]
-        offset = (states * self.scale)[:, self.quantities] - self.x[rows]
-        outcome = self.y[rows] + np.einsum("ni,nio->no", offset, self._slopes(rows))
-        following = self.samples.next_states[rows]
+        offset = points[:, :-1][:, self.quantities] - self.x.take(rows, axis=0)
+        outcome = self.y.take(rows, axis=0) + np.einsum("ni,nio->no", offset, self._slopes(rows))
+        following = self.samples.next_states.take(rows, axis=0)
         following[:, self.quantities] = states[:, self.quantities] + outcome[:, :-1]
-        following[:, self.whole] = np.round(following[:, self.whole])
-        rewards = np.clip(outcome[:, -1], *self.reward_range)
+        if len(self.whole):
+            following[:, self.whole] = np.round(following[:, self.whole])
+        rewards = outcome[:, -1].clip(*self.reward_range)
         return Step(following, rewards, rows, gaps[:, 0] / self.radius)
 
     def _points(self, states: np.ndarray, actions: np.ndarray) -> np.ndarray:
@@ -110,10 +111,10 @@ class Neighbours:
         if not 0 < variables <= _LOCAL_VARIABLES:
             return choices
         used = (found & self.valid[near, 0] & (actions[near] == actions[rows, None]))[..., None]
-        x = self.x[near] * used
-        x -= used * x.sum(axis=1, keepdims=True) / used.sum(axis=1, keepdims=True).clip(1)
+        x = self.x.take(near, axis=0) * used
+        x -= used * (used.mT @ x / used.sum(axis=1, keepdims=True).clip(1))
         gram = x.mT @ x
-        unexplained = x.mT @ self.y[near] - gram @ overall
+        unexplained = x.mT @ self.y.take(near, axis=0) - gram @ overall
         size = np.trace(gram, axis1=1, axis2=2) / variables + 1e-12
         unit = size[:, None, None] * np.eye(variables)
         for ridge in _RIDGES:
@@ -122,13 +123,14 @@ class Neighbours:
 
     def _slopes(self, rows: np.ndarray) -> np.ndarray:
         """The slopes at `rows`. Local ones are fitted when a row is first drawn."""
-        if self.choice.max() < _FIRST_LOCAL:  # Then a choice of 0 or 1 is a factor.
+        if not self.is_local:  # Then a choice of 0 or 1 is a factor.
             return self.overall[self.samples.actions[rows]] * self.choice
-        if len(new := np.unique(rows[~self.fitted[rows]])):
+        if not (fitted := self.fitted[rows]).all():
+            new = np.unique(rows[~fitted])
             gaps, near = self._nearest(self.tree.data[new], self.span)
             choices = self._slope_choices(new, near, np.isfinite(gaps))
             self.slopes[new], self.fitted[new] = np.choose(self.choice, choices), True
-        return self.slopes[rows]
+        return self.slopes.take(rows, axis=0)
 
     def _tune(self, probes: np.ndarray, points: np.ndarray) -> None:
         """Set the radius and the slopes, by how well neighbours predict the `probes`."""
@@ -139,14 +141,14 @@ class Neighbours:
         usual = np.quantile(gaps[found[:, 0], 0], _USUAL) if found.any() else 0.0
         self.radius = _radius(float(usual))
 
+        choices = self._slope_choices(probes, near, found)
+        near, found = near[:, :_DRAWS], found[:, :_DRAWS]
         offsets = self.x[probes, None] - self.x[near]
         counted = found[..., None] & self.valid[near] & self.valid[probes, None]
-        misses = [
-            (self.y[near] + offsets @ slopes - self.y[probes, None]) * counted
-            for slopes in self._slope_choices(probes, near, found)
-        ]
+        changes = self.y[near] - self.y[probes, None]
+        misses = [(changes + offsets @ slopes) * counted for slopes in choices]
         # Absolute errors, so that a few jumps do not decide. A richer choice must gain 2%.
-        errors = np.array([np.abs(miss[:, :_DRAWS]).sum(axis=(0, 1)) for miss in misses])
+        errors = np.array([np.einsum("pno->o", np.abs(miss)) for miss in misses])
         self.choice = np.argmax(errors <= 1.02 * errors.min(axis=0) + 1e-12, axis=0)
         # How far the nearest neighbour misses each outcome that varies, as a share of its spread.
         own, known = self.y[probes], counted[:, 0]
@@ -154,7 +156,8 @@ class Neighbours:
         varies = spread > 1e-9 * np.abs(own).sum(axis=0)
         shares = np.abs(np.choose(self.choice, misses)[:, 0]).sum(axis=0)[varies] / spread[varies]
         self.noise = float(shares.mean()) if len(shares) else np.inf
-        if self.choice.max() >= _FIRST_LOCAL:
+        self.is_local = self.choice.max() >= _FIRST_LOCAL
+        if self.is_local:
             self.slopes = np.zeros((len(points), *self.overall.shape[1:]))
             self.fitted = np.zeros(len(points), bool)
 

@@ -23,33 +23,41 @@ _SURPRISE = 6.0  # A true model expects so many rows of an action in vain once i
 
 
 class Propensity:
-    """The model of the samples' behaviour."""
+    """The model of the samples' behaviour.
+
+    Attributes
+    ----------
+    here, there : the factors of the samples' states, and of their next states
+    """
 
     def __init__(self, samples: Samples) -> None:
         count = samples.n_actions
-        self.variables = variables = Variables(samples)
+        self.samples, self.variables = samples, (variables := Variables(samples))
+        self.here, self.there = variables.of(samples.states), variables.of(samples.next_states)
         factors = variables.factors(3 if count * samples.states.shape[1] < _CURVED else 1)
         self.terms: list[Term] = [(), *((factor,) for factor in factors)]
         self.tried = np.bincount(samples.actions, minlength=count) > 0
         self.weights, self.epsilon = np.zeros((count, len(self.terms))), 0.0
         if count > 1:
-            some = samples[np.random.default_rng(0).permutation(len(samples))[:MODELLED_ROWS]]
+            rows = np.random.default_rng(0).permutation(len(samples))[:MODELLED_ROWS]
             roughness = np.array([0, *map(variables.degree, factors)]) ** 2
-            x = variables.features(some.states, self.terms)
-            self.weights, self.epsilon = _fit(x, some, roughness)
+            x = self.here.features(self.terms, rows).T
+            self.weights, self.epsilon = _fit(x, samples[rows], roughness)
             self.weights[~self.tried, 0] -= 100
-        self.floor = self._floor(samples)
+        self._scores: dict[bool, np.ndarray] = {}
+        self.floor = self._floor()
         self.least = np.maximum(self.floor, min(_SUPPORT, _OF_EVEN_SHARE / count))
 
-    def chances(self, states: np.ndarray, legal: np.ndarray | None = None) -> np.ndarray:
-        """A row of chances for each state. They are 0 where the action is never taken."""
-        scores = self._logits(states)
-        is_taken = mixed_softmax(scores, self.epsilon, None) >= self.floor
-        return mixed_softmax(scores, self.epsilon, legal) * is_taken
+    def chances(self, is_next: bool = False) -> np.ndarray:
+        """A row of chances for each state or next state, with 0 where an action is never taken."""
+        scores = self._logits(is_next)
+        legal = self.samples.next_legal if is_next else self.samples.legal
+        is_taken = (free := mixed_softmax(scores, self.epsilon, None)) >= self.floor
+        return (free if legal is None else mixed_softmax(scores, self.epsilon, legal)) * is_taken
 
-    def rarities(self, states: np.ndarray) -> np.ndarray:
-        """How rare each action is in each state, with a huge number for one that is barred."""
-        return rarities(mixed_softmax(self._logits(states), self.epsilon, None), self.least)
+    def next_rarities(self) -> np.ndarray:
+        """How rare each action is in each next state, with a huge number for one that is barred."""
+        return rarities(mixed_softmax(self._logits(True), self.epsilon, None), self.least)
 
     def basis(self, terms: list[Term], spread: np.ndarray) -> Basis:
         """The `rarities` as features, times the length of `spread` @ the features of `terms`."""
@@ -63,17 +71,21 @@ class Propensity:
         """The policy that takes the likeliest action. Its weights are logits, and not a Q."""
         return Policy(self.variables.basis(self.terms), self.weights, allowed=self.tried)
 
-    def _logits(self, states: np.ndarray) -> np.ndarray:
-        chunks = np.array_split(states, 1 + len(states) // MODELLED_ROWS)  # To bound the memory.
-        return np.vstack([self.variables.features(x, self.terms) @ self.weights.T for x in chunks])
+    def _logits(self, is_next: bool) -> np.ndarray:
+        if is_next not in self._scores:
+            factors, rows = self.there if is_next else self.here, np.arange(len(self.samples))
+            chunks = np.array_split(rows, 1 + len(rows) // MODELLED_ROWS)  # To bound the memory.
+            scores = [self.weights @ factors.features(self.terms, chunk) for chunk in chunks]
+            self._scores[is_next] = np.hstack(scores).T
+        return self._scores[is_next]
 
-    def _floor(self, samples: Samples) -> np.ndarray:
+    def _floor(self) -> np.ndarray:
         """For each action, the modelled chance below which it is in fact never taken.
 
         A smooth model fills in a sharp hole in the log. It then expects many rows of the action at
         chances lower than that of any row that took it.
         """
-        scores = self._logits(samples.states)
+        samples, scores = self.samples, self._logits(False)
         chances, legal = (mixed_softmax(scores, self.epsilon, x) for x in (None, samples.legal))
         lowest = np.ones(samples.n_actions)
         np.minimum.at(lowest, samples.actions, chances[np.arange(len(scores)), samples.actions])

@@ -9,10 +9,9 @@ they are an ordinary regression, to which MacKay's updates apply.
 """
 
 import math
-from collections.abc import Callable
 from dataclasses import replace
-from itertools import combinations, islice
-from typing import Any, NamedTuple
+from itertools import combinations, compress, islice, pairwise
+from typing import NamedTuple
 
 import numpy as np
 import scipy
@@ -25,14 +24,12 @@ from ..common.errors import InputError
 from ..core.masks import best_actions
 from ..core.samples import Samples
 from ..policies.policy import Policy
-from .backward import induct, joined
-from .design import Design, Side, check_episodic
+from .backward import joined
+from .design import check_episodic
 from .episodes import Episodes
 from .propensity import Propensity
 from .remembering import remembers
-from .systems import fixed_point
 from .traits import Traits
-from .variables import Variables
 
 MOST_STAGES = 12  # In longer episodes the stages share one Q, with the step as a quantity.
 _FEATURES = 40  # Of the second pass, unless more than that survive the first.
@@ -66,8 +63,8 @@ class _Model(NamedTuple):
     spread: np.ndarray
 
     def cautious(self, phi: np.ndarray, rarities: np.ndarray) -> np.ndarray:
-        """Q, less what each action's rarity costs."""
-        return phi @ self.weights.T - _CAUTION * self.error * scaled(rarities, phi, self.spread)
+        """Q, less what each action's rarity costs. `phi` has a column for each state."""
+        return (self.weights @ phi).T - _CAUTION * self.error * scaled(rarities, phi.T, self.spread)
 
 
 class Selection:
@@ -81,21 +78,19 @@ class Selection:
     def __init__(self, samples: Samples, discount: float) -> None:
         self.samples, self.discount = samples, discount
         episodes = Episodes(samples)
-        is_short = 1 < (episodes.fixed_length or 0) <= MOST_STAGES
-        self.clock: Any = episodes.clock if is_short else None
+        self.clock = episodes.clock if 1 < (episodes.fixed_length or 0) <= MOST_STAGES else None
         self._stages: list[np.ndarray] = [np.arange(len(samples))]
         if self.clock:
             now = samples.states[:, self.clock.variable]
             self._stages = [np.flatnonzero(now == stage) for stage in self.clock.stages]
-        self._behaviours = [Propensity(samples[rows]) for rows in self._stages]
+        self._behaviours = [Propensity(samples[i] if self.clock else samples) for i in self._stages]
 
     def behaviour(self) -> np.ndarray:
         """The behaviour's chance of each action in each row."""
         samples = self.samples
         chances = np.zeros((len(samples), samples.n_actions))
         for rows, model in zip(self._stages, self._behaviours, strict=True):
-            legal = None if samples.legal is None else samples.legal[rows]
-            chances[rows] = model.chances(samples.states[rows], legal)
+            chances[rows] = model.chances()
         return chances
 
     def imitation(self) -> Policy:
@@ -106,26 +101,23 @@ class Selection:
 
         Given a policy's chances in the next state of every row, it is that policy's Q instead.
         """
-        samples = self.samples[rows]
-        following = None if following is None else following[rows]
+        samples, stages = self.samples, list[Learnt]()
         if not self.clock:
-            return _learn(samples, self._behaviours[0], self.discount, following)
-        stages: list[Learnt] = []
-
-        def learn(stage: int, part: Samples) -> Callable[[np.ndarray], np.ndarray]:
-            stages.insert(0, learnt := _learn(part, self._behaviours[stage], self.discount, None))
-
-            def value(some: np.ndarray) -> np.ndarray:
-                states = samples.next_states[some]
-                q = learnt.q.q(states)
-                if following is not None:
-                    return np.sum(q * following[some], axis=1)
-                legal = None if samples.next_legal is None else samples.next_legal[some]
-                return q[np.arange(len(q)), learnt.policy.act(states, legal)]
-
-            return value
-
-        induct(samples, self.clock, self.discount, learn)
+            task = _Task(self._behaviours[0], rows, samples.rewards[rows], self.discount)
+            return _learn(task, None if following is None else following[rows])
+        # From the last stage to the first, each is a problem of one decision.
+        for own, behaviour in zip(self._stages[::-1], self._behaviours[::-1], strict=True):
+            chosen = np.flatnonzero(np.isin(own, rows))
+            rewards, going = samples.rewards[own[chosen]], ~samples.terminated[own[chosen]]
+            if stages and len(some := own[chosen[going]]):
+                q = stages[0].q.q(states := samples.next_states[some])
+                if following is None:
+                    legal = None if samples.next_legal is None else samples.next_legal[some]
+                    values = q[np.arange(len(q)), stages[0].policy.act(states, legal)]
+                else:
+                    values = np.sum(q * following[some], axis=1)
+                rewards[going] += self.discount * values
+            stages.insert(0, _learn(_Task(behaviour, chosen, rewards, 0.0), None))
         q, policies, relevance = zip(*stages, strict=True)
         return Learnt(self._joined([*q]), self._joined([*policies]), np.mean(relevance, axis=0))
 
@@ -166,28 +158,25 @@ def lspi_ard(samples: Unchecked[Samples], discount: Share) -> Policy:
     )
 
 
-def _learn(
-    samples: Samples, behaviour: Propensity, discount: float, following: np.ndarray | None
-) -> Learnt:
+def _learn(task: "_Task", following: np.ndarray | None) -> Learnt:
     """A first pass on single factors ranks the variables. A second adds the best products."""
-    variables, count, rarities = behaviour.variables, samples.n_actions, None
-    # Rewards and weights of unit size, so that the bounds on ridges and noise hold in any units.
-    unit = samples.rewards.std() or abs(samples.rewards[0]) or 1.0
-    counts = None if samples.weights is None else samples.weights / samples.weights.mean()
-    samples = replace(samples, rewards=samples.rewards / unit, weights=counts)
-    if following is None:  # Policy iteration starts from one draw of the behaviour's actions.
-        sums = behaviour.chances(samples.next_states, samples.next_legal).cumsum(axis=1)
-        draws = np.random.default_rng(0).random((len(sums), 1)) * sums[:, -1:]
-        following = (sums[:, :-1] < draws).sum(axis=1, keepdims=True) == np.arange(count)
-        rarities = behaviour.rarities(samples.next_states)
-    task = _Task(samples, variables, discount, following, rarities)
+    behaviour, rows, count = task.behaviour, task.rows, task.behaviour.samples.n_actions
+    # Rewards of unit size, so that the bounds on ridges and noise hold in any units.
+    unit = task.rewards.std() or abs(task.rewards[0]) or 1.0
+    task = task._replace(rewards=task.rewards / unit)
+    if task.discount and not behaviour.samples.terminated[rows].all():
+        task = task.started() if following is None else task._replace(following=following)
     ranking = task.part(_RANKING_ROWS)
-    first = ranking.iterate(_first_terms(ranking.samples, variables), _FIRST_ROUNDS)
-    task = task.improved(first, variables.features(samples.next_states, first.terms))
-    probes = samples.states[:: 1 + len(samples) // _PROBES]
-    model = task.iterate(_second_terms(first, variables, probes), _ROUNDS)
+    first = ranking.iterate(_first_terms(ranking), _FIRST_ROUNDS)
+    if task.rarities is not None:
+        task = task.improved(first, behaviour.there.features(first.terms, rows))
+    probes = rows[:: 1 + len(rows) // _PROBES]
+    model = task.part(len(rows)).iterate(_second_terms(first, behaviour, probes), _ROUNDS)
 
-    basis, weights = variables.basis(model.terms), unit * model.weights
+    basis, weights = behaviour.variables.basis(model.terms), unit * model.weights
+    q, relevance = Policy(basis, weights), _by_variable(model, behaviour, probes).std(2).mean(1)
+    if following is not None:
+        return Learnt(q, q, relevance)
     costs = -unit * _CAUTION * model.error * np.eye(count)
     cautious = Policy(
         concatenate([basis, behaviour.basis(model.terms, model.spread)]),
@@ -195,155 +184,171 @@ def _learn(
         allowed=behaviour.tried,
         anchor=np.hstack([0 * weights, costs]),
     )
-    relevance = [q.std(axis=0).mean() for q in _by_variable(model, variables, probes)]
-    return Learnt(Policy(basis, weights), cautious, np.array(relevance))
+    return Learnt(q, cautious, relevance)
 
 
-def _first_terms(samples: Samples, variables: Variables) -> list[Term]:
+def _first_terms(task: "_Task") -> list[Term]:
     """The constant, every linear factor, and as many of the next degrees as are affordable."""
+    samples, variables = task.behaviour.samples, task.behaviour.variables
     singles: list[Term] = [(factor,) for factor in variables.factors()]
     linear, most = len(variables.factors(1)), max(_MOST_WEIGHTS // samples.n_actions - 1, 0)
     if linear > most:  # Too many to solve for, so keep those that some action's rewards follow.
-        x = variables.features(samples.states, singles[:linear])
-        surprises = (samples.rewards - samples.rewards.mean())[:, None]
-        signals = (surprises * (samples.actions[:, None] == np.arange(samples.n_actions))).T @ x
-        strength = np.sum(signals**2, axis=0) / (np.sum(x**2, axis=0) + 1e-30)
+        x = task.behaviour.here.features(singles[:linear], task.rows)
+        taken = samples.actions[task.rows, None] == np.arange(samples.n_actions)
+        signals = x @ ((task.rewards - task.rewards.mean())[:, None] * taken)
+        strength = np.sum(signals**2, axis=1) / (np.sum(x**2, axis=1) + 1e-30)
         return [(), *(singles[n] for n in np.argsort(-strength, stable=True)[:most])]
     return [(), *singles[: max(linear, min(_WEIGHTS // samples.n_actions, 3 * linear))]]
 
 
-def _second_terms(first: _Model, variables: Variables, states: np.ndarray) -> list[Term]:
+def _second_terms(first: _Model, behaviour: Propensity, rows: np.ndarray) -> list[Term]:
     """The terms that survived, and the products of up to three factors that promise most."""
-    sizes = np.array([
-        (q.mean(axis=1).std(), (q - q.mean(axis=1, keepdims=True)).std(axis=0).mean())
-        for q in _by_variable(first, variables, states)
-    ])  # fmt: skip
+    variables, q = behaviour.variables, _by_variable(first, behaviour, rows)
+    mean = q.mean(axis=1, keepdims=True)
+    sizes = np.column_stack([mean.std(axis=2), (q - mean).std(axis=2).mean(axis=1)])
     # A variable matters by its part in Q's mean or in the contrasts, whichever ranks it higher.
-    relevance = np.sqrt(sizes / (sizes.max(axis=0) + 1e-30)).max(axis=1)
+    relevance = np.sqrt(sizes / (sizes.max(axis=0) + 1e-30)).max(axis=1).tolist()
     # Every worth is below 1, so a product ranks after its factors, and rough factors rank late.
     worth = {f: 0.7 * relevance[f[0]] / variables.degree(f) ** 1.5 for f in variables.factors()}
     factors = sorted(worth, key=worth.__getitem__, reverse=True)
     products = [
         term for order, best in _FACTORS.items() for term in combinations(factors[:best], order)
     ]
-    products.sort(key=lambda term: -math.prod(map(worth.__getitem__, term)))
+    # Rounded, so that the last bits do not decide between products that are worth the same.
+    products.sort(key=lambda term: -round(math.prod(map(worth.__getitem__, term)), 12))
     ranked = (tuple(sorted(term)) for term in products if len(dict(term)) == len(term))
     budget = max(min(_FEATURES, _WEIGHTS // len(first.weights)), len(first.terms))
     return list(dict.fromkeys([*first.terms, *islice(ranked, budget)]))[:budget]
 
 
-def _by_variable(model: _Model, variables: Variables, states: np.ndarray) -> list[np.ndarray]:
-    """For each variable, the part of Q that comes from the terms in which it occurs."""
-    x = variables.features(states, model.terms)
-    owned = ([j in dict(term) for term in model.terms] for j in range(states.shape[1]))
-    return [x[:, own] @ model.weights[:, own].T for own in owned]
+def _by_variable(model: _Model, behaviour: Propensity, rows: np.ndarray) -> np.ndarray:
+    """For each variable, action and row, the part of Q from the terms in which the first occurs."""
+    x, variables = behaviour.here.features(model.terms, rows), len(behaviour.variables.each)
+    owned = ([j in dict(term) for term in model.terms] for j in range(variables))
+    return np.array([model.weights[:, own] @ x[own] for own in owned])
 
 
 class _Task(NamedTuple):
-    """Samples, with a policy's chances in their next states, which are called `following`.
+    """Some `rows` of the samples that the `behaviour` was modelled on, with their `rewards`.
 
-    The policy is improved only if the `rarities` of the actions in those states are given.
+    `following` holds a policy's chances in their next states, unless no next state counts. That
+    policy is improved only if the `rarities` of the actions in those states are given.
     """
 
-    samples: Samples
-    variables: Variables
+    behaviour: Propensity
+    rows: np.ndarray
+    rewards: np.ndarray
     discount: float
-    following: np.ndarray
-    rarities: np.ndarray | None
+    following: np.ndarray | None = None
+    rarities: np.ndarray | None = None
+
+    def started(self) -> "_Task":
+        """Policy iteration starts from one draw of the behaviour's actions."""
+        sums = self.behaviour.chances(is_next=True)[self.rows].cumsum(axis=1)
+        draws = np.random.default_rng(0).random((len(sums), 1)) * sums[:, -1:]
+        following = np.eye(sums.shape[1])[(sums[:, :-1] < draws).sum(axis=1)]
+        return self._replace(
+            following=following, rarities=self.behaviour.next_rarities()[self.rows]
+        )
 
     def part(self, most: int) -> "_Task":
-        rows = np.sort(np.random.default_rng(0).permutation(len(self.samples))[:most])
-        return self._replace(
-            samples=self.samples[rows],
-            following=self.following[rows],
-            rarities=None if self.rarities is None else self.rarities[rows],
-        )
+        """At most so many random rows, with those of each action together."""
+        some = np.arange(len(self.rows))
+        if len(some) > most:
+            some = np.sort(np.random.default_rng(0).permutation(some)[:most])
+        some = some[np.argsort(self.behaviour.samples.actions[self.rows[some]], stable=True)]
+        arrays = {key: x[some] for key, x in self._asdict().items() if isinstance(x, np.ndarray)}
+        return self._replace(**arrays)  # type: ignore[arg-type]
 
     def improved(self, model: _Model, after: np.ndarray) -> "_Task":
         """With the cautious policy of `model`, whose features in the next states are `after`."""
-        if self.rarities is None:
-            return self
-        chosen = best_actions(model.cautious(after, self.rarities), self.samples.next_legal)
-        return self._replace(following=chosen[:, None] == np.arange(self.samples.n_actions))
+        assert self.rarities is not None
+        legal = self.behaviour.samples.next_legal
+        q = model.cautious(after, self.rarities)
+        chosen = best_actions(q, None if legal is None else legal[self.rows])
+        return self._replace(following=np.eye(q.shape[1]).take(chosen, axis=0))
 
     def iterate(self, terms: list[Term], rounds: int) -> _Model:
-        """LSPI, during which the ridges adapt and features that do nothing are dropped."""
-        samples, count = self.samples, self.samples.n_actions
-        design = Design(samples, self.variables.basis(terms))
-        x, after = (
-            design.features.matrix(states, samples.actions)
-            for states in (samples.states, samples.next_states)
-        )
-        squares = np.einsum("aiaj->aij", design.gram.reshape(2 * design.shape))
+        """LSPI on a `part`, during which the ridges adapt and idle features are dropped."""
+        behaviour, rows, samples = self.behaviour, self.rows, self.behaviour.samples
+        count, counts = samples.n_actions, samples.counts(rows) / samples.counts(rows).mean()
+        edges = np.searchsorted(samples.actions[rows], np.arange(count + 1))
+        blocks = [slice(*pair) for pair in pairwise(edges)]
+        x = behaviour.here.features(terms, rows)
+        after = x[:, :0] if self.following is None else behaviour.there.features(terms, rows)
+        weighted = x if samples.weights is None else x * counts
+        squares = np.array([weighted[:, block] @ x[:, block].T for block in blocks])
+        b = np.array([weighted[:, block] @ self.rewards[block] for block in blocks])
+        onward = self.discount * ~samples.terminated[rows]
         # The columns turn Q's mean and its contrasts into each action's weights.
         coding = np.vstack([np.ones(count), scipy.linalg.helmert(count)]).T
         # The levels of a category share a ridge, and so do the cosines of a quantity.
-        kinds = [tuple((f[0], self.variables.degree(f) > 1) for f in term) for term in terms]
+        kinds = [tuple((f[0], behaviour.variables.degree(f) > 1) for f in term) for term in terms]
         groups = 2 * np.array([*map(kinds.index, kinds)]) + (np.arange(count) > 0)[:, None]
-        ridges, kept = np.ones(groups.shape), np.arange(len(terms))
-        task, system, A = self, fixed_point(design, self.discount), self._matrix(design)
+        A = latest = np.eye(count)[..., None, None] * squares[:, None]
+        task, summed, ridges = self, np.zeros(()), np.ones(groups.shape)
         for number in range(rounds):
-            if number and self.rarities is not None:
-                latest = system((task._successors(task.following.argmax(axis=1)),))[0]
+            if task.following is not None and task.following is not summed:
+                changes = (task.following - summed).T * (counts * onward)
+                latest, summed = latest - _cross(x, after, blocks, changes), task.following
                 A = latest if number < _FIRST_ROUNDS else (A + latest) / 2  # That stops cycles.
-            gram, moment = _regression(A, design.b, squares, kept, coding)
+            gram, moment = _regression(A, b, squares, coding)
             first = _Posterior(gram, moment, ridges)
-            noise = task._squared_errors(x, after, coding @ first.mean)
-            noise = noise / max(len(x) - first.used.sum(), 1) + 1e-12
-            second = _Posterior(gram, moment, first.ridges(groups, noise, len(x)))
-            ridges, weights = second.ridges(groups, noise, len(x)), coding @ second.mean
+            weights = coding @ first.mean
+            errors = self.rewards - np.hstack(
+                [w @ x[:, i] for w, i in zip(weights, blocks, strict=True)]
+            )
+            if task.following is not None:
+                errors += onward * np.einsum("an,na->n", weights @ after, task.following)
+            noise = counts @ errors**2 / max(len(rows) - first.used.sum(), 1) + 1e-12
+            second = _Posterior(gram, moment, first.ridges(groups, noise, len(rows)))
+            ridges, weights = second.ridges(groups, noise, len(rows)), coding @ second.mean
             covariance = noise * second.contrast()
             live = second.used.sum(axis=0) > 0.1 * math.sqrt(count / 2)
             live[0] = True
             if number + 1 >= _FIRST_ROUNDS and not live.all():
-                kept, groups, ridges, weights, x, after = (
-                    each[..., live] for each in (kept, groups, ridges, weights, x, after)
+                terms, x, after = [*compress(terms, live)], x[live], after[live]
+                groups, ridges, weights, b = (
+                    each[:, live] for each in (groups, ridges, weights, b)
                 )
-                covariance = covariance[live][:, live]
-            covariance += 1e-12 * np.eye(len(kept))  # With one action there is no contrast.
-            error = math.sqrt(np.sum(covariance * squares.sum(axis=0)[kept][:, kept]) / len(x))
-            spread = np.linalg.cholesky(covariance).T / error
-            model = _Model([terms[n] for n in kept], weights, error, spread)
-            task = task.improved(model, after)
+                A, latest, squares, covariance = (
+                    each[..., live, :][..., live] for each in (A, latest, squares, covariance)
+                )
+            covariance += 1e-12 * np.eye(len(terms))  # With one action there is no contrast.
+            error = math.sqrt(np.sum(covariance * squares.sum(axis=0)) / len(rows))
+            model = _Model(terms, weights, error, np.linalg.cholesky(covariance).T / error)
+            if task.rarities is not None and number + 1 < rounds:
+                task = task.improved(model, after)
         return model
 
-    def _successors(self, actions: np.ndarray, chances: np.ndarray | None = None) -> Side:
-        ended = self.samples.terminated | (False if chances is None else chances == 0)
-        return Side(self.samples.next_states, np.where(ended, -1, actions), chances)
 
-    def _matrix(self, design: Design) -> np.ndarray:
-        """LSTDQ's A. For a policy that draws its actions, it is the mean over them."""
-        A, rows = design.gram, np.arange(len(self.samples))
-        for actions in np.argsort(-1.0 * self.following).T:  # The likeliest first.
-            if (chances := 1.0 * self.following[rows, actions]).any():
-                onward = design.outer(design.taken, self._successors(actions, chances))
-                A = A - self.discount * onward
-        return A
+def _cross(x: np.ndarray, after: np.ndarray, blocks: list[slice], shares: np.ndarray) -> np.ndarray:
+    """For each action and next action, the sum of phi phi'^T times the latter's `shares`.
 
-    def _squared_errors(self, x: np.ndarray, after: np.ndarray, weights: np.ndarray) -> float:
-        """The sum of the squares of the TD errors."""
-        samples = self.samples
-        later = np.einsum("na,na->n", after @ weights.T, self.following) * ~samples.terminated
-        here = (x @ weights.T)[np.arange(len(x)), samples.actions]
-        return float(samples.counts() @ (samples.rewards + self.discount * later - here) ** 2)
+    Most shares are 0, all the more so if they are the changes since the last iteration.
+    """
+    total = np.zeros((len(blocks), len(shares), len(x), len(x)))
+    for action, block in enumerate(blocks):
+        for following in np.flatnonzero(shares[:, block].any(axis=1)):
+            here, there, own = x[:, block], after[:, block], shares[following, block]
+            if 2 * len(rows := np.flatnonzero(own)) < len(own):
+                here, there, own = here[:, rows], there[:, rows], own[rows]
+            total[action, following] = (here * own) @ there.T
+    return total
 
 
 def _regression(
-    A: np.ndarray, b: np.ndarray, squares: np.ndarray, kept: np.ndarray, coding: np.ndarray
+    A: np.ndarray, b: np.ndarray, squares: np.ndarray, coding: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The normal equations of the whitened system, in the `kept` features' mean and contrasts.
+    """The normal equations of the whitened system, in the features' mean and contrasts.
 
-    `squares` holds each action's Gram matrix.
+    `A` has a block for each action and next action, and `squares` each action's Gram matrix.
     """
-    count, size = squares.shape[:2]
-    A = A.reshape(count, size, count, size)[:, kept][..., kept]
-    A = np.tensordot(A, coding, (2, 0)).swapaxes(2, 3).reshape(count, len(kept), -1)
-    whiten = np.linalg.inv(
-        np.linalg.cholesky(squares[:, kept][..., kept] + 0.1 * np.eye(len(kept)))
-    )
-    left, right = whiten @ A, whiten @ b.reshape(count, size, 1)[:, kept]
-    left = left.reshape(count * len(kept), -1)
-    return left.T @ left, left.T @ right.ravel()
+    count, size = b.shape
+    coded = (coding.T @ A.reshape(count, count, -1)).reshape(A.shape)
+    whiten = np.linalg.inv(np.linalg.cholesky(squares + 0.1 * np.eye(size)))
+    left = (whiten[:, None] @ coded).swapaxes(1, 2).reshape(count * size, -1)
+    return left.T @ left, left.T @ (whiten @ b[..., None]).ravel()
 
 
 class _Posterior:
@@ -356,11 +361,13 @@ class _Posterior:
 
     def __init__(self, gram: np.ndarray, moment: np.ndarray, ridges: np.ndarray) -> None:
         ridge = np.append(1e-6, ridges.ravel()[1:])  # The constant of Q's mean goes unpenalised.
-        factor = scipy.linalg.lapack.dpotrf(gram + np.diag(ridge))[0]
-        upper = scipy.linalg.lapack.dpotri(factor)[0]
-        self.inverse = upper + np.triu(upper, 1).T
-        self.mean = (self.inverse @ moment).reshape(ridges.shape)
-        self.used = (1 - ridge * self.inverse.diagonal()).reshape(ridges.shape)
+        precision = gram.copy()
+        precision.flat[:: len(ridge) + 1] += ridge
+        factor = scipy.linalg.lapack.dpotrf(precision.T, overwrite_a=True)[0]
+        # The covariance is this times its transpose. Only parts of it are needed.
+        self.root = root = scipy.linalg.lapack.dtrtri(factor, overwrite_c=True)[0]
+        self.mean = (root @ (moment @ root)).reshape(ridges.shape)
+        self.used = (1 - ridge * np.einsum("ij,ij->i", root, root)).reshape(ridges.shape)
 
     def ridges(self, groups: np.ndarray, noise: float, rows: int) -> np.ndarray:
         """MacKay's update, raised by a hurdle that a group of pure noise rarely clears."""
@@ -373,5 +380,5 @@ class _Posterior:
 
     def contrast(self) -> np.ndarray:
         """The mean covariance of the weights of a difference of two actions, per unit of noise."""
-        blocks = self.inverse.reshape(2 * self.mean.shape)[1:, :, 1:]
-        return 2 * np.einsum("aiaj->ij", blocks) / max(len(blocks), 1)
+        roots = np.ascontiguousarray(self.root).reshape(*self.mean.shape, -1)[1:]
+        return 2 * (roots @ roots.mT).sum(axis=0) / max(len(roots), 1)

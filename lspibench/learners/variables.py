@@ -9,6 +9,7 @@ from ..core.samples import Samples
 _KNOTS = 17
 _HIGHEST_DEGREE = 12
 _LEVELS = 40  # Rarer levels of a category share the features of the rest.
+_KEPT_NUMBERS = 2**21  # States with more numbers than this in all do not keep their factors.
 
 
 class Variables:
@@ -35,11 +36,37 @@ class Variables:
         ]
         return sorted(found, key=self.degree)
 
-    def features(self, states: np.ndarray, terms: list[Term]) -> np.ndarray:
-        return product_features(states, terms, self.each)
+    def of(self, states: np.ndarray) -> "Factors":
+        return Factors(self, states)
 
     def basis(self, terms: list[Term]) -> Basis:
         return products([list(term) for term in terms], self.each)
+
+
+class Factors:
+    """The factors of some states. Each is computed once, since every fold of a log needs it."""
+
+    def __init__(self, variables: Variables, states: np.ndarray) -> None:
+        self._variables, self._states = variables.each, states
+        self._known: dict[Factor, np.ndarray] = {}
+
+    def features(self, terms: list[Term], rows: np.ndarray) -> np.ndarray:
+        """A row for each term, with a column for each of `rows`."""
+        if self._states.size > _KEPT_NUMBERS:
+            return product_features(self._states[rows], terms, self._variables).T.copy()
+        used = {factor for term in terms for factor in term}
+        for j in {j for j, _ in used - self._known.keys()}:
+            new = [k for owner, k in used if owner == j and (j, k) not in self._known]
+            column, variable = self._states[:, [j]], self._variables[j]
+            found = product_features(column, [[(0, k)] for k in new], [variable])
+            self._known |= {(j, k): each.copy() for k, each in zip(new, found.T, strict=True)}
+        chosen = {factor: self._known[factor].take(rows) for factor in used}
+        features = np.empty((len(terms), len(rows)))
+        for row, term in zip(features, terms, strict=True):
+            row[:] = chosen[term[0]] if term else 1
+            for factor in term[1:]:
+                row *= chosen[factor]
+        return features
 
 
 def _category(column: np.ndarray) -> Variable:

@@ -1,11 +1,12 @@
-"""Values from logs. The plain side gives the estimate, and its standard error by the delta method.
+"""Values from logs. The plain side gives the estimate and its standard error.
 
-The estimators that learn a model of Q have no short plain form, so `test_fit_time.py` times them.
+The estimators that select features are in `selected`.
 """
 
 import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import splu
+from scipy.spatial import KDTree
 
 import lspibench as lb
 
@@ -67,3 +68,52 @@ def counted(size, scale):
         return v[path[:, 0]].mean()
 
     return lambda: lb.estimate(samples, policy, DISCOUNT).value, plain
+
+
+@rows({"3,000 rows": 100, "90,000 rows": 3000}, tolerance=0.02)
+def stitched(episodes, scale):
+    """`estimate`, stitched rollouts"""
+    rng, n, steps = np.random.default_rng(0), max(int(episodes * scale), 100), 30
+    actions, path = rng.integers(3, size=(n, steps)), np.zeros((n, steps + 1, 2))
+    path[:, 0] = rng.uniform(-1, 1, (n, 2))
+    for t in range(steps):
+        angle, rate = path[:, t].T
+        rate = 0.9 * rate - 0.3 * np.sin(angle) + 0.2 * (actions[:, t] - 1)
+        path[:, t + 1] = np.column_stack([angle + 0.3 * rate, rate])
+    s, following, a = path[:, :-1].reshape(-1, 2), path[:, 1:].reshape(-1, 2), actions.ravel()
+    samples = lb.Samples(s, a, np.cos(s[:, 0]), following, np.zeros(len(s), bool))
+    policy = lb.Policy(lb.bases.polynomial(1, dimension=2), [[0, 0, 1], [0.2, 0, 0], [0, 0, -1]])
+    spread, length = s.std(axis=0), 66  # After so many steps, a thousandth of the value is left.
+
+    def roll_out(chosen, states):
+        """Each step moves as a near neighbour did, corrected along slopes that fit 16 others."""
+        x = np.column_stack([s[chosen] / spread, 1e3 * a[chosen]])
+        y = np.column_stack([(following - s)[chosen], samples.rewards[chosen]])
+        tree, total = KDTree(x, balanced_tree=False), 0
+        slopes, is_new = np.zeros((len(x), 2, 3)), np.ones(len(x), bool)
+        for t in range(length):
+            taken = (states @ policy.weights[:, 1:].T + policy.weights[:, 0]).argmax(axis=1)
+            points = np.column_stack([states / spread, 1e3 * taken])
+            near = tree.query(points, 4, eps=0.5)[1]
+            near = near[np.arange(len(near)), rng.integers(4, size=len(near))]
+            if len(new := np.unique(near[is_new[near]])):
+                others = tree.query(x[new], 16, eps=0.5)[1]
+                z = x[others, :2] - x[others, :2].mean(axis=1, keepdims=True)
+                slopes[new] = np.linalg.solve(z.mT @ z + 1e-9 * np.eye(2), z.mT @ y[others])
+                is_new[new] = False
+            outcome = y[near] + np.einsum("ni,nio->no", (points - x[near])[:, :2], slopes[near])
+            states, total = states + outcome[:, :2], total + DISCOUNT**t * outcome[:, 2]
+        return total
+
+    def plain():
+        """As many rollouts as ours, and for their error, the same in twelve quarters of the log."""
+        count = min(50_000, 6 * len(s)) // length
+        starts = path[np.resize(rng.permutation(n), count), 0]
+        values, quarters = roll_out(slice(None), starts), []
+        for some in np.split(starts[: count // 6 * 3], 3):
+            part = (rng.permutation(n) % 4).repeat(steps)
+            quarters += [roll_out(part == number, some).mean() for number in range(4)]
+        assert np.hypot(np.std(quarters) / 2, values.std() / np.sqrt(count)) > 0
+        return values.mean()
+
+    return lambda: lb.estimate(samples, policy, DISCOUNT, method="model").value, plain
