@@ -11,8 +11,7 @@ from ..jit.primitives import table
 from .rows import Rows, make_add
 
 RUN = 64  # Samples whose products are summed in registers.
-# BLAS is the faster for rows of more features than these. It needs only half of a symmetric sum.
-NARROW, _NARROW_IF_SYMMETRIC = 448, 128
+NARROW = 448  # BLAS is the faster for rows of more features.
 _ZEROS = np.zeros(WIDTH)
 
 
@@ -26,11 +25,12 @@ def accumulate(
 ) -> None:
     """out[block[i]] += weight[i] * outer(left row i, right row i), where `out` began `blank`.
 
-    The left rows may be the narrower, or sparse where the right ones are dense.
+    The left rows may be the narrower, or sparse where the right ones are dense. If they are the
+    right ones, `out` must be symmetric, and only half of the products are computed.
     """
     if left.active:
         _scatter(right.active > 0)(out, left, right, block, weight)
-    elif out.shape[2] > (_NARROW_IF_SYMMETRIC if left is right else NARROW):
+    elif out.shape[2] > NARROW:
         _by_blas(out, left, right, block, weight)
     else:
         # The scratch arrays are made here, since allocating in a kernel adds 0.5 s of compiling.
@@ -38,7 +38,9 @@ def accumulate(
         # Rows of the run lie a pack further apart than in `out`, so as not to share cache sets.
         places, run = vector_width(), packs.zeros(2, RUN, out.shape[2] + WIDTH)
         vectors = 2 if out.shape[2] // places % 3 else 3
-        _accumulator(places, vectors)(out, left, right, block, weight, (ends, order, run))
+        _accumulator(places, vectors)(
+            out, left, right, block, weight, left is right, (ends, order, run)
+        )
 
 
 def _by_blas(
@@ -97,6 +99,7 @@ def _accumulator(places: int, vectors: int) -> Kernel:
         right: Rows,
         block: np.ndarray,
         weight: np.ndarray,
+        symmetric: bool,
         scratch: tuple[np.ndarray, ...],
     ) -> None:
         narrow, pitch, (ends, order, run) = left.table.shape[1], out.shape[2], scratch
@@ -121,7 +124,10 @@ def _accumulator(places: int, vectors: int) -> Kernel:
                         packs.store(x, n * stride + j, packs.load(left.table, here + j) * factor)
                     for j in range(0, pitch, WIDTH):
                         packs.store(y, n * stride + j, packs.load(right.table, there + j))
-                add_run(out[b], x, y, count)
+                add_run(out[b], x, y, count, symmetric)
+            for row in range(out.shape[1] if symmetric and first < ends[b] else 0):
+                for column in range(row):
+                    out[b, row, column] = out[b, column, row]
             first = ends[b]
 
     return kernel(accumulate)
@@ -130,15 +136,16 @@ def _accumulator(places: int, vectors: int) -> Kernel:
 def _make_add_run(places: int, vectors: int) -> Callable[..., None]:
     n_sums = 4 * vectors
 
-    def add_run(out: np.ndarray, x: np.ndarray, y: np.ndarray, count: int) -> None:
+    def add_run(out: np.ndarray, x: np.ndarray, y: np.ndarray, count: int, upper: bool) -> None:
         """Add the products of `count` samples, in tiles of four rows by some `vectors`.
 
         Eight or twelve sums keep the multipliers busy. A tile that passes the end of the rows
-        computes their last vector again, and throws it away.
+        computes their last vector again, and throws it away. With `upper`, tiles that lie wholly
+        below the diagonal are left out.
         """
         (height, pitch), stride, sums = out.shape, x.shape[1], table(n_sums, places)
         for row in range(0, height, 4):
-            for column in range(0, pitch, vectors * places):
+            for column in range(row // places * places if upper else 0, pitch, vectors * places):
                 for k in range(n_sums):
                     packs.store(sums, k * places, packs.load_part(_ZEROS, 0, places))
                 for n in range(count):

@@ -20,8 +20,10 @@ def by_numpy(left, right, block, weight, size):
 
 
 @pytest.mark.parametrize("size", [3, 20, 32])
-def test_sums_have_the_same_bits_in_registers_of_any_width(size, monkeypatch):
-    given = terms(size, np.random.default_rng(0))
+@pytest.mark.parametrize("symmetric", [False, True])
+def test_sums_have_the_same_bits_in_registers_of_any_width(size, symmetric, monkeypatch):
+    left, right, block, weight = terms(size, np.random.default_rng(0))
+    given = left, left if symmetric else right, block, weight
     sums = {places: products.blank(3, size, size) for places in (2, 4, 8)}
     for places, out in sums.items():
         monkeypatch.setattr(products, "vector_width", lambda places=places: places)
@@ -30,7 +32,7 @@ def test_sums_have_the_same_bits_in_registers_of_any_width(size, monkeypatch):
     np.testing.assert_allclose(sums[2][:, :size, :size], by_numpy(*given, size), 0, 1e-12)
 
 
-@pytest.mark.parametrize("size", [128, 129, 203, 451])
+@pytest.mark.parametrize("size", [129, 448, 451])
 @pytest.mark.parametrize("kind", ["two sides", "symmetric", "symmetric with negative weights"])
 def test_wide_sums(size, kind):
     left, right, block, weight = terms(size, np.random.default_rng(1))
