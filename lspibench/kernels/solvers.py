@@ -5,6 +5,7 @@ feature of scale 0 is left out. Where features are dependent, the solution is th
 in those units.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -37,7 +38,7 @@ def solve(
     A: np.ndarray, b: np.ndarray, scale: np.ndarray, spare: np.ndarray | None = None
 ) -> tuple[np.ndarray, int]:
     """Solve one system. `spare` may flag `spare_features`, which saves a singular one its SVD."""
-    used, weights = np.flatnonzero(scale), np.zeros(len(b))
+    used, weights = scale.nonzero()[0], np.zeros(len(b))
     if not used.size:
         return weights, 0
     unit = 1 / scale[used]
@@ -45,8 +46,8 @@ def solve(
     A *= unit[:, None]
     b, magnitudes = b[used] * unit, np.abs(A)
     # The Gram matrix has a unit diagonal. If A is far smaller, that is because its terms cancel.
-    size = np.maximum(1.0, magnitudes.sum(axis=0).max())
-    if not (np.isfinite(size) and np.isfinite(b).all()):
+    size = float(magnitudes.sum(axis=0).max(initial=1.0))
+    if not (math.isfinite(size) and np.isfinite(b).all()):
         return weights + np.nan, 0
     found = None
     if spare is not None and spare[used].any():
