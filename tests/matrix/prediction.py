@@ -13,7 +13,8 @@ from ._problems import BATCHES, DISCOUNT, Batch, batches
 from .control import _traces, packed
 
 WIDEST = {"widest": Batch(lambda bounds: lb.bases.fourier(9, bounds), 8000, 1, 3)}
-DENSE = batches("small", "long", "medium", "wide") | WIDEST
+NARROWEST = {"narrowest": Batch(lambda bounds: lb.bases.polynomial(1, bounds), 100_000, 1, 3)}
+DENSE = batches("small") | NARROWEST | batches("long", "medium", "wide") | WIDEST
 STEP = 0.002
 
 
