@@ -5,6 +5,7 @@ and takes its outcome: the change of state, the reward and the flag. The change 
 then corrected along their slopes for the gap between the state and the neighbour's.
 """
 
+from collections.abc import Container
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +21,7 @@ _RIDGES = (1e-3, 0.1, 3.0)  # How strongly local slopes may be drawn to those of
 _FIRST_LOCAL = 2  # The first choice of slopes that is a local fit.
 _SLACK = 0.5  # The search may take a neighbour that is this much farther than the nearest.
 _USUAL = 0.95  # The usual gap is the distance within which this share of rows has a neighbour.
+Parts = np.ndarray | int
 LOST = 3.0  # So many radii away, the model says nothing at all.
 
 
@@ -33,7 +35,11 @@ class Step(NamedTuple):
 
 
 class Neighbours:
-    """The model of some samples. With `merged`, it acts as the log did nearby."""
+    """The model of some samples. With `merged`, it acts as the log did nearby.
+
+    If the rows have the numbers of their `parts`, each part is a model of its own, and all are
+    tuned alike. A *block* is the rows of one action in one part.
+    """
 
     def __init__(
         self,
@@ -41,16 +47,19 @@ class Neighbours:
         categorical: np.ndarray,
         rng: np.random.Generator,
         merged: bool = False,
+        parts: Parts = 0,
     ) -> None:
         self.samples, self.merged, self.quantities = samples, merged, ~categorical
-        self.whole = np.flatnonzero((samples.states == np.round(samples.states)).all(axis=0))
-        spread = samples.states.std(axis=0)
+        self.blocks = parts * samples.n_actions + samples.actions
+        columns = np.ascontiguousarray(samples.states.T)  # NumPy is slow along short rows.
+        self.whole = np.flatnonzero((columns == np.rint(columns)).all(axis=1))
+        spread = columns.std(axis=1)
         self.scale = np.where(self.quantities, 1 / np.where(spread > 0, spread, 1), _APART)
-        points = self._points(samples.states, samples.actions)
+        points = self._points(samples.states, samples.actions, parts)
         self.tree = KDTree(points, balanced_tree=False)
-        self.x = points[:, :-1][:, self.quantities]
+        self.x = points[:, :-1].compress(self.quantities, axis=1)
         # The outcomes that have slopes. A terminal row's next state may be a placeholder.
-        change = (samples.next_states - samples.states)[:, self.quantities]
+        change = (samples.next_states - samples.states).compress(self.quantities, axis=1)
         self.y = np.column_stack([change, samples.rewards])
         self.valid = np.ones(self.y.shape, bool)
         self.valid[samples.terminated, :-1] = False
@@ -58,8 +67,10 @@ class Neighbours:
         self.overall = self._overall_slopes()
         self._tune(rng.permutation(len(samples))[:_PROBES], points)
 
-    def step(self, states: np.ndarray, actions: np.ndarray, rng: np.random.Generator) -> Step:
-        points = self._points(states, actions)
+    def step(
+        self, states: np.ndarray, actions: np.ndarray, parts: Parts, rng: np.random.Generator
+    ) -> Step:
+        points = self._points(states, actions, parts)
         gaps, near = self._nearest(points, _DRAWS, LOST * self.radius)
         # Draw one neighbour with a chance in proportion to its weight: the least Exp(1) / weight.
         clocks = rng.exponential(size=near.shape)
@@ -76,8 +87,9 @@ class Neighbours:
         rewards = outcome[:, -1].clip(*self.reward_range)
         return Step(following, rewards, rows, gaps[:, 0] / self.radius)
 
-    def _points(self, states: np.ndarray, actions: np.ndarray) -> np.ndarray:
-        return np.column_stack([states * self.scale, actions * (0 if self.merged else _APART)])
+    def _points(self, states: np.ndarray, actions: np.ndarray, parts: Parts) -> np.ndarray:
+        blocks = parts * self.samples.n_actions + actions * (not self.merged)
+        return np.column_stack([states * self.scale, blocks * _APART])
 
     def _nearest(
         self, points: np.ndarray, count: int, reach: float = _APART / 2
@@ -87,48 +99,52 @@ class Neighbours:
         return gaps, np.where(np.isfinite(gaps), near, 0)
 
     def _overall_slopes(self) -> np.ndarray:
-        """For each action, the least-squares slopes of the outcomes over all its rows."""
-        slopes = np.zeros((self.samples.n_actions, self.x.shape[1], self.y.shape[1]))
-        for action in np.unique(self.samples.actions):
-            for outcomes in (slice(-1), slice(-1, None)):
-                rows = (self.samples.actions == action) & self.valid[:, outcomes].all(axis=1)
-                if rows.sum() > 3 * self.x.shape[1]:
-                    x = self.x[rows] - self.x[rows].mean(axis=0)
-                    fitted = np.linalg.lstsq(x, self.y[rows, outcomes], rcond=1e-4)[0]
-                    slopes[action, :, outcomes] = fitted
+        """For each block, the least-squares slopes of the outcomes over all its rows."""
+        slopes = np.zeros((self.blocks.max() + 1, self.x.shape[1], self.y.shape[1]))
+        for block in np.flatnonzero(np.bincount(self.blocks)):
+            every = np.flatnonzero(self.blocks == block)
+            ongoing = every[~self.samples.terminated[every]]
+            for rows, outcomes in ((ongoing, slice(-1)), (every, slice(-1, None))):
+                if len(rows) > 3 * self.x.shape[1]:
+                    x, y = self.x.take(rows, axis=0).T.copy(), self.y.take(rows, axis=0)
+                    x -= x.mean(axis=1, keepdims=True)
+                    fitted = np.linalg.lstsq(x @ x.T, x @ y[:, outcomes], rcond=1e-8)[0]
+                    slopes[block, :, outcomes] = fitted
         return slopes
 
     def _slope_choices(
-        self, rows: np.ndarray, near: np.ndarray, found: np.ndarray
+        self, rows: np.ndarray, near: np.ndarray, found: np.ndarray, wanted: Container[int]
     ) -> list[np.ndarray]:
         """Slopes at `rows`: none, the overall ones, and fits to the neighbours that were `found`.
 
-        A fit is a ridge regression of what the overall slopes leave unexplained.
+        A fit is a ridge regression of what the overall slopes leave unexplained. It is made only if
+        its position among these choices is `wanted`.
         """
-        actions, variables = self.samples.actions, self.x.shape[1]
-        overall = self.overall[actions[rows]]
+        blocks, variables = self.blocks, self.x.shape[1]
+        overall = self.overall.take(blocks[rows], axis=0)
         choices = [np.zeros_like(overall), overall]
         if not 0 < variables <= _LOCAL_VARIABLES:
             return choices
-        used = (found & self.valid[near, 0] & (actions[near] == actions[rows, None]))[..., None]
+        used = (found & self.valid[near, 0] & (blocks[near] == blocks[rows, None]))[..., None] * 1.0
         x = self.x.take(near, axis=0) * used
-        x -= used * (used.mT @ x / used.sum(axis=1, keepdims=True).clip(1))
+        x -= used * (used.mT @ x / (used.mT @ used).clip(1))
         gram = x.mT @ x
         unexplained = x.mT @ self.y.take(near, axis=0) - gram @ overall
-        size = np.trace(gram, axis1=1, axis2=2) / variables + 1e-12
+        size = np.einsum("nii->n", gram) / variables + 1e-12
         unit = size[:, None, None] * np.eye(variables)
-        for ridge in _RIDGES:
-            choices.append(overall + np.linalg.solve(gram + ridge * unit, unexplained))
+        for number, ridge in enumerate(_RIDGES, _FIRST_LOCAL):
+            local = np.linalg.solve(gram + ridge * unit, unexplained) if number in wanted else 0
+            choices.append(overall + local)
         return choices
 
     def _slopes(self, rows: np.ndarray) -> np.ndarray:
         """The slopes at `rows`. Local ones are fitted when a row is first drawn."""
         if not self.is_local:  # Then a choice of 0 or 1 is a factor.
-            return self.overall[self.samples.actions[rows]] * self.choice
+            return self.overall.take(self.blocks[rows], axis=0) * self.choice
         if not (fitted := self.fitted[rows]).all():
             new = np.unique(rows[~fitted])
             gaps, near = self._nearest(self.tree.data[new], self.span)
-            choices = self._slope_choices(new, near, np.isfinite(gaps))
+            choices = self._slope_choices(new, near, np.isfinite(gaps), self.choice)
             self.slopes[new], self.fitted[new] = np.choose(self.choice, choices), True
         return self.slopes.take(rows, axis=0)
 
@@ -141,7 +157,7 @@ class Neighbours:
         usual = np.quantile(gaps[found[:, 0], 0], _USUAL) if found.any() else 0.0
         self.radius = _radius(float(usual))
 
-        choices = self._slope_choices(probes, near, found)
+        choices = self._slope_choices(probes, near, found, range(_FIRST_LOCAL + len(_RIDGES)))
         near, found = near[:, :_DRAWS], found[:, :_DRAWS]
         offsets = self.x[probes, None] - self.x[near]
         counted = found[..., None] & self.valid[near] & self.valid[probes, None]

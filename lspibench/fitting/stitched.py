@@ -7,7 +7,7 @@ import numpy as np
 from .acting import Act
 from .evidence import Evidence
 from .inference import Scores
-from .neighbours import LOST, Neighbours
+from .neighbours import LOST, Neighbours, Parts
 from .target import Target
 from .values import UNDISCOUNTED_STEPS, Returns
 
@@ -51,19 +51,24 @@ def roll_out(
     starts: np.ndarray,
     steps: int,
     rng: np.random.Generator,
+    parts: Parts = 0,
 ) -> Rollouts:
-    """Follow `act`, or the behaviour in a merged model, from the states of the rows `starts`."""
+    """Follow `act`, or the behaviour in a merged model, from the states of the rows `starts`.
+
+    Each rollout stays within its one of the model's `parts`.
+    """
     states, legal = log.samples.states[starts], log.legal(starts)
-    live, rewards = np.arange(len(starts)), []
+    live, rewards, parts = np.arange(len(starts)), [], np.broadcast_to(parts, len(starts))
     left, lost = np.full((2, len(starts)), np.inf)
     for number in range(steps):
-        step = model.step(states, act(states, legal) if act else np.zeros(len(live)), rng)
+        actions = act(states, legal) if act else np.zeros(len(live))
+        step = model.step(states, actions, parts[live], rng)
         leaving, too_far = live[step.gap > 1], step.gap > LOST
         left[leaving] = np.minimum(left[leaving], number)
         lost[live[too_far]] = number
         rewards.append(np.bincount(live, step.rewards, len(starts)))
         going = ~too_far & ~model.samples.terminated[step.rows]
-        live, states = live[going], step.next_states[going]
+        live, states = live[going], step.next_states.compress(going, axis=0)
         if legal is not None and model.samples.next_legal is not None:
             legal = model.samples.next_legal[step.rows[going]]
         if not len(live):
@@ -95,8 +100,8 @@ def stitched(target: Target) -> Scores:
         rare = returns.stake(totals) / len(totals)
         return Scores.of(log, log.firsts, totals).widened(rare, rare).leaving(cut, log)
 
-    def model_of(rows: np.ndarray) -> Neighbours:
-        return Neighbours(log.samples[rows], log.categorical, rng, merged=act is None)
+    def model_of(rows: np.ndarray, parts: Parts = 0) -> Neighbours:
+        return Neighbours(log.samples[rows], log.categorical, rng, act is None, parts)
 
     rows, steps = log.some(MODEL_ROWS, rng), returns.steps(_REMAINDER, _MOST_STEPS)
     model = model_of(rows)
@@ -106,16 +111,15 @@ def stitched(target: Target) -> Scores:
     rollouts = roll_out(log, model, act, starts, steps, rng)
     worst, values, best = rollouts.values(returns).T
 
-    quarters = np.full((_DEALS, _PARTS), returns.neutral)
-    repeated_starts = np.arange(_DEALS * (len(starts) // (2 * _DEALS)))
-    for deal, some_starts in enumerate(np.split(starts[repeated_starts], _DEALS)):
-        for number, part in enumerate(log.split([1] * _PARTS, rng, rows)):
-            if len(part):
-                repeated = roll_out(log, model_of(part), act, some_starts, steps, rng)
-                quarters[deal, number] = repeated.values(returns)[:, 1].mean()
+    dealt = [part for _ in range(_DEALS) for part in log.split([1] * _PARTS, rng, rows)]
+    numbers, each = np.arange(len(dealt)), len(starts) // (2 * _DEALS)
+    smaller = model_of(np.concatenate(dealt), numbers.repeat([*map(len, dealt)]))
+    again = np.arange(_DEALS * each).reshape(_DEALS, each).repeat(_PARTS, axis=0).ravel()
+    repeated = roll_out(log, smaller, act, starts[again], steps, rng, numbers.repeat(each))
+    quarters = repeated.values(returns)[:, 1].reshape(_DEALS, _PARTS, each).mean(axis=2)
     # Smoothing errs by the square of the distance to a neighbour, which goes as rows^(-1 / d).
     growth = _PARTS ** (2 / max(model.quantities.sum(), 2))
-    bias = abs(quarters.mean() - values[repeated_starts].mean()) / min(growth - 1, 1)
+    bias = abs(quarters.mean() - values[again].mean()) / min(growth - 1, 1)
     # The rule of three, for outcomes too rare for the rollouts or for the log to show.
     rare = 3 / len(starts) + min(length, 1 / max(1 - returns.discount, 1 / steps)) / len(rows)
     room = bias + rare * returns.stake(values)
