@@ -87,7 +87,8 @@ def _readings(samples: Samples, discount: float, over: Over, *policies: Any) -> 
     asks_step = any(STEP in getattr(policy, "state_names", ()) for policy in policies)
     if asks_step and STEP not in samples.state_names:
         return [Evidence(samples, discount, over, step=True)]
-    return Evidence(samples, discount, over).readings()
+    # The states may be ids, which must not be valued as if near numbers were near states.
+    return Evidence(samples, discount, over, keeps_table=True).readings()
 
 
 def _width(value: Valuation) -> float:

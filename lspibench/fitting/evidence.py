@@ -57,9 +57,20 @@ class Evidence:
     """
 
     def __init__(
-        self, samples: Samples, discount: float, over: Over = "starts", step: bool | None = None
+        self,
+        samples: Samples,
+        discount: float,
+        over: Over = "starts",
+        step: bool | None = None,
+        *,
+        keeps_table: bool = False,
     ) -> None:
-        """By default the `step` is added where a fixed end calls for it."""
+        """By default the `step` is added where a fixed end calls for it.
+
+        With the step, a table's states may hardly recur. Unless it `keeps_table`, they then count
+        as quantities, from which a learner can generalise.
+        """
+        self._tabulate = Tabulation if keeps_table else _tabulated
         if samples.weights is not None and not samples.weights.all():
             if not samples.weights.any():
                 raise InputError("Every sample has weight 0.")
@@ -160,12 +171,12 @@ class Evidence:
     @cached_property
     def _table(self) -> Tabulation | None:
         if self._plain_table and self.adds_step:
-            return _tabulated(self.samples, self.episodes, self.starts)
+            return self._tabulate(self.samples, self.episodes.continues, self.starts)
         return self._plain_table
 
     @cached_property
     def _plain_table(self) -> Tabulation | None:
-        return _tabulated(self.plain, self.episodes, self.starts)
+        return _tabulated(self.plain, self.episodes.continues, self.starts)
 
     def _states_tell_end(self) -> bool:
         """Whether, in a table, no state and action that end a longest episode ever go on."""
@@ -283,7 +294,7 @@ def as_samples(log: Any, options: dict[str, Any], caller: str) -> Samples:
     return log
 
 
-def _tabulated(samples: Samples, episodes: Episodes, starts: np.ndarray) -> Tabulation | None:
+def _tabulated(samples: Samples, continues: np.ndarray, starts: np.ndarray) -> Tabulation | None:
     """The table, if the states are ids, labels or values that recur, so that one suits them."""
     probes, count = _spaced(samples.states), len(samples)
     measured = next((column for column in probes.T if (column != np.rint(column)).any()), None)
@@ -291,8 +302,8 @@ def _tabulated(samples: Samples, episodes: Episodes, starts: np.ndarray) -> Tabu
         # Rows are at least as novel as any one variable, which is far quicker to count.
         if _novel(measured) > _NOVEL or _novel(number_rows(probes)) > _NOVEL:
             return None
-        return Tabulation(samples, episodes.continues, starts)
-    table = Tabulation(samples, episodes.continues, starts)
+        return Tabulation(samples, continues, starts)
+    table = Tabulation(samples, continues, starts)
     most = max(count / 2, _FEW_VALUES)
     if probes.shape[1] == 1:  # An id, unless it is hardly ever the same twice.
         most = count if samples.state_labels else max(0.9 * count, _SMALL_TABLE)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from logged import Table, covers, walk
+from logged import Table, covers, toy_log, walk
 
 import lspibench as lb
 from lspibench.exact.random_problems import garnet
@@ -84,6 +84,14 @@ def test_steps_that_differ_are_kept_apart(seed, kind):
     else:
         log = log[np.repeat(log.actions[steps == 1] == 0, 6)]
     assert len(Evidence(log, 1).readings()) == 1
+
+
+def test_ids_stay_ids_where_the_step_leaves_them_few_rows():
+    log, mdp, starts = toy_log("Taxi", 0, 100, 200)
+    is_last = np.arange(len(log)) - np.searchsorted(log.episodes, log.episodes) == 199
+    log = replace(log, terminated=log.terminated | is_last, rewards=log.rewards - 30 * is_last)
+    best, values = mdp.solve(0.95)
+    assert covers(lb.estimate(log, Table(best), 0.95), starts @ values)
 
 
 def test_an_endless_total_is_not_corrected_for_its_own_horizon():
