@@ -21,7 +21,7 @@ from ..common.errors import InputError
 from ..core.forms import Form, are_whole
 from ..core.states import as_states
 from ..jit import Memo, packs
-from ..kernels.features import feature_map, scattered
+from ..kernels.features import feature_map
 from ..plugins import checks
 from ..plugins.bytecode import digest
 from ..plugins.fingerprint import kernel_fingerprint
@@ -137,7 +137,11 @@ class Basis:
             remedy = "Use basis.matrix(states)."
             limits.check(len(rows) * self.size, limits.STORED_FEATURES, "features", remedy)
         phi = feature_map(self, rows, chosen).unpadded(rows, chosen)
-        return scattered(phi, self.active, self.size) if self.active else phi[:, : self.size]
+        if not (active := self.active):
+            return phi[:, : self.size]
+        places = phi[:, active : 2 * active].astype(int) + self.size * np.arange(len(phi))[:, None]
+        sums = np.bincount(places.ravel(), phi[:, :active].ravel(), len(phi) * self.size)
+        return sums.reshape(-1, self.size)
 
     def matrix(self, states: ArrayLike, actions: ArrayLike | None = None) -> Any:
         """The features of `states` and `actions`, as a SciPy `csr_array` if the basis is sparse."""

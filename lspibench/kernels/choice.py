@@ -1,30 +1,33 @@
 """Choosing an action: greedily, by a user's rule, or at random.
 
 A function `choose(state, w, p, legal)` gives an action, and a number that is finite unless
-something is at fault. `w` holds the `packed_weights`, and `p` the flat `parameters` of the basis or
-the rule. `legal` has a flag for each action, and is read only if the function is `masked`.
+something is at fault. `w` holds the `packed_weights` or a rule's flat `parameters`, and `p` those
+of the basis. `legal` has a flag for each action, and is read only if the function is `masked`.
 """
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from ..common.errors import InputError
 from ..core.forms import Form
-from ..jit import Kernel, kernel, packs
-from ..jit.primitives import UNROLL, each_lane, fma, from_bits, table, to_bits
+from ..jit import kernel, packs
+from ..jit.primitives import UNROLL, fma, table
 from ..plugins.parameters import bound_to
 from .features import FeatureMap, make_fill_together
 from .forms import make_spell
-from .lanes import LANES, PITCH, make_gather, whole_blocks
+from .lanes import in_lanes
 from .passing import passing
 from .rows import UNTRIED
 from .values import best_of_q
 
 Choose = Callable[[np.ndarray, np.ndarray, np.ndarray, np.ndarray], tuple[int, float]]
-NO_WEIGHTS = np.empty(0)
+# `choose_all(states, w, legal, rows, explain)` gives the action in each of `states[rows]`. It calls
+# `explain(state, legal)` to raise the error for a state whose choice is at fault.
+Choices = Callable[..., np.ndarray]
+_NO_FLAGS = np.empty((0, 0), bool)
 # Packed weights are at most 2 to this power. That leaves room both for huge features and for tiny
 # weights.
 _LARGEST_EXPONENT = 256
@@ -165,7 +168,7 @@ def make_follow(
     own = passing(rule, 1, bound_to(rule))
 
     def follow(state: np.ndarray, w: np.ndarray, p: Any, legal: np.ndarray) -> tuple[int, float]:
-        chosen = own(spell(state, table(1, dimension)[0]), p)
+        chosen = own(spell(state, table(1, dimension)[0]), w)
         action = int(chosen) if (chosen >= 0) & (chosen < n_actions) else 0
         return action, 0.0 if (action == chosen) & is_legal(legal, action) else math.nan
 
@@ -196,54 +199,57 @@ def make_pick(n_actions: int, masked: bool) -> Callable[[float, np.ndarray], tup
     return among_legal if masked else among_all
 
 
-class Choices(NamedTuple):
-    """A `choices_kernel` with its `parameters`.
+def choices(choose: Choose, dimension: int, n_flags: int, p: np.ndarray) -> Choices:
+    """`choose` for many states. `n_flags` is the number of actions, or 0 if all are legal."""
 
-    `explain(state, legal)` raises the error for a state whose choice is at fault.
-    """
+    def fill(state: np.ndarray, row: int, out: np.ndarray, shared: Any) -> None:
+        # The flags are copied to floats, as rollouts hold them, so that both kernels share one
+        # compiled `choose`.
+        (w, p, legal), flags = shared, table(1, n_flags)[0]
+        for a in range(n_flags):
+            flags[a] = legal[np.uint64(row), a]
+        action, check = choose(state, w, p, flags)
+        out[0] = fma(0.0, check, float(np.int32(action)))  # AVX2 cannot convert wider integers.
 
-    kernel: Kernel
-    parameters: np.ndarray
-    explain: Callable[..., None]
+    run = kernel(in_lanes(fill, dimension, 1, n_flags > 0))
 
-    def __call__(
-        self, states: np.ndarray, w: np.ndarray, legal: np.ndarray | None, rows: Any = None
-    ) -> np.ndarray:
-        """The action in each of `states`, or -1 if it is not among `rows`."""
-        out = np.full(len(states), -1, np.int16)
-        rows = np.arange(len(states)) if rows is None else rows
-        flags = np.empty((len(states), 0), bool) if legal is None else legal
-        faulty = self.kernel(states, rows, w, self.parameters, flags, out)
-        if faulty >= 0:
-            self.explain(states[faulty], None if legal is None else legal[faulty])
-        return out
+    def choose_all(states: Any, w: np.ndarray, legal: Any, rows: Any, explain: Any) -> np.ndarray:
+        found, flags = np.empty((len(rows), 1), np.int16), _NO_FLAGS if legal is None else legal
+        if (faulty := run(states, rows, rows, (w, p, flags), found)) >= 0:
+            explain(states[rows[faulty]], None if legal is None else legal[rows[faulty]])
+        return found[:, 0]
+
+    return choose_all
 
 
 def greedy_choices(features: FeatureMap, n_actions: int, masked: bool) -> Callable[..., np.ndarray]:
-    """The greedy actions, as `Choices` gives them. If the basis is not compiled, by NumPy."""
+    """`greedy(states, w, legal, rows)`: the action in each state, or -1 if it is not in `rows`."""
     size, blocks = features.basis.size, 1 if features.basis.n_actions else n_actions
-
-    def with_numpy(states: np.ndarray, w: np.ndarray, legal: Any, rows: Any = None) -> np.ndarray:
-        rows = np.arange(len(states)) if rows is None else rows
-        weights, offsets = np.split(w, [blocks * packs.padded(size)])
-        weights, allowed = weights.reshape(blocks, -1)[:, :size], offsets[:n_actions] == 0
-        actions, flags = np.full(len(states), -1, np.int16), None if legal is None else legal[rows]
-        actions[rows] = best_of_q(features, states, rows, weights, allowed, flags)[0]
-        return actions
 
     def explain(state: np.ndarray, legal: np.ndarray | None) -> None:
         features.explain_failure(state, legal_actions(legal, n_actions))
 
     def make() -> Choices:
-        greedy, n_flags = make_greedy(features, n_actions, masked), n_actions if masked else 0
-        return Choices(
-            choices_kernel(greedy, features.dimension, n_flags), features.parameters, explain
-        )
+        choose, n_flags = make_greedy(features, n_actions, masked), n_actions if masked else 0
+        return choices(choose, features.dimension, n_flags, features.parameters)
 
-    if not features.compiled:
-        return with_numpy
-    choices: Any = features.memo.get((n_actions, masked), features.code, make)
-    return choices
+    def with_numpy(states: np.ndarray, w: np.ndarray, legal: Any, rows: Any, _: Any) -> np.ndarray:
+        weights, offsets = np.split(w, [blocks * packs.padded(size)])
+        weights, allowed = weights.reshape(blocks, -1)[:, :size], offsets[:n_actions] == 0
+        flags = None if legal is None else legal[rows]
+        return best_of_q(features, states, rows, weights, allowed, flags)[0].astype(np.int16)
+
+    key, compiled = (n_actions, masked), features.compiled
+    choose_all = features.memo.get(key, features.code, make) if compiled else with_numpy
+
+    def greedy(states: np.ndarray, w: np.ndarray, legal: Any, rows: Any = None) -> np.ndarray:
+        if rows is None:
+            return choose_all(states, w, legal, np.arange(len(states)), explain)
+        actions = np.full(len(states), -1, np.int16)
+        actions[rows] = choose_all(states, w, legal, rows, explain)
+        return actions
+
+    return greedy
 
 
 def legal_actions(legal: np.ndarray | None, n_actions: int) -> list[int]:
@@ -254,40 +260,3 @@ def legal_actions(legal: np.ndarray | None, n_actions: int) -> list[int]:
 def some_actions(count: int, n_actions: int, legal: np.ndarray | None) -> np.ndarray:
     """A legal action for each of `count` states, on which to try a basis."""
     return np.arange(count) % n_actions if legal is None else legal.argmax(axis=1)
-
-
-def choices_kernel(choose: Choose, dimension: int, n_flags: int) -> Kernel:
-    """`choose` for many states. `n_flags` is the number of actions, or 0 if all are legal."""
-    gather = make_gather(dimension)
-    ROW, ACTION, CHECK, height = range(dimension, dimension + 4)
-
-    def lane(i: int, z: np.ndarray, w: np.ndarray, p: np.ndarray, legal: np.ndarray) -> None:
-        # The flags are copied to floats, as rollouts hold them, so that both kernels share one
-        # compiled `choose`.
-        flags = table(1, n_flags)[0]
-        for a in range(n_flags):
-            flags[a] = legal[np.uint64(to_bits(z[ROW, i])), a]
-        action, z[CHECK, i] = choose(z[:, i], w, p, flags)
-        z[ACTION, i] = from_bits(action)
-
-    def choices(
-        states: np.ndarray,
-        rows: np.ndarray,
-        w: np.ndarray,
-        p: Any,
-        legal: np.ndarray,
-        out: np.ndarray,
-    ) -> int:
-        z = table(height, PITCH)
-        for base in range(0, rows.size, LANES):
-            count = gather(z, states, rows, base)
-            for i in range(whole_blocks(count)):
-                z[ROW, i] = from_bits(rows[base + min(i, count - 1)])
-            each_lane(lane, count, (z, w, p, legal))
-            for i in range(count):
-                if not math.isfinite(z[CHECK, i]):
-                    return int(rows[base + i])
-                out[rows[base + i]] = to_bits(z[ACTION, i])
-        return -1
-
-    return kernel(choices)

@@ -17,10 +17,10 @@ from ..common import limits
 from ..common.errors import InputError
 from ..core.forms import Form, are_whole
 from ..jit import Memo, kernel, packs
-from ..jit.primitives import UNROLL, each_lane, from_bits, table, to_bits
+from ..jit.primitives import UNROLL, table
 from ..plugins import checks
 from .forms import in_first_form, make_spell
-from .lanes import LANES, PITCH, make_gather, whole_blocks
+from .lanes import in_lanes
 from .passing import called, flat, passing
 
 Fill = Callable[[np.ndarray, int, np.ndarray, np.ndarray], None]
@@ -130,35 +130,11 @@ def _make_fill(basis: Features, form: Form, dimension: int) -> Fill:
     return sparse if active else dense
 
 
-def _make_rows(fill: Fill, basis: Features, dimension: int) -> Callable[..., int]:
+def _make_rows(fill: Fill, basis: Features, dimension: int) -> Any:
     """A kernel that fills a row of `out` for each of `rows`. It returns a faulty row, or -1."""
-    gather, width, general = make_gather(dimension), row_width(basis), bool(basis.n_actions)
-    ACTION, CHECK, PHI = range(dimension, dimension + 3)
-    height, pitch = PHI + width, packs.padded(width)
-
-    def lane(i: int, z: np.ndarray, p: np.ndarray) -> None:
-        phi, check = table(1, width)[0], 0.0
-        fill(z[:, i], to_bits(z[ACTION, i]) if general else int(np.int64(0)), phi, p)
-        for j in range(width):
-            z[PHI + j, i] = phi[j]
-            check += phi[j]
-        z[CHECK, i] = check
-
-    def narrow(
-        states: np.ndarray, actions: np.ndarray, rows: np.ndarray, p: np.ndarray, out: np.ndarray
-    ) -> int:
-        z = table(height, PITCH)
-        for base in range(0, rows.size, LANES):
-            count = gather(z, states, rows, base)
-            for i in range(whole_blocks(count) if general else 0):
-                z[ACTION, i] = from_bits(actions[base + min(i, count - 1)])
-            each_lane(lane, count, (z, p))
-            for i in range(count):
-                if not math.isfinite(z[CHECK, i]):
-                    return base + i
-                for j in range(width):
-                    out[np.uint64(base + i), j] = z[PHI + j, i]
-        return -1
+    width, pitch = row_width(basis), packs.padded(row_width(basis))
+    if width <= UNROLL:
+        return in_lanes(fill, dimension, width, bool(basis.n_actions))
 
     def wide(
         states: np.ndarray, actions: np.ndarray, rows: np.ndarray, p: np.ndarray, out: np.ndarray
@@ -174,21 +150,7 @@ def _make_rows(fill: Fill, basis: Features, dimension: int) -> Callable[..., int
                 return i
         return -1
 
-    return narrow if width <= UNROLL else wide
-
-
-def scattered(phi: np.ndarray, active: int, size: int) -> np.ndarray:
-    """Rows of a sparse basis as dense ones. Values with the same index add up."""
-    dense = np.zeros((len(phi), size))
-    _scatter(phi, active, dense)
-    return dense
-
-
-@kernel
-def _scatter(phi: np.ndarray, active: int, dense: np.ndarray) -> None:
-    for i in range(len(phi)):
-        for k in range(active):
-            dense[i, np.uint64(phi[i, active + k])] += phi[i, k]
+    return wide
 
 
 class FeatureMap:

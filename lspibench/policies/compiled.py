@@ -52,43 +52,40 @@ class CompiledRule:
         self._parameters = flat(bound_to(rule))
         dimension, n_flags = states.shape[1], 0 if legal is None else n_actions
 
-        def make() -> tuple[choice.Choose, Any, checks.Audits]:
+        def make() -> tuple[choice.Choose, choice.Choices, checks.Audits]:
             choose = choice.make_follow(rule, form, dimension, n_actions, legal is not None)
-            kernel = choice.choices_kernel(choose, dimension, n_flags)
+            choose_all = choice.choices(choose, dimension, n_flags, flat(None))
             # The rule is called only to find a wrong type early. Its action is not judged, since it
             # may never meet this state.
             checks.call(rule, form.spell(states[0]))
             try:
-                self._choices(kernel, states, legal, np.arange(0))
+                choose_all(states, self._parameters, legal, np.arange(0), self._refuse)
             except InputError as error:
                 raise InputError(
                     f"{error} Or pass an object with act(states), in Python."
                 ) from None
-            return choose, kernel, checks.Audits()
+            return choose, choose_all, checks.Audits()
 
         key = rule_key(rule), form, dimension, n_actions, n_flags
-        self.choose, self._kernel, self._audits = _rules.get(key, unbound(rule), make)
+        self.choose, self._choose_all, self._audits = _rules.get(key, unbound(rule), make)
 
     def act(self, states: np.ndarray, legal: np.ndarray | None) -> np.ndarray:
         if self._audits.are_due(len(states)):
             self.verify(states, legal)
             self._audits.passed(len(states))
-        return self._choices(self._kernel, states, legal).astype(np.int64)
+        rows = np.arange(len(states))
+        return self._choose_all(states, self._parameters, legal, rows, self._refuse).astype(int)
 
     def verify(self, states: np.ndarray, legal: np.ndarray | None) -> None:
         rows = checks.representatives(states)
-        actions = self._choices(self._kernel, states, legal, rows)
-        for row in rows:
+        actions = self._choose_all(states, self._parameters, legal, rows, self._refuse)
+        for row, action in zip(rows, actions, strict=True):
             state = self.form.spell(states[row])
             given = f"the state {state}"
-            checks.check_agreement(self.rule, given, checks.call(self.rule, state), actions[row])
+            checks.check_agreement(self.rule, given, checks.call(self.rule, state), action)
 
     def explain(self, state: np.ndarray, legal: np.ndarray | None) -> None:
         follow(self.rule, self.form, state, legal, self.n_actions)
-
-    def _choices(self, kernel: Any, states: np.ndarray, legal: Any, rows: Any = None) -> np.ndarray:
-        choices = choice.Choices(kernel, self._parameters, self._refuse)
-        return choices(states, choice.NO_WEIGHTS, legal, rows)
 
     def _refuse(self, state: np.ndarray, legal: np.ndarray | None) -> NoReturn:
         self.explain(state, legal)

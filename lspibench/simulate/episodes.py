@@ -79,19 +79,23 @@ def _make_episodes(domain: Domain, plan: EpisodePlan, choose: Choose) -> Callabl
             out[n, a] = flags[a] != 0
         return check
 
-    def flag_next(state: Any, ended: bool, flags: Any, out: np.ndarray, n: int, p: Any) -> float:
-        if not ended:
-            return flag(state, flags, out, n, p)
-        for a in range(n_flags):
-            out[n, a] = True
-        return 0.0
-
     def keep(state: np.ndarray, out: np.ndarray, n: int) -> float:
         check = 0.0
         for d in range(dimension):
             out[n, d] = state[d]
             check += state[d]
         return check
+
+    def succeed(z: np.ndarray, action: int, u: Any, p: Any, out: Any, n: int) -> float:
+        """Write a successor's state, end and flags. Returns its reward, or NaN after a fault."""
+        (states, ends, legal), following = out, z[:, 1]
+        reward, ends[n], check = step(z[:, 0], action, u, following, p)
+        keep(following, states, n)
+        for a in range(n_flags if ends[n] else 0):
+            legal[n, a] = True
+        if math.isfinite(check) and not ends[n]:
+            check = flag(following, table(1, n_actions)[0], legal, n, p)
+        return reward if math.isfinite(check) else math.nan
 
     def episodes(
         keys: np.ndarray, settings: Any, out: _Columns, n: int, episode: int, t: int
@@ -100,9 +104,8 @@ def _make_episodes(domain: Domain, plan: EpisodePlan, choose: Choose) -> Callabl
 
         Returns the row, the episode and the step that it got to, and whether all went well.
         """
-        horizon, box, starts, numbers, epsilon = settings
-        w, own, p = numbers.w[0], numbers.of_policies[0], numbers.of_domain
-        z, legal = table(dimension, 2), table(1, n_actions)[0]
+        horizon, box, starts, (weights, own, p), epsilon = settings
+        w, z, legal = weights[0], table(dimension, 2), table(1, n_actions)[0]
         here, following = z[:, 0], z[:, 1]
         for d in range(dimension):
             here[d] = out.next_states[n - 1, d] if t else 0.0
@@ -124,23 +127,16 @@ def _make_episodes(domain: Domain, plan: EpisodePlan, choose: Choose) -> Callabl
             action, out.probabilities[n] = explore(key, t, chosen, legal, epsilon)
             out.actions[n], out.episodes[n] = action, episode
             if doubled:
-                _, ended, check = step(here, action, noise(key, t, SECOND), following, p)
-                if math.isfinite(check):
-                    check = flag_next(following, ended, legal, out.second_legal, n, p)
-                if not math.isfinite(check):
+                second = out.second_states, out.second_terminated, out.second_legal
+                if math.isnan(succeed(z, action, noise(key, t, SECOND), p, second, n)):
                     return n, episode, t, False
-                keep(following, out.second_states, n)
-                out.second_terminated[n] = ended
-            out.rewards[n], terminated, check = step(here, action, noise(key, t, 0), following, p)
-            if math.isfinite(check):
-                check = flag_next(following, terminated, legal, out.next_legal, n, p)
-            if not math.isfinite(check):
+            first = out.next_states, out.terminated, out.next_legal
+            out.rewards[n] = reward = succeed(z, action, noise(key, t, 0), p, first, n)
+            if math.isnan(reward):
                 return n, episode, t, False
-            keep(following, out.next_states, n)
-            out.terminated[n] = terminated
             for d in range(dimension):
                 here[d] = following[d]
-            if terminated or t == horizon:
+            if out.terminated[n] or t == horizon:
                 episode, t = episode + 1, 0
             n += 1
         return n, episode, t, True

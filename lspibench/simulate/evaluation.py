@@ -145,10 +145,8 @@ def evaluate(
     """
     check_domain(domain)
     policies = policy if isinstance(policy, list) else [policy]
-    kinds = _kinds(policies)
-    for number, *_ in kinds:
-        name = f"policy[{number}]" if policies is policy else "policy"
-        check_policy(policies[number], domain.n_actions, name)
+    with compiling(compiled):
+        groups = _groups(domain, policies, "policy[{}]" if policies is policy else "policy")
     if discount is not None and "discounted" in domain.measures:
         raise InputError("The domain has a measure of its own called 'discounted'. Rename it.")
     horizon = horizon or domain.horizon
@@ -160,32 +158,29 @@ def evaluate(
     plan = EpisodePlan(keys, horizon, None, epsilon, starts=first, discount=discount)
     with compiling(compiled):
         scores: dict[int, Scores] = {}
-        for numbers in _groups(domain, policies, kinds):
+        for numbers in groups:
             group = [policies[number] for number in numbers]
             scores.update(zip(numbers, _scores(domain, plan, group, record), strict=True))
     return [scores[n] for n in range(len(policies))] if isinstance(policy, list) else scores[0]
 
 
-def _kinds(policies: list[Any]) -> list[list[int]]:
-    """The positions of policies that differ only in their weights, so that one speaks for all."""
+def _groups(domain: Domain | Environment, policies: list[Any], name: str) -> Iterable[list[int]]:
+    """Check the policies, and list the positions of those that share each kernel.
+
+    Any other policy is on its own. Of those that differ only in their weights, one speaks for all.
+    """
+    groups: dict[Hashable, list[int]] = {}
     kinds: dict[Hashable, list[int]] = {}
     for number, policy in enumerate(policies):
         is_linear = isinstance(policy, Policy) and policy.is_linear
         kind = (policy.basis, len(policy.weights)) if is_linear else number
-        kinds.setdefault(kind, []).append(number)
-    return list(kinds.values())
-
-
-def _groups(
-    domain: Domain | Environment, policies: list[Any], kinds: list[list[int]]
-) -> Iterable[list[int]]:
-    """The positions of the policies that share each kernel. Any other policy is on its own."""
-    groups: dict[Hashable, list[int]] = {}
-    for numbers in kinds:
-        if runs_in_kernels(domain, policies[numbers[0]]):
-            groups.setdefault(key_of(policies[numbers[0]]), []).extend(numbers)
-        else:
-            groups |= {number: [number] for number in numbers}
+        if (group := kinds.get(kind)) is None:
+            check_policy(policy, domain.n_actions, name.format(number))
+            if runs_in_kernels(domain, policy):
+                group = kinds[kind] = groups.setdefault(key_of(policy), [])
+            else:
+                group = groups[number] = []
+        group.append(number)
     return groups.values()
 
 

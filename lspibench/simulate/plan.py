@@ -67,13 +67,10 @@ class Totals(NamedTuple):
 
 
 class Numbers(NamedTuple):
-    """What kernels take as data: the policies' weights, and their and the domain's parameters.
-
-    `w` and `of_policies` have a row for each policy, or one for all.
-    """
+    """What kernels take as data. `w` has a row of weights, or a rule's parameters, by policy."""
 
     w: np.ndarray
-    of_policies: np.ndarray
+    of_basis: np.ndarray
     of_domain: np.ndarray
 
 
@@ -121,17 +118,16 @@ def kept_kernel(
 
 def numbers_of(domain: Domain, policies: Sequence[Any]) -> Numbers:
     """The numbers of policies that share a kernel."""
-    if isinstance(policies[0], Policy):
-        try:
-            stacked = np.array([policy.weights for policy in policies], float)
-        except ValueError:
-            stacked = np.array([checked_weights(policy) for policy in policies])
-        checked_weights(policies[0])  # The rest have the same shape.
-        w = packed_weights(stacked, np.array([policy.allowed for policy in policies]))
-        own = flat(policies[0].basis.parameters)[None]
-    else:
-        w, own = np.empty((1, 0)), np.array([flat(bound_to(policy)) for policy in policies])
-    return Numbers(w, own, flat(domain.parameters))
+    if not isinstance(policies[0], Policy):
+        w = np.array([flat(bound_to(policy)) for policy in policies])
+        return Numbers(w, flat(None), flat(domain.parameters))
+    try:
+        stacked = np.array([policy.weights for policy in policies], float)
+    except ValueError:
+        stacked = np.array([checked_weights(policy) for policy in policies])
+    checked_weights(policies[0])  # The rest have the same shape.
+    w = packed_weights(stacked, np.array([policy.allowed for policy in policies]))
+    return Numbers(w, flat(policies[0].basis.parameters), flat(domain.parameters))
 
 
 def key_of(policy: Any) -> Hashable:

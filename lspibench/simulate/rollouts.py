@@ -67,7 +67,7 @@ class Variant(NamedTuple):
     A `single` rollout is quicker in scalar code. A `watched` one keeps the state before each step,
     for the audit and for the explanation of a fault. That makes it up to a tenth slower.
     `held` has the length of each of the `Numbers` that it copies to its stack, and otherwise 0.
-    `mixed` has that of the weights and of the policy's parameters, if each lane has its own.
+    `mixed` is that of the weights if each lane has its own, and otherwise 0.
     """
 
     exploring: bool = False
@@ -75,7 +75,7 @@ class Variant(NamedTuple):
     single: bool = False
     watched: bool = False
     held: tuple[int, ...] = (0, 0, 0)
-    mixed: tuple[int, ...] = (0, 0)
+    mixed: int = 0
 
 
 def make_rollouts(domain: Domain, variant: Variant, choose: Choose) -> Callable[..., int]:
@@ -89,13 +89,12 @@ def make_rollouts(domain: Domain, variant: Variant, choose: Choose) -> Callable[
     draws, explore = domain.draws, make_explore(domain.n_actions, domain.masked)
     noise = make_noise(draws)
     dimension, n_actions, initial = len(domain.state_names), domain.n_actions, domain.tracked
-    exploring, discounting, single, watched, (n_weights, n_own, n_domain), mixed = variant
-    (lane_weights, lane_own), is_mixed = mixed, any(mixed)
+    exploring, discounting, single, watched, (n_weights, n_own, n_domain), lane_weights = variant
     TRACKED, width = STATE + dimension, STATE + dimension + len(initial)
     # Unless it is watched, a step overwrites the state that it starts from.
     BEFORE, kept = (width, dimension) if watched else (STATE, 0)
     WEIGHTS = width + kept
-    height = WEIGHTS + lane_weights + lane_own
+    height = WEIGHTS + lane_weights
     for_lanes: Callable[..., bool] = _first_lane if single else each_lane
     lanes, block = (1, 1) if single else (_lanes(lane_weights), BLOCK)
     pitch = PITCH if lanes == LANES else lanes
@@ -103,16 +102,16 @@ def make_rollouts(domain: Domain, variant: Variant, choose: Choose) -> Callable[
     guarded = domain.masked
 
     def decide(i: int, z: np.ndarray, w: Any, own: Any, p: Any, t: int, epsilon: float) -> None:
-        """Choose the action of lane i. `own` is the policy's parameters, and `p` the domain's."""
+        """Choose the action of lane i. `own` is the basis's parameters, and `p` the domain's."""
         state, legal = z[STATE:, i], table(1, n_actions)[0]
         check = track(z[TRACKED:, i], state, t - z[BEGAN, i], p) + mask(state, legal, p)
-        if lane_weights:
+        if lane_weights > UNROLL:
             action, chosen = choose(state, z[WEIGHTS:, i], own, legal)
-        elif lane_own:
-            mine = table(1, lane_own)[0]
-            for k in range(lane_own):
+        elif lane_weights:
+            mine = table(1, lane_weights)[0]  # A rule takes its parameters end to end.
+            for k in range(lane_weights):
                 mine[k] = z[WEIGHTS + k, i]
-            action, chosen = choose(state, w, mine, legal)
+            action, chosen = choose(state, mine, own, legal)
         else:
             action, chosen = choose(state, w, own, legal)
         if exploring:
@@ -187,7 +186,7 @@ def make_rollouts(domain: Domain, variant: Variant, choose: Choose) -> Callable[
         return packs.total(fates) != RUNNING
 
     def rollouts(settings: Any, first: int, totals: np.ndarray, seen: np.ndarray) -> int:
-        (weights, owns, p), keys, starts, horizon, epsilon, discount = settings
+        (weights, own, p), keys, starts, horizon, epsilon, discount = settings
         # For a plain 0, Numba would compile each function that is passed `t` twice.
         z, t, slot = table(height, pitch), int(np.int64(0)), 0
         policy, key = divmod(first, len(keys))
@@ -196,15 +195,14 @@ def make_rollouts(domain: Domain, variant: Variant, choose: Choose) -> Callable[
         if n_domain:
             p, given = table(1, n_domain)[0], p
             _copy(given, p)
+        if n_own:
+            own, given = table(1, n_own)[0], own
+            _copy(given, own)
         while first < totals.shape[1] and t < _STEPS_PER_CALL:
-            w, own = weights[min(policy, len(weights) - 1)], owns[min(policy, len(owns) - 1)]
+            w, end = weights[policy], totals.shape[1] if lane_weights else (policy + 1) * len(keys)
             if n_weights:
                 w, given = table(1, n_weights)[0], w
                 _copy(given, w)
-            if n_own:
-                own, given = table(1, n_own)[0], own
-                _copy(given, own)
-            end = totals.shape[1] if is_mixed else (policy + 1) * len(keys)
             live, stale = min(lanes, end - first), True
             for lane in range(lanes):
                 z[FATE, lane] = VACANT
@@ -229,8 +227,6 @@ def make_rollouts(domain: Domain, variant: Variant, choose: Choose) -> Callable[
                                 begin(i, z, t, keys[key], starts, key, p)
                                 for k in range(lane_weights):
                                     z[WEIGHTS + k, i] = weights[policy, k]
-                                for k in range(lane_own):
-                                    z[WEIGHTS + k, i] = owns[policy, k]
                                 z[NUMBER, i], first, key = first, first + 1, key + 1
                                 if key == len(keys):
                                     policy, key = policy + 1, 0
@@ -319,16 +315,13 @@ def fits_in_lanes(basis: Basis, n_actions: int) -> bool:
 def _variant(plan: EpisodePlan, numbers: Numbers, watched: bool) -> Variant:
     """Policies share the lanes if one alone would not fill them, and their numbers are few."""
     n_weights, n_own, n_domain = (array.shape[-1] for array in numbers)
-    if isinstance(policy := plan.policy, Policy):
-        can_mix = len(numbers.w) > 1 and fits_in_lanes(policy.basis, policy.n_actions)
-        mixed = n_weights, 0
+    policy, is_few = plan.policy, len(numbers.w) > 1 and len(plan.keys) < _lanes(n_weights)
+    if isinstance(policy, Policy):
+        mixed = n_weights if is_few and fits_in_lanes(policy.basis, policy.n_actions) else 0
     else:
-        can_mix, mixed = len(numbers.of_policies) > 1 and n_own <= UNROLL, (0, n_own)
-    if not can_mix or len(plan.keys) >= _lanes(n_weights):
-        mixed = 0, 0
-    shared = n_weights - mixed[0], n_own - mixed[1], n_domain
-    held = tuple(length if length <= _HELD else 0 for length in shared)
-    single = len(plan.keys) == 1 and not any(mixed)
+        mixed = n_weights if is_few and n_weights <= UNROLL else 0
+    held = tuple(n if n <= _HELD else 0 for n in (n_weights - mixed, n_own, n_domain))
+    single = len(plan.keys) == 1 and not mixed
     return Variant(plan.chance > 0, plan.discount is not None, single, watched, held, mixed)
 
 

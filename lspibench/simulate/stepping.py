@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,20 +21,6 @@ _ENVIRONMENTS = 32  # Gymnasium environments that share one call of the policy.
 _NUMBERS = 2**22
 
 
-class Stepper(Protocol):
-    """Runs up to `width` episodes together. `episodes` are positions among the plan's keys."""
-
-    width: int
-
-    def begin(self, episodes: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
-        """The first states, and their legal actions if those vary."""
-
-    def step(
-        self, episodes: np.ndarray, states: np.ndarray, actions: np.ndarray, t: int
-    ) -> "Stepped":
-        """Take step `t` of the episodes that are still running."""
-
-
 class Stepped(NamedTuple):
     """Columns of `Samples` from `rewards` on, and which episodes terminated or were cut short."""
 
@@ -43,7 +29,7 @@ class Stepped(NamedTuple):
 
 
 @contextmanager
-def stepper_for(domain: Domain | Environment, plan: EpisodePlan) -> Iterator[Stepper]:
+def stepper_for(domain: Domain | Environment, plan: EpisodePlan) -> Iterator["Stepper"]:
     if isinstance(domain, Domain):
         yield DomainStepper(domain, plan)
         return
@@ -54,6 +40,8 @@ def stepper_for(domain: Domain | Environment, plan: EpisodePlan) -> Iterator[Ste
 
 
 class DomainStepper:
+    """Runs up to `width` episodes together. `episodes` are positions among the plan's keys."""
+
     def __init__(self, domain: Domain, plan: EpisodePlan) -> None:
         self.domain, self.plan = domain, plan
         self.batches = batches_of(domain, plan.start)
@@ -62,6 +50,7 @@ class DomainStepper:
         self.width = _NUMBERS // dimension
 
     def begin(self, episodes: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+        """The first states, and their legal actions if those vary."""
         plan, keys = self.plan, self.plan.keys[episodes]
         states = (
             self.batches.begin(keys, plan.box) if plan.starts is None else plan.starts[episodes]
@@ -76,6 +65,8 @@ class DomainStepper:
     def step(
         self, episodes: np.ndarray, states: np.ndarray, actions: np.ndarray, t: int
     ) -> Stepped:
+        """Take step `t` of the episodes that are still running."""
+
         def successors(offset: int, *names: str) -> dict[str, np.ndarray]:
             keys = self.plan.keys[episodes]
             following, rewards, terminated = self.batches.step(states, actions, keys, t, offset)
@@ -193,3 +184,6 @@ class _GymnasiumStepper:
                 )
             legal[i] = mask
         return legal
+
+
+Stepper = DomainStepper | _GymnasiumStepper

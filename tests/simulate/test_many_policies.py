@@ -122,3 +122,19 @@ def test_a_users_measure_sees_one_policy_at_a_time():
     rules = [lb.policies.rule(towards, [0, side]) for side in (-1, 1)]
     for scores in lb.evaluate(domain, rules, 5, 9):
         assert abs(scores.lead.sum()) < 1e-12 < abs(scores.returns.sum())
+
+
+@pytest.mark.parametrize("rollouts", [5, 200])
+def test_rollouts_that_outlast_a_call_of_the_kernel(rollouts):
+    """Each counts down from a random start, so its length and its return have closed forms."""
+    domain = lb.Domain(
+        lambda u: (np.floor(200_000 * u[0]),), lambda s, a, u: ((s[0] - 1,), a, s[0] <= 0), 2, 1
+    )
+    rules = [lb.policies.rule(lambda state, parameters: int(state[0] < parameters[0]), [9.0])]
+    rules += [lb.policies.rule(rules[0], [limit]) for limit in np.arange(1000 // rollouts) * 700]
+    starts = lb.evaluate(domain, rules[0], rollouts, 1, record=True).samples.states[:, 0]
+    steps = np.minimum(starts + 1, 150_000)
+    for rule, scores in zip(rules, lb.evaluate(domain, rules, rollouts, 150_000), strict=True):
+        np.testing.assert_array_equal(scores.steps, steps)
+        paid = np.minimum(rule.parameters[0], starts + 1) - (starts + 1 - steps)
+        np.testing.assert_array_equal(scores.returns, paid.clip(0))
