@@ -209,9 +209,9 @@ class Samples:
 
     def bounds(self) -> np.ndarray:
         """The lowest and highest value of each state variable, one pair per row."""
-        both = self.states, self.next_states
-        low, high = np.minimum(*(s.min(0) for s in both)), np.maximum(*(s.max(0) for s in both))
-        return np.column_stack([low, high])
+        # NumPy reduces one column at a time far faster than it reduces short rows.
+        columns = zip(self.states.T, self.next_states.T, strict=True)
+        return np.array([(min(x.min(), y.min()), max(x.max(), y.max())) for x, y in columns])
 
     def continues(self) -> np.ndarray:
         """For each row, whether it takes up where the row before it ended."""

@@ -7,6 +7,7 @@ in those units.
 
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,20 @@ class Unsolved(ArithmeticError):
 
 class Singular(Unsolved):
     """The equations of a policy do not determine its values."""
+
+
+@dataclass
+class Shared:
+    """What the systems of one fit have in common, since they differ only in the policy.
+
+    Attributes
+    ----------
+    spare : flags for `spare_features`, which save a dense singular system its SVD
+    factors : the last LU of a sparse system
+    """
+
+    spare: np.ndarray | None = None
+    factors: Any = None
 
 
 def units(squares: np.ndarray) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Solving a large sparse A w = b, or saying that it could not be done."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import chain
 from typing import Any
 
@@ -8,20 +9,26 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph, linalg
 
-from .solvers import REFINEMENTS, TOLERANCE, Unsolved, polished
+from .solvers import REFINEMENTS, TOLERANCE, Shared, Unsolved, polished
 
 _KRYLOV_STEPS = 1000
 _FACTOR_NUMBERS = 60_000_000  # The most that an LU factorisation may hold: under a gigabyte.
+# A new LU takes as long as about 50 preconditioned steps. An old one is used for as long as each
+# round of so many steps leaves at most this share of the residual.
+_PRECONDITIONED_STEPS, _PRECONDITIONED_PROGRESS = 6, 0.02
 _SHIFT = 1e-8  # Makes a system with dependent features regular. Refinement removes its effect.
 _WORST_RESIDUAL = 1e-6  # Relative to b. A singular system can have huge weights that leave more.
 
 
-def solve(A: Any, b: np.ndarray, scale: np.ndarray, table: bool = True) -> tuple[np.ndarray, None]:
+def solve(
+    A: Any, b: np.ndarray, scale: np.ndarray, table: bool = True, shared: Shared | None = None
+) -> tuple[np.ndarray, None]:
     """As `solvers.solve`, for a sparse matrix or a `LinearOperator`. It finds no rank.
 
     A `table` is well conditioned, but its factors may fill in, so BiCGSTAB is tried before sparse
-    LU. Features that overlap are the other way round. Each method starts from zero, so the result
-    depends on the system alone, and it counts only if its true residual is small.
+    LU. Features that overlap are the other way round. Before a new LU, that of an earlier system of
+    the fit is tried as a preconditioner. Each method starts from zero, so all give dependent
+    features the same weights, and a result counts only if its true residual is small.
     """
     weights, used = np.zeros(len(b)), np.flatnonzero(scale)
     if not (np.isfinite(b).all() and np.isfinite(scale).all()):
@@ -31,19 +38,20 @@ def solve(A: Any, b: np.ndarray, scale: np.ndarray, table: bool = True) -> tuple
     units = sparse.csr_array((1 / scale[used], (used, np.arange(len(used)))), (len(b), len(used)))
     both = units if sparse.issparse(A) else linalg.aslinearoperator(units)
     A, b = both.T @ A @ both, units.T @ b
-    x = _solution(A, b, table)
+    solution = partial(_solution, A, table=table, shared=shared or Shared())
+    x = solution(b)
     if table:
         magnitudes = abs(A) if sparse.issparse(A) else sparse.eye_array(len(b))
-        x = polished(A, magnitudes, b, x, lambda residual: _solution(A, residual, table))
+        x = polished(A, magnitudes, b, x, solution)
     return units @ x, None
 
 
-def _solution(A: Any, b: np.ndarray, table: bool) -> np.ndarray:
+def _solution(A: Any, b: np.ndarray, table: bool, shared: Shared) -> np.ndarray:
     size, least = np.abs(b).max(), np.inf
     size *= np.linalg.norm(b / size)  # In two steps, since the squares of a tiny b would vanish.
     b = b / size  # SciPy's tests for a breakdown are absolute.
-    methods = [_by_krylov, _by_factors] if table else [_by_factors, _by_krylov]
-    for x in chain.from_iterable(method(A, b) for method in methods):
+    by_krylov, by_factors = _by_krylov(A, b), _by_factors(A, b, shared)
+    for x in chain(by_krylov, by_factors) if table else chain(by_factors, by_krylov):
         residual = float(np.linalg.norm(b - A @ x))
         if residual <= min(TOLERANCE * (1 + np.linalg.norm(x)), _WORST_RESIDUAL):
             return size * x
@@ -54,28 +62,35 @@ def _solution(A: Any, b: np.ndarray, table: bool) -> np.ndarray:
     )
 
 
-def _by_krylov(A: Any, b: np.ndarray) -> Iterator[np.ndarray]:
-    def approximate(residual: np.ndarray) -> np.ndarray:
-        size = np.linalg.norm(residual)
-        return size * linalg.bicgstab(A, residual / size, rtol=1e-13, maxiter=_KRYLOV_STEPS)[0]
+def _bicgstab(A: Any, steps: int, shared: Shared, b: np.ndarray) -> np.ndarray:
+    """An approximate solution. Any factors that are `shared` are the preconditioner."""
+    size, factors = np.linalg.norm(b), shared.factors
+    inverse = factors and linalg.LinearOperator(A.shape, factors.solve, dtype=float)
+    return size * linalg.bicgstab(A, b / size, rtol=1e-13, maxiter=steps, M=inverse)[0]
 
-    yield from _refined(A, b, approximate, 0.1)
+
+def _by_krylov(A: Any, b: np.ndarray) -> Iterator[np.ndarray]:
+    yield from _refined(A, b, partial(_bicgstab, A, _KRYLOV_STEPS, Shared()), 0.1)
     if not sparse.issparse(A):  # An operator cannot be factorised, so it gets a sturdier method.
         yield linalg.gcrotmk(A, b, rtol=1e-12, maxiter=100)[0]
 
 
-def _by_factors(A: Any, b: np.ndarray) -> Iterator[np.ndarray]:
+def _by_factors(A: Any, b: np.ndarray, shared: Shared) -> Iterator[np.ndarray]:
     if not sparse.issparse(A):
         return
+    if shared.factors and shared.factors.shape == A.shape:
+        steps = partial(_bicgstab, A, _PRECONDITIONED_STEPS, shared)
+        yield from _refined(A, b, steps, _PRECONDITIONED_PROGRESS)
+    shared.factors = None  # The old factors are freed before the new ones are made.
     shifted = (A + _SHIFT * sparse.eye_array(len(b))).tocsc()
     if _envelope(shifted) > _FACTOR_NUMBERS:
         return
     try:
         # Pivoting on the diagonal keeps the ordering that was chosen to limit fill-in.
-        factors = linalg.splu(shifted, "MMD_AT_PLUS_A", 0.0, options={"SymmetricMode": True})
+        shared.factors = linalg.splu(shifted, "MMD_AT_PLUS_A", 0.0, options={"SymmetricMode": True})
     except RuntimeError:  # A pivot was zero.
         return
-    yield from _refined(A, b, factors.solve, 0.7)
+    yield from _refined(A, b, shared.factors.solve, 0.7)
 
 
 def _envelope(A: Any) -> int:

@@ -107,8 +107,8 @@ def lspi(
             return systems.fixed_point(design, gamma)
 
         @cache
-        def spare() -> np.ndarray | None:
-            return None if ridge else systems.spare_features(design, design.gram)
+        def shared() -> solvers.Shared:
+            return systems.shared_by(design, design.gram, ridge)
 
         def evaluate(
             successors: tuple[Side, ...], _: np.ndarray, gamma: float
@@ -118,7 +118,7 @@ def lspi(
             A, b = system(gamma)(successors)
             A, squares = systems.with_ridge(design, A, ridge), design.squares + ridge
             if solver == "scaled" and not standardised:
-                return systems.evaluate(design, A, b, squares, gamma, spare())
+                return systems.evaluate(design, A, b, squares, gamma, shared())
             if gamma == 1:
                 systems.check_determined(design, A, squares * design.free)
             b, free = systems.less_known(design, A, b), design.free

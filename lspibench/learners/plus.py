@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from ..bases.basis import Basis
 from ..common.arguments import NotNegative, Share, Unchecked, checked
 from ..core.samples import Samples
+from ..kernels.solvers import Shared
 from ..policies.policy import Policy
 from . import systems
 from .anchoring import anchored
@@ -92,8 +93,8 @@ def damped(
         return shrinkage.added_to(gram) if shrinkage else gram
 
     @cache
-    def spare() -> np.ndarray | None:
-        return None if ridge else systems.spare_features(design, penalised_gram())
+    def shared() -> Shared:
+        return systems.shared_by(design, penalised_gram(), ridge)
 
     def evaluate(
         successors: tuple[Side, ...], weights: np.ndarray, discount: float
@@ -106,7 +107,7 @@ def damped(
         gram, A = penalised_gram(), -lam * discount * bootstrap
         A += gram
         b = design.b + (1 - lam) * carried
-        return systems.evaluate(design, A, b, gram.diagonal(), lam * discount, spare())
+        return systems.evaluate(design, A, b, gram.diagonal(), lam * discount, shared())
 
     return Evaluator(design, evaluate, exact=lam == 1 and not adaptive)
 

@@ -25,6 +25,7 @@ from ..kernels.rows import Rows, padded
 from ..kernels.solvers import Unsolved
 from . import prediction_updates as updates
 from . import systems
+from .design import Design, Matrix
 from .iteration import unsolved
 from .l1_path import l1_fixed_point
 from .penalties import Penalised, Standardised, l2_fixed_point, least_l1_error
@@ -190,9 +191,7 @@ def lstd(
             A, b = systems.traced(design, following, task.discount, decay)
         else:
             A, b = systems.one_step(design, following, task.discount)
-    return _solved(
-        task, lambda: systems.evaluate(design, A, b, task.squares(), task.discount)[0], "td", lam
-    )
+    return _solved(task, lambda: _weights(task, design, A, b), "td", lam)
 
 
 @checked
@@ -277,9 +276,7 @@ def brm(
     first = task.following
     A, b = systems.one_residual(design, first, task.second if double else first, task.discount)
     objective: Objective = "br" if double else "tde"
-    return _solved(
-        task, lambda: systems.evaluate(design, A, b, task.squares(), task.discount)[0], objective
-    )
+    return _solved(task, lambda: _weights(task, design, A, b), objective)
 
 
 @checked
@@ -356,6 +353,12 @@ def _penalised(task: Task, method: Penalised, penalty: float) -> Estimate:
         return Standardised(design).solve(A, b, method, penalty)
 
     return _solved(task, solve)
+
+
+def _weights(task: Task, design: Design, A: Matrix, b: np.ndarray) -> np.ndarray:
+    # Tiles are dependent, and their Gram matrix, which shows how, is cheap.
+    shared = systems.shared_by(design, design.gram) if design.basis.active else None
+    return systems.evaluate(design, A, b, task.squares(), task.discount, shared)[0]
 
 
 def _solved(

@@ -14,7 +14,7 @@ import scipy
 from ..jit import kernel, packs
 from ..kernels import products, solvers
 from ..kernels.rows import Rows, add_rows, add_squares
-from ..kernels.solvers import Singular, Unsolved
+from ..kernels.solvers import Shared, Singular, Unsolved
 from .design import Design, Matrix, Side
 
 System = Callable[[tuple[Side, ...]], tuple[Matrix, np.ndarray]]
@@ -24,17 +24,14 @@ _CANCELLED = 1e-13  # The share of a sum that rounding may leave once all its te
 
 
 def solve(
-    design: Design, A: Matrix, b: np.ndarray, squares: np.ndarray, spare: np.ndarray | None = None
+    design: Design, A: Matrix, b: np.ndarray, squares: np.ndarray, shared: Shared | None = None
 ) -> tuple[np.ndarray, int | None]:
-    """The weights and the rank, in units in which the features have these sums of `squares`.
-
-    `spare` is as for `solvers.solve`.
-    """
+    """The weights and the rank, in units in which the features have these sums of `squares`."""
     if design.sparse:
         from ..kernels import sparse_solver  # SciPy's sparse solvers are slow to import.
 
-        return sparse_solver.solve(A, b, np.sqrt(squares), table=design.basis.active == 1)
-    return solvers.solve(A, b, np.sqrt(squares), spare)
+        return sparse_solver.solve(A, b, np.sqrt(squares), design.basis.active == 1, shared)
+    return solvers.solve(A, b, np.sqrt(squares), shared.spare if shared else None)
 
 
 def evaluate(
@@ -43,7 +40,7 @@ def evaluate(
     b: np.ndarray,
     squares: np.ndarray,
     discount: float,
-    spare: np.ndarray | None = None,
+    shared: Shared | None = None,
 ) -> tuple[np.ndarray, int | None]:
     """`solve` for the values of a policy. It raises `Singular` if they are not determined.
 
@@ -51,7 +48,7 @@ def evaluate(
     """
     b, squares = less_known(design, A, b), squares * design.free
     try:
-        weights, rank = solve(design, A, b, squares, spare)
+        weights, rank = solve(design, A, b, squares, shared)
     except Unsolved:
         if discount == 1:
             check_determined(design, A, squares)
@@ -62,9 +59,10 @@ def evaluate(
     return weights + design.known.ravel(), rank and rank + len(design.basis.known)
 
 
-def spare_features(design: Design, gram: Matrix) -> np.ndarray | None:
-    """The features that others span in this `gram`, which has any penalties in it."""
-    return None if design.sparse or design.is_table else solvers.spare_features(gram, design.free)
+def shared_by(design: Design, gram: Matrix, ridge: float = 0.0) -> Shared:
+    """What the systems of a fit share at its start. `gram` has any penalties in it."""
+    may_be_dependent = not (ridge or design.sparse or design.is_table)
+    return Shared(solvers.spare_features(gram, design.free) if may_be_dependent else None)
 
 
 def regression(design: Design, ridge: float) -> Callable[[np.ndarray], tuple[np.ndarray, Any]]:

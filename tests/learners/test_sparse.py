@@ -112,6 +112,18 @@ def test_dependent_tiles_have_the_values_of_the_dense_solve(monkeypatch):
     assert_close(got.q(samples.next_states), expected.q(samples.next_states), 1e-6)
 
 
+def test_later_iterations_reuse_the_factors_and_give_the_same_weights(monkeypatch):
+    samples, basis = lb.collect(CAR, steps=20_000, start="box"), lb.bases.tiles(6, 4, CAR.bounds)
+    settings = {"discount": 0.95, "lam": 0.5, "max_iterations": 10}
+    expected, made = lb.learners.lambda_pi(samples, basis, **settings), []
+    splu = sparse.linalg.splu
+    monkeypatch.setattr(design, "SOLVED_DENSELY", 0)
+    monkeypatch.setattr(sparse.linalg, "splu", lambda *a, **k: made.append(1) or splu(*a, **k))
+    got = lb.learners.lambda_pi(samples, basis, **settings)
+    assert 0 < len(made) < got.iterations / 2
+    assert_close(got.q(samples.states), expected.q(samples.states), 1e-8)
+
+
 def test_a_solve_that_fails_says_so(caplog):
     s = np.arange(2000)
     endless = lb.Samples(s, 0 * s, -np.ones(2000), (s + 1) % 1999, s == 1999)
