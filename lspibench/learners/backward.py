@@ -4,7 +4,7 @@ There the best action depends on how many steps are left, so the step must be pa
 Otherwise the end looks like a random event that every step risks, and all values are wrong.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -23,27 +23,6 @@ from .episodes import Clock, Episodes
 from .lspi import lspi
 from .remembering import remembers
 from .systems import regression
-
-
-def induct(
-    samples: Samples,
-    clock: Clock,
-    discount: float,
-    learn: Callable[[int, Samples], Callable[[np.ndarray], np.ndarray]],
-) -> None:
-    """Call `learn(stage, samples)` for each stage from the last, as a problem of one decision.
-
-    It returns the value of that stage, as a function of the rows whose next states lie in it.
-    """
-    later = None
-    for stage in reversed(range(len(clock.stages))):
-        rows = np.flatnonzero(samples.states[:, clock.variable] == clock.stages[stage])
-        rewards, going = samples.rewards[rows], ~samples.terminated[rows]
-        if later and going.any():
-            rewards[going] += discount * later(rows[going])
-        later = learn(
-            stage, replace(samples[rows], rewards=rewards, terminated=np.ones_like(going))
-        )
 
 
 def joined(policies: Sequence[Policy], clock: Clock) -> Policy:
