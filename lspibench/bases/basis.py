@@ -21,7 +21,7 @@ from ..common.errors import InputError
 from ..core.forms import Form, are_whole
 from ..core.states import as_states
 from ..jit import Memo, packs
-from ..kernels.features import feature_map
+from ..kernels.features import feature_map, row_width
 from ..plugins import checks
 from ..plugins.bytecode import digest
 from ..plugins.fingerprint import kernel_fingerprint
@@ -63,7 +63,8 @@ class Basis:
         values of the same shape need no new compilation.
     batched
         `features` is ordinary Python from many states to a row of features for each, as in
-        `lb.bases.transformed`. It is never compiled.
+        `lb.bases.transformed`. It is never compiled. With `active`, a row has that many values and
+        then their indices.
     fallback
         The feature of a sparse basis that stands for every state that it does not know. A policy
         warns when it acts in such a state.
@@ -99,8 +100,8 @@ class Basis:
         check_types(
             form=(self.form, Form), together=(self.together, bool), batched=(self.batched, bool)
         )
-        if self.batched and (self.active or self.n_actions):
-            raise InputError("A batched basis is dense, and of the state alone.")
+        if self.batched and self.n_actions:
+            raise InputError("A batched basis is of the state alone.")
         if self.fallback is not None and not (self.active and self.fallback in range(self.size)):
             raise InputError(f"fallback must be a feature below {self.size}, of a sparse basis.")
         check_size(self.size, "size", sparse=bool(self.active))
@@ -234,16 +235,20 @@ class Basis:
             return phi
         # A library may write to its argument or reuse its result, so both are copied. That costs
         # little while they are in the cache.
-        out, length = np.empty((len(states), self.size)), max(_BATCH // self.size, 1)
+        width = row_width(self)
+        out, length = np.empty((len(states), width)), max(_BATCH // width, 1)
         for first in range(0, len(states), length):
             part = states[first : first + length]
             result = checks.call(self.features, part.copy())
             dense = result.toarray() if hasattr(result, "toarray") else result
             try:
-                out[first : first + length] = as_array("its result", dense, (len(part), self.size))
+                out[first : first + length] = as_array("its result", dense, (len(part), width))
             except InputError as error:
                 place = f"{checks.start_of(self.features):.150}, for {len(part):,} states"
                 raise InputError(f"{place}: {error}") from None
+        indices = out[:, self.active or width :]
+        if not (are_whole(indices) and ((indices >= 0) & (indices < self.size)).all()):
+            raise InputError(f"The basis must give indices from 0 to {self.size - 1}.")
         return out
 
     def in_python(self, state: np.ndarray, action: int, form: Form) -> np.ndarray:

@@ -6,11 +6,14 @@ import numpy as np
 
 from ..common.errors import InputError
 from ..jit import kernel
+from ..kernels.features import feature_map
 from .basis import Basis
 
 
 def by_stage(parts: list[Any], clock: int, stages: list[float]) -> Basis:
     """The features of each stage's basis, one after another. They are zero at the other stages.
+
+    It is sparse, so a state costs only as much as the widest of the parts.
 
     Parameters
     ----------
@@ -35,18 +38,22 @@ def by_stage(parts: list[Any], clock: int, stages: list[float]) -> Basis:
 
     values, distinct = np.array(stages, float), {basis.key: basis for basis in bases}
     uses = [np.array([basis.key == key for basis in bases]) for key in distinct]
+    active = max(basis.active or basis.size for basis in bases)
 
     def features(states: np.ndarray) -> np.ndarray:
-        stage, phi = np.empty(len(states), np.int64), np.zeros((len(states), edges[-1]))
+        stage, phi = np.empty(len(states), np.int64), np.empty((len(states), 2 * active))
         _nearest(states, clock, values, stage)
-        seen = states[:, :-1] if clock < 0 else states
+        seen = np.ascontiguousarray(states[:, :-1]) if clock < 0 else states
         for basis, is_used in zip(distinct.values(), uses, strict=True):
             if (rows := is_used[stage].nonzero()[0]).size:
-                own = basis(seen if len(rows) == len(seen) else seen.take(rows, axis=0))
-                _place(own, rows, stage, edges, phi)
+                actions = np.zeros(len(rows), np.int64)
+                mine = seen if len(rows) == len(seen) else seen.take(rows, axis=0)
+                own = feature_map(basis, mine, actions).unpadded(mine, actions)
+                _place(own, basis.active or basis.size, bool(basis.active), rows, stage, edges, phi)
         return phi
 
-    joined = Basis(features, int(edges[-1]), dimension=own and own + (clock < 0), batched=True)
+    dimension = own and own + (clock < 0)
+    joined = Basis(features, int(edges[-1]), active=active, dimension=dimension, batched=True)
     recipes = [basis.recipe for basis in bases]
     recipe = {"use": "by_stage", "parts": recipes, "clock": clock, "stages": [*map(float, stages)]}
     return joined.as_built_in(recipe) if all(basis.built_in for basis in bases) else joined
@@ -62,7 +69,13 @@ def _nearest(states: np.ndarray, clock: int, values: np.ndarray, stage: np.ndarr
 
 
 @kernel
-def _place(own: np.ndarray, rows: np.ndarray, stage: Any, edges: Any, phi: np.ndarray) -> None:
-    for i, row in enumerate(rows):
-        for j in range(own.shape[1]):
-            phi[row, edges[stage[row]] + j] = own[i, j]
+def _place(
+    own: Any, count: int, sparse: bool, rows: Any, stage: Any, edges: Any, phi: np.ndarray
+) -> None:
+    """Write a part's rows of `count` values to the sparse rows `phi`, which zeros fill up."""
+    active = phi.shape[1] // 2
+    for i in range(len(rows)):
+        row, first = phi[rows[i]], edges[stage[rows[i]]]
+        for k in range(active):
+            row[k] = own[i, k] if k < count else 0.0
+            row[active + k] = first + (0 if k >= count else own[i, count + k] if sparse else k)

@@ -98,6 +98,9 @@ def make_greedy(features: FeatureMap, n_actions: int, masked: bool) -> Choose:
         return q
 
     dot = sparse if active else narrow if size <= UNROLL else wide
+    # A branch would keep the lanes from running side by side. But a general basis may be undefined
+    # for an illegal action.
+    values_all = dot is narrow and not general
 
     def greedy(state: np.ndarray, w: np.ndarray, p: Any, legal: np.ndarray) -> tuple[int, float]:
         phi = table(1, pitch)[0]
@@ -107,12 +110,12 @@ def make_greedy(features: FeatureMap, n_actions: int, masked: bool) -> Choose:
         if not general:
             fill(state, 0, phi, p)
         for a in range(n_actions):
-            if is_legal(legal, a):  # A general basis may be undefined for an illegal action.
+            if values_all or is_legal(legal, a):
                 if general:
                     fill(state, a, phi, p)
                 q = dot(w, a * stride, phi, w[offsets + a])
                 check = check + q if general else q
-                best, action = (q, a) if q > best else (best, action)
+                best, action = (q, a) if (q > best) & is_legal(legal, a) else (best, action)
         return action, check
 
     return greedy

@@ -1,5 +1,6 @@
 """Collecting samples."""
 
+from copy import copy
 from typing import Any, Literal
 
 import numpy as np
@@ -96,19 +97,21 @@ def _sampled(domain: Domain | Environment, plan: EpisodePlan) -> Samples:
 
 def as_samples(domain: Domain | Environment, plan: EpisodePlan, columns: dict[str, Any]) -> Samples:
     """The `columns` that the episodes of a plan gave, with what their domain declares."""
-    # A domain's steps were checked as they were taken, and checking the columns again would take
-    # about as long as drawing them.
-    checked = slice(1) if isinstance(domain, Domain) else slice(None)
-    samples = Samples(
-        **{name: column[checked] for name, column in columns.items()},
-        action_labels=domain.action_labels,
-        form=domain.form,
-        state_names=domain.state_names,
-        symmetry=domain.symmetry,
-        model=domain.model,
-    )
+
+    def checked(given: dict[str, Any]) -> Samples:
+        declared = "action_labels", "form", "state_names", "symmetry", "model"
+        return Samples(**given, **{name: getattr(domain, name) for name in declared})
+
+    def first_row() -> Samples:
+        return checked({name: column[:1].copy() for name, column in columns.items()})
+
     if isinstance(domain, Domain):
+        # Its steps were checked as they were taken, and checking the columns again would take about
+        # as long as drawing them.
+        samples = copy(domain.memo.get(tuple(columns), None, first_row))
         vars(samples).update(columns)
+    else:
+        samples = checked(columns)
     if isinstance(plan.policy, Stochastic):
         acting = Acting(plan.policy, domain.n_actions, samples.form, plan.epsilon)
         samples.probabilities = acting.chances_of(samples)

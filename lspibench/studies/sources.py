@@ -1,7 +1,6 @@
 """Where a control study's samples come from: its domain, or a log."""
 
 from collections.abc import Mapping
-from copy import copy
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -143,11 +142,7 @@ class Sampling(Table):
     def prefix(self, samples: Samples, size: int) -> Samples:
         """What `draw` gives at `size`, taken from a larger set of the same seed."""
         assert samples.episodes is not None
-        count = size if self.unit == "steps" else np.searchsorted(samples.episodes, size)
-        # Slicing the samples would check every row again.
-        prefix = copy(samples)
-        vars(prefix).update({name: rows[:count] for name, rows in samples._columns().items()})
-        return prefix
+        return samples[: size if self.unit == "steps" else np.searchsorted(samples.episodes, size)]
 
     def count_episodes(self, samples: Samples) -> int:
         """How many episodes there are in samples from this source. Drawn ones come in order."""

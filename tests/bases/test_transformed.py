@@ -107,3 +107,42 @@ def test_a_general_basis_needs_its_actions():
     for call in (basis, basis.matrix):
         with pytest.raises(lb.InputError, match="Pass actions too"):
             call([[1.0], [2.0]])
+
+
+def test_by_stage_places_dense_sparse_and_batched_parts():
+    rng, box = np.random.default_rng(0), [(0, 1)] * 2
+    waves = lb.bases.fourier(8, box)
+    parts = [waves, lb.bases.tiles(3, 2, box), lb.bases.transformed(np.sqrt, 2), waves]
+    states, stage = rng.random((200, 2)), rng.integers(4, size=200)
+    basis = lb.bases.by_stage(parts, -1, [5, 0, 1, 9])
+    times = np.array([5, 0, 1, 9])[stage] + rng.uniform(-0.4, 0.4, 200)
+    expected = np.hstack([part(states) * (stage == k)[:, None] for k, part in enumerate(parts)])
+    np.testing.assert_array_equal(basis(np.column_stack([states, times])), expected)
+
+
+def test_backward_with_more_weights_than_a_dense_basis_may_have():
+    rng, (stages, size) = np.random.default_rng(0), (30, 200)
+    # Each action permutes the states, so every pair is sampled at every stage.
+    rewards, moves, episodes = rng.normal(size=(size, 4)), rng.random((size, 4)).argsort(0), 15_000
+    path, actions = [np.arange(episodes) % size], rng.integers(4, size=(stages, episodes))
+    for taken in actions:
+        path.append(moves[path[-1], taken])
+    here, there, taken = (np.ravel(x, "F") for x in (path[:-1], path[1:], actions))
+    step = np.tile(np.arange(stages), episodes)
+    samples = lb.Samples(here, taken, rewards[here, taken], there, step == stages - 1)
+    policy, values = lb.learners.backward(samples, lb.bases.tabular(size), 0.9), np.zeros(size)
+    assert policy.weights.size > 20_000
+    for stage in reversed(range(stages)):
+        q, seen = rewards + 0.9 * values[moves], np.zeros((size, 4), bool)
+        seen[path[stage], actions[stage]] = True
+        assert seen.all()
+        np.testing.assert_allclose(policy.q([[s, stage] for s in range(size)]), q, atol=1e-9)
+        values = q.max(axis=1)
+
+
+def test_the_indices_of_a_sparse_batched_basis_are_checked():
+    basis = lb.Basis(lambda s: np.column_stack([np.ones(len(s)), s]), 3, active=1, batched=True)
+    assert basis([[2], [0]]).tolist() == [[0, 0, 1], [1, 0, 0]]
+    for index in (3, -1, 0.5):
+        with pytest.raises(lb.InputError, match="indices from 0 to 2"):
+            basis([[index]])

@@ -76,9 +76,10 @@ def polynomial(shape, scale):
     return lambda: basis(s), plain
 
 
-def indicators(indices, size):
+def indicators(indices, size, values=None):
     starts = np.arange(0, indices.size + 1, indices.shape[1])
-    return sparse.csr_array((np.ones(indices.size), indices.ravel(), starts), (len(indices), size))
+    values = np.ones(indices.size) if values is None else values
+    return sparse.csr_array((values, indices.ravel(), starts), (len(indices), size))
 
 
 @rows(SHAPES)
@@ -180,11 +181,15 @@ def by_stage(shape, scale):
     basis = lb.bases.by_stage([linear_table(s)] * count, 0, list(range(count)))
 
     def plain():
-        phi = np.zeros((len(s), count, 1 + shape[1]))
-        phi[np.arange(len(s)), s[:, 0].astype(int)] = linear(s)
-        return phi.reshape(len(s), -1)
+        phi = linear(s)
+        matrix = indicators(
+            s[:, :1].astype(np.int32) * phi.shape[1] + np.arange(phi.shape[1], dtype=np.int32),
+            basis.size,
+            phi.ravel(),
+        )
+        return matrix.data
 
-    return lambda: basis(s), plain
+    return lambda: basis.matrix(s).data, plain
 
 
 @rows(SHAPES)

@@ -12,12 +12,12 @@ import numpy as np
 
 import lspibench as lb
 from lspibench.common import streams
-from lspibench.simulate.noise import BEHAVIOUR
+from lspibench.simulate.noise import BEHAVIOUR, BOX, SECOND
 
 from . import rows
 
 mix = numba.njit(streams.mix)
-EVALUATION = streams.Purpose.EVALUATION
+SAMPLING, EVALUATION = streams.Purpose.SAMPLING, streams.Purpose.EVALUATION
 
 
 @numba.njit
@@ -79,11 +79,22 @@ def plug_in(n_actions):
 
 
 def loops(reset, step, noise, n_actions, dimension):
-    """Scalar loops that sample under random actions, and that follow a linear policy."""
+    """Scalar loops that sample, at random or epsilon-greedily, and that follow a linear policy."""
     reset, step = numba.njit(reset), numba.njit(step)
 
     @numba.njit
-    def collect(keys, horizon):
+    def greedy(w, state):
+        best, action = -np.inf, 0
+        for a in range(n_actions):
+            q = w[a, 0]
+            for d in range(dimension):
+                q += w[a, 1 + d] * state[d]
+            if q > best:
+                best, action = q, a
+        return action
+
+    @numba.njit
+    def collect(keys, horizon, w=None, epsilon=1.0):
         most, n = len(keys) * horizon, 0
         states, following = np.empty((most, dimension)), np.empty((most, dimension))
         actions, rewards, ends = np.empty(most, np.int64), np.empty(most), np.empty(most, np.bool_)
@@ -93,24 +104,30 @@ def loops(reset, step, noise, n_actions, dimension):
             for t in range(1, horizon + 1):
                 episodes[n], chances[n] = episode, 1 / n_actions
                 states[n], actions[n] = state, int(n_actions * uniform(key, BEHAVIOUR + 2 * t))
+                if w is not None:
+                    best = greedy(w, state)
+                    if uniform(key, BEHAVIOUR + 2 * t + 1) >= epsilon:
+                        actions[n] = best
+                    chances[n] = epsilon / n_actions + (1 - epsilon) * (actions[n] == best)
                 state, rewards[n], ends[n] = step(state, actions[n], noise(key, t))
                 following[n], n = state, n + 1
                 if ends[n - 1]:
                     break
-        return states[:n], actions[:n], rewards[:n], following[:n], ends[:n], episodes, chances
+        return (
+            states[:n],
+            actions[:n],
+            rewards[:n],
+            following[:n],
+            ends[:n],
+            episodes[:n],
+            chances[:n],
+        )
 
     @numba.njit
     def follow(w, state, key, horizon, discount):
         total, weight = 0.0, 1.0
         for t in range(1, horizon + 1):
-            best, action = -np.inf, 0
-            for a in range(n_actions):
-                q = w[a, 0]
-                for d in range(dimension):
-                    q += w[a, 1 + d] * state[d]
-                if q > best:
-                    best, action = q, a
-            state, reward, ended = step(state, action, noise(key, t))
+            state, reward, ended = step(state, greedy(w, state), noise(key, t))
             total, weight = total + weight * reward, weight * discount
             if ended:
                 break
@@ -167,7 +184,7 @@ def collect(case, scale):
     (domain, plain), count, horizon = case[0](), few(case[1], scale), case[2]
     return (
         lambda: lb.collect(domain, count, horizon).next_states,
-        lambda: plain["collect"](streams.keys(0, streams.Purpose.SAMPLING, count), horizon)[3],
+        lambda: plain["collect"](streams.keys(0, SAMPLING, count), horizon)[3],
     )
 
 
@@ -179,6 +196,83 @@ def evaluate(case, scale):
     return (
         lambda: lb.evaluate(domain, policy, count, horizon).returns,
         lambda: plain["evaluate"](weights, streams.keys(0, EVALUATION, count), horizon)[0],
+    )
+
+
+FOLLOWED = {name: EPISODES[name] for name in ("plug-in, small", "plug-in", "built-in")}
+
+
+@rows(FOLLOWED)
+def collect_linear(case, scale):
+    """`collect` under a linear policy"""
+    (domain, plain), count, horizon = case[0](), few(case[1], scale), case[2]
+    (w,), (policy,) = linear_policies(domain, 1)
+    return (
+        lambda: lb.collect(domain, count, horizon, behaviour=policy).probabilities,
+        lambda: plain["collect"](streams.keys(0, SAMPLING, count), horizon, w, 0.1)[-1],
+    )
+
+
+@rows(FOLLOWED)
+def evaluate_recorded(case, scale):
+    """`evaluate` with `record`"""
+    (domain, plain), count, horizon = case[0](), few(case[1], scale), case[2]
+    (w,), (policy,) = linear_policies(domain, 1)
+
+    def recorded():
+        *_, rewards, _, _, episodes, _ = plain["collect"](
+            streams.keys(0, EVALUATION, count), horizon, w, 0.0
+        )
+        return np.bincount(episodes, rewards)
+
+    return lambda: lb.evaluate(domain, policy, count, horizon, record=True).returns, recorded
+
+
+def opposing(state):
+    return 0 if state[0] + state[1] > 0 else 2
+
+
+@rows({"small": (20, 100), "large": (3000, 300)})
+def evaluate_rule(case, scale):
+    """`evaluate` of a rule"""
+    (domain, plain), count = plug_in(3), few(case[0], scale)
+    same = np.array([[[0, 1, 1], [-9, 0, 0], [0, -1, -1.0]]])
+    return (
+        lambda: lb.evaluate(domain, opposing, count, case[1]).returns,
+        lambda: plain["evaluate"](same, streams.keys(0, EVALUATION, count), case[1])[0],
+    )
+
+
+def may_push(state, action):
+    return action != 1 or abs(state[0]) < 0.2
+
+
+@rows({"small": 1000, "large": 300_000})
+def collect_from_box(count, scale):
+    """`collect` from a box, doubled, with legal actions"""
+    step, count = spring(3), few(count, scale)
+    domain = lb.Domain(reset, step, 3, 1, legal=may_push, bounds=[(-1, 1)] * 2)
+    step = numba.njit(step)
+
+    @numba.njit
+    def plain(keys):
+        n = len(keys)
+        states, legal = np.empty((3, n, 2)), np.ones((3, n, 3), np.bool_)
+        actions, rewards, chances = np.empty(n, np.int64), np.empty(n), np.empty(n)
+        ends, episodes = np.empty((2, n), np.bool_), np.arange(n)
+        for i, key in enumerate(keys):
+            state = 2 * uniform(key, BOX) - 1, 2 * uniform(key, BOX + 1) - 1
+            states[0, i], legal[0, i, 1] = state, abs(state[0]) < 0.2
+            u, chances[i] = uniform(key, BEHAVIOUR + 2), 1 / (2 + legal[0, i, 1])
+            actions[i] = int(3 * u) if legal[0, i, 1] else 2 * int(2 * u)
+            for k, position in enumerate((1, SECOND + 1)):
+                after, rewards[i], ends[k, i] = step(state, actions[i], (uniform(key, position),))
+                states[k + 1, i], legal[k + 1, i, 1] = after, ends[k, i] or abs(after[0]) < 0.2
+        return states, legal, actions, rewards, chances, ends, episodes
+
+    return (
+        lambda: lb.collect(domain, count, start="box", doubled=True).second_states,
+        lambda: plain(streams.keys(0, SAMPLING, count))[0][2],
     )
 
 
@@ -269,7 +363,7 @@ def collect_object(case, scale):
     domain, policy, count = plug_in(3)[0], Network(2, 3), few(case[0], scale)
 
     def plain():
-        keys = streams.keys(0, streams.Purpose.SAMPLING, count)
+        keys = streams.keys(0, SAMPLING, count)
         spring_in_numpy(policy.act, keys, case[1], steps := [])
         episodes, *columns = map(np.concatenate, zip(*steps, strict=True))
         order = np.argsort(episodes, kind="stable")
@@ -300,3 +394,23 @@ def evaluate_gymnasium(count, scale):
         return returns
 
     return lambda: lb.evaluate(domain, policy, count).returns, plain
+
+
+@rows({"few": 10, "many": 1000})
+def collect_gymnasium(count, scale):
+    """`collect` in Gymnasium"""
+    domain, count = lb.domains.gymnasium("CartPole-v1"), few(count, scale)
+
+    def plain():
+        steps = []
+        with gymnasium.make("CartPole-v1") as env:
+            for episode, key in enumerate(streams.keys(0, SAMPLING, count)):
+                state, ended, cut, t = env.reset(seed=int(key) >> 32)[0], False, False, 1
+                while not (ended or cut):
+                    action = int(2 * uniform(key, BEHAVIOUR + 2 * t))
+                    following, reward, ended, cut, _ = env.step(action)
+                    steps.append((state, action, reward, following, ended, episode))
+                    state, t = following, t + 1
+        return [np.array(column) for column in zip(*steps, strict=True)][3]
+
+    return lambda: lb.collect(domain, count).next_states, plain
