@@ -137,7 +137,6 @@ class Logit(NamedTuple):
 
         `ridge` is the precision of the weights, or of each feature's. `options` are L-BFGS-B's.
         """
-
         likelihood, shape = Likelihood(phi, samples), self.weights.shape
 
         def model(flat: np.ndarray) -> Logit:
@@ -146,9 +145,8 @@ class Logit(NamedTuple):
         def loss(flat: np.ndarray) -> tuple[float, np.ndarray]:
             (value, gradient, mixing), weights = likelihood(model(flat)), model(flat).weights
             value += np.sum(ridge * weights**2) / 2
-            return value / len(samples), np.append(gradient + ridge * weights, mixing) / len(
-                samples
-            )
+            gradient = np.append(gradient + ridge * weights, mixing)
+            return value / len(samples), gradient / len(samples)
 
         bounds = [(None, None)] * self.weights.size + [_EPSILONS] if self.epsilon else None
         return model(_minimum(loss, np.append(self.weights, self.epsilon), bounds, **options))
