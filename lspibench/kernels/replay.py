@@ -95,6 +95,8 @@ def _pass(basis: Any, n_actions: int, masked: bool, places: int, width: int) -> 
     reuses = not (masked or basis.n_actions or basis.active)
     # Few actions are valued together, so that each feature is loaded once.
     narrow = is_narrow(basis, n_actions)
+    # Narrow weights are still in the registers after their update, so their Q is soon renewed.
+    refreshes = reuses and narrow
     batch = n_actions if narrow and not masked else 1
     if basis.active:
         one_q, update = _sparse_q(basis.active), _sparse_update(basis.active)
@@ -119,7 +121,7 @@ def _pass(basis: Any, n_actions: int, masked: bool, places: int, width: int) -> 
             # action whose weights the last update left alone.
             if (not reuses) | (here[i] != valued) | (action == updated):
                 one_q(w, weights, features, phi, q[action])
-            valued, updated = there[i], action
+            valued, updated = there[i], -1 if refreshes else action
             error, best = rewards[i] - load(q, action), zero
             if there[i] >= 0:
                 best = zero - math.inf
@@ -140,6 +142,8 @@ def _pass(basis: Any, n_actions: int, masked: bool, places: int, width: int) -> 
                 step = packs.select_less(packs.abs(step), _OVERFLOW, step, 0.0)
                 packs.store(fits.lengths, 0, length)
             update(w, weights, features, phi, fits.gains, step)
+            if refreshes and there[i] >= 0:
+                one_q(w, weights, features, there[i] * pitch, q[action])
 
     return kernel(run)
 
