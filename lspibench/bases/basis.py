@@ -247,7 +247,9 @@ class Basis:
                 place = f"{checks.start_of(self.features):.150}, for {len(part):,} states"
                 raise InputError(f"{place}: {error}") from None
         indices = out[:, self.active or width :]
-        if not (are_whole(indices) and ((indices >= 0) & (indices < self.size)).all()):
+        if self.active and not (
+            are_whole(indices) and ((indices >= 0) & (indices < self.size)).all()
+        ):
             raise InputError(f"The basis must give indices from 0 to {self.size - 1}.")
         return out
 

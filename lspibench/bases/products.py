@@ -34,12 +34,6 @@ def product_features(
     states: np.ndarray, terms: Sequence[Sequence[Factor]], variables: Sequence[Variable]
 ) -> np.ndarray:
     """A row for each state, with a column for each term."""
-    return np.ascontiguousarray(_by_term(states, terms, variables).T)
-
-
-def _by_term(
-    states: np.ndarray, terms: Sequence[Sequence[Factor]], variables: Sequence[Variable]
-) -> np.ndarray:
     factors, heights = {}, {}
     for j, k in {factor for term in terms for factor in term}:
         x, variable = states[:, j], variables[j]
@@ -58,7 +52,7 @@ def _by_term(
         np.multiply(first, second, row, dtype=float)
         for other in others:
             row *= other
-    return features
+    return features.T
 
 
 @built_in
@@ -86,6 +80,6 @@ def products(terms: list[list[tuple[Whole, Whole]]], variables: list[Variable]) 
         raise InputError("A term could overflow. Rescale its variables.")
 
     def features(states: np.ndarray) -> np.ndarray:
-        return _by_term(states, terms, variables).T
+        return product_features(states, terms, variables)
 
     return Basis(features, len(terms), dimension=len(variables), batched=True)

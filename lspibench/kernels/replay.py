@@ -73,37 +73,30 @@ def replay_pass(basis: Features, n_actions: int, masked: bool, places: int, widt
     It does so for the first `width` of the fits' `places`. `stored` has the samples' features, and
     `outcomes` their actions, rewards and next legal flags.
     """
-    shape = _Shape(basis.size, basis.active, basis.n_actions)
-    return _pass(shape, n_actions, masked, places, width)
-
-
-class _Shape(NamedTuple):
-    """All that a pass needs to know of a basis."""
-
-    size: int
-    active: int | None
-    n_actions: int | None
+    shape = basis.size, basis.active, bool(basis.n_actions), row_pitch(basis)
+    return _pass(shape, is_narrow(basis, n_actions), n_actions, masked, places, width)
 
 
 @cache
-def _pass(basis: Any, n_actions: int, masked: bool, places: int, width: int) -> Kernel:
-    pitch, is_legal = row_pitch(basis), make_is_legal(masked)
+def _pass(
+    shape: Any, narrow: bool, n_actions: int, masked: bool, places: int, width: int
+) -> Kernel:
+    (size, active, general, pitch), is_legal = shape, make_is_legal(masked)
     # An action picks its block of weights, or else its own row of features.
-    block, variant = (0, pitch) if basis.n_actions else (packs.padded(basis.size) * places, 0)
+    block, variant = (0, pitch) if general else (packs.padded(size) * places, 0)
     layout = _Layout(block, variant, places, width)
     # A sparse Q is computed sooner than the processor recovers from a wrongly guessed branch.
-    reuses = not (masked or basis.n_actions or basis.active)
-    # Few actions are valued together, so that each feature is loaded once.
-    narrow = is_narrow(basis, n_actions)
+    reuses = not (masked or general or active)
     # Narrow weights are still in the registers after their update, so their Q is soon renewed.
     refreshes = reuses and narrow
+    # Few actions are valued together, so that each feature is loaded once.
     batch = n_actions if narrow and not masked else 1
-    if basis.active:
-        one_q, update = _sparse_q(basis.active), _sparse_update(basis.active)
+    if active:
+        one_q, update = _sparse_q(active), _sparse_update(active)
     else:
-        one_q = _narrow_q(basis.size, 1, layout) if narrow else _wide_q(pitch)
-        update = _update_of_one(pitch) if places == 1 else _update_of_many(basis.size, layout)
-    batch_q = one_q if batch == 1 else _narrow_q(basis.size, batch, layout)
+        one_q = _narrow_q(size, 1, layout) if narrow else _wide_q(pitch)
+        update = _update_of_one(pitch) if places == 1 else _update_of_many(size, layout)
+    batch_q = one_q if batch == 1 else _narrow_q(size, batch, layout)
 
     def load(array: np.ndarray, row: int) -> packs.Pack:
         return packs.load_part(array, row * places, width)

@@ -1,19 +1,24 @@
 """Policies that are not learnt: simple baselines, published controllers, and those in files."""
 
+from __future__ import annotations
+
 import logging
 from collections.abc import Callable
 from os import PathLike
 from typing import Any
 
+from numpy.typing import ArrayLike
+
 from .. import bases
 from ..bases.basis import Basis
 from ..common.arguments import Whole, checked
 from ..common.errors import InputError, blaming
+from ..plugins import checks
+from ..plugins.parameters import as_parameters, bind
 from .acting import Random
 from .chances import stochastic
 from .policy import Policy
 from .policy_file import StoredPolicy, read_policy
-from .rules import rule
 from .tetris import tetris
 
 __all__ = ["constant", "load_policy", "random", "rule", "stochastic", "tetris"]
@@ -32,6 +37,20 @@ def constant(action: Whole) -> Callable[[Any], int]:
         return action
 
     return always
+
+
+def rule(function: Callable[..., Any], parameters: ArrayLike | None = None) -> Callable[..., Any]:
+    """A rule that takes its numbers as data, so that a search over them compiles only once.
+
+    Parameters
+    ----------
+    function
+        A plain function `(state, parameters) -> action`.
+    parameters
+        An array of numbers, which the function is passed.
+    """
+    checks.check_function("function", function)
+    return bind(function, as_parameters(parameters, [function]))
 
 
 CATALOGUE: dict[str, Callable[..., Any]] = {

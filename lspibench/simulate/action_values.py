@@ -65,7 +65,7 @@ def action_values(
         for begin in range(0, len(pairs), length):
             places, actions = pairs[begin : begin + length].T
             rows = (places[:, None] * rollouts + np.arange(rollouts)).ravel()
-            step = stepper.step(rows, starts[rows], actions.repeat(rollouts), 1).columns
+            step = stepper.step(rows, starts[rows], actions.repeat(rollouts), 1)[0]
             returns, live = step["rewards"], ~step["terminated"]
             if horizon > 1 and live.any():
                 keys, following = later[rows[live]], step["next_states"][live]

@@ -33,10 +33,7 @@ class Batches:
     def __init__(self, domain: Domain, start: str) -> None:
         self.domain, self.start, self._p = domain, start, flat(domain.parameters)
         self.audits = Audits()  # Of the episodes that Python steps with these kernels.
-        begin, step = dynamics.make_begin(domain, start), dynamics.make_step(domain)
-        mask, track = dynamics.make_mask(domain), dynamics.make_track(domain)
-        self._begin, self._step = kernel(_make_begins(begin)), kernel(_make_steps(step, domain))
-        self._mask, self._track = kernel(_make_masks(mask)), kernel(_make_tracks(track))
+        self._begin, self._step, self._mask, self._track = map(kernel, _loops(domain, start))
 
     def begin(self, keys: np.ndarray, box: np.ndarray) -> np.ndarray:
         states = np.empty((len(keys), len(self.domain.state_names)))
@@ -127,16 +124,15 @@ class PlainBatches(Batches):
         return np.zeros(len(states), bool)
 
 
-def _make_begins(begin: Callable[..., None]) -> Callable[..., None]:
+def _loops(domain: Domain, start: str) -> tuple[Callable[..., None], ...]:
+    """Each of the domain's functions in a loop over rows."""
+    begin, step = dynamics.make_begin(domain, start), dynamics.make_step(domain)
+    mask, track = dynamics.make_mask(domain), dynamics.make_track(domain)
+    noise = make_noise(domain.draws)
+
     def begins(keys: np.ndarray, box: np.ndarray, out: np.ndarray, p: np.ndarray) -> None:
         for i in range(len(keys)):
             begin(keys[i], box, out[i], p)
-
-    return begins
-
-
-def _make_steps(step: Callable[..., Any], domain: Domain) -> Callable[..., None]:
-    noise = make_noise(domain.draws)
 
     def steps(
         shared: Any,
@@ -154,22 +150,14 @@ def _make_steps(step: Callable[..., Any], domain: Domain) -> Callable[..., None]
             reward, terminated[i], check = step(states[i], actions[i], u, following[i], p)
             rewards[i] = reward if math.isfinite(check) else math.nan
 
-    return steps
-
-
-def _make_masks(mask: Callable[..., float]) -> Callable[..., None]:
     def masks(shared: Any, t: np.ndarray, states: np.ndarray, out: np.ndarray) -> None:
         for i in range(len(states)):
             mask(states[i], out[i], shared[0])
 
-    return masks
-
-
-def _make_tracks(track: Callable[..., float]) -> Callable[..., None]:
     def tracks(shared: Any, t: Any, states: Any, before: Any, tracked: Any, faulty: Any) -> None:
         for i in range(len(states)):
             for k in range(before.shape[1]):  # So that a second call gives the same result.
                 tracked[i, k] = before[i, k]
             faulty[i] = math.isnan(track(tracked[i], states[i], t[i] - 1.0, shared[0]))
 
-    return tracks
+    return begins, steps, masks, tracks

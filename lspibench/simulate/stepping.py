@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -19,13 +19,8 @@ from .plan import EpisodePlan
 _ENVIRONMENTS = 32  # Gymnasium environments that share one call of the policy.
 # As many of a domain's episodes run together as have this many numbers in their states.
 _NUMBERS = 2**22
-
-
-class Stepped(NamedTuple):
-    """Columns of `Samples` from `rewards` on, and which episodes terminated or were cut short."""
-
-    columns: dict[str, np.ndarray]
-    ended: np.ndarray
+# Columns of `Samples` from `rewards` on, and which episodes terminated or were cut short.
+Stepped = tuple[dict[str, np.ndarray], np.ndarray]
 
 
 @contextmanager
@@ -85,7 +80,7 @@ class DomainStepper:
             names = "rewards", "second_states", "second_terminated", "second_legal"
             columns = successors(SECOND, *names)
         columns |= successors(0, "rewards", "next_states", "terminated", "next_legal")
-        return Stepped(columns, columns["terminated"])
+        return columns, columns["terminated"]
 
     def refuse(
         self,
@@ -150,7 +145,7 @@ class _GymnasiumStepper:
         columns = {"rewards": np.array(rewards), "next_states": following, "terminated": terminated}
         if (legal := self._legal(infos, following, terminated)) is not None:
             columns["next_legal"] = legal
-        return Stepped(columns, np.array(ended))
+        return columns, np.array(ended)
 
     def check_horizon(self) -> None:
         """Refuse a horizon that was asked for, if the environment has a shorter one built in."""

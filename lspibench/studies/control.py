@@ -92,7 +92,7 @@ class Control(Study):
     trace: Trace | None = None
 
     _baseline: Component | None = PrivateAttr(None)
-    _fits_together: bool = PrivateAttr(False)
+    _shares_sizes: bool = PrivateAttr(False)
     _scores_together: bool = PrivateAttr(False)
     _parts: Memo = PrivateAttr(default_factory=Memo)
 
@@ -135,9 +135,9 @@ class Control(Study):
         # features may depend, in their last bits, on the other states of a batch.
         learner = self.learner
         if learner and learner.built_in and basis and not basis.batched and self._is_nested(domain):
-            self._fits_together = traits(learner.function).on_prefixes is not None
             is_idle = self.evaluation.leaves_lanes_idle(domain, basis)
             self._scores_together = is_idle and not self.sampling.rounds
+            self._shares_sizes = self._scores_together or bool(traits(learner.function).on_prefixes)
         return self
 
     @property
@@ -149,7 +149,7 @@ class Control(Study):
 
     @property
     def shares_sizes(self) -> bool:
-        return self._fits_together or self._scores_together
+        return self._shares_sizes
 
     def run_sizes(self, cells: Sequence[Cell]) -> Iterator[Outcome]:
         if not self.shares_sizes:
