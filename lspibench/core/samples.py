@@ -17,6 +17,7 @@ from .mdp import MDP
 from .states import StateLabels, check_labels
 from .symmetry import Symmetry
 
+_FOLD = 128
 _STATES = ("states", "next_states", "second_states")
 _FLAGS = ("terminated", "second_terminated")
 _MASKS = ("legal", "next_legal", "second_legal")
@@ -209,9 +210,13 @@ class Samples:
 
     def bounds(self) -> np.ndarray:
         """The lowest and highest value of each state variable, one pair per row."""
-        # NumPy reduces one column at a time far faster than it reduces short rows.
-        columns = zip(self.states.T, self.next_states.T, strict=True)
-        return np.array([(min(x.min(), y.min()), max(x.max(), y.max())) for x, y in columns])
+        whole, parts = len(self) - len(self) % _FOLD, []
+        for states in (self.states, self.next_states):
+            # NumPy is slow to reduce short rows, so many of them are taken as one.
+            folded = states[:whole].reshape(-1, _FOLD, states.shape[1])
+            parts += [states[whole:], *([folded.min(axis=0), folded.max(axis=0)] if whole else [])]
+        extremes = np.concatenate(parts)
+        return np.column_stack([extremes.min(axis=0), extremes.max(axis=0)])
 
     def continues(self) -> np.ndarray:
         """For each row, whether it takes up where the row before it ended."""

@@ -55,3 +55,10 @@ def test_some_rows_are_those_that_numpy_picks(rows):
 def test_a_choice_of_no_rows_is_refused(rows):
     with pytest.raises(lb.InputError, match="no samples"):
         lb.Samples([0, 1], [0, 1], [0, 1], [1, 2], [0, 1])[rows]
+
+
+@pytest.mark.parametrize("count", [1, 127, 128, 1000])
+def test_bounds_are_the_extremes_of_each_variable(count):
+    both = np.random.default_rng(count).normal(size=(2, count, 3))
+    samples = lb.Samples(both[0], *np.zeros((2, count)), both[1], np.zeros(count))
+    np.testing.assert_array_equal(samples.bounds().T, [both.min((0, 1)), both.max((0, 1))])
