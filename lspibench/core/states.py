@@ -93,7 +93,7 @@ def number_rows(array: np.ndarray) -> np.ndarray:
     numbers = _ranks(array[:, 0])
     for column in array.T[1:]:
         ranks = _ranks(column)
-        numbers = _ranks(numbers * (ranks.max() + 1) + ranks)
+        numbers = _ranks(numbers * (ranks.max() + 1) + ranks) if numbers.any() else ranks
     return numbers
 
 

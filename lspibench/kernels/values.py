@@ -16,7 +16,7 @@ from ..jit import Kernel, kernel, packs, vector_width
 from ..jit.packs import WIDTH
 from ..jit.primitives import UNROLL, fma, table
 from .features import FeatureMap
-from .rows import UNTRIED, Rows, make_add, make_dot, padded
+from .rows import UNTRIED, Rows, make_add, padded
 
 # `multiply(rows, w, size, blocks, q)` writes each row's product with each block of the weights to
 # the flat array q. It may overwrite `_SPARE` more rows of q, and one more pack.
@@ -91,10 +91,9 @@ def best_of_q(
 
 
 class Backup(NamedTuple):
-    """For each sample, `out` gains phi times count (reward + discount max Q' - own Q).
+    """For each sample, the `padded` sums in `out` gain phi times count (reward + discount max Q').
 
-    phi is the table's row at `places`, and belongs to the block in `blocks`. `weights` are those of
-    Q. Both they and `out` are `padded`.
+    phi is the table's row at `places`, and belongs to the block in `blocks`.
     """
 
     places: np.ndarray
@@ -102,8 +101,6 @@ class Backup(NamedTuple):
     rewards: np.ndarray
     counts: np.ndarray
     discount: float
-    own: float
-    weights: np.ndarray
     out: np.ndarray
 
 
@@ -243,14 +240,11 @@ def _best(q: np.ndarray, start: int, by_action: np.ndarray) -> int:
 
 @cache
 def _chooser(multiply: Multiply, sparse: bool, backs_up: bool) -> Kernel:
-    dot, add = make_dot(sparse), make_add(sparse)
+    add = make_add(sparse)
 
     def back_up(rows: Rows, i: np.uint64, later: float, backup: Backup) -> None:
-        place, first = backup.places[i], backup.blocks[i] * backup.out.shape[1]
-        amount = backup.rewards[i] + backup.discount * later
-        if backup.own:
-            amount -= backup.own * dot(rows, place, backup.weights, first)
-        add(rows, place, backup.counts[i] * amount, backup.out, first)
+        amount = backup.counts[i] * (backup.rewards[i] + backup.discount * later)
+        add(rows, backup.places[i], amount, backup.out, backup.blocks[i] * backup.out.shape[1])
 
     def choose(
         rows: Rows,

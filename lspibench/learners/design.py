@@ -24,7 +24,9 @@ from ..kernels.rows import Rows, add_rows, add_squares, dots, padded
 from ..kernels.values import Backup, Greedy
 from .stored import Stored, store_features
 
+Part = np.ndarray | slice  # Some of the samples.
 Matrix = Any  # A NumPy array, or a SciPy sparse array.
+_EVERY = slice(None)
 SOLVED_DENSELY = 1000  # Up to this many weights, a dense solve is quicker even for a sparse basis.
 _CHUNK_NUMBERS = 2**17  # Dense features per chunk, to stay in the cache.
 STORED_NUMBERS = 2**25  # The most features of the samples' states that are stored: 256 MB.
@@ -150,16 +152,19 @@ class Design:
             return Side(states, self._choices(states, w, legal, rows))
         return Side(states, self._greedy(weights)[0], places=self.stored.there)
 
-    def backup(self, weights: np.ndarray, discount: float, own: float = 0.0) -> np.ndarray:
-        """`project` of r + discount max Q(s') - own Q(s, a), for the samples' own phi."""
-        samples, (blocks, size), stored = self.samples, self.shape, self.stored
-        if stored is None:
-            amounts = samples.rewards + discount * self.values(self.greedy(weights), weights)
-            return self.project(self.taken, amounts - own * self.values(self.taken, weights))
-        (phi, block), w = self._all_rows, weights.reshape(self.shape)
-        out, given = packs.zeros(blocks, packs.padded(size)), padded(w) if own else np.empty((0, 0))
-        terms = samples.rewards, self._counts, discount, own
-        self._greedy(w, Backup(phi.places, block, *terms, given, out))
+    def greedy_values(self, weights: np.ndarray) -> np.ndarray:
+        """Q of the greedy action in each next state, or 0 if that is terminal."""
+        if self.stored is None:
+            return self.values(self.greedy(weights), weights)
+        return self._greedy(weights.reshape(self.shape))[1]
+
+    def backup(self, weights: np.ndarray, discount: float) -> np.ndarray:
+        """`project` of r + discount max Q(s') on phi, in one pass through the stored features."""
+        self.store()
+        (blocks, size), (phi, block) = self.shape, self._rows(self.taken, _EVERY)
+        out = packs.zeros(blocks, packs.padded(size))
+        backup = Backup(phi.places, block, self.samples.rewards, self._counts, discount, out)
+        self._greedy(weights.reshape(self.shape), backup)
         return out[:, :size].ravel()
 
     def greedy_after(self, rows: np.ndarray, allowed: np.ndarray) -> Greedy:
@@ -235,9 +240,9 @@ class Design:
         add_rows(phi, firsts, np.ones(len(rows)), out)
         return phi, blocks, out
 
-    def matrix(self, side: Side, rows: Any = None) -> Matrix:
+    def matrix(self, side: Side, rows: Part = _EVERY) -> Matrix:
         """phi(side) with a row for each of `rows`, or of all samples. Sparse if the basis is."""
-        rows = self._all if rows is None else rows
+        rows = rows if isinstance(rows, np.ndarray) else self._all[rows]
         if not (active := self.basis.active):
             return self.written(side, rows)[:, : self.size]
         is_live = side.actions[rows] >= 0
@@ -291,11 +296,11 @@ class Design:
             return np.einsum("ajj->aj", self.grams).ravel()
         if self.sparse:
             total = np.zeros(self.size)
-            for part in self.chunks(self._all):
+            for part in self._parts(None):
                 total += self._counts[part] @ self.matrix(self.taken, part).power(2)
             return total
         out = packs.zeros(self.shape[0], self.pitch)
-        for part in self.chunks(self._all):
+        for part in self._parts(None):
             phi, blocks = self._rows(self.taken, part)
             add_squares(phi, blocks * self.pitch, self._counts[part], out)
         return out[:, : self.basis.size].ravel()
@@ -316,17 +321,17 @@ class Design:
     def _adopt(self, stored: Stored) -> None:
         self.stored, self.taken = stored, self.taken._replace(places=stored.here)
 
-    def _parts(self, rows: np.ndarray | None, *sides: Side) -> Iterator[np.ndarray]:
+    def _parts(self, rows: np.ndarray | None, *sides: Side) -> Iterator[Part]:
         """In chunks, those of `rows`, or of all samples, in which none of the `sides` is zero."""
         for side in sides:
             if side is not self.taken:
                 live = side.actions >= 0 if rows is None else side.actions[rows] >= 0
                 rows = live.nonzero()[0] if rows is None else rows[live]
-        return self.chunks(self._all if rows is None else rows)
+        if rows is None:  # A slice of an array is no copy.
+            return (slice(i, i + self._chunk) for i in range(0, len(self.samples), self._chunk))
+        return self.chunks(rows)
 
-    def _rows(
-        self, side: Side, rows: np.ndarray, buffer: int | None = 0
-    ) -> tuple[Rows, np.ndarray]:
+    def _rows(self, side: Side, rows: Part, buffer: int | None = 0) -> tuple[Rows, np.ndarray]:
         """The features of some samples, and the block that each belongs to.
 
         Features that are not stored are written to one of two buffers, which hold a chunk.
@@ -334,25 +339,26 @@ class Design:
         actions, active = side.actions[rows].astype(np.int64, copy=False), self.basis.active or 0
         if self.stored is None or side.places is None:
             out = None if buffer is None else self._buffers[buffer]
+            rows = self._all[rows] if isinstance(rows, slice) else rows
             table, places = self.features(side.states, actions, rows, out), np.arange(len(rows))
         else:
             table, places = self.stored.table, side.places[rows]
             if self.basis.n_actions:
-                places += actions
+                places = places + actions
         return Rows(table, places, active), actions if self.shape[0] > 1 else 0 * actions
 
-    def _pairs(self, left: Side, right: Side, rows: np.ndarray) -> tuple[Rows, Rows, np.ndarray]:
+    def _pairs(self, left: Side, right: Side, rows: Part) -> tuple[Rows, Rows, np.ndarray]:
         """The features of two sides, and the pair of blocks that each sample belongs to."""
         phi, block = self._rows(left, rows)
         other, column = (phi, block) if right is left else self._rows(right, rows, buffer=1)
         return phi, other, block * self.shape[0] + column
 
-    def _weights(self, rows: np.ndarray, *sides: Side) -> np.ndarray:
+    def _weights(self, rows: Part, *sides: Side) -> np.ndarray:
         """How much each of `rows` counts in a sum of products of these sides."""
         weights = self._counts[rows]
         for side in sides:
             if side.factors is not None:
-                weights *= side.factors[rows]
+                weights = weights * side.factors[rows]
         return weights
 
     def _sparse_outer(self, left: Side, right: Side, rows: np.ndarray | None) -> Matrix:
@@ -379,7 +385,7 @@ class Design:
         """`grams` and `b`, from one pass through the features."""
         blocks, size = self.shape
         out, b = products.blank(blocks, size, size), packs.zeros(blocks, packs.padded(size))
-        for part in self.chunks(self._all):
+        for part in self._parts(None):
             (phi, block), weights = self._rows(self.taken, part), self._weights(part)
             products.accumulate(out, phi, phi, block, weights)
             add_rows(phi, block * b.shape[1], weights * self.samples.rewards[part], b)
@@ -392,10 +398,6 @@ class Design:
     @cached_property
     def _counts(self) -> np.ndarray:
         return self.samples.counts()
-
-    @cached_property
-    def _all_rows(self) -> tuple[Rows, np.ndarray]:
-        return self._rows(self.taken, self._all)
 
     @cached_property
     def _greedy(self) -> Greedy:

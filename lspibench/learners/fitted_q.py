@@ -14,6 +14,7 @@ from .design import SOLVED_DENSELY, Design, Matrix
 from .iteration import Evaluator, Iterations, iterate
 from .remembering import remembers
 from .settling import PRECISION
+from .value_iteration import is_tabular, value_iteration
 
 # Without smoothing, fine tiles learn MountainCar in 125 iterations and diverge within 200. From
 # 0.01 to 0.25 they stay at the same score.
@@ -34,8 +35,8 @@ def fitted_q(
     """Linear fitted Q iteration: regress r + discount max Q(s') on the features, over and over.
 
     With over 1,000 weights of a sparse basis or a tile coding, or with `smoothing`, an iteration
-    takes one step of that regression, whose cost follows the active features. For a table the step
-    is exact.
+    takes one step of that regression, whose cost follows the active features. A table gets exact
+    value iteration.
 
     Parameters
     ----------
@@ -47,10 +48,9 @@ def fitted_q(
         has several that are not 0, and those are all equal. Otherwise it is 0.
     """
     design = Design(samples, basis)
-    design.store_if_it_pays()
     if smoothing is None:
         smoothing = _TILE_SMOOTHING if design.size > SOLVED_DENSELY and _is_tiled(design) else 0.0
-    if smoothing or design.sparse:
+    if (smoothing or design.sparse) and not is_tabular(design):
         evaluation = _sweeps(design, ridge, smoothing)
     else:
         evaluation = regressions(design, ridge)
@@ -59,6 +59,8 @@ def fitted_q(
 
 def regressions(design: Design, ridge: float) -> Evaluator:
     """The step of fitted Q iteration, whose matrix is factorised only once."""
+    if is_tabular(design):
+        return value_iteration(design, ridge)
     design.store_if_it_pays()
     fit, cross = systems.regression(design, ridge), systems.RunningSum(design)
     known = design.known.ravel()
@@ -89,6 +91,7 @@ def _is_tiled(design: Design) -> bool:
 
 def _features_in_chunks(design: Design) -> Iterator[tuple[np.ndarray, Matrix]]:
     """Some rows with their phi as a sparse matrix, even if the basis writes its zeros out."""
+    design.store_if_it_pays()
     width = 0 if design.basis.active else design.size
     for rows in design.chunks(np.arange(len(design.samples)), width):
         yield rows, scipy.sparse.csr_array(design.matrix(design.taken, rows))
@@ -109,7 +112,10 @@ def _sweeps(design: Design, ridge: float, smoothing: float) -> Evaluator:
     steps = np.divide(1, overlaps + ridge, out=np.zeros(design.size), where=moving)
 
     def sweep(_: object, weights: np.ndarray, discount: float) -> tuple[np.ndarray, None]:
-        pull = design.backup(weights, discount, own=1 - smoothing)
+        # Separate passes keep only one large array of weights in the cache at a time.
+        errors = samples.rewards + discount * design.greedy_values(weights)
+        errors -= (1 - smoothing) * design.values(design.taken, weights)
+        pull = design.project(design.taken, errors)
         return weights + steps * (pull - (smoothing * overlaps + ridge) * weights), None
 
     return Evaluator(design, sweep, sides=0, exact=False)

@@ -29,7 +29,7 @@ def test_choices_and_backups_are_numpys(kind, general, seed, count, n_actions):
     weights = rng.integers(-1, 2, (blocks, size)).astype(float)
     here, block = rng.integers(len(phi), size=count), rng.integers(blocks, size=count)
     rewards, counts = rng.integers(5, size=(2, count)).astype(float)
-    backup = Backup(here, block, rewards, counts, 0.5, 0.25, padded(weights), padded(0 * weights))
+    backup = Backup(here, block, rewards, counts, 0.5, padded(0 * weights))
 
     actions, values = Greedy(Rows(table, there, active), allowed, legal, general)(weights, backup)
 
@@ -37,6 +37,6 @@ def test_choices_and_backups_are_numpys(kind, general, seed, count, n_actions):
     best = np.where(legal, np.where(allowed, q, -1e9), -np.inf).argmax(axis=1)
     np.testing.assert_array_equal(actions, np.where(there < 0, -1, best))
     np.testing.assert_array_equal(values, np.where(there < 0, 0, q[np.arange(count), best]))
-    amounts = counts * (rewards + 0.5 * values - 0.25 * (phi[here] * weights[block]).sum(axis=1))
+    amounts = counts * (rewards + 0.5 * values)
     expected = (np.eye(blocks)[block].T * amounts) @ phi[here]
     np.testing.assert_array_equal(backup.out[:, :size], expected)

@@ -253,8 +253,8 @@ def fitted_q(batch, scale):
     samples, basis = batch.make(scale)
 
     def sweeps(count):
-        """The smoothed steps that `fitted_q` takes for a large tile coding or table."""
-        p, smoothing = Plain(samples, basis), 0.05 * (basis.active > 1)
+        """The smoothed steps that `fitted_q` takes for a large tile coding."""
+        p, smoothing = Plain(samples, basis), 0.05
         phi, w = p.in_blocks(p.X, samples.actions), np.zeros(np.prod(p.shape))
         overlaps = basis.active * phi.sum(axis=0)
         for _ in range(count):
@@ -262,11 +262,24 @@ def fitted_q(batch, scale):
             w += (errors @ phi - (smoothing * overlaps + RIDGE) * w) / (overlaps + RIDGE)
         return w.reshape(p.shape)
 
-    is_large = basis.active and samples.n_actions * basis.size > 1000
-    return with_iterations(
-        lambda: lb.learners.fitted_q(samples, basis, DISCOUNT, RIDGE, SWEEPS),
-        sweeps if is_large else lambda count: regressions(Plain(samples, basis), count),
-    )
+    def value_iteration(count):
+        """On the counted model of a table."""
+        here, there = (packed(basis, s)[:, 0] for s in (samples.states, samples.next_states))
+        pair, w = basis.size * samples.actions + here, np.zeros((samples.n_actions, basis.size))
+        P = sparse.csr_array((DISCOUNT * ~samples.terminated, (pair, there)), (w.size, basis.size))
+        r, visits = np.bincount(pair, samples.rewards, w.size), np.bincount(pair, None, w.size)
+        for _ in range(count):
+            w = ((r + P @ w.max(axis=0)) / (visits + RIDGE)).reshape(w.shape)
+        return w
+
+    def plain(count):
+        if basis.active == 1:
+            return value_iteration(count)
+        is_large = basis.active and samples.n_actions * basis.size > 1000
+        return sweeps(count) if is_large else regressions(Plain(samples, basis), count)
+
+    learn = lb.learners.fitted_q
+    return with_iterations(lambda: learn(samples, basis, DISCOUNT, RIDGE, SWEEPS), plain)
 
 
 @rows(batches(*DENSE))
