@@ -35,15 +35,25 @@ def solve(
         return weights + np.nan, None
     if not b[used].any():
         return weights, None
-    units = sparse.csr_array((1 / scale[used], (used, np.arange(len(used)))), (len(b), len(used)))
-    both = units if sparse.issparse(A) else linalg.aslinearoperator(units)
-    A, b = both.T @ A @ both, units.T @ b
+    unit = 1 / scale[used]
+    A, b = _scaled(A, used, unit), b[used] * unit
     solution = partial(_solution, A, table=table, shared=shared or Shared())
     x = solution(b)
     if table:
         magnitudes = abs(A) if sparse.issparse(A) else sparse.eye_array(len(b))
         x = polished(A, magnitudes, b, x, solution)
-    return units @ x, None
+    weights[used] = x * unit
+    return weights, None
+
+
+def _scaled(A: Any, used: np.ndarray, unit: np.ndarray) -> Any:
+    """The `used` rows and columns of A, each multiplied by its `unit`."""
+    if not sparse.issparse(A):
+        units = sparse.csr_array((unit, (used, np.arange(len(used)))), (A.shape[0], len(used)))
+        return linalg.aslinearoperator(units.T) @ A @ linalg.aslinearoperator(units)
+    A = A.tocsr()[used][:, used] if len(used) < A.shape[0] else A.tocsr()
+    data = A.data * unit[A.indices] * unit.repeat(np.diff(A.indptr))
+    return sparse.csr_array((data, A.indices.copy(), A.indptr.copy()), A.shape)
 
 
 def _solution(A: Any, b: np.ndarray, table: bool, shared: Shared) -> np.ndarray:
@@ -70,9 +80,23 @@ def _bicgstab(A: Any, steps: int, shared: Shared, b: np.ndarray) -> np.ndarray:
 
 
 def _by_krylov(A: Any, b: np.ndarray) -> Iterator[np.ndarray]:
-    yield from _refined(A, b, partial(_bicgstab, A, _KRYLOV_STEPS, Shared()), 0.1)
-    if not sparse.issparse(A):  # An operator cannot be factorised, so it gets a sturdier method.
+    if not sparse.issparse(A):  # An operator cannot be factorised, so a sturdier method follows.
+        yield from _refined(A, b, partial(_bicgstab, A, _KRYLOV_STEPS, Shared()), 0.1)
         yield linalg.gcrotmk(A, b, rtol=1e-12, maxiter=100)[0]
+        return
+    # In a table, no other equation holds the Q of an action that the policy does not take. Such
+    # unknowns are left out, and each then follows from its own equation.
+    diagonal = A.diagonal()
+    is_coupled = (np.bincount(A.indices, minlength=len(b)) > 1) | (np.abs(diagonal) < _SHIFT)
+    coupled, shares = A[is_coupled][:, is_coupled], 1 / np.where(is_coupled, np.inf, diagonal)
+
+    def approximate(residual: np.ndarray) -> np.ndarray:
+        x = np.zeros(len(b))
+        if residual[is_coupled].any():
+            x[is_coupled] = _bicgstab(coupled, _KRYLOV_STEPS, Shared(), residual[is_coupled])
+        return x + shares * (residual - A @ x)
+
+    yield from _refined(A, b, approximate, 0.1)
 
 
 def _by_factors(A: Any, b: np.ndarray, shared: Shared) -> Iterator[np.ndarray]:
