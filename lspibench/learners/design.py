@@ -376,7 +376,7 @@ class Design:
         if self.sparse:
             return min(_MOST_NUMBERS // self.pitch, len(self.samples))
         # Each chunk reads and writes the whole sum, so each pair of blocks needs enough rows.
-        per_pair = max(products.RUN // 4, self.pitch**2 // 128)
+        per_pair = max(products.RUN // 4, min(self.pitch**2 // 128, 1024))
         wanted = max(_CHUNK_NUMBERS // self.pitch, per_pair * self.shape[0] ** 2)
         return min(wanted, _MOST_NUMBERS // self.pitch, len(self.samples))
 

@@ -1,7 +1,5 @@
 """Linear fitted Q iteration."""
 
-from collections.abc import Iterator
-
 import numpy as np
 import scipy
 
@@ -10,7 +8,7 @@ from ..common.arguments import NotNegative, Share, Unchecked, checked
 from ..core.samples import Samples
 from ..policies.policy import Policy
 from . import systems
-from .design import SOLVED_DENSELY, Design, Matrix
+from .design import SOLVED_DENSELY, Design
 from .iteration import Evaluator, Iterations, iterate
 from .remembering import remembers
 from .settling import PRECISION
@@ -81,20 +79,15 @@ def _is_tiled(design: Design) -> bool:
     """Whether every sample has several features that are not 0, all of the same value."""
     if design.basis.active == 1:
         return False
-    for _, phi in _features_in_chunks(design):
-        phi.eliminate_zeros()
-        counts = np.diff(phi.indptr)
-        if counts.min() < 2 or (phi.data != np.repeat(phi.data[phi.indptr[:-1]], counts)).any():
+    samples, basis = design.samples, design.basis
+    for rows in design.chunks(np.arange(len(samples))):
+        phi = design.features(samples.states, samples.actions[rows], rows)
+        values = phi[:, : basis.active or basis.size]
+        is_active = values != 0
+        first = np.take_along_axis(values, is_active.argmax(axis=1)[:, None], axis=1)
+        if is_active.sum(axis=1).min() < 2 or (is_active & (values != first)).any():
             return False
     return True
-
-
-def _features_in_chunks(design: Design) -> Iterator[tuple[np.ndarray, Matrix]]:
-    """Some rows with their phi as a sparse matrix, even if the basis writes its zeros out."""
-    design.store_if_it_pays()
-    width = 0 if design.basis.active else design.size
-    for rows in design.chunks(np.arange(len(design.samples)), width):
-        yield rows, scipy.sparse.csr_array(design.matrix(design.taken, rows))
 
 
 def _sweeps(design: Design, ridge: float, smoothing: float) -> Evaluator:
@@ -105,7 +98,9 @@ def _sweeps(design: Design, ridge: float, smoothing: float) -> Evaluator:
     of the weights within each sample, which is zero for a table and for a constant Q.
     """
     samples, overlaps = design.samples, np.zeros(design.size)
-    for rows, phi in _features_in_chunks(design):
+    design.store_if_it_pays()
+    for rows in design.chunks(np.arange(len(samples)), 0 if design.basis.active else design.size):
+        phi = scipy.sparse.csr_array(design.matrix(design.taken, rows))
         np.abs(phi.data, out=phi.data)
         overlaps += (samples.counts(rows) * (phi @ np.ones(design.size))) @ phi
     moving = (overlaps > 0) & design.free

@@ -141,7 +141,8 @@ class Task:
             here, there = numbers(samples.states), _rows(samples.next_states, samples.terminated)
             stored = Stored(padded(self._table), here, there)
         design = Design(one_action, self.basis, self._dense_for, stored)
-        design.store_if_it_pays()
+        if not self.basis.built_in:  # Built-in features are as quick to make as to keep and read.
+            design.store_if_it_pays()
         return design
 
 
