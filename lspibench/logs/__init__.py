@@ -4,7 +4,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from ..common.errors import InputError
+from ..common.errors import InputError, blaming
 from ..common.options import option_name
 from ..common.validation import dotted, validate
 from ..core.samples import Samples
@@ -37,10 +37,8 @@ def read_samples(source: Any, time_limit: int | None = None, **options: Any) -> 
     given = {"time_limit": time_limit, **options}
     valid = validate(LogOptions, given, name=lambda key: option_name(dotted(key)) if key else "")
     try:
-        return read_log(source, valid)
-    except InputError as error:
-        name = source if isinstance(source, str | PathLike) else type(source).__name__
-        raise InputError(f"{name}: {error}") from None
+        with blaming(str(source) if isinstance(source, str | PathLike) else type(source).__name__):
+            return read_log(source, valid)
     finally:
         default_memory_pool().release_unused()  # Arrow would keep a table's worth of memory.
 

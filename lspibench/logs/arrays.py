@@ -145,6 +145,8 @@ def _leaves(value: Any, name: str = "") -> Iterator[tuple[str, np.ndarray]]:
     if isinstance(value, Mapping):
         for key, inner in value.items():
             yield from _leaves(inner, f"{name}.{key}" if name else str(key))
+    elif np.ma.is_masked(value):  # `asarray` would lay bare the values under the mask.
+        yield name, value.astype(float if value.dtype.kind in "biuf" else object).filled(np.nan)
     elif value is not None:
         try:
             yield name, np.asarray(value)

@@ -145,7 +145,7 @@ def read_probabilities(log: Log, kept: np.ndarray, legal: np.ndarray | None) -> 
     if not names:
         return None
     name, values = names[0], np.hstack([log.table.vectors(name) for name in names])
-    if values.shape[1] > 1:
+    if values.shape[1] != 1:
         labels = _labels_in_order(log, names, values.shape[1])
         places = np.array([labels.index(label) for label in log.labels])
         values = values[np.arange(len(log)), places[log.actions]]

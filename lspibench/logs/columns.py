@@ -60,12 +60,14 @@ class Naming(NamedTuple):
     """The names that mean something else in one tool than they do in general.
 
     `roles` has the role of such a column or vector. `spare` has the patterns of the columns that
-    say nothing new, and `unneeded` the roles that the tool's logs have no use for.
+    say nothing new, and `unneeded` the roles that the tool's logs have no use for. `invalid` has
+    columns of flags, each with the value that marks a row as no part of the data.
     """
 
     roles: Mapping[str, str] = {}
     spare: tuple[str, ...] = ()
     unneeded: tuple[str, ...] = ()
+    invalid: Mapping[str, bool] = {}
 
     def is_spare(self, name: str) -> bool:
         return any(fnmatchcase(name.lower(), pattern) for pattern in (*self.spare, *_SPARE))
@@ -205,7 +207,8 @@ def find_columns(frame: pd.DataFrame, naming: Naming, options: LogOptions) -> Co
 
     roles = {role: chosen for role, chosen in found.items() if role not in naming.unneeded}
     used, counts = {name for chosen in roles.values() for name in chosen}, Counter(names)
-    if twice := [name for name in names if name in used and counts[name] > 1]:
+    read = {*used, *select(tuple(dict(options.fill)), names), *naming.invalid}
+    if twice := [name for name in names if name in read and counts[name] > 1]:
         raise InputError(f"two columns are called {twice[0]!r}. Rename one.")
     unused = [name for name in free if name not in used and counts[name] == 1]
     return Columns({role: chosen for role, chosen in roles.items() if chosen}, unused)
@@ -265,7 +268,7 @@ def _best(role: str, names: list[str], following: set[str], frame: pd.DataFrame)
     for name in names:
         vectors.setdefault(stem(name), []).append(name)
     if role.endswith("legal"):  # One flag called 'mask' or 'valid' may mean anything.
-        lone = [name for name in names if "act" not in name and is_flag(frame[name])]
+        lone = [n for n in names if "act" not in n and names.count(n) == 1 and is_flag(frame[n])]
         vectors = {
             key: parts for key, parts in vectors.items() if parts[1:] or parts[0] not in lone
         }

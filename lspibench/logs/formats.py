@@ -103,6 +103,13 @@ def _read_json(path: Path, options: LogOptions) -> LogTable:
     if rewards and isinstance(frame[rewards].iloc[0], list):  # A record is a batch of rows.
         counts = frame.map(lambda cell: len(cell) if isinstance(cell, list) else None)
         batched = [name for name in frame if counts[name].equals(counts[rewards])]
+        for name in frame if counts[rewards].max() > 1 else ():
+            # Left whole, a batch's states would be taken for one vector that all its rows share.
+            if role_of(name, options) == "state" and counts[name].equals(counts[rewards] + 1):
+                raise InputError(
+                    f"{name!r} has one more entry than {rewards!r} in every record. Write all but "
+                    "the last as the states, and all but the first as the next states."
+                )
         frame = frame.explode(batched).infer_objects()
     return LogTable(frame, "JSON", options.decimal or ".")
 

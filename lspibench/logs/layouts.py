@@ -1,6 +1,6 @@
 """What the columns and rows of a log mean in each layout. An entry names the source it follows."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import NamedTuple
 
 from ..common.errors import InputError, nearest
@@ -18,7 +18,6 @@ class Layout(NamedTuple):
     signs : sets of column names, any of which shows the layout
     shown_by : says whether the rows of a log show the layout, if no names do
     naming : the column names that have a meaning of their own
-    invalid : columns of flags, each with the value that marks a row as no part of the data
     arrange : brings the rows into the form that rows.py describes
     time_axis : the axis of time, in arrays that also have one for environments
     """
@@ -27,7 +26,6 @@ class Layout(NamedTuple):
     signs: tuple[str, ...] = ()
     shown_by: Callable[[Log], bool] | None = None
     naming: Naming = Naming()
-    invalid: Mapping[str, bool] = {}
     arrange: Callable[[Log], None] | None = None
     time_axis: int | None = None
 
@@ -57,8 +55,10 @@ LAYOUTS = {
     "rlds": Layout(
         "RLDS",
         signs=("is_last is_first", "is_last is_terminal"),
-        naming=Naming({"is_first": "start", "is_last": "closing", "is_terminal": "terminated"}),
-        invalid={"invalid": True},
+        naming=Naming(
+            {"is_first": "start", "is_last": "closing", "is_terminal": "terminated"},
+            invalid={"invalid": True},
+        ),
         arrange=rows.rlds,
     ),
     # TorchRL's manual, "TorchRL Episode Data (TED) Format". What a step returns is under `next`,
@@ -70,8 +70,8 @@ LAYOUTS = {
             {f"next.{role}": role for role in (*ENDS, "reward")}
             | {"collector.traj_ids": "episode"},
             spare=(*ENDS, "*is_init", "*step_count", "*episode_reward", "collector.mask"),
+            invalid={"collector.mask": False},
         ),
-        invalid={"collector.mask": False},
         arrange=rows.torchrl,
         time_axis=1,
     ),

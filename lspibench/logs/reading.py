@@ -129,7 +129,7 @@ def _parse(
         gaps=np.zeros_like(stops),
         environments=table.environments,
     )
-    for name, marker in layout.invalid.items():
+    for name, marker in layout.naming.invalid.items():
         if name in table.frame and name not in options.ignore:
             log.leave_out(
                 f"Rows that {name!r} marks as invalid", table.flags(name, False) == marker
@@ -208,7 +208,7 @@ def _weights(log: Log, kept: np.ndarray) -> np.ndarray | None:
 def _describe(log: Log, layout: Layout, header: list[str], variables: Variables) -> list[str]:
     """How the log was read: its format, its layout, and the use of each column."""
     roles = dict(log.columns.roles)
-    used = {name for names in roles.values() for name in names} | layout.invalid.keys()
+    used = {name for names in roles.values() for name in names} | layout.naming.invalid.keys()
     state, next_state = roles.pop("state"), roles.pop("next_state", [])
     counts = ", ".join(f"{len(known):,}" for known in variables.labels if known)
     others = (f"{role.replace('_', ' ').capitalize()}: {listing(n)}." for role, n in roles.items())

@@ -14,6 +14,7 @@ from ..common.options import option
 from .columns import Columns, select
 from .options import LogOptions
 from .table import (
+    EXACT,
     MISSING,
     NUMBER,
     LogTable,
@@ -71,7 +72,13 @@ def read_states(
         remedy = (
             f"Correct it, or if the column holds labels, pass {options.adding('labels', name)}."
         )
-        return table.vectors(name, remedy)
+        values, cells = table.vectors(name, remedy), table.frame[name]
+        if cells.dtype.kind not in "bf" and (np.abs(values) >= EXACT).any():
+            # Such numbers, as of a packed board, may differ and yet become the same float.
+            merged = pd.DataFrame(values, cells.index).duplicated() & ~as_text(cells).duplicated()
+            cause = f"has too many digits to be told from another state. {remedy}"
+            table.refuse(name, merged.to_numpy() & (np.abs(values) >= EXACT).any(axis=1), cause)
+        return values
 
     now = [*map(parse, state)]
     owners = [name for name, part in zip(state, now, strict=True) for _ in part.T]

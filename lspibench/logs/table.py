@@ -22,6 +22,7 @@ from ..common.options import option
 # Each pattern is one group, because pandas 2.2 would anchor only the first and last alternatives.
 NUMBER = r"(?i:[-+]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[-+]?[0-9]+)?|nan|inf|infinity))"
 MISSING = r"(?i:|na|nan|#?n/a|null)"
+EXACT = 2**53  # A float holds every whole number up to this one.
 # What Python, NumPy and PyTorch print around the numbers of a vector.
 _WRAPPING = r",\s*dtype=[\w.]+|[A-Za-z_][\w.]*\(|[][()]"
 _BRACKETED = r"\([^][(),\s]*\)"  # To an accountant (5) is -5, and Python never prints it.
@@ -268,8 +269,11 @@ def as_text(cells: pd.Series) -> pd.Series:
 
 def as_labels(cells: pd.Series) -> pd.Series:
     """Cells as text. Whole numbers lose the `.0` that pandas adds in a column with blanks."""
-    whole = cells.dtype.kind == "f" and (cells.dropna() % 1 == 0).all()
-    return (cells.astype("Int64") if whole else cells).astype(TEXT)
+    if cells.dtype.kind == "f":
+        values = cells.dropna().to_numpy(float)
+        if (np.abs(values) <= EXACT).all() and (values % 1 == 0).all():
+            cells = cells.astype("Int64")
+    return cells.astype(TEXT)
 
 
 def blank(cells: pd.Series) -> np.ndarray:

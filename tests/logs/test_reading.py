@@ -361,6 +361,7 @@ REFUSED = [
     (headed("obs_0,obs_1,action,reward,next_obs_0,other,terminal"), "column for 'obs_1'"),
     (headed("s0,x,a,r,s1,y,terminal"), "unclear which of 's0', 's1'"),
     (headed("x,reward,action,reward,next_x,y,terminal"), "two columns are called 'reward'"),
+    ("s,a,r,terminal,mask,mask\n1,0,1,1,1,1\n", "two columns are called 'mask'"),
     (CLEAN.replace("-0.5,", "NaN,"), "row 4, column 'x': 'NaN' is not a value"),
     (CLEAN.replace("8.5,0.25", "inf,1"), "row 6, column 'next_x': 'inf' is not a finite"),
     (CLEAN.replace("8.5,", ","), "row 6, column 'next_x': a blank"),
@@ -415,10 +416,52 @@ def test_a_refusal_names_its_cause(read, content, message):
         read(content)
 
 
+def test_a_batch_with_one_more_state_than_steps_is_not_one_long_state(read):
+    batch = {"obs": [[0, 1], [2, 3], [4, 5]], "a": [0, 1], "r": [1, 2], "terminated": [0, 1]}
+    with pytest.raises(lb.InputError, match="'obs' has one more entry than 'r'"):
+        read(json.dumps(batch), "log.jsonl")
+    mended = batch | {"obs": batch["obs"][:-1], "next_obs": batch["obs"][1:]}
+    assert read(json.dumps(mended), "log.jsonl").next_states.tolist() == [[2, 3], [4, 5]]
+    step = {"obs": [0, 1], "a": [0], "r": [1], "terminated": [1]}
+    assert read(json.dumps(step), "log.jsonl").states.tolist() == [[0, 1]]
+
+
+def decisions(states, **options):
+    log = {"s": states, "a": [0, 1], "r": [0, 1]}
+    return lb.read_samples(log, layout="decisions", **options)
+
+
+@pytest.mark.parametrize("boards", [[2**60, 2**60 + 1], [2**70, 2**70 + 1], [-(2**53), -1 - 2**53]])
+def test_states_that_a_float_would_merge(boards):
+    with pytest.raises(lb.InputError, match=r"row 1, column 's'.*too many digits.*labels='s'"):
+        decisions(boards)
+    assert set(decisions(boards, labels="s").state_labels[0]) == set(map(str, boards))
+    assert decisions([0, boards[0]]).states[1, 0] == boards[0]
+
+
+@pytest.mark.parametrize("dtype", [float, "double[pyarrow]"])
+def test_floats_as_labels(dtype):
+    for states in ([1, 2], [1, 1e30]):
+        log = pd.DataFrame({"s": pd.Series(states, dtype=dtype), "a": [0, 1], "r": 0})
+        found = lb.read_samples(log, layout="decisions", labels="s")
+        assert [*map(float, found.state_labels[0])] == states
+
+
+def test_a_masked_value_is_missing():
+    states = np.ma.masked_equal([3, -999], -999)
+    with pytest.raises(lb.InputError, match="row 1, column 's': a blank"):
+        decisions(states)
+    assert decisions(states, fill={"s": 0}).states.tolist() == [[3], [0]]
+
+
 def test_refusals_in_other_formats(read, tmp_path):
     ragged = frame().assign(s=[*STATES[:3], [1.0], STATES[4]])
     with pytest.raises(lb.InputError, match=r"row 3, column 's'.*ragged"):
         read(ragged.to_parquet(), "log.parquet")
+    with pytest.raises(lb.InputError, match="'action_prob' has 0 entries"):
+        lb.read_samples(frame().assign(action_prob=[[]] * 5))
+    with pytest.raises(lb.InputError, match="two columns are called 'lab'"):
+        read("s,a,r,terminal,lab,lab\n1,0,1,1,1,\n", fill="lab=0")
     with pytest.raises(lb.InputError, match="row 3 is not a JSON object"):
         read('{"s": 1}\n\n{"s": ', "log.jsonl")
     for name in ("log.npz", "log.parquet", "log.csv.gz", "log.jsonl", "log.xlsx", "log.pkl"):
