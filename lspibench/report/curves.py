@@ -105,7 +105,7 @@ class _Painter:
                 _logarithmic(axes, "x", rows["_x"].to_numpy(float))
             if figure.log_y:
                 sharing = pd.concat([rows, *(self.plot.panels[i][1] for i in alike)])
-                seeds = sharing["_scores"] if figure.seeds or figure.extremes else ()
+                seeds = sharing.get("_scores", ()) if figure.seeds or figure.extremes else ()
                 _logarithmic(axes, up, np.concatenate([sharing["_value"], *seeds]))
             if alike and axes is not grid[alike[0]]:
                 getattr(axes, f"share{up}")(grid[alike[0]])

@@ -15,7 +15,7 @@ from .blocks import Picture
 from .kinds import KINDS, Plot
 from .measures import Measures
 from .selecting import numeric
-from .style import IN_PRINT, NARROW, STYLE, WIDTH, letters, wrapped
+from .style import HUGE, IN_PRINT, NARROW, STYLE, WIDTH, letters, wrapped
 from .svg import compact
 
 NARROWEST_PANEL = 1.5  # Inches.
@@ -31,18 +31,18 @@ class Canvas(Figure):
 
 def paint(measures: Measures, plot: Plot, width: float | None) -> Canvas:
     """The plot, in the style of the current `rcParams`."""
-    figure, points, count = plot.figure, plot.points, len(plot.panels)
-    across = figure.kind == "curve" and not numeric(points["_x"])  # The rows' names need room.
+    figure, x, y, count = plot.figure, plot.points["_x"], plot.points["_value"], len(plot.panels)
+    across = figure.kind == "curve" and not numeric(x)  # The rows' names need room.
     fitting = max(1, int((width or WIDTH) / NARROWEST_PANEL) - across)
     rows = ceil(count / min(figure.columns or 3, fitting))
     columns = ceil(count / rows)
     width = width or (NARROW if columns == 1 else WIDTH)
     height = min(2.5 if count == 1 else 2.2 if count <= 4 else 1.6, 0.6 + 0.7 * width / columns)
     if across:
-        height = 0.3 + 0.36 * min(points["_x"].nunique(), 60)
-    if figure.equal and (extent := points["_x"].max() - points["_x"].min()) > 0:
-        shape = (points["_value"].max() - points["_value"].min()) / extent
-        height = np.clip(0.3 + 0.9 * width / columns * np.nan_to_num(shape), 1.2, height)
+        height = 0.3 + 0.36 * min(x.nunique(), 60)
+    if figure.equal and numeric(x) and (extent := x.max() - x.min()) > 0:
+        shape = np.fmin((y.max() - y.min()) / extent, HUGE)
+        height = np.clip(0.3 + 0.9 * width / columns * shape, 1.2, height)
     height *= max(1, matplotlib.rcParams["font.size"] / STYLE["font.size"])
     layout: Any = "compressed" if figure.equal else "constrained"
     canvas = Canvas(figsize=(width, rows * height + 0.6), layout=layout)

@@ -318,13 +318,13 @@ class Measures:
                 pooled = [meanings[code] for code in np.unique(codes[positions])]
                 _check_directions(pooled)
                 metric = self.metric(name, selection, pooled)
+            own = set(series[positions])
+            origin = int(tasks[positions[0]]), own <= self._given, own <= self._fixed
             if cells is not None:
                 positions = positions[_complete(seeds[positions], cells[positions])]
             distinct, pooled_values = per_seed(
                 seeds[positions], values[positions], selection.pool or "mean"
             )
-            own = set(series[positions])
-            origin = int(tasks[positions[0]]), own <= self._given, own <= self._fixed
             scores[key] = Scores(metric, distinct, pooled_values, None, interval, *origin)
         return scores
 

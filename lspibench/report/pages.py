@@ -24,9 +24,7 @@ from .measures import Measures
 
 Inches = Annotated[float, Field(ge=2, le=20)]
 
-_NUMBERED = re.compile(
-    r"figures/figure-\d+\.(svg|png|pdf)|csv/(figure|table)-\d+\.csv|latex/table-\d+\.tex"
-)
+_NUMBERED = re.compile(r"figures/figure-\d+\.(svg|png|pdf)|csv/(figure|table)-\d+\.csv")
 _INTRODUCTION = (
     "Each entry gives the first finding and the first figure of a report. Brackets hold 95% "
     "intervals, and the terms are explained at the end."

@@ -134,7 +134,9 @@ def _cautions(figure: Figure, points: pd.DataFrame) -> Iterator[str]:
     """Sentences on how to read the colours, and on any point that is not where one would look."""
     if figure.centre is not None:
         yield f"Blue is under {figure.centre:g}, and red is over it."
-    values = np.concatenate([points["_value"], *(points["_scores"] if figure.seeds else ())])
+    values = np.concatenate(
+        [points["_value"], *(points.get("_scores", ()) if figure.seeds else ())]
+    )
     if (figure.log_y or figure.log_value) and (values <= 0).any():
         yield "The logarithmic scale is linear near 0, so that 0 has a place on it."
     hidden = points["_value"].isna()

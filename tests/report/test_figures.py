@@ -196,6 +196,18 @@ def test_lines_keep_the_order_of_their_rows(drawn):
     assert canvas.axes[0].get_aspect() == 1
 
 
+@pytest.mark.parametrize(
+    "figure",
+    [
+        {"kind": "lines", "y": "error", "seeds": True, "log_y": True},
+        {"x": "series", "y": "error", "equal": True},
+        {"kind": "heatmap", "x": "series", "y": "size", "value": "error", "equal": True},
+    ],
+)
+def test_a_key_of_another_kind_of_figure_does_no_harm(drawn, figure):
+    assert drawn(learning(seeds=2), **figure).axes[0].has_data()
+
+
 def test_divergence_is_marked(drawn):
     rows = scores([1, 2]) + scores([1, 1e300], size=200) + scores([1, np.inf], size=400)
     canvas = drawn(rows, y="error", log_y=True, seeds=True)

@@ -210,6 +210,14 @@ def test_seeds_that_only_one_series_has_are_not_pooled(tmp_path):
     assert pooled.values == pytest.approx(501.5 + JITTER[:10])
 
 
+def test_a_pool_that_no_seed_completes_has_no_value(tmp_path):
+    small, large = steps(10, size=100)[:2], steps(20, size=200)[:2]
+    measures = measured(tmp_path, [small[0], large[1]], failed=[small[1], large[0]])
+    assert judged(measures, above=0, pool="mean").verdict == "inconclusive"
+    [[_, entry]] = tables.tabulate(measures, TableSpec(rows="series", metrics="steps")).rows
+    assert entry.text == "n/a"
+
+
 def test_a_figures_baseline_has_a_level_for_each_domain(tmp_path):
     measures = measured(tmp_path, two_domains(), **TWO_DOMAINS)
 

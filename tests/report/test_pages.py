@@ -332,7 +332,7 @@ def test_latex_has_stable_names_labels_the_best_entry_and_math(tmp_path):
     assert "\nb & \\textbf{1.5" in bare.read_text()
     assert r"\begin{table}" not in bare.read_text()
 
-    before, copy = whole.read_text(), shutil.copy(whole, tmp_path / "latex/table-mine.tex")
+    before, copy = whole.read_text(), shutil.copy(whole, tmp_path / "latex/table-1.tex")
     written(tmp_path, rows, report=report | {"tables": [{"title": "First"}, table]})
     assert whole.read_text() == before
     written(tmp_path, rows, report={"tables": []})
