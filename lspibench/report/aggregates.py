@@ -8,10 +8,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from .intervals import TAIL
+from .intervals import RESAMPLES, TAIL, trimmed
 from .statistics import Summary
 
-RESAMPLES = 2000
 _NUMBERS = 2**22  # The most numbers that a batch of resamples may need.
 
 
@@ -21,9 +20,7 @@ def mean(scores: np.ndarray) -> np.ndarray:
 
 def interquartile_mean(scores: np.ndarray) -> np.ndarray:
     """The mean of the middle half of all scores."""
-    ordered = np.sort(scores.reshape(*scores.shape[:-2], -1))
-    cut = ordered.shape[-1] // 4
-    return ordered[..., cut : ordered.shape[-1] - cut].mean(axis=-1)
+    return trimmed(scores.reshape(*scores.shape[:-2], -1), 0.25).mean(axis=-1)
 
 
 def optimality_gap(scores: np.ndarray) -> np.ndarray:

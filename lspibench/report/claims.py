@@ -182,7 +182,7 @@ def _quantity(measures: Measures, finding: Finding, scores: Scores, estimate: Su
     if finding.exact:
         return f"{label}: the exact {'value' if finding.versus is None else 'difference'}."
     words = f"{label}: the {statistic} over {text.count(estimate.seeds, 'seed')}"
-    if kind := measures.interval(finding, finding.statistic):
+    if kind := measures.interval(finding):
         words += f", with its interval{kind}"
     if finding.statistic not in WITHOUT_INTERVAL and isnan(estimate.low):
         words += ", which is too few for an interval"
@@ -195,8 +195,7 @@ def _sides(measures: Measures, finding: Finding, scores: Scores, key: tuple) -> 
     chosen = finding.where | dict(zip(finding.each, key, strict=True))
     own = {column: chosen[column] for column in versus if column in chosen} or chosen
     statistic: Statistic = "median" if finding.statistic == "median" else "mean"
-    sides = [side for side in (scores.values, scores.baseline) if side is not None]
-    values = [scores._replace(values=side, baseline=None).point(statistic) for side in sides]
+    values = scores.sides(statistic)
     first, second = (text.number(value, values) for value in values)
     opposed = (values[0] - values[1]) * scores.point(statistic) < 0
     return (

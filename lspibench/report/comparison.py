@@ -25,8 +25,8 @@ from .blocks import Entry, Sheet
 from .findings import shortfall
 from .measures import Measures, opposed, pair_up, per_seed
 from .selecting import NoData, groups
-from .spec import Interval, Selection
-from .statistics import Scores, difference, estimate
+from .spec import Selection
+from .statistics import Scores, difference
 
 LEVEL = 0.05
 FLIPS = 4096
@@ -63,22 +63,19 @@ class Comparison(NamedTuple):
 
 @dataclass
 class _Pair:
-    """One metric of one curve at one size, with an entry for each seed that both runs have."""
+    """One metric of one curve at one size: the new `scores`, with the old as their baseline."""
 
     key: _Key
-    metric: Metric
-    seeds: np.ndarray
-    old: np.ndarray
-    new: np.ndarray
-    interval: Interval
+    scores: Scores
     p: float = 1.0
     outcome: Literal["same", "better", "worse", "unclear", ""] = ""
 
     @cached_property
     def gains(self) -> np.ndarray:
         """How much better each seed became. To lose its value is as bad as the largest change."""
-        sign = 1 if self.metric.better == "higher" else -1
-        old, new = (np.where(np.isnan(side), -np.inf, sign * side) for side in (self.old, self.new))
+        sign = 1 if self.scores.metric.better == "higher" else -1
+        sides = sign * np.array([self.scores.values, self.scores.baseline])
+        new, old = np.where(np.isnan(sides), -np.inf, sides)
         gains = np.where(_close(old, new), 0.0, difference(new, old))
         largest = np.abs(gains[np.isfinite(gains)]).max(initial=0) or 1.0
         return gains.clip(-largest, largest)
@@ -105,7 +102,8 @@ def compare(old: str | Path, new: str | Path, *, common: bool = False) -> Compar
         raise InputError(f"{new}: no headline metric has a better direction to judge it by.")
     # A curve whose metric has changed its direction is on another task, so it is not compared.
     turned = [key for key in news if key in olds and opposed([news[key].metric, olds[key].metric])]
-    pairs = _paired(olds, {key: scores for key, scores in news.items() if key not in turned})
+    pairs = [_Pair(k, pair_up(news[k], olds[k])) for k in news if k in olds and k not in turned]
+    pairs = [pair for pair in pairs if len(pair.scores.seeds)]
     if finished and metrics and not pairs and not turned:
         raise InputError(
             f"{old} and {new} have no series, size and seed in common for {', '.join(metrics)}."
@@ -174,9 +172,9 @@ def _judge(pairs: list[_Pair], same_seeds: bool) -> None:
     for pair in pairs:
         pair.outcome = "same"
     for family in families:
-        gains = np.zeros((len(family), 1 + max(pair.seeds.max() for pair in family)))
+        gains = np.zeros((len(family), 1 + max(pair.scores.seeds.max() for pair in family)))
         for row, pair in zip(gains, family, strict=True):
-            row[pair.seeds] = pair.gains
+            row[pair.scores.seeds] = pair.gains
         for pair, worse, better in zip(family, adjusted_p(-gains), adjusted_p(gains), strict=True):
             pair.p = min(1.0, len(families) * min(worse, better))
             if pair.p <= LEVEL:
@@ -187,9 +185,9 @@ def _judge(pairs: list[_Pair], same_seeds: bool) -> None:
 
 def _is_beyond_the_test(pair: _Pair) -> bool:
     """Whether a pair lost in a way that the test could not have called a regression."""
-    if len(pair.seeds) < FEWEST:
+    if len(pair.gains) < FEWEST:
         return bool((pair.gains < 0).any())
-    first_divergence = pair.key[2] == DIVERGED and not pair.old.any()
+    first_divergence = pair.key[2] == DIVERGED and pair.scores.sides("max")[1] == 0
     return first_divergence or bool((pair.gains < 0).all())
 
 
@@ -237,16 +235,6 @@ def _directed(*runs: dict[_Key, Scores]) -> list[dict[_Key, Scores]]:
     """The scores of each run for which some run says whether higher or lower is better."""
     directed = {key for run in runs for key, scores in run.items() if scores.metric.better}
     return [{key: scores for key, scores in run.items() if key in directed} for run in runs]
-
-
-def _paired(olds: dict[_Key, Scores], news: dict[_Key, Scores]) -> list[_Pair]:
-    pairs = []
-    for key in news:
-        if key in olds:
-            metric, seeds, new, old, interval, *_ = pair_up(news[key], olds[key])
-            if old is not None and len(seeds):
-                pairs.append(_Pair(key, metric, seeds, old, new, interval))
-    return pairs
 
 
 def _only_in(scores: dict[_Key, Scores], others: dict[_Key, Scores]) -> str:
@@ -302,15 +290,14 @@ def _sheets(before: Measures, after: Measures, pairs: list[_Pair]) -> list[Sheet
 
 
 def _row(pair: _Pair) -> list[Entry]:
-    means = [estimate(side, "mean", pair.metric, interval=None) for side in (pair.old, pair.new)]
-    row = [*map(Entry, (*pair.key, *(text.number(mean.value) for mean in means)))]
+    new, old = map(text.number, pair.scores.sides("mean"))
+    row = [*map(Entry, (*pair.key, old, new))]
     if pair.outcome == "same":
         return [*row, Entry("0"), Entry(""), Entry("same")]
-    change = Scores(pair.metric, pair.seeds, pair.new, pair.old, pair.interval)
     tone = {"better": "good", "worse": "bad", "unclear": "bad"}.get(pair.outcome, "")
     return [
         *row,
-        text.entry(change, "mean"),
+        text.entry(pair.scores, "mean"),
         Entry(f"{max(pair.p, 0.001):.3f}"),
         Entry(pair.outcome, tone=tone),
     ]

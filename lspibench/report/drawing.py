@@ -54,7 +54,7 @@ def paint(measures: Measures, plot: Plot, width: float | None) -> Canvas:
     return canvas
 
 
-def files(picture: Picture, suffixes: Collection[str], width: float | None) -> dict[str, bytes]:
+def files(picture: Picture, suffixes: Collection[str], width: float | None) -> dict[str, Any]:
     """The picture in the report's style, as SVG, and as PDF or PNG if `suffixes` asks."""
     with matplotlib.style.context(["default", STYLE, IN_PRINT if width else {}]):
         canvas = picture.paint(width)
@@ -62,7 +62,7 @@ def files(picture: Picture, suffixes: Collection[str], width: float | None) -> d
         FigureCanvasSVG(canvas).print_svg(
             svg := StringIO(), metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"])
         )
-        contents = {"svg": compact(svg.getvalue()).encode()}
+        contents: dict[str, Any] = {"svg": compact(svg.getvalue())}
         canvas.set_figwidth(width or WIDTH)
         for suffix, metadata in {"pdf": {"CreationDate": None}, "png": {}}.items():
             if suffix in suffixes:

@@ -75,9 +75,9 @@ def agree(scores: np.ndarray) -> bool:
 
 
 def trimmed(scores: np.ndarray, trim: float) -> np.ndarray:
-    """The scores in order, without the share `trim` of them at either end."""
-    cut = int(trim * len(scores))
-    return np.sort(scores)[cut : len(scores) - cut]
+    """The scores of the last axis in order, without the share `trim` of them at either end."""
+    cut = int(trim * scores.shape[-1])
+    return np.sort(scores)[..., cut : scores.shape[-1] - cut]
 
 
 def _upper_end(scores: np.ndarray, trim: float, ceiling: float) -> float:

@@ -154,9 +154,9 @@ class Measures:
                 parts.append(" or ".join(self.name([column], [value]) for value in values))
         return ", ".join(parts)
 
-    def interval(self, selection: Selection, *statistics: str) -> str:
+    def interval(self, selection: Selection) -> str:
         """What follows "95% interval" to name its kind, unless all are of the default kind."""
-        chosen = {"mean", "iqm"}.intersection(statistics)  # The others have one kind each.
+        chosen = selection.asked & {"mean", "iqm"}  # The others have one kind each.
         kind = selection.interval or self.spec.interval
         return INTERVALS[kind] if chosen and {kind, self.spec.interval} != {"gaffke"} else ""
 
@@ -451,8 +451,7 @@ def _check_pooling_of_tasks(selection: Selection, metric: str) -> None:
             f"at a time, with `where`, `each`, `rows` or `panels`, or give each task a `reference` "
             f"and use `{NORMALISED}`"
         )
-    asked = {getattr(selection, "statistic", None), *getattr(selection, "statistics", ())}
-    if asked & {"wins", "iqm"}:
+    if selection.asked & {"wins", "iqm"}:
         raise NoData(
             "over several tasks, `wins` and `iqm` are not statistics of each seed's mean. The "
             "leaderboard has them"

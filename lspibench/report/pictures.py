@@ -173,5 +173,5 @@ def _method(measures: Measures, figure: Figure, points: pd.DataFrame) -> str:
     seeds = text.seeds(points["_seeds"])
     words = f"{STATISTICS[figure.statistic].capitalize()} over {seeds}"
     if "_low" in KINDS[figure.kind].exported and figure.statistic not in WITHOUT_INTERVAL:
-        words += f", with its 95% interval{measures.interval(figure, figure.statistic)}"
+        words += f", with its 95% interval{measures.interval(figure)}"
     return words + ("; each dot is one seed." if figure.seeds else ".")

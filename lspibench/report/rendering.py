@@ -51,12 +51,7 @@ def render(
     page: Page, kind: str, files: Mapping[str, bytes | str], command: str = "lspibench report"
 ) -> str:
     """The page as `html`, which holds the `files` of its tables and figures, or as `md`."""
-
-    def content(path: str) -> str:
-        found = files[path]
-        return found.decode() if isinstance(found, bytes) else found
-
-    return _fill(f"page.{kind}", page=page, content=content, command=command)
+    return _fill(f"page.{kind}", page=page, files=files, command=command)
 
 
 def _data_url(content: str, suffix: str) -> str:

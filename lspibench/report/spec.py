@@ -94,6 +94,17 @@ class Selection(_Table):
     pool: Literal["mean", "median", "geometric", "min", "max", "sum"] | None = None
     interval: Interval | None = None
 
+    @property
+    def asked(self) -> set[str]:
+        """The statistics that a figure, table or finding takes over the seeds."""
+        return {getattr(self, "statistic", ""), *getattr(self, "statistics", ())}
+
+    @model_validator(mode="after")
+    def _has_two_sides(self) -> Self:
+        if "wins" in self.asked and self.versus is None:
+            raise ValueError("the statistic `wins` needs `versus`")
+        return self
+
 
 class Mark(_Table):
     """A published value: a star at (x, y), or a dotted line if only one of them is given.
@@ -163,7 +174,6 @@ class Figure(Selection):
     def _complete(self) -> Self:
         if self.kind == "heatmap" and (len(self.y) != 1 or not self.value):
             raise ValueError("a heatmap needs one column as `y`, and a `value`")
-        _check_wins(self, [self.statistic])
         return self
 
 
@@ -187,7 +197,6 @@ class TableSpec(Selection):
 
     @model_validator(mode="after")
     def _complete(self) -> Self:
-        _check_wins(self, self.statistics)
         if self.best and self.rows is not None and self.best not in (*self.rows, *self.columns):
             raise ValueError("`best` must name one of the table's `rows` or `columns`")
         return self
@@ -218,11 +227,6 @@ class Finding(Selection, Range):
     each: Names = []
     seeds: int = Field(default=2, ge=1)
     exact: bool = False
-
-    @model_validator(mode="after")
-    def _complete(self) -> Self:
-        _check_wins(self, [self.statistic])
-        return self
 
 
 class Claim(Finding):
@@ -328,8 +332,3 @@ def _references(report: ReportSpec, claims: Sequence[Claim]) -> Iterator[tuple[s
             for where in (part.where, part.versus or {}):
                 named = where.get("series", [])
                 yield key, "series", map(str, named if isinstance(named, list) else [named])
-
-
-def _check_wins(selection: Selection, statistics: Sequence[Statistic]) -> None:
-    if "wins" in statistics and selection.versus is None:
-        raise ValueError("the statistic `wins` needs `versus`")

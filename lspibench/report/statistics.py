@@ -75,6 +75,11 @@ class Scores(NamedTuple):
     def point(self, statistic: Statistic) -> float:
         return self.estimate(statistic, interval=False).value
 
+    def sides(self, statistic: Statistic) -> list[float]:
+        """The statistic of the values alone, and then of any baseline alone."""
+        sides = [side for side in (self.values, self.baseline) if side is not None]
+        return [estimate(side, statistic, self.metric, interval=None).value for side in sides]
+
 
 def estimate(
     values: np.ndarray,

@@ -35,8 +35,8 @@ def tabulate(measures: Measures, table: TableSpec) -> Sheet:
     shown = list(dict.fromkeys(key[: len(keys)] for key in found))
     present = {key[len(keys) :] for key in found}
     column_keys = [key for key in groups(measures.rows(table, by), table.columns) if key in present]
-    names, rows = named_rows(measures, keys, shown)
-    header = list(names)
+    header: list[str] = []
+    rows: list[list[Entry]] = [[] for _ in shown]
     for name, statistic in product(scores, table.statistics):
         metric = measures.metric(name, table)
         values = [cell.point(each) for cell in scores[name].values() for each in table.statistics]
@@ -65,8 +65,8 @@ def tabulate(measures: Measures, table: TableSpec) -> Sheet:
     if any(entry.best for row in rows for entry in row):
         notes.append("The best value is bold, whether or not its lead is significant.")
     title = table.title or ", ".join(measures.metric(name, table).label for name in scores)
-    caption, folded = " ".join(filter(None, notes)), len(rows) > LONG
-    return Sheet(title, caption, header, rows, len(names), folded=folded, name=table.name or "")
+    sheet = Sheet(title, " ".join(filter(None, notes)), header, rows, keys=0, name=table.name or "")
+    return with_row_names(measures, keys, shown, sheet)
 
 
 def row_keys(measures: Measures, table: TableSpec) -> list[str]:
@@ -80,7 +80,7 @@ def _method(measures: Measures, table: TableSpec, counts: list[int]) -> str:
         return "One seed."
     means = "Means" if table.versus is None else "Mean paired differences"
     over = f"{means} over" if table.statistics == ["mean"] else "Over"
-    kind = measures.interval(table, *table.statistics)
+    kind = measures.interval(table)
     return f"{over} {text.seeds(counts)}, with 95% intervals{kind}."
 
 
@@ -117,10 +117,10 @@ def _mark_best(entries: dict[tuple, Entry], place: int, directions: Mapping[tupl
             entries[key] = entries[key]._replace(best=text.is_tie(value, best) and len(values) > 1)
 
 
-def named_rows(
-    measures: Measures, columns: Sequence[str], keys: Sequence[tuple]
-) -> tuple[list[str], list[list[Entry]]]:
-    """The header and cells that name rows. Settings that only some rows have share one column."""
+def with_row_names(
+    measures: Measures, columns: Sequence[str], keys: Sequence[tuple], sheet: Sheet
+) -> Sheet:
+    """The sheet with each row's key in front. Settings that only some rows have share a column."""
     words = {c: [measures.word(key[i], c) for key in keys] for i, c in enumerate(columns)}
     words = {column: shown for column, shown in words.items() if any(shown)}
     sparse = [i for i, column in enumerate(columns) if not all(words.get(column, []))]
@@ -130,8 +130,9 @@ def named_rows(
         words = {
             "Setting" if c == names[0] else c: w for c, w in words.items() if c not in names[1:]
         }
-    cells = [[Entry(shown[row]) for shown in words.values()] for row in range(len(keys))]
-    return [measures.label(column) for column in words], cells
+    rows = [[*(Entry(w[i]) for w in words.values()), *row] for i, row in enumerate(sheet.rows)]
+    header, count = [*map(measures.label, words), *sheet.header], len(words) + sheet.keys
+    return sheet._replace(header=header, rows=rows, keys=count, folded=len(rows) > LONG)
 
 
 def defaults(measures: Measures) -> Iterator[TableSpec]:
@@ -182,18 +183,14 @@ def levels(measures: Measures) -> Sheet:
             keys.append(key)
             sizes = [Entry(text.key(found[0]) if found else "never") for found in (reached, sure)]
             rows.append([Entry(f"{metric.label} {goal} {text.key(level)}"), *sizes])
-    names, cells = named_rows(measures, measures.curve_keys, keys)
     rule = (
         "The smallest size in the grid at which the mean, or its whole interval, is at the level."
     )
-    return Sheet(
-        f"{measures.label(measures.size)} needed",
-        f"{rule} {measures.pooled(Selection(), measures.cell_keys)}".strip(),
-        [*names, "Level", "By the mean", "By the interval"],
-        [[*named, *row] for named, row in zip(cells, rows, strict=True)],
-        len(names) + 1,
-        name="sizes-needed",
-    )
+    title = f"{measures.label(measures.size)} needed"
+    caption = f"{rule} {measures.pooled(Selection(), measures.cell_keys)}".strip()
+    header = ["Level", "By the mean", "By the interval"]
+    sheet = Sheet(title, caption, header, rows, name="sizes-needed")
+    return with_row_names(measures, measures.curve_keys, keys, sheet)
 
 
 def statuses(measures: Measures) -> Sheet:
@@ -202,15 +199,8 @@ def statuses(measures: Measures) -> Sheet:
     kinds = list(frame["status"].unique())
     curves = list(groups(frame, measures.curve_keys))
     ended = groups(frame, [*measures.curve_keys, "status"])
-    names, rows = named_rows(measures, measures.curve_keys, curves)
-    for row, curve in zip(rows, curves, strict=True):
-        counts = [len(ended.get((*curve, kind), ())) for kind in kinds]
-        row += [Entry(f"{count:,}", estimate=Summary(count)) for count in counts]
-    return Sheet(
-        "Fits by status",
-        "Rows of results.csv, over all sizes and seeds. All of them count, however they ended.",
-        [*names, *map(measures.word, kinds)],
-        rows,
-        len(names),
-        folded=len(rows) > LONG,
-    )
+    counts = [[len(ended.get((*curve, kind), ())) for kind in kinds] for curve in curves]
+    rows = [[Entry(f"{count:,}", estimate=Summary(count)) for count in row] for row in counts]
+    note = "Rows of results.csv, over all sizes and seeds. All of them count, however they ended."
+    sheet = Sheet("Fits by status", note, [*map(measures.word, kinds)], rows, keys=0)
+    return with_row_names(measures, measures.curve_keys, curves, sheet)

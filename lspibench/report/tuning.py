@@ -14,7 +14,7 @@ from .measures import Measures
 from .selecting import numeric, split
 from .spec import Figure, Mark, Selection
 from .statistics import Scores, Summary
-from .tables import LONG, named_rows
+from .tables import with_row_names
 
 TABLE = "tuning"
 MOST_DASHES = 4  # A second setting with more values than there are kinds of line gets rows.
@@ -49,17 +49,13 @@ def choices(measures: Measures) -> Sheet:
         rows.append(row)
         seeds = text.count(tuning.seeds, "tuning seed")
         criteria.add(f"{metric.label}, the {tuning.statistic} over {seeds}")
-    names, cells = named_rows(measures, measures.cell_keys, keys)
-    return Sheet(
-        "What tuning chose",
+    caption = (
         f"A score is {'; or '.join(sorted(criteria))}. No other result uses those seeds. "
-        "A choice at the edge of its list may be beaten by a value beyond it.",
-        [*names, "Choice", "Its score", "Runner-up", "Worst"],
-        [[*named, *row] for named, row in zip(cells, rows, strict=True)],
-        len(names) + 1,
-        folded=len(rows) > LONG,
-        name="tuning",
+        "A choice at the edge of its list may be beaten by a value beyond it."
     )
+    header = ["Choice", "Its score", "Runner-up", "Worst"]
+    sheet = Sheet("What tuning chose", caption, header, rows, name="tuning")
+    return with_row_names(measures, measures.cell_keys, keys, sheet)
 
 
 def figures(measures: Measures) -> Iterator[Figure]:

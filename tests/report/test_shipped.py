@@ -68,7 +68,9 @@ def test_a_report_is_current(name):
     assert [metric for metric in measured if not measures.metric(metric).bounds] == []
     findings = Findings(measures)
     page = report_page(measures, findings)
-    figures = {f"figures/{path.name}": path.read_bytes() for path in directory.glob("figures/*")}
+    figures = {
+        f"figures/{path.name}": path.read_text("utf-8") for path in directory.glob("figures/*.svg")
+    }
     assert_committed(page, directory / "report", figures | rendering.attachments(page))
     assert exports.claims_csv(findings) == (directory / "claims.csv").read_text("utf-8")
 
