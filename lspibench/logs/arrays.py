@@ -29,7 +29,7 @@ def read_npz(path: Path, options: LogOptions) -> LogTable:
             try:
                 arrays[name] = archive[name]
             except ValueError:
-                if _roles(archive.files, options)[name]:
+                if needed_roles(archive.files, options)[name]:
                     raise InputError(
                         f"array '{name}' holds pickled objects, which could run code. "
                         f"Save it as arrays of numbers or strings, as under {RECIPES}."
@@ -78,7 +78,7 @@ def read_minari(path: Path, options: LogOptions) -> LogTable:
 def from_arrays(source: Mapping[str, Any], kind: str, options: LogOptions) -> LogTable:
     """Arrays as columns. If each episode has one more state than steps, it gets a closing row."""
     arrays = dict(_leaves(source))
-    roles = _roles(list(arrays), options)
+    roles = needed_roles(list(arrays), options)
     arrays, count = _one_axis(arrays, roles, options)
     splits = arrays.pop("indices", np.zeros(0, int))
     sizes = {roles.get(name): len(array) for name, array in arrays.items() if array.ndim}
@@ -131,7 +131,7 @@ def from_arrays(source: Mapping[str, Any], kind: str, options: LogOptions) -> Lo
     return table
 
 
-def _roles(names: list[str], options: LogOptions) -> dict[str, str | None]:
+def needed_roles(names: list[str], options: LogOptions) -> dict[str, str | None]:
     """The role of each array that a reading cannot do without, and None for the others."""
     naming = by_names(names, options).naming
     roles = {name: None if name in options.ignore else naming.role(name, options) for name in names}
@@ -139,7 +139,9 @@ def _roles(names: list[str], options: LogOptions) -> dict[str, str | None]:
 
 
 def _leaves(value: Any, name: str = "") -> Iterator[tuple[str, np.ndarray]]:
-    """The arrays in nested dicts and tuples, under dotted names."""
+    """The arrays in nested dicts, tuples and structured arrays, under dotted names."""
+    if isinstance(value, np.ndarray) and value.dtype.names:
+        value = {field: value[field] for field in value.dtype.names}
     if isinstance(value, tuple) and all(isinstance(v, np.ndarray | tuple | dict) for v in value):
         value = dict(enumerate(value))
     if isinstance(value, Mapping):

@@ -13,6 +13,7 @@ from typing import Any, TextIO
 from xml.etree.ElementTree import ParseError
 from zipfile import BadZipFile
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 from pyarrow.parquet import ParquetFile
@@ -20,12 +21,13 @@ from pyarrow.parquet import ParquetFile
 from ..common import limits
 from ..common.errors import InputError
 from ..common.options import option
-from .arrays import from_arrays, read_minari, read_npz
+from .arrays import from_arrays, needed_roles, read_minari, read_npz
 from .columns import role_of
+from .log import ENDS
 from .messages import RECIPES, listing
 from .options import LogOptions
 from .sheets import open_text, read_csv, read_workbook
-from .table import LogTable, flattened
+from .table import LogTable, flattened, truth
 
 _FORMATS = (
     "Logs are CSV, Excel (.xlsx), Parquet, JSON or NPZ files, Minari data sets, DataFrames or "
@@ -99,19 +101,28 @@ def _read_json(path: Path, options: LogOptions) -> LogTable:
             f"it holds the batches of the policies {listing(sorted(policies))}, whose tasks may "
             "differ. Keep one of them in 'policy_batches'."
         )
-    rewards = next((name for name in frame if role_of(name, options) in ("reward", "cost")), None)
-    if rewards and isinstance(frame[rewards].iloc[0], list):  # A record is a batch of rows.
-        counts = frame.map(lambda cell: len(cell) if isinstance(cell, list) else None)
-        batched = [name for name in frame if counts[name].equals(counts[rewards])]
-        for name in frame if counts[rewards].max() > 1 else ():
-            # Left whole, a batch's states would be taken for one vector that all its rows share.
-            if role_of(name, options) == "state" and counts[name].equals(counts[rewards] + 1):
-                raise InputError(
-                    f"{name!r} has one more entry than {rewards!r} in every record. Write all but "
-                    "the last as the states, and all but the first as the next states."
-                )
-        frame = frame.explode(batched).infer_objects()
-    return LogTable(frame, "JSON", options.decimal or ".")
+    return LogTable(_unbatched(frame, options), "JSON", options.decimal or ".")
+
+
+def _unbatched(frame: pd.DataFrame, options: LogOptions) -> pd.DataFrame:
+    """A row for each step, if a record's reward is a list, and so the record is a batch of rows."""
+    roles = needed_roles(list(frame), options)
+    rewards = next((name for name in frame if roles[name] in ("reward", "cost")), None)
+    if not (rewards and isinstance(frame[rewards].iloc[0], list)):
+        return frame
+    counts = frame.map(lambda cell: len(cell) if isinstance(cell, list) else None)
+    batched = [name for name in frame if counts[name].equals(counts[rewards])]
+    # Any other entry is repeated in each row. That is right for an id, but it would make one long
+    # vector of an episode's states, or an end of each of its steps.
+    for name in [name for name in frame if name not in batched and counts[rewards].max() > 1]:
+        is_list = roles[name] in ("state", "next_state", "action") and counts[name].notna().any()
+        if is_list or (roles[name] in (*ENDS, "start") and np.nan_to_num(truth(frame[name])).any()):
+            raise InputError(
+                f"in a batch of rows, {name!r} must be a list that is as long as {rewards!r}. "
+                "If an episode has one more state than steps, write all but the last as the "
+                "states, and all but the first as the next states."
+            )
+    return frame.explode(batched).infer_objects()
 
 
 def _records(file: TextIO) -> Iterator[tuple[int, dict[str, Any]]]:

@@ -4,7 +4,10 @@ import csv
 import io
 import re
 import warnings
+from functools import partial
 from pathlib import Path
+from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -41,8 +44,25 @@ def read_csv(path: Path, options: LogOptions) -> LogTable:
     start, names, header = _header(tops[delimiter], options)
     if _has_row_names(tops[delimiter][start:], len(names)):
         names = ["", *names]
-    positions = [str(i) for i in range(len(names))]
     decimal = options.decimal or _decimal(lines[start : start + 500], delimiter)
+    parse = partial(_parse, path, options, start, len(names), delimiter, decimal=decimal)
+    comma = ", decimal commas" if decimal == "," else ""
+    kind = f"CSV with {delimiter!r} between cells{comma} and {header}"
+    frame = parse()
+    frame.columns = names
+    table = LogTable(frame, kind, decimal)
+    places = {normalize("NFC", name): str(place) for place, name in enumerate(names)}
+    # All columns are parsed, since `usecols` fails if the rows are shorter than the header.
+    table.reread = lambda name: (
+        parse(dtype={places[name]: frames.TEXT})[places[name]] if name in places else None
+    )
+    return table
+
+
+def _parse(
+    path: Path, options: LogOptions, start: int, width: int, delimiter: str, **more: Any
+) -> pd.DataFrame:
+    """The rows after the first `start`, under their numbers in the file."""
     with open_text(path, options) as file, warnings.catch_warnings():
         # pandas only warns when it cuts long rows short.
         warnings.simplefilter("error", pd.errors.ParserWarning)
@@ -53,26 +73,25 @@ def read_csv(path: Path, options: LogOptions) -> LogTable:
             frame = frames.read_csv(
                 file,
                 sep=r"\s+" if delimiter == " " else delimiter,
-                decimal=decimal,
-                names=positions,
+                names=[str(i) for i in range(width)],
                 index_col=False,
                 skipinitialspace=True,
                 skip_blank_lines=False,
                 keep_default_na=False,
                 na_values=[""],
                 nrows=limits.SAMPLES + 1,
+                **more,
             )
         except (pd.errors.ParserWarning, pd.errors.ParserError) as error:
             if "EOF inside" in str(error):
                 raise InputError("a quotation mark is never closed.") from None
             line = re.search(r"in line (\d+)", str(error))
             raise InputError(
-                f"row {start + int(line[1] if line else 1)} has more than the {len(names)} cells "
+                f"row {start + int(line[1] if line else 1)} has more than the {width} cells "
                 f"of the first row. A cell that holds {delimiter!r} must be in quotes."
             ) from None
-    frame.columns, frame.index = names, frame.index + start + 1
-    comma = ", decimal commas" if decimal == "," else ""
-    return LogTable(frame, f"CSV with {delimiter!r} between cells{comma} and {header}", decimal)
+    frame.index += start + 1
+    return frame
 
 
 def read_workbook(path: Path, options: LogOptions) -> LogTable:

@@ -17,8 +17,8 @@ from .table import (
     EXACT,
     MISSING,
     NUMBER,
+    WRAPPING,
     LogTable,
-    as_labels,
     as_text,
     blank,
     dates,
@@ -105,7 +105,8 @@ def _holds_labels(table: LogTable, name: str) -> bool:
         "RLlib's output_compress_columns=[].",
     )
     numbers = some.str.fullmatch(f"(?:{NUMBER}|true|false)")
-    vectors = some.str.match(r"[\w.]*[\[(]") & ~some.str.contains(r"""['"]""")
+    quoted = some.str.replace(WRAPPING, "", regex=True).str.contains(r"""['"]""")
+    vectors = some.str.match(r"[\w.]*[\[(]") & ~quoted
     decimals = some.str.contains(r"^[\[(].*\d\.\d") | some.str.match(_MEASURED)
     return not (numbers.any() or vectors.mean() > 0.5 or decimals.mean() > 0.5)
 
@@ -118,7 +119,7 @@ def _labelled(
     Unless the labels are `exact`, spaces around them do not count, NA is a blank, and two that
     differ only in case are taken for a slip.
     """
-    found = {name: _distinct(table.frame[name]) for name in names}
+    found = {name: _distinct(table.labels(name)) for name in names}
     # If all texts have one length they may be boards, on which a space is an empty square.
     is_board = len({len(text) for _, texts in found.values() for text in texts}) == 1
     if not exact:
@@ -147,7 +148,7 @@ def _tidied(texts: list[str], is_board: bool) -> list[str]:
 
 def _distinct(cells: pd.Series) -> tuple[np.ndarray, list[str]]:
     """Which of a column's distinct texts each cell has, or -1, and those texts."""
-    codes, distinct = pd.factorize(as_labels(cells))
+    codes, distinct = pd.factorize(cells)
     return codes, [plain_text(text) for text in distinct]
 
 

@@ -5,7 +5,7 @@ import json
 import re
 import warnings
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any, NoReturn
 from unicodedata import normalize
@@ -24,7 +24,7 @@ NUMBER = r"(?i:[-+]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[-+]?[0-9]+)?|nan|inf|inf
 MISSING = r"(?i:|na|nan|#?n/a|null)"
 EXACT = 2**53  # A float holds every whole number up to this one.
 # What Python, NumPy and PyTorch print around the numbers of a vector.
-_WRAPPING = r",\s*dtype=[\w.]+|[A-Za-z_][\w.]*\(|[][()]"
+WRAPPING = r",\s*(?:dtype|device|grad_fn|requires_grad)=[^\s,)]+|[A-Za-z_][\w.]*\(|[][()]"
 _BRACKETED = r"\([^][(),\s]*\)"  # To an accountant (5) is -5, and Python never prints it.
 _TRUTH = {"true": "1", "yes": "1", "t": "1", "false": "0", "no": "0", "f": "0"}
 # The parts of a printed dict that are no literals, such as `array` and `dtype=int8`. Quoted text
@@ -40,6 +40,7 @@ class LogTable:
 
     Some formats declare more: `actions` has the labels of all actions, `environments` numbers
     each row's environment, and `wrapped` says that a ring buffer has overwritten its oldest rows.
+    `reread` gives a column of a text file as it is spelt there.
     """
 
     def __init__(self, frame: pd.DataFrame, kind: str, decimal: str = ".") -> None:
@@ -48,6 +49,7 @@ class LogTable:
         self.actions: Sequence[Any] = ()
         self.environments: np.ndarray | None = None
         self.wrapped = False
+        self.reread: Callable[[str], pd.Series | None] = lambda name: None
         self._moved: set[str] = set()
         empty = np.ones(len(frame), bool)
         for _, cells in self.frame.items():
@@ -76,7 +78,20 @@ class LogTable:
             self.frame[name] = cells.fillna(float(value))
         elif (holes := missing(cells)).any():
             text = value.replace(".", self.decimal) if is_number else value
-            self.frame[name] = as_labels(cells).mask(holes, text)
+            self.frame[name] = self.labels(name).mask(holes, text)
+
+    def labels(self, name: str) -> pd.Series:
+        """A column as text. Whole numbers lose the `.0` that pandas adds beside blanks."""
+        cells, plain = self.frame[name], r"\d+(\.\d+)?"
+        if cells.dtype.kind == "f":
+            values = cells.dropna().to_numpy(float)
+            if (np.abs(values) <= EXACT).all() and (values % 1 == 0).all():
+                cells, plain = cells.astype("Int64"), r"\d+"
+        if cells.dtype == TEXT or (spelt := self.reread(name)) is None:
+            return cells.astype(TEXT)
+        # Codes such as 038 and 38, or 250.1 and 250.10, are one number but two labels.
+        spelt = as_text(spelt.loc[cells.index])
+        return spelt.where(spelt.str.fullmatch(plain), cells.astype(TEXT))
 
     def move_up(self, name: str) -> None:
         """Move a column up by one row. Messages still give the row in which a cell was logged."""
@@ -126,7 +141,7 @@ class LogTable:
         return result
 
     def _printed(self, name: str, text: pd.Series, positions: np.ndarray) -> np.ndarray:
-        bare = text.str.replace(_WRAPPING, "", regex=True).str.strip().str.removesuffix(",")
+        bare = text.str.replace(WRAPPING, "", regex=True).str.strip().str.removesuffix(",")
         mixed = bare.str.contains(r"\d,\d") & bare.str.contains(r"\d;?\s+[-+]?\d|;")
         items = bare.reset_index(drop=True).str.split(r"\s*[,;]\s*|\s+", regex=True)
         widths, items = items.str.len().to_numpy(), as_text(items.explode())
@@ -238,7 +253,7 @@ def truth(cells: pd.Series) -> np.ndarray:
     if cells.dtype.kind in "biuf":
         return cells.to_numpy(np.float64, na_value=np.nan)
     codes, distinct = pd.factorize(as_text(cells).str.lower())
-    bare = pd.Series(distinct, dtype=TEXT).str.replace(_WRAPPING, "", regex=True)
+    bare = pd.Series(distinct, dtype=TEXT).str.replace(WRAPPING, "", regex=True)
     values, bad = _parse(bare.replace(_TRUTH))
     return np.where(bad, np.inf, values)[codes]
 
@@ -258,22 +273,13 @@ def lists(cells: pd.Series) -> tuple[np.ndarray, list[list[Any]]]:
     if cells.dtype == object:
         cells = cells.map(_as_list)
     codes, distinct = pd.factorize(as_text(cells))
-    items = [re.findall(_ITEM, re.sub(_WRAPPING, "", cell)) for cell in distinct]
+    items = [re.findall(_ITEM, re.sub(WRAPPING, "", cell)) for cell in distinct]
     return codes, [[label_of(item.strip("'\""), ".") for item in cell] for cell in items]
 
 
 def as_text(cells: pd.Series) -> pd.Series:
     """Cells as text, without the spaces around it."""
     return cells.astype(TEXT).fillna("").str.strip().str.replace("\N{MINUS SIGN}", "-")
-
-
-def as_labels(cells: pd.Series) -> pd.Series:
-    """Cells as text. Whole numbers lose the `.0` that pandas adds in a column with blanks."""
-    if cells.dtype.kind == "f":
-        values = cells.dropna().to_numpy(float)
-        if (np.abs(values) <= EXACT).all() and (values % 1 == 0).all():
-            cells = cells.astype("Int64")
-    return cells.astype(TEXT)
 
 
 def blank(cells: pd.Series) -> np.ndarray:
@@ -305,7 +311,7 @@ def _parse(text: pd.Series) -> tuple[np.ndarray, np.ndarray]:
 
 def label_of(text: str, decimal: str) -> Any:
     """The label that a cell spells: 1, 1.0 and [1] are the same, and a blank or NaN is None."""
-    bare = text if re.fullmatch(_BRACKETED, text) else re.sub(_WRAPPING, "", text)
+    bare = text if re.fullmatch(_BRACKETED, text) else re.sub(WRAPPING, "", text)
     number = bare.replace(decimal, ".")
     if re.fullmatch(r"[-+]?[0-9]{1,30}", number):
         return int(number)

@@ -131,6 +131,9 @@ def test_other_containers(read, tmp_path):
     expect(read(frame(lambda s: {"p": {"x": np.float32(s[0])}, "q": {"x": s[1]}}).to_csv()))
     expect(read(frame(lambda s: {"x": np.array(s, np.float32)}).to_csv()))
     expect(read(frame(lambda s: json.dumps({"x": s})).to_csv()))
+    expect(read(frame(lambda s: f"tensor({s}, device='cuda:0', grad_fn=<AddBackward0>)").to_csv()))
+    fields = {name: np.rec.fromrecords(frame()[name].tolist()) for name in ("s", "sp")}
+    expect(lb.read_samples(frame().to_dict("list") | fields))
     np.savez(tmp_path / "log.npz", **frame().to_dict("list"))
     expect(lb.read_samples(tmp_path / "log.npz"))
     expect(lb.read_samples(frame().to_dict("list")))
@@ -416,11 +419,12 @@ def test_a_refusal_names_its_cause(read, content, message):
         read(content)
 
 
-def test_a_batch_with_one_more_state_than_steps_is_not_one_long_state(read):
+def test_a_batch_repeats_no_list_or_end_in_each_of_its_rows(read):
     batch = {"obs": [[0, 1], [2, 3], [4, 5]], "a": [0, 1], "r": [1, 2], "terminated": [0, 1]}
-    with pytest.raises(lb.InputError, match="'obs' has one more entry than 'r'"):
-        read(json.dumps(batch), "log.jsonl")
-    mended = batch | {"obs": batch["obs"][:-1], "next_obs": batch["obs"][1:]}
+    mended = batch | {"obs": batch["obs"][:-1], "next_obs": batch["obs"][1:], "truncated": False}
+    for name, entry in (("obs", batch["obs"]), ("a", [0, 1, 0]), ("terminated", True)):
+        with pytest.raises(lb.InputError, match=f"'{name}' must be a list that is as long as 'r'"):
+            read(json.dumps(mended | {name: entry}), "log.jsonl")
     assert read(json.dumps(mended), "log.jsonl").next_states.tolist() == [[2, 3], [4, 5]]
     step = {"obs": [0, 1], "a": [0], "r": [1], "terminated": [1]}
     assert read(json.dumps(step), "log.jsonl").states.tolist() == [[0, 1]]
@@ -445,6 +449,21 @@ def test_floats_as_labels(dtype):
         log = pd.DataFrame({"s": pd.Series(states, dtype=dtype), "a": [0, 1], "r": 0})
         found = lb.read_samples(log, layout="decisions", labels="s")
         assert [*map(float, found.state_labels[0])] == states
+
+
+@pytest.mark.parametrize(
+    ("cells", "labels"),
+    [
+        (["038", "38", "7"], {"038", "38", "7"}),
+        (["250.1", "250.10", "7"], {"250.1", "250.10", "7"}),
+        (["1.0", "2.000e+00", "3"], {"1", "2", "3"}),
+    ],
+)
+def test_labels_are_spelt_as_in_a_csv(read, cells, labels):
+    rows = [f"{s},0,0,{sp},{int(not sp)}" for s, sp in zip(cells, [*cells[1:], ""], strict=True)]
+    found = read("\n\n".join(["Title", "s,a,r,sp,terminal,note", *rows]), labels="s")
+    assert set(found.state_labels[0]) == labels
+    assert found.next_states[:2].tolist() == found.states[1:].tolist()
 
 
 def test_a_masked_value_is_missing():
