@@ -31,7 +31,9 @@ P = ParamSpec("P")
 # The bits of a NaN that no arithmetic produces, which mark a feature that was never written.
 _UNWRITTEN = np.uint64(0x7FF8_0000_0BAD_F00D)
 _NO_INDEX = np.iinfo(np.int64).min
-_BATCH = 2**19  # The features that a library is asked for at once.
+# A library is asked for about _BATCH features at once. Its calls are slow to start, so each has at
+# least _FEWEST states.
+_BATCH, _FEWEST = 2**17, 256
 
 
 @dataclass(frozen=True, eq=False)
@@ -236,19 +238,21 @@ class Basis:
         # A library may write to its argument or reuse its result, so both are copied. That costs
         # little while they are in the cache.
         width = row_width(self)
-        out, length = np.empty((len(states), width)), max(_BATCH // width, 1)
-        for first in range(0, len(states), length):
-            part = states[first : first + length]
-            result = checks.call(self.features, part.copy())
-            dense = result.toarray() if hasattr(result, "toarray") else result
-            try:
-                out[first : first + length] = as_array("its result", dense, (len(part), width))
-            except InputError as error:
-                place = f"{checks.start_of(self.features):.150}, for {len(part):,} states"
-                raise InputError(f"{place}: {error}") from None
-        indices = out[:, self.active or width :]
+        if len(states) > (length := max(_BATCH // width, _FEWEST)):
+            out = np.empty((len(states), width))
+            for part in (slice(first, first + length) for first in range(0, len(states), length)):
+                out[part] = self.rows_in_python(states[part], actions[part], form)
+            return out
+        result = checks.call(self.features, states.copy())
+        dense = result.toarray() if hasattr(result, "toarray") else result
+        try:
+            out = as_array("its result", dense, (len(states), width))
+        except InputError as error:
+            place = f"{checks.start_of(self.features):.150}, for {len(states):,} states"
+            raise InputError(f"{place}: {error}") from None
+        indices = out[:, self.active :]
         if self.active and not (
-            are_whole(indices) and ((indices >= 0) & (indices < self.size)).all()
+            are_whole(indices) and 0 <= indices.min() <= indices.max() < self.size
         ):
             raise InputError(f"The basis must give indices from 0 to {self.size - 1}.")
         return out

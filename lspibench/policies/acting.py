@@ -15,12 +15,13 @@ from ..common.errors import InputError
 from ..core.forms import Form, are_whole
 from ..core.samples import Samples
 from ..core.states import as_legal, as_states
+from ..kernels.choice import packed_weights
 from ..kernels.forms import in_first_form
 from ..plugins import checks
 from ..plugins.bytecode import python_function
 from .chances import Stochastic, check_width
 from .compiled import CompiledRule, follow, illegal
-from .policy import Policy, greedy_actions
+from .policy import Policy, checked_weights, greedy_actions
 
 # A table of chances has a column for every action, and at most about this many numbers.
 _CHUNK_NUMBERS = 2**18
@@ -97,13 +98,14 @@ class Acting:
         rows = as_states(states)
         return self.choose(rows, as_legal(legal, len(rows), self.n_actions))
 
-    def choose(self, states: np.ndarray, legal: np.ndarray | None) -> np.ndarray:
-        """`act` for arguments that have been checked."""
+    def choose(self, states: np.ndarray, legal: np.ndarray | None, t: int = 0) -> np.ndarray:
+        """`act` for arguments that have been checked. `t` counts the calls of one simulation."""
         if isinstance(self.policy, Random):
             draws = 1 + self._rng.random((len(states), self.n_actions))
             return np.argmax(draws if legal is None else draws * legal, axis=1)
         if self._is_linear:
-            return greedy_actions(self.policy, states, legal, self._form_for(states))
+            packed = self._packed if t >= self.policy.basis.size else None  # By then it pays.
+            return greedy_actions(self.policy, states, legal, self._form_for(states), packed)
         if self._is_rule:
             return self._call_rule(states, legal)
         return self._call_object(states, legal)
@@ -149,6 +151,10 @@ class Acting:
         rows = np.linspace(0, len(states) - 1, _ASKED_AGAIN).astype(np.int64)
         again = self.act(states[rows], None if legal is None else legal[rows])
         return bool((again == actions[rows]).all())
+
+    @cached_property
+    def _packed(self) -> np.ndarray:
+        return packed_weights(checked_weights(self.policy), self.policy.allowed)
 
     @cached_property
     def _rng(self) -> np.random.Generator:

@@ -235,10 +235,13 @@ def checked_weights(policy: Policy) -> np.ndarray:
 
 
 def greedy_actions(
-    policy: Policy, states: np.ndarray, legal: np.ndarray | None, form: Form | None
+    policy: Policy, states: np.ndarray, legal: np.ndarray | None, form: Form | None, packed: Any
 ) -> np.ndarray:
-    """`Policy.act` for arguments that have been checked. `form` is that of the states' domain."""
-    return _best_actions(policy, _features(policy, states, legal, form), states, legal)
+    """`Policy.act` for arguments that have been checked. `form` is that of the states' domain.
+
+    `packed` is None, or its `packed_weights` if the caller keeps them.
+    """
+    return _best_actions(policy, _features(policy, states, legal, form), states, legal, packed)
 
 
 def _features(
@@ -250,7 +253,7 @@ def _features(
 
 
 def _best_actions(
-    policy: Policy, features: FeatureMap, states: np.ndarray, legal: np.ndarray | None
+    policy: Policy, features: FeatureMap, states: np.ndarray, legal: Any, packed: Any = None
 ) -> np.ndarray:
     """The best of Q. The weights are read anew in each call, since the user may edit them.
 
@@ -258,13 +261,14 @@ def _best_actions(
     once the states outnumber them. Packing also scales weights whose Q would overflow.
     """
     weights, allowed = checked_weights(policy), policy.allowed
-    if len(states) < weights.size or not features.compiled:
+    if (packed is None and len(states) < weights.size) or not features.compiled:
         rows = np.arange(len(states))
         actions, is_finite = best_of_q(features, states, rows, weights, allowed, legal)
         if is_finite:
             return actions
     choose = greedy_choices(features, policy.n_actions, legal is not None)
-    return choose(states, packed_weights(weights, allowed), legal).astype(np.int64)
+    w = packed_weights(weights, allowed) if packed is None else packed
+    return choose(states, w, legal).astype(np.int64)
 
 
 def learn(learner: Callable[..., Any], name: str, *args: Any, **settings: Any) -> Policy:

@@ -93,7 +93,7 @@ class _Episodes:
         if isinstance(self.plan.policy, Random):
             return np.zeros(len(states), np.int64)
         try:
-            return self.actor.choose(states, legal)
+            return self.actor.choose(states, legal, t)
         except InputError:
             # Ask again in one state at a time, to name the one at fault.
             for i, state in enumerate(states if is_deterministic(self.plan.policy) else ()):
