@@ -17,10 +17,8 @@ def value_iteration(design: Design, ridge: float) -> Evaluator:
     """Its step. Equal transitions are counted once, and each distinct next state is valued once."""
     samples, live = design.samples, np.flatnonzero(~design.samples.terminated)
     value, index = design.features.unpadded(samples.states, samples.actions).T
-    pair, weighted = (
-        design.basis.size * samples.actions + index.astype(int),
-        samples.counts() * value,
-    )
+    pair = design.basis.size * samples.actions + index.astype(int)
+    weighted = samples.counts() * value
     design.squares = np.bincount(pair, weighted * value, design.size)
     used = design.squares + ridge > 0
     shares = np.divide(1, design.squares + ridge, out=np.zeros(design.size), where=used)
