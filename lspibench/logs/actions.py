@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..common.frames import TEXT
 from ..common.options import option
 from .log import Log
-from .table import MISSING, LogTable, as_text, label_of, respelt
+from .table import EXACT, MISSING, LogTable, as_text, label_of, respelt, spelt_out
 
 _FEW_LABELS = 64  # With more labels than this, one that occurs just once may be a measurement.
 _LISTED_LABELS = 12  # A message lists at most this many labels.
@@ -22,13 +21,22 @@ def read_actions(table: LogTable, names: list[str], keeps_na: bool) -> tuple[np.
         is_na = not keeps_na and re.fullmatch(MISSING, str(cell))
         return None if is_na else label_of(str(cell), table.decimal)
 
-    cells = table.frame[names]
+    def exactly(name: str) -> pd.Series:
+        """Beside blanks, pandas reads whole numbers as floats, in which large ones merge."""
+        column = table.frame[name]
+        return (
+            table.labels(name)
+            if column.dtype.kind == "f" and (column.abs() >= EXACT).any()
+            else column
+        )
+
+    cells = pd.DataFrame({name: exactly(name) for name in names})
     if len(names) == 1:
         column = cells.iloc[:, 0]
         codes, distinct = pd.factorize(column if column.dtype.kind in "biuf" else as_text(column))
         found = [*map(label, distinct.to_numpy()), None]
     else:
-        groups = cells.astype(TEXT).groupby(names, dropna=False, sort=False)
+        groups = cells.apply(spelt_out).groupby(names, dropna=False, sort=False)
         vectors = [[*map(label, row)] for row in groups.head(1).values]
         codes, found = groups.ngroup().to_numpy(), [None if None in v else str(v) for v in vectors]
     labels = sorted(set(found) - {None}, key=lambda x: (isinstance(x, str), x))

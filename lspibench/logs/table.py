@@ -3,6 +3,7 @@
 import ast
 import json
 import re
+import sys
 import warnings
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -82,13 +83,13 @@ class LogTable:
 
     def labels(self, name: str) -> pd.Series:
         """A column as text. Whole numbers lose the `.0` that pandas adds beside blanks."""
-        cells, plain = self.frame[name], r"\d+(\.\d+)?"
+        cells, plain = self.frame[name], r"-?\d+(\.\d+)?"
         if cells.dtype.kind == "f":
             values = cells.dropna().to_numpy(float)
             if (np.abs(values) <= EXACT).all() and (values % 1 == 0).all():
                 cells, plain = cells.astype("Int64"), r"\d+"
         if cells.dtype == TEXT or (spelt := self.reread(name)) is None:
-            return cells.astype(TEXT)
+            return spelt_out(cells)
         # Codes such as 038 and 38, or 250.1 and 250.10, are one number but two labels.
         spelt = as_text(spelt.loc[cells.index])
         return spelt.where(spelt.str.fullmatch(plain), cells.astype(TEXT))
@@ -277,9 +278,15 @@ def lists(cells: pd.Series) -> tuple[np.ndarray, list[list[Any]]]:
     return codes, [[label_of(item.strip("'\""), ".") for item in cell] for cell in items]
 
 
+def spelt_out(cells: pd.Series) -> pd.Series:
+    """Cells as text. NumPy's arrays are printed in full, so that no two of them look alike."""
+    with np.printoptions(threshold=sys.maxsize, floatmode="unique"):
+        return cells.astype(TEXT)
+
+
 def as_text(cells: pd.Series) -> pd.Series:
     """Cells as text, without the spaces around it."""
-    return cells.astype(TEXT).fillna("").str.strip().str.replace("\N{MINUS SIGN}", "-")
+    return spelt_out(cells).fillna("").str.strip().str.replace("\N{MINUS SIGN}", "-")
 
 
 def blank(cells: pd.Series) -> np.ndarray:

@@ -551,3 +551,24 @@ def test_the_command_line_has_every_option():
 def test_the_options_need_no_pandas():
     code = "import sys, lspibench.logs.options; sys.exit('pandas' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_large_action_ids_beside_blanks_stay_apart(tmp_path, sign):
+    first, second = sign * 2**60, sign * (2**60 + 1)
+    rows = [f"{e},{e},{(first, second)[e % 2]},1\n{e},{e}.5,," for e in range(8)]
+    (path := tmp_path / "log.csv").write_text("\n".join(["episode,state,action,reward", *rows]))
+    samples = lb.read_samples(path, episode_end="terminal")
+    assert [samples.action_labels[a] for a in samples.actions] == [first, second] * 4
+
+
+@pytest.mark.parametrize("column", ["action", "state"])
+def test_arrays_that_numpy_prints_alike_are_two_labels(column):
+    arrays = np.zeros((2, 1001), int)
+    arrays[1, 500] = 1
+    frame = pd.DataFrame({"state": range(8), "action": [0, 1] * 4, "reward": 1.0})
+    frame[column] = [*arrays] * 4
+    labels = ["state"] if column == "state" else []
+    samples = lb.read_samples(frame, layout="decisions", labels=labels)
+    found = samples.states[:, 0] if column == "state" else samples.actions
+    assert found.tolist() == [0, 1] * 4
