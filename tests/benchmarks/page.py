@@ -31,6 +31,7 @@ HEADLINES = (
 )
 GROUPS = {
     "control": "Learners for control",
+    "selected": "With features that are selected from the data",
     "model_based": "Learners for control that read the model",
     "prediction": "Learners for policy evaluation",
     "features": "Features",
@@ -80,7 +81,8 @@ def matrix(rows):
         calls = frame[frame.group == group].groupby("call", sort=False).cell.agg("; ".join)
         lines += [f"| {title} | Our time over the plain code's |", "|---|---|"]
         lines += [f"| {call} | {cells} |" for call, cells in calls.items()] + [""]
-    long, control = frame[frame.ours > SHORT], frame[frame.group == "control"]
+    long = frame[frame.ours > SHORT]
+    control = frame[frame.group.isin(["control", "model_based"]) | (frame.call == "`lspi_ard`")]
     return "\n".join(lines[:-1]), [
         ("Time of the control learners over NumPy, geometric mean", gmean(control.ratio)),
         ("Rows of the matrix that take over a millisecond", len(long)),
