@@ -12,6 +12,7 @@ import numpy as np
 from .errors import InputError
 
 Seed = int | np.random.SeedSequence
+_INCREMENT = np.uint64(0x9E3779B97F4A7C15)  # Of SplitMix64.
 
 
 class Purpose(IntEnum):
@@ -43,10 +44,15 @@ def keys(seed: Seed, purpose: Purpose, count: int) -> np.ndarray:
 
 def mix(key: Any, counter: Any) -> Any:
     """SplitMix64 (Steele, Lea and Flood 2014), on unsigned 64-bit scalars or arrays."""
-    z = key + (counter + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
+    z = key + (counter + np.uint64(1)) * _INCREMENT
     z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return z ^ (z >> np.uint64(31))
+
+
+def delayed(key: np.uint64, count: int) -> Any:
+    """The key of a stream that has each of this one's draws `count` positions later."""
+    return key - np.uint64(count) * _INCREMENT
 
 
 def uniform(key: np.uint64, counter: int) -> float:

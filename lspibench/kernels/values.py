@@ -7,7 +7,7 @@ would not: it can even give different values to two actions whose weights are eq
 import math
 from collections.abc import Callable
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -27,6 +27,7 @@ Multiply = Callable[[Rows, np.ndarray, int, int, np.ndarray], None]
 _COMPILED_CHUNK, _PLAIN_CHUNK = 2**17, 2**22
 _TILE = 32  # So many rows stay in the cache while they are used several times.
 _SPARE = 8
+_FEW_PRODUCTS = 2048  # These take no longer than it takes to rearrange even a few weights.
 
 
 def q_of(
@@ -50,7 +51,8 @@ def q_of(
         places, actions = legal.nonzero()
         rows = rows[places]
     multiply: Multiply
-    if active and len(rows) * active < size:  # Rearranging the weights would be most of the work.
+    is_in_order = active or basis.together or size <= UNROLL
+    if is_in_order and len(rows) * (active or size) * blocks < max(weights.size, _FEW_PRODUCTS):
         multiply, w = _in_place, weights
     else:
         multiply, w = _arranged(weights, active, basis.together)
@@ -58,10 +60,9 @@ def q_of(
     for first in range(0, len(rows), length):
         part = slice(first, first + length)
         phi = features.unpadded(states, actions[part], rows[part])
-        if multiply is _along_features and phi.shape[1] % WIDTH:
-            phi = padded(phi)
-        given = Rows(phi, np.arange(len(phi)), active)
-        check += _checked(multiply)(given, w, size, blocks, values[first * blocks :])
+        phi = _padded(phi) if multiply is _along_features else phi
+        out = values[first * blocks :] if first else values
+        check += _checked(multiply)(phi, np.arange(len(phi)), active, w, size, blocks, out)
     values = values[: len(rows) * blocks]
     if general and legal is not None:
         q = np.full(legal.shape, -np.inf)
@@ -145,6 +146,11 @@ def _chunk(features: FeatureMap, weights: np.ndarray) -> int:
     return max(numbers // (features.pitch + (features.basis.n_actions or len(weights))), _TILE)
 
 
+def _padded(matrix: np.ndarray) -> np.ndarray:
+    """The rows in whole packs. Unlike `padded`, it makes no copy where none is needed."""
+    return padded(matrix) if matrix.shape[1] % WIDTH else np.ascontiguousarray(matrix)
+
+
 def _room(count: int, blocks: int) -> np.ndarray:
     return np.empty((count + _SPARE) * blocks + WIDTH)
 
@@ -155,7 +161,7 @@ def _arranged(
     """The way to multiply by these weights, and the weights as it reads them."""
     blocks, size = weights.shape
     if size > UNROLL and not (active or together):
-        return _along_features, padded(weights)
+        return _along_features, _padded(weights)
     # Padding aligns the packs, but would multiply the memory of a large sparse basis. Without it a
     # pack may pass the end of the last row, so there are some spare rows.
     w = packs.zeros(size + WIDTH, blocks if active else packs.padded(blocks))
@@ -195,31 +201,34 @@ def _along_features(rows: Rows, w: np.ndarray, size: int, blocks: int, q: np.nda
     for first in range(0, len(rows.places), _TILE):
         for block in range(blocks):
             for i in range(first, min(first + _TILE, len(rows.places))):
+                start = rows.places[np.uint64(i)] * pitch
                 a = b = c = d = packs.splat(0.0)
                 for j in range(0, pitch, WIDTH):
-                    phi = packs.load(rows.table, rows.places[i] * pitch + j)
+                    phi = packs.load(rows.table, start + j)
                     a, b, c, d = b, c, d, packs.fma(packs.load(w, block * pitch + j), phi, a)
-                q[i * blocks + block] = packs.total((a + b) + (c + d))
+                q[np.uint64(i * blocks + block)] = packs.total((a + b) + (c + d))
 
 
 def _in_place(rows: Rows, w: np.ndarray, size: int, blocks: int, q: np.ndarray) -> None:
-    """For sparse rows in the order of their table, with the weights read where they lie."""
+    """One product at a time, for rows in the order of their table and weights as they lie."""
     phi, active = rows.table, rows.active
     for a in range(blocks):
-        for k in range(active):
+        for k in range(active or size):
             # In so short a loop, many reads of a large table are under way at once.
             for i in range(len(phi)):
-                at = np.uint64(i * blocks + a)
-                q[at] = fma(w[a, np.uint64(phi[i, active + k])], phi[i, k], q[at] if k else 0.0)
+                at, j = np.uint64(i * blocks + a), np.uint64(phi[i, active + k] if active else k)
+                q[at] = fma(w[a, j], phi[i, k], q[at] if k else 0.0)
 
 
 @cache
 def _checked(multiply: Multiply) -> Kernel:
     """The kernel of `multiply`. It returns 0 if all the products are finite, and otherwise NaN."""
 
-    def products(rows: Rows, w: np.ndarray, size: int, blocks: int, q: np.ndarray) -> float:
-        multiply(rows, w, size, blocks, q)
-        count, check = len(rows.places) * blocks, packs.splat(0.0)
+    def products(
+        phi: np.ndarray, places: Any, active: int, w: np.ndarray, size: int, blocks: int, q: Any
+    ) -> float:
+        multiply(Rows(phi, places, active), w, size, blocks, q)
+        count, check = len(places) * blocks, packs.splat(0.0)
         packs.store(q, count, check)
         for j in range(0, count, WIDTH):
             check += packs.load(q, j) - packs.load(q, j)
@@ -263,7 +272,7 @@ def _chooser(multiply: Multiply, sparse: bool, backs_up: bool) -> Kernel:
             count = min(_TILE, len(actions) - base)
             for n in range(count):
                 for a in range(variants):
-                    places[n * variants + a] = max(rows.places[base + n], 0) + a
+                    places[n * variants + a] = max(rows.places[np.uint64(base + n)], 0) + a
             multiply(Rows(rows.table, places[: count * variants], rows.active), w, size, blocks, q)
             for n in range(count):
                 i, start = np.uint64(base + n), n * variants * blocks

@@ -33,11 +33,6 @@ def make_noise(draws: int) -> Callable[[np.uint64, int, int], State]:
     return noise
 
 
-def delayed(key: np.uint64, count: int) -> Any:
-    """The key of a stream that has each of this one's draws `count` positions later."""
-    return key - np.uint64(count) * np.uint64(0x9E3779B97F4A7C15)  # SplitMix64's increment.
-
-
 def noise_in_python(draws: int, key: np.uint64, t: int, offset: int = 0) -> State:
     """The same tuple, without compiling."""
     counters: Any = offset + t * draws + np.arange(draws)

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..bases.basis import Basis
+from ..common.streams import delayed
 from ..domains.domain import Domain
 from ..jit import KernelError, packs
 from ..jit.primitives import BLOCK, UNROLL, each_lane, fma, from_bits, store, table, to_bits
@@ -20,7 +21,7 @@ from ..kernels.lanes import LANES, PITCH
 from ..policies.policy import Policy
 from . import dynamics, stepwise
 from .audit import Visits, audit, explain_failure, is_built_in
-from .noise import EXPLORING_DRAWS, delayed, make_explore, make_noise
+from .noise import EXPLORING_DRAWS, make_explore, make_noise
 from .plan import EpisodePlan, Numbers, Totals, kept_kernel, numbers_of
 
 # Rows of the table of lanes. NOISE and CHANCE are the rollout's key, delayed until it BEGAN. The

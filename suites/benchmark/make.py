@@ -33,7 +33,9 @@ def make(name: str, folder: Path) -> None:
         return study.sampling.draw(domain, Cell(ROOT_SEED, steps, seed))
 
     def score(policy: object, seeds: range = range(2)) -> float:
-        returns = [study.evaluation.means(domain, policy, ROOT_SEED + s)["return"] for s in seeds]
+        returns = [
+            study.evaluation.means(domain, [policy], ROOT_SEED + s)[0]["return"] for s in seeds
+        ]
         return float(np.mean(returns))
 
     large = [samples(EXPERT_STEPS, seed) for seed in range(EXPERT_FITS)]

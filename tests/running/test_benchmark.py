@@ -20,7 +20,7 @@ def test_random_play_scores_0_and_the_expert_1(name):
     domain = curve.study.build()[0]
 
     def score(policy):
-        rows = [curve.study.evaluation.means(domain, policy, seed) for seed in range(10)]
+        rows = [curve.study.evaluation.means(domain, [policy], seed)[0] for seed in range(10)]
         return np.mean([curve.normalised(row)["normalised"] for row in rows])
 
     assert score(lb.policies.random()) == pytest.approx(0, abs=0.05)
