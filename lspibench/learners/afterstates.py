@@ -65,7 +65,7 @@ def _weights_of(previous: AnyPolicy | None, design: Design) -> np.ndarray:
     if previous is not None:
         check_policy(previous, design.samples.n_actions, "previous")
     if isinstance(previous, Policy) and previous.basis.is_same(design.basis):
-        return previous.weights.copy()
+        return previous.weights - (0.0 if previous.anchor is None else previous.anchor)
     return np.zeros(design.shape)
 
 

@@ -77,3 +77,9 @@ def test_it_learns_to_clear_about_320_lines(full):
         lines.append(np.mean([each.samples.rewards.sum() / 100 for each in rounds][-5:]))
     # A separate implementation gave 318 +- 7. The median, since an occasional seed stalls.
     assert np.median(lines) == pytest.approx(320, rel=0.1)
+
+
+def test_the_returns_bootstrap_from_q_and_not_from_an_anchor():
+    anchored = lb.Policy(RADIAL, START.weights + 5, anchor=np.full((3, 10), 5.0))
+    found, expected = (afterstate_pi(SAMPLES, RADIAL, 0.9, 0.5, p) for p in (anchored, START))
+    assert_close(found.weights, expected.weights, 1e-9)
