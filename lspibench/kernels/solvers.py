@@ -44,6 +44,18 @@ class Shared:
     factors: Any = None
 
 
+def times(matrix: Any, x: np.ndarray) -> np.ndarray:
+    """`matrix @ x`, for use between LUs.
+
+    NumPy and SciPy may each have a BLAS of their own. After a product in NumPy's, its threads spin
+    for a while, and an LU in SciPy's then takes twice as long.
+    """
+    is_dense = isinstance(matrix, np.ndarray)
+    return np.asarray(
+        scipy.linalg.blas.dgemv(1.0, matrix.T, x, trans=1) if is_dense else matrix @ x
+    )
+
+
 def units(squares: np.ndarray) -> np.ndarray:
     """One over each feature's norm, from its sum of squares. It is 0 where that sum is 0."""
     return np.where(squares > 0, squares, np.inf) ** -0.5
@@ -167,8 +179,8 @@ def polished(A: Any, magnitudes: Any, b: np.ndarray, x: np.ndarray, solve: Solve
     """
     best, least = x, np.inf
     for _ in range(REFINEMENTS):
-        residual = b - A @ x
-        residual[np.abs(residual) <= TOLERANCE * (magnitudes @ np.abs(x) + np.abs(b))] = 0
+        residual = b - times(A, x)
+        residual[np.abs(residual) <= TOLERANCE * (times(magnitudes, np.abs(x)) + np.abs(b))] = 0
         worst = np.abs(residual).max()
         if not worst < least:
             break

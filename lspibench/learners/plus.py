@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from ..bases.basis import Basis
 from ..common.arguments import NotNegative, Share, Unchecked, checked
 from ..core.samples import Samples
-from ..kernels.solvers import Shared
+from ..kernels.solvers import Shared, times
 from ..policies.policy import Policy
 from . import systems
 from .anchoring import anchored
@@ -100,7 +100,7 @@ def damped(
         successors: tuple[Side, ...], weights: np.ndarray, discount: float
     ) -> tuple[np.ndarray, int | None]:
         bootstrap = cross(design.taken, successors[0])
-        carried = discount * (bootstrap @ weights)
+        carried = discount * times(bootstrap, weights)
         if shrinkage and adaptive and weights.any():
             shrinkage.adapt(weights, design.b + carried, discount)
             penalised_gram.cache_clear()
