@@ -42,6 +42,7 @@ def peak():
 def share(versus, record, peak):
     def measure(what, function, operations):
         ours, best = versus(function, peak[0], seconds=2)
+        assert 0 < operations < np.inf
         record(f"Percent of the core's peak: {what}", 100 * (operations / ours) / (peak[1] / best))
 
     return measure
@@ -58,7 +59,7 @@ def test_rollouts(share, name):
     kinds = r"vfn?m(?:add|sub)\d+pd", r"v(?:add|sub|mul|div|sqrt)pd"
     counts = [np.dot((2, 1), [len(re.findall(kind, b)) for kind in kinds]) for b in blocks]
     per_step = sum(sorted(counts)[-2:]) / 4
-    share(f"{name} rollouts", lambda: run(*args), per_step * args[-2][:, STEPS].sum())
+    share(f"{name} rollouts", lambda: run(*args), per_step * args[-2][STEPS].sum())
 
 
 @pytest.mark.usefixtures("only_in_full")
