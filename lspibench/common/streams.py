@@ -12,7 +12,7 @@ import numpy as np
 from .errors import InputError
 
 Seed = int | np.random.SeedSequence
-_INCREMENT = np.uint64(0x9E3779B97F4A7C15)  # Of SplitMix64.
+_INCREMENT = np.uint64(0x9E3779B97F4A7C15)  # What SplitMix64 adds to its state for each draw.
 
 
 class Purpose(IntEnum):

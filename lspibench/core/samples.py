@@ -17,7 +17,7 @@ from .mdp import MDP
 from .states import StateLabels, check_labels
 from .symmetry import Symmetry
 
-_FOLD = 128
+_FOLD = 128  # `bounds` reduces this many rows of states at a time.
 _STATES = ("states", "next_states", "second_states")
 _FLAGS = ("terminated", "second_terminated")
 _MASKS = ("legal", "next_legal", "second_legal")

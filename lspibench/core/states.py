@@ -97,6 +97,13 @@ def number_rows(array: np.ndarray) -> np.ndarray:
     return numbers
 
 
+def first_of_each(numbers: np.ndarray) -> np.ndarray:
+    """Where each of the numbers 0, 1, ... first occurs."""
+    firsts = np.full(numbers.max() + 1, len(numbers))
+    np.minimum.at(firsts, numbers, np.arange(len(numbers)))
+    return firsts
+
+
 def _ranks(values: np.ndarray) -> np.ndarray:
     """Each value's position among the distinct ones. Ids are counted, which beats sorting them."""
     low, high = float(values.min()), float(values.max())

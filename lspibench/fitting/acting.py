@@ -11,14 +11,13 @@ from ..common import limits
 from ..common.errors import InputError
 from ..core.forms import Form
 from ..core.samples import Samples
-from ..core.states import number_rows
+from ..core.states import first_of_each, number_rows
 from ..kernels.forms import in_first_form
 from ..plugins import checks
 from ..policies.acting import Acting, Random, check_policy, is_deterministic, takes_keyword
 from ..policies.chances import Stochastic
 from ..policies.policy import Policy
 from .evidence import Evidence
-from .tabulation import first_of_each
 
 Act = Callable[[np.ndarray, np.ndarray | None], np.ndarray]
 

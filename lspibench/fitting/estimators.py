@@ -8,6 +8,7 @@ import numpy as np
 
 from ..common.arrays import as_array
 from ..common.errors import InputError, blaming
+from ..core.states import first_of_each
 from ..plugins import checks
 from ..plugins.components import resolve
 from . import doubly_robust
@@ -16,7 +17,6 @@ from .cross_fitting import cross_fitted
 from .importance import weighted_importance
 from .inference import Scores
 from .stitched import stitched
-from .tabulation import first_of_each
 from .target import Target
 
 

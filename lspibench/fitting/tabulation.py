@@ -12,7 +12,7 @@ from scipy import sparse
 
 from ..core.masks import best_actions
 from ..core.samples import Samples
-from ..core.states import number_rows
+from ..core.states import first_of_each, number_rows
 
 Matrix: TypeAlias = np.ndarray | sparse.csr_array
 
@@ -78,10 +78,3 @@ class Tabulation:
             flat = np.bincount(rows * shape[1] + columns, values, shape[0] * shape[1])
             return flat.reshape(shape)
         return sparse.csr_array((values, (rows, columns)), shape=shape)
-
-
-def first_of_each(numbers: np.ndarray) -> np.ndarray:
-    """Where each of the numbers 0, 1, ... first occurs."""
-    firsts = np.full(numbers.max() + 1, len(numbers))
-    np.minimum.at(firsts, numbers, np.arange(len(numbers)))
-    return firsts

@@ -25,8 +25,8 @@ def accumulate(
 ) -> None:
     """out[block[i]] += weight[i] * outer(left row i, right row i), where `out` began `blank`.
 
-    The left rows may be the narrower, or sparse where the right ones are dense. If they are the
-    right ones, `out` must be symmetric, and only half of the products are computed.
+    The left rows may be narrower than the right ones, and may be sparse where those are dense. If
+    `left` is `right`, only half of the products are computed, so `out` must be symmetric already.
     """
     if left.active:
         _scatter(right.active > 0)(out, left, right, block, weight)
@@ -102,7 +102,7 @@ def _accumulator(places: int, vectors: int) -> Kernel:
         symmetric: bool,
         scratch: tuple[np.ndarray, ...],
     ) -> None:
-        narrow, pitch, (ends, order, run) = left.table.shape[1], out.shape[2], scratch
+        left_pitch, pitch, (ends, order, run) = left.table.shape[1], out.shape[2], scratch
         x, y, stride = run[0], run[1], run.shape[2]
         # A counting sort brings the samples of each block together.
         for i in range(block.size):
@@ -118,9 +118,9 @@ def _accumulator(places: int, vectors: int) -> Kernel:
                 count = min(RUN, ends[b] - start)
                 for n in range(count):
                     i = order[start + n]
-                    here, there = left.places[i] * narrow, right.places[i] * pitch
+                    here, there = left.places[i] * left_pitch, right.places[i] * pitch
                     factor = weight[i]
-                    for j in range(0, narrow, WIDTH):
+                    for j in range(0, left_pitch, WIDTH):
                         packs.store(x, n * stride + j, packs.load(left.table, here + j) * factor)
                     for j in range(0, pitch, WIDTH):
                         packs.store(y, n * stride + j, packs.load(right.table, there + j))

@@ -13,9 +13,9 @@ from .solvers import REFINEMENTS, TOLERANCE, Shared, Unsolved, polished
 
 _KRYLOV_STEPS = 1000
 _FACTOR_NUMBERS = 60_000_000  # The most that an LU factorisation may hold: under a gigabyte.
-# A new LU takes as long as about 50 preconditioned steps. An old one is used for as long as each
-# round of so many steps leaves at most this share of the residual.
-_PRECONDITIONED_STEPS, _PRECONDITIONED_PROGRESS = 6, 0.02
+# A new LU takes as long as about 50 steps that an old LU preconditions. So the old one is tried in
+# rounds of 6 steps, and is given up once a round leaves more than 2% of the residual.
+_ROUND_STEPS, _ROUND_PROGRESS = 6, 0.02
 _SHIFT = 1e-8  # Makes a system with dependent features regular. Refinement removes its effect.
 _WORST_RESIDUAL = 1e-6  # Relative to b. A singular system can have huge weights that leave more.
 
@@ -72,16 +72,16 @@ def _solution(A: Any, b: np.ndarray, table: bool, shared: Shared) -> np.ndarray:
     )
 
 
-def _bicgstab(A: Any, steps: int, shared: Shared, b: np.ndarray) -> np.ndarray:
-    """An approximate solution. Any factors that are `shared` are the preconditioner."""
-    size, factors = np.linalg.norm(b), shared.factors
+def _bicgstab(A: Any, steps: int, b: np.ndarray, factors: Any = None) -> np.ndarray:
+    """An approximate solution. The LU `factors` of a similar matrix may precondition it."""
+    size = np.linalg.norm(b)
     inverse = factors and linalg.LinearOperator(A.shape, factors.solve, dtype=float)
     return size * linalg.bicgstab(A, b / size, rtol=1e-13, maxiter=steps, M=inverse)[0]
 
 
 def _by_krylov(A: Any, b: np.ndarray) -> Iterator[np.ndarray]:
     if not sparse.issparse(A):  # An operator cannot be factorised, so a sturdier method follows.
-        yield from _refined(A, b, partial(_bicgstab, A, _KRYLOV_STEPS, Shared()), 0.1)
+        yield from _refined(A, b, partial(_bicgstab, A, _KRYLOV_STEPS), 0.1)
         yield linalg.gcrotmk(A, b, rtol=1e-12, maxiter=100)[0]
         return
     # In a table, no other equation holds the Q of an action that the policy does not take. Such
@@ -93,7 +93,7 @@ def _by_krylov(A: Any, b: np.ndarray) -> Iterator[np.ndarray]:
     def approximate(residual: np.ndarray) -> np.ndarray:
         x = np.zeros(len(b))
         if residual[is_coupled].any():
-            x[is_coupled] = _bicgstab(coupled, _KRYLOV_STEPS, Shared(), residual[is_coupled])
+            x[is_coupled] = _bicgstab(coupled, _KRYLOV_STEPS, residual[is_coupled])
         return x + shares * (residual - A @ x)
 
     yield from _refined(A, b, approximate, 0.1)
@@ -103,8 +103,9 @@ def _by_factors(A: Any, b: np.ndarray, shared: Shared) -> Iterator[np.ndarray]:
     if not sparse.issparse(A):
         return
     if shared.factors and shared.factors.shape == A.shape:
-        steps = partial(_bicgstab, A, _PRECONDITIONED_STEPS, shared)
-        yield from _refined(A, b, steps, _PRECONDITIONED_PROGRESS)
+        yield from _refined(
+            A, b, partial(_bicgstab, A, _ROUND_STEPS, factors=shared.factors), _ROUND_PROGRESS
+        )
     shared.factors = None  # The old factors are freed before the new ones are made.
     shifted = (A + _SHIFT * sparse.eye_array(len(b))).tocsc()
     if _envelope(shifted) > _FACTOR_NUMBERS:

@@ -26,8 +26,10 @@ Multiply = Callable[[Rows, np.ndarray, int, int, np.ndarray], None]
 # library's `transform` is best called seldom.
 _COMPILED_CHUNK, _PLAIN_CHUNK = 2**17, 2**22
 _TILE = 32  # So many rows stay in the cache while they are used several times.
-_SPARE = 8
-_FEW_PRODUCTS = 2048  # These take no longer than it takes to rearrange even a few weights.
+_SPARE = 8  # Rows are multiplied in groups of up to this many, and the last group is written whole.
+# Fewer multiplications than this are done with the weights where they lie, since rearranging even
+# a few weights would take as long.
+_FEW_PRODUCTS = 2048
 
 
 def q_of(

@@ -160,7 +160,7 @@ class Design:
 
     def backup(self, weights: np.ndarray, discount: float) -> np.ndarray:
         """`project` of r + discount max Q(s') on phi, in one pass through the stored features."""
-        self.store()
+        assert self.stored is not None
         (blocks, size), (phi, block) = self.shape, self._rows(self.taken, _EVERY)
         out = packs.zeros(blocks, packs.padded(size))
         backup = Backup(phi.places, block, self.samples.rewards, self._counts, discount, out)

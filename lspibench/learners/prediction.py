@@ -356,7 +356,8 @@ def _penalised(task: Task, method: Penalised, penalty: float) -> Estimate:
 
 
 def _weights(task: Task, design: Design, A: Matrix, b: np.ndarray) -> np.ndarray:
-    # Tiles are dependent, and their Gram matrix, which shows how, is cheap.
+    # The features of a tile coding are dependent. Finding the spare ones in the Gram matrix, which
+    # is cheap for a sparse basis, saves the solve an SVD.
     shared = systems.shared_by(design, design.gram) if design.basis.active else None
     return systems.evaluate(design, A, b, task.squares(), task.discount, shared)[0]
 

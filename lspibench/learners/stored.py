@@ -37,11 +37,12 @@ def store_features(features: FeatureMap, samples: Samples) -> Stored:
     limits.check(count * variants * pitch, limits.STORED_FEATURES, "stored features", remedy)
     if variants == 1:
         return Stored(features(states, np.zeros(count, np.int64)), here, there)
-    live, actions = ~samples.terminated, np.tile(np.arange(variants), count)
+    live = ~samples.terminated
     if samples.next_legal is None:
+        actions = np.tile(np.arange(variants), count)
         table = features(states, actions, np.arange(count).repeat(variants))
     else:  # A general basis may be undefined for an illegal action.
-        needed, table = np.zeros((count, variants), bool), packs.zeros(len(actions), pitch)
+        needed, table = np.zeros((count, variants), bool), packs.zeros(count * variants, pitch)
         needed[there[live]], needed[here, samples.actions] = samples.next_legal[live], True
         features.by_action(states, np.arange(count), needed, table.reshape(count, variants, -1))
     return Stored(table, here * variants, np.where(live, there * variants, -1))
@@ -56,7 +57,11 @@ def _lay_out(
     there: np.ndarray,
     out: np.ndarray,
 ) -> int:
-    """Write the states and next states to `out`, and their rows there. Returns how many rows."""
+    """Copy the states and next states to `out`, and return the number of rows that they fill.
+
+    `here` and `there` are filled as `Stored` describes. A state that equals the next state of the
+    sample before it shares that row.
+    """
     count = 0
     for i in range(len(states)):
         is_new = i == 0 or terminated[i - 1]

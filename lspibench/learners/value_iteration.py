@@ -3,7 +3,7 @@
 import numpy as np
 import scipy
 
-from ..core.states import number_rows
+from ..core.states import first_of_each, number_rows
 from .design import Design
 from .iteration import Evaluator
 
@@ -14,7 +14,10 @@ def is_tabular(design: Design) -> bool:
 
 
 def value_iteration(design: Design, ridge: float) -> Evaluator:
-    """Its step. Equal transitions are counted once, and each distinct next state is valued once."""
+    """One sweep of value iteration, as a step for `iterate`.
+
+    Equal transitions are added up beforehand, and each distinct next state is valued only once.
+    """
     samples, live = design.samples, np.flatnonzero(~design.samples.terminated)
     value, index = design.features.unpadded(samples.states, samples.actions).T
     pair = design.basis.size * samples.actions + index.astype(int)
@@ -31,8 +34,7 @@ def value_iteration(design: Design, ridge: float) -> Evaluator:
     if samples.next_legal is not None:
         seen = np.column_stack([seen, np.packbits(samples.next_legal[live], axis=1)])
     following = number_rows(seen)
-    examples = np.empty(following.max() + 1, np.int64)
-    examples[following] = live
+    examples = live[first_of_each(following)]
     greedy, pair = design.greedy_after(examples, design.allowed), pair[live]
     entries = weighted[live] * shares[pair], (pair, following)
     chances = scipy.sparse.csr_array(entries, (design.size, len(examples)))
